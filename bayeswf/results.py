@@ -1,0 +1,220 @@
+"""What a run found: frozen, unrounded records whose JSON form is `results.json`.
+
+Strict JSON has no NaN or infinity, so a number that is not finite is stored as null and read back as NaN.
+"""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue
+
+FORMAT_VERSION = 1
+
+type Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Finding(Record):
+    """Something that the reader should know, with the next step to take. `code` is its entry in the glossary."""
+
+    code: str
+    severity: Literal["note", "warning", "error"]
+    model: str | None = None
+    message: str
+    advice: str = ""
+
+
+class Summary(Record):
+    """One parameter's posterior. `mad` is scaled to estimate a normal SD; `mcse` is that of the mean."""
+
+    mean: Number
+    sd: Number
+    median: Number
+    mad: Number
+    q5: Number
+    q95: Number
+    mcse: Number
+    rhat: Number
+    ess_bulk: Number
+    ess_tail: Number
+
+
+class Health(Record):
+    """How the sampler fared, after any remedies. `draws` is for each chain; `faults` says why a fit is unreliable."""
+
+    chains: int
+    draws: int
+    max_rhat: Number
+    min_ess_bulk: Number
+    min_ess_tail: Number
+    divergences: int
+    max_depth_hits: int
+    min_ebfmi: Number
+    failed_solves: int = 0
+    remedies: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+
+    @property
+    def reliable(self) -> bool:
+        return not self.faults
+
+
+class Hypothesis(Record):
+    probability: Number
+    mcse: Number
+
+
+class Check(Record):
+    """A check's outcome. Its own figures are further fields, and `table` is what a report shows of them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    passed: bool
+    required: bool = False
+    summary: str
+    header: tuple[str, ...] = ()
+    table: tuple[tuple[str | int | float | None, ...], ...] = ()
+
+
+class ModelResult(Record):
+    """One model's fit to all rows. `health` is None where the fit failed, and a finding then says why."""
+
+    statements: tuple[str, ...] = ()
+    was: str | None = None
+    parameters: dict[str, Summary] = {}
+    divergences: int = 0
+    health: Health | None = None
+    hypotheses: dict[str, Hypothesis] = {}
+    checks: dict[str, Check] = {}
+
+
+class Band(Record):
+    """The units whose Pareto k, before any repair, is at most `upper` and above that of the band before."""
+
+    name: Literal["good", "bad", "very bad"]
+    upper: Number
+    count: int
+    min_ess: Number
+    count_after: int
+
+
+class Trouble(Record):
+    """A unit that plain importance sampling, or a plain refit, could not score. `repair` is None if nothing did."""
+
+    unit: int
+    label: str
+    k_before: Number
+    k_after: Number
+    repair: str | None
+
+
+class Estimate(Record):
+    value: Number
+    se: Number
+
+
+class Pointwise(Record):
+    """A value for each unit. `pareto_k` is after repair, and empty for a method that uses no importance sampling."""
+
+    elpd: tuple[Number, ...]
+    pareto_k: tuple[Number, ...] = ()
+
+
+class Score(Record):
+    """One model under one predictive method. `elpd_diff` is the model minus the best; `weight` is for stacking.
+
+    `doubt` bounds how far `elpd` could be off on account of the units that are not reliable.
+    """
+
+    elpd: Number
+    se: Number
+    p: Number
+    mcse: Number
+    elpd_diff: Number = math.nan
+    se_diff: Number = math.nan
+    p_worse: Number = math.nan
+    weight: Number = math.nan
+    max_pareto_k: Number = math.nan
+    refits: int = 0
+    reliable: bool
+    doubt: Number = 0.0
+    integrated: int = 0
+    bands: tuple[Band, ...] = ()
+    troubles: tuple[Trouble, ...] = ()
+    metrics: dict[str, Estimate] = {}
+    pointwise: Pointwise | None = None
+
+
+class Evidence(Record):
+    """One model's marginal likelihood. `log_bf` is against the best; `sensitivity` holds it under rescaled priors."""
+
+    log_marginal_likelihood: Number
+    mcse: Number
+    log_bf: Number = math.nan
+    log_bf_mcse: Number = math.nan
+    posterior_probability: Number = math.nan
+    prior_probability: Number = math.nan
+    draws: int = 0
+    reliable: bool
+    sensitivity: dict[str, Estimate] = {}
+
+
+class Validation(Record):
+    """All models under one method, best first. `best` is None where no model can be ranked.
+
+    The units line up with each model's pointwise scores. Where the unit is a row, `rows` holds its position in
+    `Results.data`; otherwise `labels` names the group or origin, and `members` holds the positions of its rows.
+    `split` is each unit's fold. `trusted` is false where a number that the ranking rests on is unreliable.
+    """
+
+    unit: Literal["row", "group", "origin", "data"]
+    n: int
+    best: str | None
+    trusted: bool
+    options: dict[str, JsonValue] = {}
+    models: dict[str, Score | Evidence]
+    rows: tuple[int, ...] = ()
+    labels: tuple[str, ...] = ()
+    members: tuple[tuple[int, ...], ...] = ()
+    split: tuple[str, ...] = ()
+
+
+class DataRecord(Record):
+    """What identifies the table's rows across runs: for each column, a packed digest of every cell."""
+
+    file: str
+    responses: tuple[str, ...]
+    scale: Literal["density", "probability"]
+    used: tuple[str, ...]
+    id: tuple[str, ...]
+    lines: tuple[int, ...]
+    digests: dict[str, str]
+
+
+class GateOutcome(Record):
+    """One rule of the gate, held against one model or the run."""
+
+    rule: str
+    model: str | None = None
+    passed: bool
+    message: str
+    details: tuple[str, ...] = ()
+
+
+class Results(Record):
+    """A whole run. `checks` are those that span the models; `thresholds` is the workflow's `gate` key."""
+
+    format_version: int = FORMAT_VERSION
+    rows: int
+    seed: int | None = None
+    versions: dict[str, str] = {}
+    data: DataRecord | None = None
+    models: dict[str, ModelResult]
+    validation: dict[str, Validation] = {}
+    checks: dict[str, Check] = {}
+    thresholds: dict[str, JsonValue] = {}
+    gate: tuple[GateOutcome, ...] = ()
+    findings: tuple[Finding, ...] = ()
