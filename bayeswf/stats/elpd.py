@@ -1,0 +1,127 @@
+"""Log predictive densities from draws, with their Monte Carlo errors. Inputs are units by draws, on the log scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeswf.arrays import Floats, Ints
+from bayeswf.stats import psis
+
+BATCHES = 64
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A value for each unit. `lpd` is the unweighted score, and `k` and `ess` describe the importance weights.
+
+    `influence` (units by batches) is what each batch of consecutive draws adds to the error of `elpd`. Summed over
+    units before it is squared, it gives a total's error, allowing for autocorrelation and for shared draws.
+    """
+
+    elpd: Floats
+    lpd: Floats
+    k: Floats
+    ess: Floats
+    influence: NDArray[np.float32]
+
+    @property
+    def mcse(self) -> Floats:
+        return batch_error(self.influence)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def take(self, units: Ints) -> Self:
+        return type(self)(*(getattr(self, field.name)[units] for field in fields(self)))
+
+    def put(self, units: Ints, parts: Sequence[Self]) -> Self:
+        """These estimates with those of `units` replaced by `parts`, in order."""
+        source = np.arange(len(self.elpd))
+        source[units] = len(source) + np.arange(len(units))
+        return self.join([self, *parts]).take(source) if parts else self
+
+
+def batch_error(influence: NDArray[np.floating]) -> Floats:
+    """The Monte Carlo standard error that batch influences (on the last axis) imply. It saturates near 1."""
+    return np.sqrt(np.square(influence, dtype=np.float64).sum(axis=-1) * BATCHES / (BATCHES - 1))
+
+
+def log_mean_exp(log_values: Floats) -> Floats:
+    return _shares(log_values)[1] - math.log(log_values.shape[-1])
+
+
+def relative_efficiency(values: Floats, chains: int) -> Floats:
+    """Effective draws per draw for the mean of each row, by batch means within chains: one pass, and no FFT.
+
+    It only sets the length of a tail, so what cannot be told from independent draws counts as 1.
+    """
+    length = values.shape[1] // chains
+    size = max(1, math.isqrt(length))
+    by_chain = values[:, : chains * length].reshape(len(values), chains, length)
+    means = by_chain[:, :, : length - length % size].reshape(len(values), chains, -1, size) @ np.full(size, 1 / size)
+    with np.errstate(all="ignore"):
+        variance = np.vecdot(values, values) / values.shape[1] - values.mean(axis=1) ** 2
+        efficiency = variance / (size * means.var(axis=(1, 2)))
+    return np.where((efficiency > 0) & (efficiency < 0.7), efficiency, 1)
+
+
+@np.errstate(all="ignore")
+def weighted(log_values: Floats, log_ratios: Floats, chains: int) -> tuple[Estimates, Floats]:
+    """The log of the mean of `exp(log_values)` under smoothed importance ratios, and the normalised weights."""
+    shares, log_total = _shares(log_values)
+    r_eff = relative_efficiency(shares, chains)
+    log_weights, k = psis.smooth_tails(log_ratios, r_eff)
+    weights = np.exp(log_weights, out=shares)
+    scale = weights.sum(axis=1)
+    weights /= scale[:, None]
+    log_weights += log_values
+    terms, log_sum = _shares(log_weights, out=log_weights)
+    terms -= weights
+    lpd, ess = log_total - math.log(log_values.shape[1]), r_eff / np.vecdot(weights, weights)
+    return Estimates(log_sum - np.log(scale), lpd, k, ess, _batch_sums(terms)), weights
+
+
+def leave_out(log_lik: Floats, chains: int) -> tuple[Estimates, Floats]:
+    """PSIS-LOO (Vehtari, Gelman and Gabry 2017) from draws that saw each unit, and the normalised weights."""
+    return weighted(log_lik, -log_lik, chains)
+
+
+@np.errstate(all="ignore")
+def held_out(log_lik: Floats) -> Estimates:
+    """The score from draws that never saw the units. `k` is NaN, as there are no importance weights."""
+    shares, log_total = _shares(log_lik)
+    elpd, ess = log_total - math.log(log_lik.shape[1]), 1 / np.vecdot(shares, shares)
+    shares -= 1 / log_lik.shape[1]
+    return Estimates(elpd, elpd, np.full(len(elpd), np.nan), ess, _batch_sums(shares))
+
+
+@np.errstate(all="ignore")
+def waic(log_lik: Floats) -> Estimates:
+    """WAIC (Watanabe 2010) on the elpd scale: the lpd less the variance of the log-likelihood."""
+    plain, draws = held_out(log_lik), log_lik.shape[1]
+    squares = np.square(log_lik - log_lik.mean(axis=1, keepdims=True)) / (draws - 1)
+    p = squares.sum(axis=1)
+    influence = plain.influence - _batch_sums(squares - p[:, None] / draws)
+    return Estimates(plain.lpd - p, plain.lpd, plain.k, plain.ess, influence)
+
+
+@np.errstate(all="ignore")
+def _shares(log_values: Floats, out: Floats | None = None) -> tuple[Floats, Floats]:
+    """Each value's share of its row's sum, and the log of that sum."""
+    top = log_values.max(axis=-1, keepdims=True)
+    top = np.where(np.isneginf(top), 0, top)
+    shares = np.subtract(log_values, top, out=out, dtype=np.float64)
+    total = np.exp(shares, out=shares).sum(axis=-1, keepdims=True)
+    shares *= 1 / total
+    return shares, (top + np.log(total))[..., 0]
+
+
+def _batch_sums(values: Floats) -> NDArray[np.float32]:
+    if values.shape[1] < BATCHES:
+        values = np.pad(values, ((0, 0), (0, BATCHES - values.shape[1])))
+    return np.add.reduceat(values, np.arange(BATCHES) * values.shape[1] // BATCHES, axis=1).astype(np.float32)
