@@ -1,0 +1,198 @@
+"""What a column of text means: numbers, labels or dates. Where it has two meanings, it is refused at its line."""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from bayeswf.arrays import Bools, Floats
+from bayeswf.errors import InputError, Place
+from bayeswf.table import Column
+from bayeswf.workflow import dates
+from bayeswf.workflow.sheet import Sheet
+from bayeswf.workflow.spec import DataSpec
+
+type Kind = Literal["numbers", "labels", "dates"]
+
+MAX_LABEL = 200
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
+
+_GROUPING = " '\u2019\xa0\u202f"
+_NUMBER_LIKE = rf"[+\-\u2212]?[.,]?\d(?:[\d.,]|[{_GROUPING}]\d{{3}})*(?:[eE][+-]?\d+)?".replace(r"\u2212", "\u2212")
+_AMOUNT = r"[-+(]?[$€£¥]? ?-?\d[\d.,]* ?[^\d]{0,12}"
+_DECLARE = "If the column holds labels, list it under data.categorical."
+
+
+def _plain(mark: str) -> str:
+    return rf"[+-]?(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+
+
+def _thousands(mark: str) -> str:
+    """A number whose mark could as well set off its thousands: 1,234."""
+    return rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
+
+
+def _matching(cells: pd.Series, pattern: str) -> Bools:
+    return np.asarray(cells.str.fullmatch(pattern), dtype=bool)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the columns of one sheet."""
+
+    sheet: Sheet
+    spec: DataSpec
+
+    def column(self, name: str, kind: Kind | None = None) -> Column:
+        """The column as the kind given, or else as the kind that its cells show."""
+        if name in self.sheet.faults:
+            raise self.sheet.faults[name]
+        cells = self.sheet.cells[name]
+        declared = name in self.spec.categorical
+        filled = _Cells(self, name, cells[(cells != "") & (declared | ~cells.isin(MISSING_WORDS))])
+        kind = "labels" if declared else kind or filled.kind()
+        if kind == "labels":
+            return _Cells(self, name, cells).labels(declared)
+        if kind == "dates":
+            return dates.date_column(filled.spread(filled.moments(), np.datetime64("NaT", "us")))
+        return Column(filled.spread(filled.numbers(), np.nan))
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks that some cell of the sheet uses in a way that can only be decimal."""
+        return {
+            mark
+            for mark in ".,"
+            for cells in self.sheet.cells.values()
+            if (_matching(cells, rf"[+-]?\d*[{mark}]\d+") & ~_matching(cells, _thousands(mark))).any()
+        }
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Some cells of a column, indexed by their rows."""
+
+    reader: Reader
+    name: str
+    text: pd.Series
+
+    def refuse(self, where: Bools, cause: str, remedy: str) -> NoReturn:
+        """Fail at the first cell that `where` marks, which stands in for the {} of `cause`."""
+        at, sheet = int(np.argmax(where)), self.reader.sheet
+        place = Place(sheet.file, int(sheet.lines[self.text.index[at]]), f"column {self.name}")
+        raise InputError(cause.replace("{}", repr(self.text.iat[at][:40]), 1), place, remedy)
+
+    def forbid(self, where: Bools, cause: str, remedy: str) -> None:
+        if where.any():
+            self.refuse(where, cause, remedy)
+
+    def spread(self, values: np.ndarray, blank: float | np.datetime64) -> np.ndarray:
+        column = np.full(len(self.reader.sheet.lines), blank)
+        column[self.text.index] = values
+        return column
+
+    def kind(self) -> Kind:
+        """Numbers or dates if a fair share of the distinct cells are, so that a stray word is a fault, not a level."""
+        numeric = _matching(self.text, _NUMBER_LIKE)
+        if self.name == self.reader.spec.time and self.reader.spec.date_format:
+            return "dates"
+        if _matching(self.text, _plain(".,")).all():
+            return "numbers"
+        distinct = pd.Series(self.text.unique())
+        if _matching(distinct, dates.DATE).mean() >= 0.5 or _matching(distinct, dates.YEAR_AND_MONTH).all():
+            return "dates"
+        truths = _matching(distinct, "(?i:true|false)")
+        return (
+            "numbers"
+            if truths.all() or numeric.mean() >= 0.5 or _matching(distinct, _NUMBER_LIKE).mean() >= 0.2
+            else "labels"
+        )
+
+    def numbers(self) -> Floats:
+        if _matching(self.text[:1], "(?i:true|false)").all() and _matching(self.text, "(?i:true|false)").all():
+            return _matching(self.text, "(?i:true)").astype(float)
+        text = self.text if _matching(self.text, _plain(".")).all() and not self._doubtful() else self._respelt()
+        values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0
+        self.forbid(~np.isfinite(values), "The number {} is too large.", "Rescale the column.")
+        if (large := np.abs(values) >= 2**53).any():
+            remedy = f"{_DECLARE} If it holds amounts, rescale it."
+            self.forbid(large & _matching(text, r"[+-]?\d+"), "{} has more digits than a number can keep.", remedy)
+        if (padded := _matching(text, r"0\d+")).any():
+            spellings = text.groupby(values).transform("nunique").to_numpy()
+            remedy = f"{_DECLARE} If it holds numbers, write them alike."
+            self.forbid(padded & (spellings > 1), "{} is also written another way: one label, or two?", remedy)
+        return values
+
+    def _doubtful(self) -> bool:
+        """Whether a point may be other than decimal."""
+        return self.reader.spec.decimal == "," or self.reader.sheet.separator in (";", "\t", "|")
+
+    def _respelt(self) -> pd.Series:
+        """The cells with a decimal point and nothing between thousands."""
+        text = self.text.str.replace("\u2212", "-", regex=False)
+        remedy = f"Mend the cell, or empty it if the value is missing. {_DECLARE}"
+        self.forbid(~_matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", remedy)
+        mark = self.reader.spec.decimal or self._decimal_mark(text)
+        grouping = _GROUPING + (".,".replace(mark, "") if self.reader.spec.decimal else "")
+        grouped = rf"[+-]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?"
+        self.forbid(
+            ~_matching(text, f"(?:{_plain(mark)}|{grouped})"),
+            f"{{}} is not a plain number with the decimal mark '{mark}'.",
+            f'Setting data.decimal to "." or "," lets the other mark set off thousands. {_DECLARE}',
+        )
+        return text.str.replace(f"[{grouping}]", "", regex=True).str.replace(",", ".", regex=False)
+
+    def _decimal_mark(self, text: pd.Series) -> str:
+        marked = {mark: np.asarray(text.str.contains(mark, regex=False), dtype=bool) for mark in ".,"}
+        mark = max(marked, key=lambda mark: marked[mark].sum())
+        if marked[mark].any() and _matching(text[marked[mark]], _thousands(mark)).all():
+            usual = {"."} if self.reader.sheet.separator != ";" else set()
+            if (self.reader.decimal_marks or usual) != {mark}:
+                cause = f"In {{}} the '{mark}' could be a decimal mark or set off thousands."
+                self.refuse(marked[mark], cause, 'Name the decimal mark: set data.decimal to "." or ",".')
+        return mark
+
+    def moments(self) -> dates.Moments:
+        if self.text.empty:
+            return np.array([], dtype="datetime64[us]")
+        codes, distinct = self.text.factorize()
+        zoned = _matching(self.text, dates.ZONED)
+        self.forbid(zoned != zoned[0], "{} and the first date differ in having a time zone.", "Write them alike.")
+        found = dates.readings(pd.Series(distinct), self.reader.spec.date_format)
+        ranked = sorted(found, key=lambda form: np.isnat(found[form]).sum())
+        remedy = f"Write dates as 2024-03-31, or state data.date_format, such as '%d/%m/%y'. {_DECLARE}"
+        unread = np.isnat(found[ranked[0]])[codes] if ranked else np.ones(len(codes), dtype=bool)
+        self.forbid(unread, "{} is not a date that can be read without doubt.", remedy)
+        for other in ranked[1:]:
+            if not np.isnat(found[other]).any():
+                remedy = f"Set data.date_format to '{ranked[0]}' or '{other}'."
+                self.forbid((found[other] != found[ranked[0]])[codes], "{} could be day-first or month-first.", remedy)
+        return found[ranked[0]][codes]
+
+    def labels(self, declared: bool) -> Column:
+        codes, distinct = self.text.factorize()
+        cause = f"{{}}... is free text: a label has at most {MAX_LABEL} characters."
+        self.forbid(np.asarray(distinct.str.len() > MAX_LABEL, dtype=bool)[codes], cause, "Shorten it.")
+        levels = np.array(
+            [unicodedata.normalize("NFC", level.replace("\xa0", " ")) for level in distinct.tolist()], dtype=str
+        )
+        if not declared:
+            self._refuse_doubtful_labels(pd.Series(levels, dtype=self.text.dtype), codes)
+        return Column(text=levels[codes])
+
+    def _refuse_doubtful_labels(self, levels: pd.Series, codes: np.ndarray) -> None:
+        remedy = "If it is missing, empty the cell. If it is a label, list the column under data.categorical."
+        absent = levels.isin([*MISSING_WORDS, "None"]).to_numpy(bool)
+        self.forbid(absent[codes], "{} could be a label or a missing value.", remedy)
+        variant = (levels.str.lower().duplicated() & ~levels.duplicated()).to_numpy(bool)
+        remedy = "Spell them alike. If they do differ, list the column under data.categorical."
+        self.forbid(variant[codes], "{} differs from an earlier label only in letter case.", remedy)
+        amounts = levels[levels != ""]
+        if len(amounts) and _matching(amounts, _AMOUNT).all():
+            units = set(amounts.str.replace(r"[-+()\d., ]", "", regex=True))
+            if len(units) == 1 and (len(amounts) > 5 or units & set("%$€£¥")) and units != {""}:
+                remedy = f"Leave only the number in each cell. {_DECLARE}"
+                self.refuse((levels != "").to_numpy(bool)[codes], "{} is a number with a unit.", remedy)

@@ -1,0 +1,191 @@
+"""The rows of a CSV, xlsx or Parquet file as text, each with its line. No cell is given a meaning here."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayeswf.arrays import Ints
+from bayeswf.errors import InputError, Place, listing, nearest
+from bayeswf.workflow.spec import DataSpec
+
+MAX_CELLS = 100_000_000
+MAX_COLUMNS = 5_000
+MAX_UNPACKED_BYTES = 2_000_000_000
+SEPARATORS = (",", ";", "\t", "|")
+
+_BATCH_CELLS = 200_000
+_SAMPLE_LINES = 200
+
+type Rows = Iterable[tuple[int, Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of all rows end to end. Row i has `widths[i]` of them, and starts on `lines[i]` of the file."""
+
+    cells: pd.Series
+    widths: Ints
+    lines: Ints
+    separator: str | None = None
+
+    def columns(self) -> list[pd.Series]:
+        """Each column's cells, empty where a row stops short."""
+        starts = np.cumsum(self.widths) - self.widths
+        positions = (np.where(at < self.widths, starts + at, -1) for at in range(self.widths.max(initial=0)))
+        return [pd.Series(self.cells.array.take(at, allow_fill=True)).fillna("") for at in positions]
+
+
+def read_text_grid(path: Path, spec: DataSpec) -> Grid:
+    text = _decoded(path, spec)
+    separator = spec.separator
+    if stated := re.match(r'"?sep=(.)"?\n', text):
+        separator, text = separator or stated[1], text[stated.end() - 1 :]
+    separator = separator or _separator(text, path, spec)
+    if '" ' in text:
+        text = re.sub(rf'" +(?={re.escape(separator)}|\n|\Z)', '"', text)
+    return _grid(_records(text, separator, path), path, separator)
+
+
+def _decoded(path: Path, spec: DataSpec) -> str:
+    remedy = "Save it as UTF-8, or set data.encoding: cp1252 for a Windows export, utf-16 for 'Unicode text'."
+    try:
+        text = path.read_text(encoding=spec.encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"There is no text encoding '{spec.encoding}'.", Place(str(path)), remedy) from None
+    except UnicodeDecodeError as error:
+        place = Place(str(path), error.object.count(b"\n", 0, error.start) + 1)
+        raise InputError(f"This is not {error.encoding.upper()} text.", place, remedy) from None
+    if (at := text.find("\0")) >= 0:
+        raise InputError("This is not plain text: it has a NUL.", Place(str(path), text.count("\n", 0, at) + 1), remedy)
+    return text
+
+
+def _separator(text: str, path: Path, spec: DataSpec) -> str:
+    """The one separator under which the most of the first lines, the header among them, have one length."""
+    lines = [line for line in text[:1_000_000].split("\n")[(spec.header or 1) - 1 :] if line.strip()][:_SAMPLE_LINES]
+    sample = re.sub(r'"[^"]*"', "x", "\n".join(lines)).split("\n")
+
+    def fit(separator: str) -> tuple[bool, bool, int]:
+        counts = [line.count(separator) for line in sample]
+        usual, lines = Counter(counts).most_common(1)[0]
+        return counts[0] > 0, usual > 0 and counts[0] == usual, lines if usual else 0
+
+    fits = {separator: fit(separator) for separator in SEPARATORS}
+    best = [separator for separator in SEPARATORS if fits[separator][1:] == max(each[1:] for each in fits.values())]
+    if spec.decimal == "," and "," in best and not fits[","][0]:
+        return ";"
+    if path.suffix.lower() == ".tsv" and "\t" in best:
+        return "\t"
+    if len(best) > 1 and fits[best[0]][1]:
+        cause = f"Either {best[0]!r} or {best[1]!r} could separate the cells."
+        raise InputError(cause, Place(str(path), 1), 'Say which with data.separator, such as separator: ";".')
+    return max(best, key=lambda separator: fits[separator][0])
+
+
+def _records(text: str, separator: str, path: Path) -> Rows:
+    """Unlike pandas' reader, this tells a record's true line, and a short row from one with empty cells."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = f"A quoted cell that starts in this row is not closed properly ({error})."
+        raise InputError(cause, Place(str(path), line), 'Close it, and double each " inside it.') from None
+
+
+def read_workbook_grid(path: Path, spec: DataSpec) -> Grid:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes.", Place(str(path)))
+    with path.open("rb") as file:
+        sheet = _sheet(openpyxl.load_workbook(file, read_only=True, data_only=True), path, spec)
+        rows = ([_cell_text(value, spec) for value in row] for row in _values(sheet))
+        return _grid(enumerate(rows, 1), path)
+
+
+def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # some programs state too small a size, which would cut rows off
+    return iter(sheet.iter_rows(values_only=True))
+
+
+def _sheet(workbook: Any, path: Path, spec: DataSpec) -> Any:
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets}
+    if spec.sheet:
+        if spec.sheet not in sheets:
+            raise InputError(f"There is no sheet '{spec.sheet}'.", Place(str(path)), nearest(spec.sheet, sheets))
+        return sheets[spec.sheet]
+    filled = [name for name, sheet in sheets.items() if any(any(row) for row in islice(_values(sheet), 1000))]
+    if len(filled) > 1:
+        raise InputError(f"Several sheets hold cells: {listing(filled)}.", Place(str(path)), "Name one as data.sheet.")
+    return sheets[filled[0]] if filled else workbook.worksheets[0]
+
+
+def _cell_text(value: Any, spec: DataSpec) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", spec.decimal or ".")
+    return "" if value is None else str(value)
+
+
+def read_parquet_columns(path: Path, spec: DataSpec) -> list[tuple[str, pd.Series | None]]:
+    """Each column's name and cells; None for lists, records and bytes. A float is spelt as a CSV file would."""
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(path) as file:
+        _refuse_size(file.metadata.num_rows, file.metadata.num_columns, path)
+        table = file.read()
+    return [
+        (name, _parquet_cells(values, spec))
+        for name, values in zip(table.column_names, table.columns, strict=True)
+        if not name.startswith("__index_level_")
+    ]
+
+
+def _parquet_cells(values: Any, spec: DataSpec) -> pd.Series | None:
+    try:
+        cells = _series(values.cast(pa.large_string())).fillna("")
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return None
+    fractional = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
+    return cells.str.replace(".", ",", regex=False) if fractional and spec.decimal == "," else cells
+
+
+def _grid(rows: Rows, path: Path, separator: str | None = None) -> Grid:
+    """Cells move to Arrow in batches, so that few are Python objects at any time."""
+    batches, widths, lines = [], [], []
+    cells: list[str] = []
+    for line, row in rows:
+        cells += row
+        widths.append(len(row))
+        lines.append(line)
+        if len(cells) > _BATCH_CELLS:
+            _refuse_size(len(widths), len(row), path)
+            batches.append(pa.array(cells, pa.large_string()))
+            cells = []
+    _refuse_size(len(widths), max(widths, default=0), path)
+    joined = pa.concat_arrays([*batches, pa.array(cells, pa.large_string())])
+    return Grid(_series(joined), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
+
+
+def _series(text: Any) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowStringArray(text)).str.strip()
+
+
+def _refuse_size(rows: int, columns: int, path: Path) -> None:
+    if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+        cause = f"A table may have at most {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+        raise InputError(cause, Place(str(path)), "Keep only the columns that the models use.")

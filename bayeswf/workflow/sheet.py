@@ -1,0 +1,150 @@
+"""A file as named columns of text: where its header is, and which of its rows are data."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayeswf.arrays import Bools, Ints
+from bayeswf.errors import InputError, Place, nearest
+from bayeswf.workflow.files import Grid, read_parquet_columns, read_text_grid, read_workbook_grid
+from bayeswf.workflow.spec import DataSpec
+
+_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".rds", ".rdata", ".sav", ".dta", ".feather", ".gz", ".zip")
+_TOP_ROWS = 30
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Trimmed cells by column name, and each row's line. `faults` holds the names that give no one column of text."""
+
+    file: str
+    cells: dict[str, pd.Series]
+    faults: dict[str, InputError]
+    lines: Ints
+    separator: str | None = None
+
+
+def read_sheet(path: Path, spec: DataSpec, asked_at: Place | None, known: Collection[str] = ()) -> Sheet:
+    """`known` are column names to expect, which tell the header from a title above it."""
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"A {suffix} file cannot be read.", Place(str(path)), "Save it as CSV, xlsx or Parquet.")
+    with _reading(path, asked_at):
+        if suffix in (".parquet", ".pq"):
+            named = read_parquet_columns(path, spec)
+            rows = max((len(cells) for _, cells in named if cells is not None), default=0)
+            return _sheet(path, named, np.arange(1, rows + 1), None)
+        grid = (read_workbook_grid if suffix in (".xlsx", ".xlsm") else read_text_grid)(path, spec)
+    return _from_grid(grid, path, spec, known)
+
+
+@contextmanager
+def _reading(path: Path, asked_at: Place | None) -> Iterator[None]:
+    """The readers of binary formats raise errors of many kinds for a damaged file, and warn about its styles."""
+    try:
+        if not path.is_file():
+            others = sorted(other.name for other in path.parent.glob("*.*") if other.suffix == path.suffix)
+            raise InputError(f"There is no file {path}.", asked_at, nearest(path.name, others))
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"The file cannot be read: {str(getattr(error, 'strerror', None) or error).rstrip('.')}."
+        raise InputError(
+            cause, Place(str(path)), "Check that it is whole, and of the kind that its name says."
+        ) from None
+
+
+def _from_grid(grid: Grid, path: Path, spec: DataSpec, known: Collection[str]) -> Sheet:
+    columns = grid.columns()
+    filled = np.array([(cells != "").to_numpy(bool) for cells in columns]).reshape(len(columns), len(grid.lines))
+    rows = np.flatnonzero(filled.any(axis=0) & (grid.lines >= (spec.header or 1)))
+    if not len(rows):
+        raise InputError("The file has no header and no rows.", Place(str(path)))
+    used = [columns[at] for at in np.flatnonzero(filled[:, rows].any(axis=1))]
+    if not spec.header:
+        top = list(zip(*(cells.array.take(rows[:_TOP_ROWS]).tolist() for cells in used), strict=True))
+        rows = rows[_header(top, grid.lines[rows], path, known) :]
+    named = [(cells.iat[rows[0]], pd.Series(cells.array.take(rows[1:]))) for cells in used]
+    if grid.separator:
+        _refuse_ragged(grid, filled, rows, path)
+    sheet = _sheet(path, named, grid.lines[rows[1:]], grid.separator)
+    _refuse_total(sheet, spec)
+    return sheet
+
+
+def _header(top: Sequence[Sequence[str]], lines: Ints, path: Path, known: Collection[str]) -> int:
+    """Which of the first rows names the columns. Unless the names are known, it must be the first."""
+    matches = [sum(_name(cell) in known for cell in row) for row in top]
+    if max(matches):
+        return matches.index(max(matches))
+    words = [sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in row) for row in top]
+    filled = [sum(map(bool, row)) for row in top]
+    if not words[0]:
+        raise InputError("The first row holds only numbers.", Place(str(path), int(lines[0])), "Add a row of names.")
+    wider = next((at for at, count in enumerate(filled) if count == max(filled)), 0)
+    if wider and words[wider] == filled[wider] and not all(top[0][1:]):
+        raise InputError(
+            f"This looks like a title, and the column names seem to be on line {lines[wider]}.",
+            Place(str(path), int(lines[0])),
+            f"Remove what stands above them, or set data.header: {lines[wider]}.",
+        )
+    return 0
+
+
+def _refuse_ragged(grid: Grid, filled: Bools, rows: Ints, path: Path) -> None:
+    """A row with a cell too many or too few may have its values under the wrong names."""
+    width, named = grid.widths[rows[0]], np.flatnonzero(filled[:, rows[0]])[-1] + 1
+    ragged = rows[(grid.widths[rows] < named) | filled[width:, rows].any(axis=0)]
+    if len(ragged):
+        raise InputError(
+            f"This row has {grid.widths[ragged[0]]} cells, and the header on line {grid.lines[rows[0]]} has {width}.",
+            Place(str(path), int(grid.lines[ragged[0]])),
+            f"Give every row a cell for each column, and quote a cell that holds {grid.separator!r}. "
+            "If the file is sound, set data.separator, data.decimal or data.header.",
+        )
+
+
+def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
+    """A spreadsheet's row of totals would pass for an observation."""
+    for name, cells in sheet.cells.items():
+        if last := cells.iat[-1]:
+            if _TOTAL.fullmatch(last) and name not in spec.categorical and (cells == last).sum() == 1 < len(cells):
+                raise InputError(
+                    f"The last row starts with '{last}', so it seems to sum up the others.",
+                    Place(sheet.file, int(sheet.lines[-1]), f"column {name}"),
+                    "Remove it. If it is an observation, list the column under data.categorical.",
+                )
+            return
+
+
+def _sheet(path: Path, named: Sequence[tuple[str, pd.Series | None]], lines: Ints, separator: str | None) -> Sheet:
+    if not len(lines):
+        raise InputError("The file has a header and no rows.", Place(str(path)))
+    cells, faults = {}, {}
+    for written, values in named:
+        name = _name(written)
+        place = Place(str(path), key=f"column {name}")
+        if name in cells or name in faults:
+            cells.pop(name, None)
+            faults[name] = InputError(f"More than one column is named '{name}'.", place, "Rename or remove the others.")
+        elif values is None:
+            faults[name] = InputError("It holds lists, records or bytes, not numbers, labels or dates.", place)
+        elif name:
+            cells[name] = values
+    return Sheet(str(path), cells, faults, lines, separator)
+
+
+def _name(written: str) -> str:
+    """A header as one would type it: with composed accents, and a space for a line break or a no-break space."""
+    return re.sub(r"\s*[\n\xa0]\s*", " ", unicodedata.normalize("NFC", written.strip()))
