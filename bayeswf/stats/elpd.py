@@ -75,20 +75,33 @@ def weighted(log_values: Floats, log_ratios: Floats, chains: int) -> tuple[Estim
     """The log of the mean of `exp(log_values)` under smoothed importance ratios, and the normalised weights."""
     shares, log_total = _shares(log_values)
     r_eff = relative_efficiency(shares, chains)
-    log_weights, k = psis.smooth_tails(log_ratios, r_eff)
-    weights = np.exp(log_weights, out=shares)
-    scale = weights.sum(axis=1)
-    weights /= scale[:, None]
-    log_weights += log_values
-    terms, log_sum = _shares(log_weights, out=log_weights)
-    terms -= weights
+    log_weights, k = psis.smooth(log_ratios, r_eff)
+    weights, (terms, elpd) = np.exp(log_weights), _shares(log_weights + log_values)
     lpd, ess = log_total - math.log(log_values.shape[1]), r_eff / np.vecdot(weights, weights)
-    return Estimates(log_sum - np.log(scale), lpd, k, ess, _batch_sums(terms)), weights
+    return Estimates(elpd, lpd, k, ess, _batch_sums(terms - weights)), weights
 
 
+@np.errstate(all="ignore")
 def leave_out(log_lik: Floats, chains: int) -> tuple[Estimates, Floats]:
-    """PSIS-LOO (Vehtari, Gelman and Gabry 2017) from draws that saw each unit, and the normalised weights."""
-    return weighted(log_lik, -log_lik, chains)
+    """PSIS-LOO (Vehtari, Gelman and Gabry 2017) from draws that saw each unit, and the normalised weights.
+
+    It equals `weighted(log_lik, -log_lik)`, with one exponential a cell where that takes five.
+    """
+    shares, log_total = _shares(log_lik)
+    least = shares.min(axis=1, keepdims=True)
+    r_eff, weights = relative_efficiency(shares, chains), least / shares
+    k = psis.smooth_in_place(weights, r_eff)
+    weights *= 1 / weights.sum(axis=1, keepdims=True)
+    terms = np.multiply(shares, weights, out=shares)
+    total = terms.sum(axis=1)
+    terms *= 1 / total[:, None]
+    terms -= weights
+    lpd, ess = log_total - math.log(log_lik.shape[1]), r_eff / np.vecdot(weights, weights)
+    estimates = Estimates(log_total + np.log(total), lpd, k, ess, _batch_sums(terms))
+    if (underflowed := np.flatnonzero(least < 1e-250)).size:
+        exact, weights[underflowed] = weighted(log_lik[underflowed], -log_lik[underflowed], chains)
+        estimates = estimates.put(underflowed, [exact])
+    return estimates, weights
 
 
 @np.errstate(all="ignore")
@@ -111,11 +124,11 @@ def waic(log_lik: Floats) -> Estimates:
 
 
 @np.errstate(all="ignore")
-def _shares(log_values: Floats, out: Floats | None = None) -> tuple[Floats, Floats]:
+def _shares(log_values: Floats) -> tuple[Floats, Floats]:
     """Each value's share of its row's sum, and the log of that sum."""
     top = log_values.max(axis=-1, keepdims=True)
     top = np.where(np.isneginf(top), 0, top)
-    shares = np.subtract(log_values, top, out=out, dtype=np.float64)
+    shares = np.subtract(log_values, top, dtype=np.float64)
     total = np.exp(shares, out=shares).sum(axis=-1, keepdims=True)
     shares *= 1 / total
     return shares, (top + np.log(total))[..., 0]

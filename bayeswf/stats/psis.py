@@ -1,14 +1,16 @@
 """Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024), for many units at once."""
 
 import math
+from functools import reduce
+from operator import imul
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.arrays import Bools, Floats, Ints
 
 SHORTEST_TAIL = 5
-FLAT = 0.01
-"""Log ratios that span less than this reweight nothing, whatever the shape of their tail."""
+FLAT = 0.99
+"""Ratios whose least exceeds this share of the largest reweight nothing, whatever the shape of their tail."""
 
 
 def threshold(draws: int) -> float:
@@ -16,51 +18,52 @@ def threshold(draws: int) -> float:
     return min(1 - 1 / math.log10(max(draws, 10)), 0.7)
 
 
+@np.errstate(all="ignore")
 def smooth(log_ratios: Floats, r_eff: Floats | float = 1) -> tuple[Floats, Floats]:
     """Normalised log weights (units by draws) and each unit's Pareto k, from log ratios of units by draws.
 
     k is infinite where the tail is too short, too tied or too heavy to fit, NaN where a ratio is undefined or
     infinite, and at most 0 where the ratios are flat. The ratios of all such units are left unsmoothed.
     """
-    log_weights, k = smooth_tails(log_ratios, r_eff)
-    log_weights -= np.log(np.exp(log_weights).sum(axis=-1, keepdims=True))
-    return log_weights, k
+    shifted = np.subtract(log_ratios, log_ratios.max(axis=-1, keepdims=True), order="C", dtype=np.float64)
+    ratios = np.exp(shifted)
+    smoothed = ratios.copy()
+    k = smooth_in_place(smoothed, r_eff)
+    np.log(smoothed, out=shifted, where=smoothed != ratios)
+    return shifted - np.log(smoothed.sum(axis=-1, keepdims=True)), k
 
 
 def pareto_k(log_values: Floats, r_eff: Floats | float = 1) -> Floats:
     """The shape of the right tail of `exp(log_values)` along the last axis. Their mean is unsafe above `threshold`."""
-    return smooth_tails(log_values, r_eff)[1]
+    return smooth(log_values, r_eff)[1]
 
 
-def smooth_tails(log_ratios: Floats, r_eff: Floats | float = 1) -> tuple[Floats, Floats]:
-    """As `smooth`, but the log weights are only shifted so that none exceeds 0."""
-    shape, draws = log_ratios.shape[:-1], log_ratios.shape[-1]
-    with np.errstate(all="ignore"):
-        shifted = np.subtract(log_ratios, log_ratios.max(axis=-1, keepdims=True), order="C", dtype=np.float64)
-        shifted = shifted.reshape(-1, draws)
-        lengths = np.ceil(np.fmin(0.2 * draws, 3 * np.sqrt(draws / np.broadcast_to(r_eff, shape).ravel())))
-        lowest = shifted.min(axis=1)
-        k = np.full(len(shifted), np.inf)
-        if len(shifted) and lengths.max() >= SHORTEST_TAIL:
-            k = _replace_tails(shifted, lengths.astype(np.int64), lowest)
-    k = np.where(lowest > -FLAT, np.fmin(k, 0), np.where(np.isnan(lowest), np.nan, k))
-    return shifted.reshape(log_ratios.shape), k.reshape(shape)
+@np.errstate(all="ignore")
+def smooth_in_place(ratios: Floats, r_eff: Floats | float = 1) -> Floats:
+    """As `smooth`, on C-ordered ratios that are not logs and whose largest is 1 in each unit. Returns k."""
+    shape, draws = ratios.shape[:-1], ratios.shape[-1]
+    ratios = ratios.reshape(-1, draws)
+    lengths = np.ceil(np.fmin(0.2 * draws, 3 * np.sqrt(draws / np.broadcast_to(r_eff, shape).ravel())))
+    lowest, k = ratios.min(axis=1), np.full(len(ratios), np.inf)
+    if len(ratios) and lengths.max() >= SHORTEST_TAIL:
+        k = _replace_tails(ratios, lengths.astype(np.int64), lowest > FLAT)
+    return np.where(lowest > FLAT, np.fmin(k, 0), np.where(np.isnan(lowest), np.nan, k)).reshape(shape)
 
 
-def _replace_tails(shifted: Floats, lengths: Ints, lowest: Floats) -> Floats:
+def _replace_tails(ratios: Floats, lengths: Ints, flat: Bools) -> Floats:
     """Put the fitted quantiles in place of each unit's `lengths` largest values, and return the shapes."""
-    units, longest = np.arange(len(shifted))[:, None], int(lengths.max())
-    where = np.argpartition(shifted, -longest - 1, axis=1)[:, -longest - 1 :]
-    where = where[units, np.argsort(shifted[units, where], axis=1)[:, ::-1]]
-    tail = shifted[units, where]
-    cutoff = np.exp(tail[units, lengths[:, None]])
-    k, scale = _fit_pareto(np.maximum(np.exp(tail) - cutoff, 0), lengths)
+    cells, longest = ratios.reshape(-1), int(lengths.max())
+    where = np.argpartition(ratios, -longest - 1, axis=1)[:, -longest - 1 :]
+    where = where + ratios.shape[1] * np.arange(len(ratios))[:, None]
+    where = np.take_along_axis(where, np.argsort(-cells[where], axis=1), axis=1)
+    tail = cells[where]
+    cutoff = np.take_along_axis(tail, lengths[:, None], axis=1)
+    k, scale = _fit_pareto(np.maximum(tail - cutoff, 0), lengths)
 
-    survival = (np.arange(longest + 1) + 0.5) / lengths[:, None]
-    quantiles = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * np.log(survival))
+    log_survival = np.log(np.arange(longest + 1) + 0.5) - np.log(lengths)[:, None]
+    quantiles = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * log_survival)
     fitted = np.isfinite(k) & (lengths >= SHORTEST_TAIL)
-    replaced = (fitted & (lowest <= -FLAT))[:, None] & (survival < 1)
-    shifted[units, where] = np.where(replaced, np.minimum(np.log(quantiles), 0), tail)
+    cells[where] = np.where((fitted & ~flat)[:, None] & (log_survival < 0), np.minimum(quantiles, 1), tail)
     return np.where(fitted, k, np.inf)
 
 
@@ -74,11 +77,20 @@ def _fit_pareto(excess: Floats, lengths: Ints) -> tuple[Floats, Floats]:
     steps = np.arange(grid_size.max()) + 0.5
     theta = 1 / excess[:, :1] + (1 - np.sqrt(grid_size / steps)) / (3 * quartile)
 
-    terms = np.einsum("ug,ut->ugt", -theta, excess)
-    shapes = np.log1p(terms, out=terms).sum(axis=2) / count
+    shapes = _sum_of_logs(theta, excess) / count
     profile = np.where(steps < grid_size, count * (np.log(-theta / shapes) - shapes - 1), -np.inf)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     best = (weights * theta).sum(axis=1) / weights.sum(axis=1)
 
     k = np.log1p(-best[:, None] * excess).sum(axis=1) / lengths
     return (lengths * k + 5) / (lengths + 10), -k / best
+
+
+def _sum_of_logs(theta: Floats, excess: Floats) -> Floats:
+    """The sum of `log(1 - theta * excess)` for each unit and theta. Logs are slow, so each takes six factors."""
+    padded = np.pad(excess, ((0, 0), (0, -excess.shape[1] % 6)))
+    lines = np.stack([np.ones_like(theta), -theta], axis=2)
+    points = np.stack([np.ones_like(padded), padded], axis=1)
+    factors = (lines @ part for part in np.split(points, 6, axis=2))
+    product = reduce(imul, factors)
+    return np.log(product, out=product).sum(axis=2)
