@@ -21,9 +21,12 @@ MAX_LABEL = 200
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 
 _GROUPING = " '\u2019\xa0\u202f"
-_NUMBER_LIKE = rf"[+\-\u2212]?[.,]?\d(?:[\d.,]|[{_GROUPING}]\d{{3}})*(?:[eE][+-]?\d+)?".replace(r"\u2212", "\u2212")
+_MINUS = "\u2212"
+_NUMBER_LIKE = rf"[-+{_MINUS}]?[.,]?\d(?:[\d.,]|[{_GROUPING}]\d{{3}})*(?:[eE][+-]?\d+)?"
 _AMOUNT = r"[-+(]?[$€£¥]? ?-?\d[\d.,]* ?[^\d]{0,12}"
 _DECLARE = "If the column holds labels, list it under data.categorical."
+_MEND = f"Mend the cell, or empty it if the value is missing. {_DECLARE}"
+_TRUTH = "(?i:true|false)"
 
 
 def _plain(mark: str) -> str:
@@ -96,25 +99,34 @@ class _Cells:
 
     def kind(self) -> Kind:
         """Numbers or dates if a fair share of the distinct cells are, so that a stray word is a fault, not a level."""
-        numeric = _matching(self.text, _NUMBER_LIKE)
         if self.name == self.reader.spec.time and self.reader.spec.date_format:
             return "dates"
-        if _matching(self.text, _plain(".,")).all():
+        if self._plain_numbers or self._truths:
             return "numbers"
-        distinct = pd.Series(self.text.unique())
+        counts = self.text.value_counts(sort=False)
+        distinct = counts.index.to_series()
         if _matching(distinct, dates.DATE).mean() >= 0.5 or _matching(distinct, dates.YEAR_AND_MONTH).all():
             return "dates"
-        truths = _matching(distinct, "(?i:true|false)")
-        return (
-            "numbers"
-            if truths.all() or numeric.mean() >= 0.5 or _matching(distinct, _NUMBER_LIKE).mean() >= 0.2
-            else "labels"
-        )
+        numeric = _matching(distinct, _NUMBER_LIKE) | _matching(distinct, _TRUTH)
+        return "numbers" if numeric.mean() >= 0.2 or counts[numeric].sum() >= len(self.text) / 2 else "labels"
+
+    @cached_property
+    def _plain_numbers(self) -> bool:
+        return self._all(_plain("."))
+
+    @cached_property
+    def _truths(self) -> bool:
+        return self._all(_TRUTH)
+
+    def _all(self, pattern: str) -> bool:
+        return bool(_matching(self.text.iloc[:1], pattern).all() and _matching(self.text, pattern).all())
 
     def numbers(self) -> Floats:
-        if _matching(self.text[:1], "(?i:true|false)").all() and _matching(self.text, "(?i:true|false)").all():
+        if self._truths or _matching(self.text.iloc[:1], _TRUTH).any():
+            self.forbid(~_matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
             return _matching(self.text, "(?i:true)").astype(float)
-        text = self.text if _matching(self.text, _plain(".")).all() and not self._doubtful() else self._respelt()
+        point_is_decimal = self.reader.spec.decimal != "," and self.reader.sheet.separator in (",", None)
+        text = self.text if self._plain_numbers and point_is_decimal else self._respelt()
         values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0
         self.forbid(~np.isfinite(values), "The number {} is too large.", "Rescale the column.")
         if (large := np.abs(values) >= 2**53).any():
@@ -126,15 +138,10 @@ class _Cells:
             self.forbid(padded & (spellings > 1), "{} is also written another way: one label, or two?", remedy)
         return values
 
-    def _doubtful(self) -> bool:
-        """Whether a point may be other than decimal."""
-        return self.reader.spec.decimal == "," or self.reader.sheet.separator in (";", "\t", "|")
-
     def _respelt(self) -> pd.Series:
         """The cells with a decimal point and nothing between thousands."""
-        text = self.text.str.replace("\u2212", "-", regex=False)
-        remedy = f"Mend the cell, or empty it if the value is missing. {_DECLARE}"
-        self.forbid(~_matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", remedy)
+        text = self.text.str.replace(_MINUS, "-", regex=False)
+        self.forbid(~_matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", _MEND)
         mark = self.reader.spec.decimal or self._decimal_mark(text)
         grouping = _GROUPING + (".,".replace(mark, "") if self.reader.spec.decimal else "")
         grouped = rf"[+-]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?"
@@ -159,7 +166,7 @@ class _Cells:
         if self.text.empty:
             return np.array([], dtype="datetime64[us]")
         codes, distinct = self.text.factorize()
-        zoned = _matching(self.text, dates.ZONED)
+        zoned = _matching(pd.Series(distinct), dates.ZONED)[codes]
         self.forbid(zoned != zoned[0], "{} and the first date differ in having a time zone.", "Write them alike.")
         found = dates.readings(pd.Series(distinct), self.reader.spec.date_format)
         ranked = sorted(found, key=lambda form: np.isnat(found[form]).sum())

@@ -58,5 +58,6 @@ def _fits(cell: str, form: str) -> bool:
 def date_column(moments: Moments) -> Column:
     """Days since 1970, and ISO text with no more of the clock than each moment needs."""
     days = (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    text = np.where(np.isnat(moments), "", np.datetime_as_string(moments, unit="auto"))
-    return Column(days, text.astype(f"U{np.strings.str_len(text).max(initial=1)}"))
+    distinct, codes = np.unique(moments, return_inverse=True)
+    text = np.where(np.isnat(distinct), "", np.datetime_as_string(distinct, unit="auto"))
+    return Column(days, text.astype(f"U{np.strings.str_len(text).max(initial=1)}")[codes])

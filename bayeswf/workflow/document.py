@@ -61,7 +61,7 @@ def _refuse_excess(content: bytes, file: str) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH or count > 2 * MAX_VALUES:
             cause = f"A workflow may be nested {MAX_DEPTH} deep and hold {MAX_VALUES:,} values, and no more."
-            raise InputError(cause, Place(file, event.start_mark.line + 1))
+            raise InputError(cause, Place(file, event.start_mark.line + 1 if event.start_mark else None))
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, file: str) -> InputError:

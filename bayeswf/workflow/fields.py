@@ -82,7 +82,7 @@ def named(kinds: Mapping[str, type[Spec]], noun: str) -> BeforeValidator:
 
 def whole(least: int, most: int, description: str, default: int | None = None) -> Any:
     """A field for a count within its limits, which may be written as 1e4."""
-    field = Field(default, ge=least, le=most, description=description)
+    field: Any = Field(default, ge=least, le=most, description=description)
     field.metadata.append(BeforeValidator(_whole))
     return field
 

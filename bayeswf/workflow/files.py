@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow.compute import split_pattern
 
 from bayeswf.arrays import Ints
 from bayeswf.errors import InputError, Place, listing, nearest
@@ -52,9 +53,23 @@ def read_text_grid(path: Path, spec: DataSpec) -> Grid:
     if stated := re.match(r'"?sep=(.)"?\n', text):
         separator, text = separator or stated[1], text[stated.end() - 1 :]
     separator = separator or _separator(text, path, spec)
-    if '" ' in text:
-        text = re.sub(rf'" +(?={re.escape(separator)}|\n|\Z)', '"', text)
-    return _grid(_records(text, separator, path), path, separator)
+    return _split(text, separator, path) or _grid(_records(text, separator, path), path, separator)
+
+
+def _split(text: str, separator: str, path: Path) -> Grid | None:
+    """Cut all lines at once, which is right unless a quoted cell holds a separator, a quote or a line break."""
+    if separator == " ":
+        return None
+    lines = split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+    rows = split_pattern(lines, separator)
+    widths = np.diff(rows.offsets.to_numpy()).astype(np.int64)
+    _refuse_size(len(widths), widths.max(), path)
+    cells = _series(rows.flatten())
+    if '"' in text:
+        if not cells.str.fullmatch('(?:[^"]*|"[^"]*")').all():
+            return None
+        cells = cells.str.strip('"').str.strip()
+    return Grid(cells, widths, np.arange(1, len(widths) + 1), separator)
 
 
 def _decoded(path: Path, spec: DataSpec) -> str:
@@ -95,7 +110,8 @@ def _separator(text: str, path: Path, spec: DataSpec) -> str:
 
 def _records(text: str, separator: str, path: Path) -> Rows:
     """Unlike pandas' reader, this tells a record's true line, and a short row from one with empty cells."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    unpadded = re.sub(rf'" +(?={re.escape(separator)}|\n|\Z)', '"', text) if separator != " " else text
+    reader = csv.reader(io.StringIO(unpadded), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for row in reader:
@@ -143,9 +159,9 @@ def _cell_text(value: Any, spec: DataSpec) -> str:
 
 def read_parquet_columns(path: Path, spec: DataSpec) -> list[tuple[str, pd.Series | None]]:
     """Each column's name and cells; None for lists, records and bytes. A float is spelt as a CSV file would."""
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
-    with pyarrow.parquet.ParquetFile(path) as file:
+    with ParquetFile(path) as file:
         _refuse_size(file.metadata.num_rows, file.metadata.num_columns, path)
         table = file.read()
     return [

@@ -69,7 +69,7 @@ def _wrong_value(name: str, error: Any) -> tuple[str, str]:
     value, context = error["input"], error.get("ctx", {})
     if value is None or (isinstance(value, str) and not value.strip()):
         return f"'{name}' has no value.", "Give it one, or remove the key."
-    shown = {dict: "a mapping", list: "a list"}.get(type(value)) or f"'{str(value)[:60]}'"
+    shown = "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(str(value)[:60])
     if error["type"] == "literal_error":
         return f"'{name}' cannot be {shown}.", nearest(str(value), re.findall("'(.+?)'", context["expected"]))
     for bound in _BOUNDS.keys() & context.keys():

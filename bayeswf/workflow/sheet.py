@@ -131,7 +131,8 @@ def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
 def _sheet(path: Path, named: Sequence[tuple[str, pd.Series | None]], lines: Ints, separator: str | None) -> Sheet:
     if not len(lines):
         raise InputError("The file has a header and no rows.", Place(str(path)))
-    cells, faults = {}, {}
+    cells: dict[str, pd.Series] = {}
+    faults = {}
     for written, values in named:
         name = _name(written)
         place = Place(str(path), key=f"column {name}")

@@ -192,7 +192,7 @@ def _by_name(*kinds: type[Spec]) -> dict[str, type[Spec]]:
 
 
 def _any_of(kinds: Mapping[str, type[Spec]]) -> GetPydanticSchema:
-    union: Any = Annotated[Union[*kinds.values()], Discriminator("name")]  # type: ignore[valid-type]
+    union: Any = Annotated[Union[*kinds.values()], Discriminator("name")]
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(union))
 
 
