@@ -12,13 +12,12 @@ from bayeswf.arrays import Bools, Floats
 from bayeswf.errors import InputError, Place
 from bayeswf.table import Column
 from bayeswf.workflow import dates
-from bayeswf.workflow.sheet import Sheet
+from bayeswf.workflow.sheet import MISSING_WORDS, Sheet
 from bayeswf.workflow.spec import DataSpec
 
 type Kind = Literal["numbers", "labels", "dates"]
 
 MAX_LABEL = 200
-MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 
 _GROUPING = " '\u2019\xa0\u202f"
 _MINUS = "\u2212"
@@ -26,6 +25,7 @@ _NUMBER_LIKE = rf"[-+{_MINUS}]?[.,]?\d(?:[\d.,]|[{_GROUPING}]\d{{3}})*(?:[eE][+-
 _AMOUNT = r"[-+(]?[$€£¥]? ?-?\d[\d.,]* ?[^\d]{0,12}"
 _DECLARE = "If the column holds labels, list it under data.categorical."
 _MEND = f"Mend the cell, or empty it if the value is missing. {_DECLARE}"
+_ALIKE = "Spell them alike. If they do differ, list the column under data.categorical."
 _TRUTH = "(?i:true|false)"
 
 
@@ -35,11 +35,29 @@ def _plain(mark: str) -> str:
 
 def _thousands(mark: str) -> str:
     """A number whose mark could as well set off its thousands: 1,234."""
-    return rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
+    return rf"[-+{_MINUS}]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
+
+
+def _folded(labels: pd.Series) -> pd.Series:
+    """What is left of labels without the differences that come from typing one label twice."""
+    return (
+        labels.str.normalize("NFKC")
+        .str.lower()
+        .str.replace(r"\s+", " ", regex=True)
+        .str.replace(r"(.)\.$", r"\1", regex=True)
+    )
 
 
 def _matching(cells: pd.Series, pattern: str) -> Bools:
     return np.asarray(cells.str.fullmatch(pattern), dtype=bool)
+
+
+def _all(cells: pd.Series, pattern: str) -> bool:
+    return bool(_matching(cells.iloc[:1], pattern).all() and _matching(cells, pattern).all())
+
+
+def _kind_of(column: Column) -> Kind:
+    return "labels" if column.numbers is None else "numbers" if column.text is None else "dates"
 
 
 @dataclass(frozen=True)
@@ -49,22 +67,28 @@ class Reader:
     sheet: Sheet
     spec: DataSpec
 
-    def column(self, name: str, kind: Kind | None = None) -> Column:
-        """The column as the kind given, or else as the kind that its cells show."""
+    def column(self, name: str, like: Column | None = None) -> Column:
+        """The column as the kind that its cells show, or as a continuation of another file's."""
         if name in self.sheet.faults:
             raise self.sheet.faults[name]
         cells = self.sheet.cells[name]
         declared = name in self.spec.categorical
         filled = _Cells(self, name, cells[(cells != "") & (declared | ~cells.isin(MISSING_WORDS))])
-        kind = "labels" if declared else kind or filled.kind()
+        kind = "labels" if declared else _kind_of(like) if like else filled.kind()
         if kind == "labels":
-            return _Cells(self, name, cells).labels(declared)
+            return _Cells(self, name, cells).labels(declared, like.factor[0].tolist() if like else [])
         if kind == "dates":
             return dates.date_column(filled.spread(filled.moments(), np.datetime64("NaT", "us")))
         return Column(filled.spread(filled.numbers(), np.nan))
 
+    def shows(self, mark: str) -> bool:
+        """Whether the sheet as a whole leaves no doubt that this is its decimal mark."""
+        if mark == "." and self.sheet.separator != ";":
+            return self.sheet.separator is None or self._decimal_marks != {","}
+        return self._decimal_marks == {mark}
+
     @cached_property
-    def decimal_marks(self) -> set[str]:
+    def _decimal_marks(self) -> set[str]:
         """The marks that some cell of the sheet uses in a way that can only be decimal."""
         return {
             mark
@@ -112,21 +136,17 @@ class _Cells:
 
     @cached_property
     def _plain_numbers(self) -> bool:
-        return self._all(_plain("."))
+        return _all(self.text, _plain("."))
 
     @cached_property
     def _truths(self) -> bool:
-        return self._all(_TRUTH)
-
-    def _all(self, pattern: str) -> bool:
-        return bool(_matching(self.text.iloc[:1], pattern).all() and _matching(self.text, pattern).all())
+        return _all(self.text, _TRUTH)
 
     def numbers(self) -> Floats:
         if self._truths or _matching(self.text.iloc[:1], _TRUTH).any():
             self.forbid(~_matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
             return _matching(self.text, "(?i:true)").astype(float)
-        point_is_decimal = self.reader.spec.decimal != "," and self.reader.sheet.separator in (",", None)
-        text = self.text if self._plain_numbers and point_is_decimal else self._respelt()
+        text = self.text if self._plain_numbers and self._decimal_mark == "." else self._respelt()
         values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0
         self.forbid(~np.isfinite(values), "The number {} is too large.", "Rescale the column.")
         if (large := np.abs(values) >= 2**53).any():
@@ -142,8 +162,10 @@ class _Cells:
         """The cells with a decimal point and nothing between thousands."""
         text = self.text.str.replace(_MINUS, "-", regex=False)
         self.forbid(~_matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", _MEND)
-        mark = self.reader.spec.decimal or self._decimal_mark(text)
-        grouping = _GROUPING + (".,".replace(mark, "") if self.reader.spec.decimal else "")
+        mark = self._decimal_mark
+        other = ".,".replace(mark, "")
+        sure = self.reader.spec.decimal or _matching(text, rf".*\d[{other}]\d{{3}}[{mark}]\d+").any()
+        grouping = _GROUPING + (other if sure else "")
         grouped = rf"[+-]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?"
         self.forbid(
             ~_matching(text, f"(?:{_plain(mark)}|{grouped})"),
@@ -152,14 +174,18 @@ class _Cells:
         )
         return text.str.replace(f"[{grouping}]", "", regex=True).str.replace(",", ".", regex=False)
 
-    def _decimal_mark(self, text: pd.Series) -> str:
-        marked = {mark: np.asarray(text.str.contains(mark, regex=False), dtype=bool) for mark in ".,"}
+    @cached_property
+    def _decimal_mark(self) -> str:
+        """The mark that is stated, or that this column shows, or else that the rest of the sheet shows."""
+        if self.reader.spec.decimal:
+            return self.reader.spec.decimal
+        marked = {mark: np.asarray(self.text.str.contains(mark, regex=False), dtype=bool) for mark in ".,"}
+        if (both := marked["."] & marked[","]).any():
+            return max(".,", key=self.text[both].iat[0].rindex)
         mark = max(marked, key=lambda mark: marked[mark].sum())
-        if marked[mark].any() and _matching(text[marked[mark]], _thousands(mark)).all():
-            usual = {"."} if self.reader.sheet.separator != ";" else set()
-            if (self.reader.decimal_marks or usual) != {mark}:
-                cause = f"In {{}} the '{mark}' could be a decimal mark or set off thousands."
-                self.refuse(marked[mark], cause, 'Name the decimal mark: set data.decimal to "." or ",".')
+        if marked[mark].any() and _all(self.text[marked[mark]], _thousands(mark)) and not self.reader.shows(mark):
+            cause = f"In {{}} the '{mark}' could be a decimal mark or set off thousands."
+            self.refuse(marked[mark], cause, 'Name the decimal mark: set data.decimal to "." or ",".')
         return mark
 
     def moments(self) -> dates.Moments:
@@ -179,7 +205,7 @@ class _Cells:
                 self.forbid((found[other] != found[ranked[0]])[codes], "{} could be day-first or month-first.", remedy)
         return found[ranked[0]][codes]
 
-    def labels(self, declared: bool) -> Column:
+    def labels(self, declared: bool, known: list[str]) -> Column:
         codes, distinct = self.text.factorize()
         cause = f"{{}}... is free text: a label has at most {MAX_LABEL} characters."
         self.forbid(np.asarray(distinct.str.len() > MAX_LABEL, dtype=bool)[codes], cause, "Shorten it.")
@@ -187,18 +213,18 @@ class _Cells:
             [unicodedata.normalize("NFC", level.replace("\xa0", " ")) for level in distinct.tolist()], dtype=str
         )
         if not declared:
-            self._refuse_doubtful_labels(pd.Series(levels, dtype=self.text.dtype), codes)
+            self._refuse_doubtful_labels(pd.Series(levels, dtype=self.text.dtype), codes, known)
         return Column(text=levels[codes])
 
-    def _refuse_doubtful_labels(self, levels: pd.Series, codes: np.ndarray) -> None:
+    def _refuse_doubtful_labels(self, levels: pd.Series, codes: np.ndarray, known: list[str]) -> None:
         remedy = "If it is missing, empty the cell. If it is a label, list the column under data.categorical."
         absent = levels.isin([*MISSING_WORDS, "None"]).to_numpy(bool)
         self.forbid(absent[codes], "{} could be a label or a missing value.", remedy)
-        variant = (levels.str.lower().duplicated() & ~levels.duplicated()).to_numpy(bool)
-        remedy = "Spell them alike. If they do differ, list the column under data.categorical."
-        self.forbid(variant[codes], "{} differs from an earlier label only in letter case.", remedy)
+        met = pd.concat([pd.Series(known, dtype=levels.dtype), levels], ignore_index=True)
+        variant = (_folded(met).duplicated() & ~met.duplicated()).to_numpy(bool)[len(known) :]
+        self.forbid(variant[codes], "{} differs from another label only in case, spacing or a full stop.", _ALIKE)
         amounts = levels[levels != ""]
-        if len(amounts) and _matching(amounts, _AMOUNT).all():
+        if len(amounts) and not known and _matching(amounts, _AMOUNT).all():
             units = set(amounts.str.replace(r"[-+()\d., ]", "", regex=True))
             if len(units) == 1 and (len(amounts) > 5 or units & set("%$€£¥")) and units != {""}:
                 remedy = f"Leave only the number in each cell. {_DECLARE}"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayeswf.errors import InputError, Place, listing, nearest
 from bayeswf.table import Column, Table
-from bayeswf.workflow.cells import Kind, Reader
+from bayeswf.workflow.cells import Reader
 from bayeswf.workflow.sheet import Sheet, read_sheet
 from bayeswf.workflow.spec import DataSpec
 
@@ -81,12 +81,10 @@ def append_rows(table: Table, spec: DataSpec, path: Path, needed: Sequence[str])
     for name in needed:
         table.column(name)
     sheet = _other_sheet(path, spec, table)
-    if lacking := [name for name in needed if name not in sheet.cells and name not in sheet.faults]:
+    if lacking := [name for name in needed if name not in sheet]:
         raise InputError(f"The file has no column '{lacking[0]}'.", Place(str(path)), nearest(lacking[0], sheet.cells))
-    columns = {
-        name: _joined(table.columns[name], _new_cells(table, name, sheet, spec, name in needed))
-        for name in table.columns
-    }
+    reader = Reader(sheet, spec)
+    columns = {name: _joined(old, _new_cells(reader, name, old, name in needed)) for name, old in table.columns.items()}
     files, lines = np.concatenate([table.files, _files(sheet)]), np.concatenate([table.lines, sheet.lines])
     return replace(table, columns=columns, files=files, lines=lines)
 
@@ -104,31 +102,14 @@ def _other_sheet(path: Path, spec: DataSpec, table: Table) -> Sheet:
     return read_sheet(path, spec.model_copy(update={"header": None}), None, table.columns)
 
 
-def _new_cells(table: Table, name: str, sheet: Sheet, spec: DataSpec, needed: bool) -> Column:
-    old = table.columns[name]
-    kind: Kind = "labels" if old.numbers is None else "numbers" if old.text is None else "dates"
-    if name in sheet.cells or name in sheet.faults:
+def _new_cells(reader: Reader, name: str, old: Column, needed: bool) -> Column:
+    if name in reader.sheet:
         try:
-            new = Reader(sheet, spec).column(name, kind)
-            if needed and kind == "labels" and name not in spec.categorical:
-                _refuse_other_case(old, new, sheet, name)
-            return new
+            return reader.column(name, like=old)
         except InputError:
             if needed:
                 raise
-    return Column(np.full(len(sheet.lines), np.nan), np.full(len(sheet.lines), ""))
-
-
-def _refuse_other_case(old: Column, new: Column, sheet: Sheet, name: str) -> None:
-    """`north` beside a fitted `North` would pass for a level never seen."""
-    known = {level.lower(): level for level in old.factor[0].tolist()}
-    for level in new.factor[0].tolist():
-        if known.get(level.lower(), level) != level:
-            raise InputError(
-                f"'{level}' differs from the data's '{known[level.lower()]}' only in letter case.",
-                Place(sheet.file, int(sheet.lines[np.argmax(new.labels == level)]), f"column {name}"),
-                "Spell them alike. If they do differ, list the column under data.categorical.",
-            )
+    return Column(np.full(len(reader.sheet.lines), np.nan), np.full(len(reader.sheet.lines), ""))
 
 
 def _joined(old: Column, new: Column) -> Column:

@@ -43,6 +43,8 @@ def readings(cells: pd.Series, stated: str | None) -> dict[str, Moments]:
         formats = [stated]
     elif first[:4].isdigit() and first[4:5] == "-":
         formats = ["ISO8601"]
+    elif stated:
+        formats = []
     else:
         formats = [day + clock for day, clock in product(_NUMERIC + _WORDED, _CLOCKS) if _fits(first, day + clock)]
     parsed = {form: pd.to_datetime(cells, format=form, errors="coerce", utc=True) for form in formats}

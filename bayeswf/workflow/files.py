@@ -145,10 +145,18 @@ def _sheet(workbook: Any, path: Path, spec: DataSpec) -> Any:
         if spec.sheet not in sheets:
             raise InputError(f"There is no sheet '{spec.sheet}'.", Place(str(path)), nearest(spec.sheet, sheets))
         return sheets[spec.sheet]
-    filled = [name for name, sheet in sheets.items() if any(any(row) for row in islice(_values(sheet), 1000))]
-    if len(filled) > 1:
-        raise InputError(f"Several sheets hold cells: {listing(filled)}.", Place(str(path)), "Name one as data.sheet.")
-    return sheets[filled[0]] if filled else workbook.worksheets[0]
+    likeness = {name: _table_likeness(sheet) for name, sheet in sheets.items()}
+    best = [name for name in sheets if likeness[name] == max(likeness.values())]
+    if len(best) > 1 and any(likeness[best[0]]):
+        cause = f"Several sheets could hold the data: {listing(best)}."
+        raise InputError(cause, Place(str(path)), "Name one as data.sheet.")
+    return sheets[best[0]]
+
+
+def _table_likeness(sheet: Any) -> tuple[bool, bool]:
+    """Whether the sheet holds more than lines of notes, and whether it holds anything."""
+    rows = [[value for value in row if value is not None] for row in islice(_values(sheet), 1000)]
+    return sum(len(row) > 1 or any(not isinstance(value, str) for value in row) for row in rows) > 1, any(rows)
 
 
 def _cell_text(value: Any, spec: DataSpec) -> str:

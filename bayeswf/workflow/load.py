@@ -1,6 +1,7 @@
 """From a workflow file to a checked `Workflow`, or to one error that names the line, the key and the remedy."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from bayeswf.errors import InputError, Place, nearest
 from bayeswf.workflow.document import Keys, read_document
 from bayeswf.workflow.fields import BadKeyError
 from bayeswf.workflow.rules import check_rules
-from bayeswf.workflow.spec import CHECKS, METHODS, Workflow, locate
+from bayeswf.workflow.spec import CHECKS, METHODS, DataSpec, Workflow, locate
 
 ANCHOR_PREFIX = "x-"
 
@@ -36,10 +37,21 @@ def load_workflow(path: Path) -> Workflow:
         workflow = Workflow.model_validate({k: v for k, v in content.items() if not k.startswith(ANCHOR_PREFIX)})
     except ValidationError as errors:
         keys, cause, remedy = _explain(errors.errors()[0])
-        raise InputError(cause, locate(path, lines, keys), remedy) from None
+        if keys and keys[0] not in Workflow.model_fields and isinstance(content.get(keys[0]), dict):
+            remedy += f" A key that only holds anchors must start with {ANCHOR_PREFIX}."
+        raise InputError(cause, locate(path, lines, keys) if keys else Place(str(path), 1), remedy) from None
     workflow._path, workflow._lines = path, lines
     check_rules(workflow)
     return workflow
+
+
+def data_spec(options: dict[str, Any]) -> DataSpec:
+    """The `data` key, from options on the command line."""
+    try:
+        return DataSpec.model_validate(options)
+    except ValidationError as errors:
+        keys, cause, remedy = _explain(errors.errors()[0])
+        raise InputError(f"--{keys[0]}: {cause}", remedy=remedy) from None
 
 
 def _explain(error: Any) -> tuple[Keys, str, str]:
@@ -57,10 +69,9 @@ def _explain(error: Any) -> tuple[Keys, str, str]:
 
 def _file_keys(location: Keys) -> Keys:
     """Drop what pydantic adds to the file's keys: the position before a method's name, and the blank tag of a union."""
-    following = (*location[1:], None)
     return tuple(
         key
-        for key, after in zip(location, following, strict=True)
+        for key, after in pairwise((*location, None))
         if not (isinstance(key, int) and (after in METHODS or after in CHECKS)) and key not in ("", " ")
     )
 

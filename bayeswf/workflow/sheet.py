@@ -16,6 +16,8 @@ from bayeswf.errors import InputError, Place, nearest
 from bayeswf.workflow.files import Grid, read_parquet_columns, read_text_grid, read_workbook_grid
 from bayeswf.workflow.spec import DataSpec
 
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
+
 _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".rds", ".rdata", ".sav", ".dta", ".feather", ".gz", ".zip")
 _TOP_ROWS = 30
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
@@ -31,6 +33,9 @@ class Sheet:
     faults: dict[str, InputError]
     lines: Ints
     separator: str | None = None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.cells or name in self.faults
 
 
 def read_sheet(path: Path, spec: DataSpec, asked_at: Place | None, known: Collection[str] = ()) -> Sheet:
@@ -92,14 +97,20 @@ def _header(top: Sequence[Sequence[str]], lines: Ints, path: Path, known: Collec
     filled = [sum(map(bool, row)) for row in top]
     if not words[0]:
         raise InputError("The first row holds only numbers.", Place(str(path), int(lines[0])), "Add a row of names.")
-    wider = next((at for at, count in enumerate(filled) if count == max(filled)), 0)
-    if wider and words[wider] == filled[wider] and not all(top[0][1:]):
-        raise InputError(
-            f"This looks like a title, and the column names seem to be on line {lines[wider]}.",
-            Place(str(path), int(lines[0])),
-            f"Remove what stands above them, or set data.header: {lines[wider]}.",
-        )
+    for at in range(1, len(top) - 1):
+        wider = at == filled.index(max(filled)) and not all(top[0][1:])
+        set_apart = lines[at] > lines[at - 1] + 1 and words[at + 1] < filled[at + 1] and _are_names(top[at])
+        if words[at] == max(filled) and (wider or set_apart):
+            raise InputError(
+                f"This looks like a title, and the column names seem to be on line {lines[at]}.",
+                Place(str(path), int(lines[0])),
+                f"Remove what stands above them, or give the line of the names, as in data.header: {lines[at]}.",
+            )
     return 0
+
+
+def _are_names(row: Sequence[str]) -> bool:
+    return not any(cell[:1].isdigit() or cell in MISSING_WORDS for cell in row)
 
 
 def _refuse_ragged(grid: Grid, filled: Bools, rows: Ints, path: Path) -> None:

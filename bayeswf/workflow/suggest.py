@@ -1,0 +1,131 @@
+"""First guesses from a table: a family for the response, and the columns that could predict it."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.errors import InputError, Place
+from bayeswf.table import Column, Table
+
+MOST_PREDICTORS = 8
+MOST_LEVELS = 10
+ROWS_PER_COEFFICIENT = 5
+
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|key|uuid)|id[\W_].*|row(_?names?)?|obs|unnamed: \d+)|.*[a-z]I[dD]")
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The columns to use, in the file's order, and for each of the others why not."""
+
+    chosen: tuple[str, ...]
+    left_out: dict[str, str]
+
+
+def family(table: Table, response: str) -> Family:
+    """For a response with no missing value."""
+    column, place = table.column(response), Place(table.files[0], key=f"column {response}")
+    levels = len(column.factor[0])
+    if levels < 2:
+        raise InputError("The response has the same value in every row.", place, "Choose another column.")
+    if column.numbers is None and levels <= MOST_LEVELS:
+        return Family("bernoulli", "it has two labels") if levels == 2 else Family("categorical", "it holds labels")
+    if column.text is not None:
+        cause = f"A response must be numbers or up to {MOST_LEVELS} labels, not values such as '{column.text[0]}'."
+        raise InputError(cause, place, "Choose another column.")
+    return _numeric_family(table.numbers(response))
+
+
+def _numeric_family(y: Floats) -> Family:
+    if np.isin(y, (0, 1)).all():
+        return Family("bernoulli", "it is 0 or 1")
+    if (y == np.round(y)).all() and 0 <= y.min() <= 5:
+        if y.var() > 1.5 * y.mean():
+            return Family("neg_binomial", "it holds counts that vary more than Poisson counts")
+        return Family("poisson", "it holds counts")
+    if y.min() > 0 and _skewness(y) > max(1, 2 * abs(_skewness(np.log(y)))):
+        return Family("lognormal", "it is positive, with a long right tail")
+    if y.min() > 0 and y.max() < 1:
+        return Family("beta", "it lies between 0 and 1")
+    return Family("normal", "it is a measurement")
+
+
+def _skewness(x: Floats) -> float:
+    return float(np.mean(((x - x.mean()) / x.std()) ** 3))
+
+
+def predictors(table: Table, response: str, group: str | None) -> Predictors:
+    """The first columns that can serve. None is chosen for how well it predicts, which would flatter the comparison."""
+    chosen: list[str] = []
+    left_out = dict.fromkeys(table.faults, "unreadable as it stands")
+    design = np.zeros((len(table), 0))
+    outcome = _coded(table.column(response))
+    for name, column in table.columns.items():
+        if name in (response, group):
+            continue
+        reason = _unfit(name, column) or (group and _between_groups(column, table.column(group)))
+        if not reason:
+            wider = np.hstack([design, _coded(column)])
+            crowded = len(chosen) == MOST_PREDICTORS or (chosen and wider.shape[1] > len(table) / ROWS_PER_COEFFICIENT)
+            reason = "enough for a start" if crowded else _redundant(wider, outcome)
+        if reason:
+            left_out[name] = reason
+        else:
+            chosen.append(name)
+            design = wider
+    return Predictors(tuple(chosen), left_out)
+
+
+def _unfit(name: str, column: Column) -> str | None:
+    counts = np.bincount(column.factor[1][~column.missing])
+    counts = counts[counts > 0]
+    if "`" in name or not name.isprintable():
+        return "its name cannot be quoted"
+    if len(counts) < 2:
+        return "constant"
+    if column.missing.mean() > 0.1:
+        return "often missing"
+    if _ID_NAME.fullmatch(name) or _counts_rows(column):
+        return "looks like an id"
+    if column.numbers is None:
+        return "too many labels, or rare ones" if len(counts) > MOST_LEVELS or counts.min() < 3 else None
+    return "dates" if column.text is not None else None
+
+
+def _counts_rows(column: Column) -> bool:
+    numbers = column.numbers
+    return numbers is not None and len(numbers) > 20 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+
+
+def _between_groups(column: Column, group: Column) -> str | None:
+    pairs = np.unique(np.stack([group.factor[1], column.factor[1]])[:, ~column.missing], axis=1)
+    return "constant within groups" if pairs.shape[1] == len(np.unique(pairs[0])) else None
+
+
+def _coded(column: Column) -> Floats:
+    """Rows by coefficients, standardised; NaN where a value is missing."""
+    if column.numbers is None:
+        coded = (column.labels[:, None] == np.unique(column.labels[~column.missing])[1:]).astype(float)
+        coded[column.missing] = np.nan
+    else:
+        coded = column.numbers[:, None]
+    return np.asarray((coded - np.nanmean(coded, axis=0)) / np.nanstd(coded, axis=0))
+
+
+def _redundant(design: Floats, outcome: Floats) -> str | None:
+    for matrix, reason in (
+        (design, "follows from other columns"),
+        (np.hstack([design, outcome]), "gives the response"),
+    ):
+        whole = matrix[~np.isnan(matrix).any(axis=1)]
+        if np.linalg.matrix_rank(whole - whole.mean(axis=0), rtol=1e-3) < matrix.shape[1]:
+            return reason
+    return None
