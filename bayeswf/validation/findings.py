@@ -1,6 +1,6 @@
 """What to tell the user about a model's scores: one finding for each cause, with the next step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -69,6 +69,16 @@ def _named(units: Units, chosen: Ints) -> str:
         names = [f"{name} in fold {units.split[unit]}" for name, unit in zip(names, chosen, strict=False)]
     more = f"; and {len(chosen) - SHOWN} more" if len(chosen) > SHOWN else ""
     return f"{len(chosen)} of {len(units)} {units.kind}s [{'; '.join(names)}{more}]"
+
+
+def own_effect_findings(name: str, method: str, own: Mapping[int, tuple[str, ...]]) -> tuple[Finding, ...]:
+    """For the methods that score a row given an effect that was fitted to that row alone."""
+    if not own:
+        return ()
+    levels = listing((level for levels in own.values() for level in levels), SHOWN)
+    message = f"Some effects are fitted to one row alone ({levels}), and {method} flatters such a model."
+    advice = "Use loo with repair, which integrates those effects out."
+    return (Finding(code="own-effects", severity="warning", model=name, message=message, advice=advice),)
 
 
 def level_findings(model: Model, method: str, outcomes: Outcomes, intended: bool) -> Iterator[Finding]:

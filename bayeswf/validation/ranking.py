@@ -79,8 +79,8 @@ def _doubts(models: Mapping[str, Score], best: str, method: str) -> Iterator[Fin
                 code="monte-carlo-error",
                 severity="warning",
                 model=name,
-                message=f"Under {method}, the Monte Carlo error ({math.hypot(score.mcse, models[best].mcse):.1f}) is too "
-                f"large to tell whether this model beats '{best}' or is clearly worse.",
+                message=f"Under {method}, the Monte Carlo error ({math.hypot(score.mcse, models[best].mcse):.1f}) is "
+                f"too large to tell whether this model beats '{best}' or is clearly worse.",
                 advice="Raise sampling.draws: four times the draws halve the error.",
             )
 

@@ -21,6 +21,7 @@ class Attempt:
     first: Estimates | None = None
     threshold: float = math.nan
     refits: int = 0
+    findings: tuple[Finding, ...] = ()
 
 
 class Scored(Record):
@@ -47,7 +48,7 @@ def summarise(name: str, method: str, units: Units, attempt: Attempt) -> Scored:
         troubles=_troubles(units, attempt),
         pointwise=Pointwise(elpd=outcomes.elpd.tolist(), pareto_k=k.tolist()),
     )
-    return Scored(score=score, findings=tuple(fault_findings(name, method, units, outcomes)))
+    return Scored(score=score, findings=(*fault_findings(name, method, units, outcomes), *attempt.findings))
 
 
 def _with_faults(attempt: Attempt) -> Attempt:
@@ -103,7 +104,7 @@ def _troubles(units: Units, attempt: Attempt) -> tuple[Trouble, ...]:
     before = outcomes.k if attempt.first is None else attempt.first.k
     unsound = np.array([note.fault not in (None, Fault.REFIT_UNHEALTHY) for note in notes], dtype=bool)
     repaired = np.array([note.repair not in (None, Repair.INTEGRATION) for note in notes], dtype=bool)
-    chosen = np.flatnonzero(unsound | repaired | (before > attempt.threshold))
+    chosen = np.flatnonzero(unsound | (repaired & ~(before <= 0)) | (before > attempt.threshold))
     chosen = chosen[np.lexsort((outcomes.elpd[chosen], -before[chosen], ~unsound[chosen]))]
     return tuple(
         Trouble(

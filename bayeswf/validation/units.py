@@ -35,6 +35,10 @@ class Units:
     def __len__(self) -> int:
         return len(self.members)
 
+    @property
+    def all(self) -> Ints:
+        return np.arange(len(self))
+
     def rows(self, units: Ints) -> Ints:
         """The rows of these units, one unit after another."""
         if isinstance(self.members, np.ndarray):

@@ -1,0 +1,35 @@
+"""Errors and coverage of held-out predictions, on the scale of the response."""
+
+import math
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.stats.compare import total_se
+
+KINDS = ("count", "rmse", "mae", "rmse_draws", "mae_draws", "coverage")
+TAIL = 0.05
+
+
+@np.errstate(all="ignore")
+def row_errors(observed: Floats, means: Floats, replicates: Floats, weights: Floats) -> Floats:
+    """Rows by `KINDS`: what each row adds to each metric. The other inputs are rows by draws; weights sum to 1.
+
+    A row is covered where it lies between the 5% and 95% quantiles of its replicates, both included.
+    """
+    error, misses = np.vecdot(weights, means) - observed, replicates - observed[:, None]
+    covered = np.minimum(np.vecdot(weights, misses <= 0), np.vecdot(weights, misses >= 0)) >= TAIL
+    draws = np.vecdot(weights, misses**2), np.vecdot(weights, np.abs(misses))
+    return np.column_stack([np.ones(len(observed)), error**2, np.abs(error), *draws, covered])
+
+
+@np.errstate(all="ignore")
+def estimate(metric: str, errors: Floats, overlap: int = 0) -> tuple[float, float]:
+    """A metric over all rows and its standard error, from units by `KINDS`.
+
+    Units, not rows, count as independent. The error of a root is by the delta method.
+    """
+    counts, sums = errors[:, 0], errors[:, KINDS.index(metric)]
+    mean = sums.sum() / counts.sum()
+    se = total_se(sums - mean * counts, overlap) / counts.sum()
+    return (math.sqrt(mean), se and se / (2 * math.sqrt(mean))) if metric.startswith("rmse") else (mean, se)

@@ -1,0 +1,110 @@
+"""Moving posterior draws towards the posterior without one unit (Paananen, Piironen, Bürkner and Vehtari 2021).
+
+Positions are unconstrained coordinates by draws.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.stats import psis
+
+STEPS = 8
+AIM = 0.4
+ENOUGH = 0.6
+"""Steps go on until the Pareto k reaches `AIM`. The steps are chosen for their k, which flatters it, so a result
+counts only with a k well inside the usual threshold."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Draws, the unit's log-likelihood at them, and their log importance ratios for the posterior without it."""
+
+    position: Floats
+    log_lik: Floats
+    log_ratios: Floats
+
+
+@dataclass(frozen=True)
+class _Affine:
+    """Takes `origin` to `target`. `linear` is a square matrix, or a column of scales."""
+
+    origin: Floats
+    target: Floats
+    linear: Floats
+
+    @property
+    def log_jacobian(self) -> float:
+        return float(np.log(self.linear if self.linear.shape[1] == 1 else self.linear.diagonal()).sum())
+
+    def forward(self, x: Floats) -> Floats:
+        x = x - self.origin
+        return self.target + (self.linear * x if self.linear.shape[1] == 1 else self.linear @ x)
+
+    def backward(self, x: Floats) -> Floats:
+        x = x - self.target
+        return self.origin + (x / self.linear if self.linear.shape[1] == 1 else np.linalg.solve(self.linear, x))
+
+
+@np.errstate(all="ignore")
+def match(
+    position: Floats, density: Floats, log_density: Callable[[Floats], Floats], log_lik: Callable[[Floats], Floats]
+) -> Proposal | None:
+    """A proposal for leaving the unit out, or None where no affine map of the draws makes a good one.
+
+    `density` is `log_density(position)`, the posterior with the unit; `log_lik` is the unit's own.
+    """
+
+    def propose(moved: Floats) -> tuple[Proposal, Floats, float]:
+        own = log_lik(moved)
+        proposal = Proposal(moved, own, _left_out(log_density(moved), own) - density)
+        log_weights, k = psis.smooth(proposal.log_ratios)
+        return proposal, np.exp(log_weights), float(k)
+
+    start, weights, k = propose(position)
+    current, steps = start, list[_Affine]()
+    while len(steps) < STEPS and (k > AIM or not steps):
+        tries = ((step, *propose(step.forward(current.position))) for step in _steps(current.position, weights))
+        if (better := next((found for found in tries if found[-1] < k), None)) is None:
+            break
+        step, current, weights, k = better
+        steps.append(step)
+    return _split(start, current, steps, density, log_density) if steps and k <= ENOUGH else None
+
+
+def _left_out(log_density: Floats, log_lik: Floats) -> Floats:
+    return np.where(np.isfinite(log_density), log_density - log_lik, -np.inf)
+
+
+def _steps(position: Floats, weights: Floats) -> Iterator[_Affine]:
+    """Maps that match the weighted mean, then the variances too, then the covariance, as far as the weights allow."""
+    origin, target = position.mean(axis=1, keepdims=True), (position @ weights)[:, None]
+    yield _Affine(origin, target, np.ones_like(origin))
+    if not (ess := 1 / (weights @ weights)) > 10:
+        return
+    plain, weighted = (position - origin) / np.sqrt(len(weights)), (position - target) * np.sqrt(weights)
+    yield _Affine(origin, target, np.sqrt(np.vecdot(weighted, weighted) / np.vecdot(plain, plain))[:, None])
+    if 1 < len(position) < ess / 2:
+        try:
+            have, want = (np.linalg.cholesky(centred @ centred.T) for centred in (plain, weighted))
+        except np.linalg.LinAlgError:
+            return
+        yield _Affine(origin, target, want @ np.linalg.inv(have))
+
+
+def _split(
+    start: Proposal, moved: Proposal, steps: list[_Affine], density: Floats, log_density: Callable[[Floats], Floats]
+) -> Proposal:
+    """Every other draw moved, weighted as a mixture: the score's numerator needs the draws where they were."""
+    is_moved = np.arange(len(density)) % 2 == 0
+    position = np.where(is_moved, moved.position, start.position)
+    source = start.position[:, ~is_moved]
+    for step in reversed(steps):
+        source = step.backward(source)
+    here, before = density.copy(), density.copy()
+    here[is_moved], before[~is_moved] = log_density(position[:, is_moved]), log_density(source)
+    mixture = np.logaddexp(here, before - sum(step.log_jacobian for step in steps))
+    log_lik = np.where(is_moved, moved.log_lik, start.log_lik)
+    return Proposal(position, np.where(np.isfinite(here), log_lik, -np.inf), _left_out(here, log_lik) - mixture)

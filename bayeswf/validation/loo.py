@@ -1,0 +1,43 @@
+"""Leave one row out, by Pareto-smoothed importance sampling from the full fit, with repair."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayeswf.protocol import Context, Posterior, Study
+from bayeswf.results import Finding, Validation
+from bayeswf.stats import psis
+from bayeswf.validation.findings import own_effect_findings
+from bayeswf.validation.job import Job, score_models
+from bayeswf.validation.repair import left_out, repair
+from bayeswf.validation.requirements import check_models, leak_findings
+from bayeswf.validation.scoring import integrate_own, own_effects, score_conditionally
+from bayeswf.validation.summary import Attempt
+from bayeswf.validation.units import Repair, Units
+from bayeswf.workflow.spec import Loo, Workflow
+
+
+def precheck(method: Loo, workflow: Workflow, study: Study) -> list[Finding]:
+    return check_models(method, workflow, study) + leak_findings(method, study)
+
+
+def evaluate(
+    method: Loo, workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
+) -> tuple[Validation, list[Finding]]:
+    return score_models(method, study, fits, context, Units.of_rows(study, study.rows), partial(_attempt, method))
+
+
+def _attempt(method: Loo, job: Job) -> Attempt:
+    """Every row with its own effect is integrated, whatever its k: repairing only the high ones biases the sum."""
+    posterior, threshold = job.posterior, psis.threshold(job.posterior.size)
+    first = score_conditionally(job, posterior, job.units.all, left_out(job))
+    if not method.repair:
+        findings = own_effect_findings(job.model.name, "loo without repair", own_effects(posterior, posterior.rows))
+        return Attempt(first, first, threshold, findings=findings)
+    outcomes = integrate_own(job, posterior, job.units.all, left_out(job), first)
+    integrated = np.flatnonzero([bool(note.levels) for note in outcomes.notes])
+    outcomes = outcomes.amend(lambda note: replace(note, repair=Repair.INTEGRATION), integrated)
+    outcomes, refits = repair(job, outcomes, method.max_refits)
+    return Attempt(replace(outcomes, lpd=first.lpd), first, threshold, refits)

@@ -1,0 +1,89 @@
+"""Repairing the units that importance sampling from the full fit cannot leave out: moment matching, then refits."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.stats import elpd, psis
+from bayeswf.stats.moment_match import match
+from bayeswf.validation.job import Job
+from bayeswf.validation.refit import refit_without
+from bayeswf.validation.scoring import Estimator, joint_log_lik, unit_errors
+from bayeswf.validation.units import Fault, Outcomes, Repair
+
+LARGE_P = 1.0
+SUSPECT_K = 0.4
+"""The Pareto k of an extreme row sometimes falls under the threshold by chance. Its pointwise p still shows it."""
+
+MATCHED_ERROR = 0.1
+WAVE = 16
+MOST_MATCHES = 256
+UNMIXED = 1.1
+
+
+def left_out(job: Job) -> Estimator:
+    return partial(elpd.leave_out, chains=job.posterior.health.chains)
+
+
+def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int]:
+    """The outcomes after repair, and the number of refits. Chains that have not mixed are past repair."""
+    if job.posterior.health.max_rhat > UNMIXED:
+        return outcomes, 0
+    outcomes = _match_moments(job, outcomes)
+    chosen = _mildest_first(job, outcomes)[::-1][:max_refits]
+    refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
+    return outcomes.put(chosen, refitted), len(chosen)
+
+
+def _too_high(job: Job, outcomes: Outcomes) -> Bools:
+    return ~(outcomes.k <= psis.threshold(job.posterior.size))
+
+
+def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
+    suspect = (outcomes.lpd - outcomes.elpd > LARGE_P) & (outcomes.k > SUSPECT_K)
+    chosen = np.flatnonzero(_too_high(job, outcomes) | suspect)
+    notes = outcomes.notes[chosen]
+    chosen = chosen[[note.fault is None and note.repair is not Repair.MOMENT_MATCHING for note in notes]]
+    return chosen[np.argsort(outcomes.k[chosen])]
+
+
+def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
+    """Work up from the mildest units, in waves, until a wave mostly fails."""
+    posterior, chosen = job.posterior, _mildest_first(job, outcomes)[:MOST_MATCHES]
+    if not len(chosen) or job.model.lacks & {"log_density", "at"} or len(posterior.position) > posterior.size / 4:
+        return outcomes
+    density = posterior.log_density(posterior.position)
+    for wave in np.split(chosen, range(WAVE, len(chosen), WAVE)):
+        tried = job.context.map(partial(_match, job, density, outcomes), wave.tolist(), job.progress("moment matching"))
+        matched = [outcome for outcome in tried if outcome is not None]
+        outcomes = outcomes.put(wave[[outcome is not None for outcome in tried]], matched)
+        if len(matched) < len(wave) / 4:
+            break
+    return outcomes
+
+
+def _match(job: Job, density: Floats, outcomes: Outcomes, unit: int) -> Outcomes | None:
+    posterior, rows = job.posterior, job.units.members[unit]
+
+    def log_lik(position: Floats) -> Floats:
+        return joint_log_lik(job, posterior.at(position), rows)[0]
+
+    if (proposal := match(posterior.position, density, posterior.log_density, log_lik)) is None:
+        return None
+    estimates, weights = elpd.weighted(proposal.log_lik[None], proposal.log_ratios[None], posterior.health.chains)
+    note = replace(outcomes.notes[unit], repair=Repair.MOMENT_MATCHING)
+    if not (estimates.k[0] <= psis.threshold(posterior.size) and estimates.mcse[0] <= MATCHED_ERROR):
+        return None
+    return Outcomes.of(estimates, note, unit_errors(job, posterior.at(proposal.position), unit, weights, note))
+
+
+def _refit(job: Job, outcomes: Outcomes, unit: int) -> Outcomes:
+    """A refit that went wrong replaces no estimate that was only suspect, and one that failed replaces none."""
+    before, after = outcomes.take(np.array([unit])), refit_without(job, unit)
+    if after.faulty[0] and not _too_high(job, before)[0]:
+        return before
+    if after.notes[0].fault is Fault.REFIT_FAILED:
+        return before.amend(lambda note: replace(note, detail=f"a refit failed ({after.notes[0].detail.rstrip('.')})"))
+    return after.amend(lambda note: replace(note, repair=note.repair or Repair.REFIT))
