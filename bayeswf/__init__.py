@@ -1,3 +1,42 @@
-"""Fit, check and compare Bayesian models."""
+"""Fit, check and compare Bayesian models.
+
+The names below load on first use, so that importing bayeswf imports no scientific library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bayeswf.api import apply_gate, compare, load_draws, load_results, load_run, run_workflow, verdict
+    from bayeswf.errors import InputError
+    from bayeswf.outcome import exit_status
+    from bayeswf.results import Results
+    from bayeswf.run import Run
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Results",
+    "Run",
+    "apply_gate",
+    "compare",
+    "exit_status",
+    "load_draws",
+    "load_results",
+    "load_run",
+    "run_workflow",
+    "verdict",
+]
+
+_HOMES = {"InputError": "errors", "Results": "results", "Run": "run", "exit_status": "outcome"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'bayeswf' has no attribute '{name}'")
+        return getattr(import_module(f"bayeswf.{_HOMES.get(name, 'api')}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

@@ -1,0 +1,160 @@
+"""bayeswf from Python. The command line calls these same functions; they print nothing and raise InputError."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bayeswf.errors import InputError, Place
+from bayeswf.results import Results
+from bayeswf.store import results_file
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+    from bayeswf.context import Progress
+    from bayeswf.run import Prepared, Run
+
+type PathLike = str | os.PathLike[str]
+
+
+def run_workflow(
+    workflow: PathLike,
+    *,
+    out: PathLike | None = None,
+    models: Sequence[str] = (),
+    seed: int | None = None,
+    jobs: int | None = None,
+    cache: bool = True,
+    scheduler: str | None = None,
+    baseline: PathLike | Results | None = None,
+    allow_removed: Collection[str] = (),
+    allow_missing_baseline: bool = False,
+    progress: "Callable[[Progress], None] | None" = None,
+) -> "Run":
+    """Fit, check and compare a workflow's models, and apply its gate. A run folder is saved only if `out` is given."""
+    from bayeswf import gate, stored
+    from bayeswf import run as runner
+    from bayeswf.store.folder import check_out
+
+    old = _baseline(baseline, allow_missing_baseline)
+    prepared = runner.prepare(Path(workflow), models)
+    text = Path(workflow).read_bytes()
+    gate.precheck(prepared.workflow)
+    if out is not None:
+        check_out(Path(out), prepared.study.models, Path(baseline) if isinstance(baseline, str | os.PathLike) else None)
+    if old is not None:
+        _check_comparable(old, prepared)
+    run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
+    skipped = {name: spec.was for name, spec in prepared.workflow.models.items() if name not in prepared.study.models}
+    left_out = {*skipped, *filter(None, skipped.values())}
+    try:
+        judged = gate.judge(run.results, old, allow_removed, left_out)
+    except InputError:
+        if out is not None:  # so that these results can become the new baseline
+            stored.save(Path(out), replace(run, results=gate.judge(run.results, left_out=left_out)), text)
+        raise
+    run = replace(run, results=_noted(judged) if baseline is not None and old is None else judged)
+    if out is not None:
+        stored.save(Path(out), run, text)
+    return run
+
+
+def _check_comparable(baseline: Results, prepared: "Prepared") -> None:
+    from bayeswf import gate
+
+    gate.check_comparable(
+        baseline, {method.name: method.model_dump(mode="json") for method in prepared.workflow.validation}
+    )
+
+
+def _baseline(baseline: PathLike | Results | None, may_be_missing: bool) -> Results | None:
+    if baseline is None or isinstance(baseline, Results):
+        return baseline
+    if results_file.locate(Path(baseline)).exists():
+        return load_results(baseline)
+    if may_be_missing:
+        return None
+    remedy = "Commit a run's results.json there. Until there is one, pass --allow-missing-baseline."
+    raise InputError("the baseline does not exist.", Place(str(baseline)), remedy)
+
+
+def _noted(results: Results) -> Results:
+    from bayeswf.gate import NO_BASELINE
+
+    return results.model_copy(update={"findings": (*results.findings, NO_BASELINE)})
+
+
+def apply_gate(
+    run: PathLike | Results,
+    baseline: PathLike | Results,
+    *,
+    allow_removed: Collection[str] = (),
+    allow_missing_baseline: bool = False,
+) -> Results:
+    """The run's results, held against the baseline by the run's own thresholds. See their `gate`."""
+    from bayeswf.gate import judge
+
+    old = _baseline(baseline, allow_missing_baseline)
+    judged = judge(run if isinstance(run, Results) else load_results(run), old, allow_removed)
+    return _noted(judged) if old is None else judged
+
+
+def compare(
+    *fits: PathLike | Mapping[str, PathLike],
+    method: str | None = None,
+    variables: Sequence[str] = (),
+    jobs: int | None = None,
+) -> Results:
+    """Rank stored fits. Each is a path, `"NAME=PATH"`, or a mapping of names to paths."""
+    from bayeswf.comparing import rank_stored, sources
+    from bayeswf.outcome import DISPLAY_ONLY
+
+    arguments: list[tuple[str | None, str]] = []
+    for fit in fits:
+        if isinstance(fit, Mapping):
+            arguments += [(name, os.fspath(path)) for name, path in fit.items()]
+        else:
+            arguments.append(sources.split_name(os.fspath(fit)))
+    if not arguments or method in DISPLAY_ONLY:
+        raise InputError("Give at least one fit, and a method that can rank models.")
+    return rank_stored(sources.gather(arguments), method, variables, jobs or min(8, os.cpu_count() or 1))
+
+
+def load_results(path: PathLike) -> Results:
+    """The results in a run folder or a results.json."""
+    return results_file.read_results(Path(path))
+
+
+def load_run(folder: PathLike) -> "Run":
+    """A saved run with its models and posteriors. Needs neither the original files nor any sampling."""
+    from bayeswf.stored import reopen
+
+    return reopen(Path(folder))
+
+
+def load_draws(run: "PathLike | Run", model: str) -> "DataTree":
+    """One model's draws as ArviZ holds them, from a run folder or from what `run_workflow` returned."""
+    import io
+
+    import xarray
+
+    from bayeswf.errors import nearest
+    from bayeswf.store import folder, netcdf
+
+    if isinstance(run, str | os.PathLike):
+        content = folder.draws_path(Path(run), model).read_bytes()
+    elif model in run.fits:
+        content = netcdf.as_netcdf(run.fits[model])
+    else:
+        raise InputError(f"The run has no fit of '{model}'.", remedy=nearest(model, run.fits))
+    with xarray.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
+        return tree.load()
+
+
+def verdict(results: Results) -> str:
+    """The sentence with which the command line ends."""
+    from bayeswf.report.verdict import sentence
+
+    return sentence(results)

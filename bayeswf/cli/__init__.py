@@ -1,0 +1,110 @@
+"""The command line, and the one place where errors become exit codes.
+
+A command's file imports the rest of bayeswf inside its function, so that `--help` loads no scientific library.
+"""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from bayeswf import __version__
+from bayeswf.errors import InputError
+from bayeswf.report.text import printable
+
+# Each name is a file of this package that defines `command`. A command returns its exit status, or None for 0.
+COMMANDS = (
+    "run",
+    "compare",
+    "validate",
+    "explain",
+    "init",
+    "schema",
+    "cache",
+)
+
+# bayeswf spreads whole fits over the cores, so a library's own threads would only contend with them.
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+BAD_INPUT, BUG, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="bayeswf")
+def group() -> None:
+    """Fit, check and compare Bayesian models from a YAML file.
+
+    \b
+    Exit status:
+      0  done
+      1  a gate or a required check failed
+      2  bad usage, workflow or data
+      3  a number that the verdict rests on is unreliable
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    for variable in THREAD_VARIABLES:
+        os.environ.setdefault(variable, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _invoke(list(sys.argv[1:] if arguments is None else arguments))
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+    except InputError as error:
+        return _stop(f"Error: {error}", BAD_INPUT)
+    except BrokenPipeError:
+        _drop_unwritten_output()
+        return BROKEN_PIPE
+    except OSError as error:
+        _drop_unwritten_output()
+        return _stop(f"Error: {_explain(error)}", BAD_INPUT)
+    except MemoryError:
+        return _stop("Error: out of memory.\nTry fewer --jobs, or fewer draws.", BAD_INPUT)
+    except (KeyboardInterrupt, click.Abort):
+        return _stop("Interrupted. Fits that had finished are in the cache, and the next run reuses them.", INTERRUPTED)
+    except Exception:
+        return _stop(f"{traceback.format_exc()}\nThis is a bug in bayeswf {__version__}. Please report it.", BUG)
+
+
+def _invoke(arguments: list[str]) -> int:
+    # Not `group.main`, which would turn a broken pipe into status 1, that of a failed gate.
+    try:
+        with group.make_context("bayeswf", arguments) as context:
+            return group.invoke(context) or 0
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+
+
+def _stop(message: str, status: int) -> int:
+    click.echo(printable(message, keep="\n"), err=True)
+    return status
+
+
+def _explain(error: OSError) -> str:
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    remedy = "Check the path, its permissions and the free space. --out moves the results, BAYESWF_CACHE_DIR the cache."
+    return (f"{error.filename}: " if error.filename else "") + f"{cause}.\n{remedy}"
+
+
+def _drop_unwritten_output() -> None:
+    """If standard output is what failed, keep Python from failing on it again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,24 @@
+"""`bayeswf cache`."""
+
+import click
+
+
+@click.command("cache", short_help="Show or clear the cache.")
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option("--clear", is_flag=True, help="The same as `bayeswf cache clear`.")
+def command(action: str, clear: bool) -> None:
+    """Show or clear the cache of fits and compiled code. BAYESWF_CACHE_DIR moves it."""
+    from bayeswf.report import terminal
+    from bayeswf.report.sections import Grid, Section
+    from bayeswf.store.cache import Cache
+
+    cache = Cache()
+    usage = cache.usage()
+    total = f"{sum(size for _, size in usage.values()) / 1e6:.1f} MB"
+    if clear or action == "clear":
+        cache.clear()
+        click.echo(f"Cleared {total} from {cache.folder}")
+        return
+    click.echo(f"{total} in {cache.folder}")
+    if rows := [(kind, str(count), f"{size / 1e6:.1f}") for kind, (count, size) in usage.items() if count]:
+        terminal.show([Section("cache", "", [Grid(("kind", "entries", "MB"), rows)])])

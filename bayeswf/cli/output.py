@@ -1,0 +1,29 @@
+"""Results on standard output, in the format asked for."""
+
+import click
+
+from bayeswf.outcome import exit_status
+from bayeswf.results import Results
+
+
+def show(results: Results, form: str) -> int:
+    """Print the results and return their exit status. The formats for programs are UTF-8 whatever the locale."""
+    from bayeswf.report import document
+
+    if form == "table":
+        from bayeswf.report import terminal
+
+        terminal.show(document.sections(results))
+    elif form == "markdown":
+        from bayeswf.report import markdown
+
+        click.echo(markdown.render(document.sections(results)).encode())
+    elif form == "junit":
+        from bayeswf.report import junit
+
+        click.echo(junit.render(results).encode())
+    else:
+        from bayeswf.store.results_file import to_json
+
+        click.echo(to_json(results).encode())
+    return exit_status(results)

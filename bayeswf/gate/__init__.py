@@ -1,0 +1,38 @@
+"""The regression gate: results held against their workflow's thresholds, and against a baseline."""
+
+from collections.abc import Collection
+
+from bayeswf.gate import baseline as against
+from bayeswf.gate import rules
+from bayeswf.gate.baseline import check_comparable
+from bayeswf.gate.rules import precheck
+from bayeswf.results import Finding, Results
+
+__all__ = ["NO_BASELINE", "check_comparable", "judge", "precheck"]
+
+NO_BASELINE = Finding(
+    code="gate-no-baseline",
+    severity="warning",
+    message="There is no baseline yet, so nothing was held against one.",
+    advice="Commit this run's results.json as the baseline.",
+)
+
+
+def judge(
+    results: Results,
+    baseline: Results | None = None,
+    allow_removed: Collection[str] = (),
+    left_out: Collection[str] = (),
+) -> Results:
+    """The results with the gate's outcomes and notes, in place of any earlier ones.
+
+    `left_out` names models of the workflow that this run was told to skip, by their names now or in the baseline.
+    Raises InputError where the two runs cannot be compared.
+    """
+    said = list(rules.apply(results, left_out))
+    if baseline is not None:
+        said += against.apply(baseline, results, allow_removed, left_out)
+    findings = [finding for finding in results.findings if not finding.code.startswith("gate-")]
+    findings += [entry for entry in said if isinstance(entry, Finding)]
+    outcomes = [entry for entry in said if not isinstance(entry, Finding)]
+    return results.model_copy(update={"gate": tuple(outcomes), "findings": tuple(findings)})

@@ -1,0 +1,176 @@
+"""The sections on each validation method: the ranking, the metrics, and the Pareto k diagnostics."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from bayeswf.outcome import DISPLAY_ONLY
+from bayeswf.report.sections import Block, Grid, Paragraph, Section, Tone
+from bayeswf.report.text import MISSING, counted, decimals_for, fixed, joined, probability
+from bayeswf.results import Band, Estimate, Evidence, Results, Score, Trouble, Validation
+
+WORST_UNITS = 5
+
+TITLES = {
+    "loo": "Leave-one-out cross-validation",
+    "waic": "Widely applicable information criterion",
+    "dic": "Deviance information criterion",
+    "aic": "Akaike information criterion",
+    "holdout": "Prediction of the test file",
+    "kfold": "K-fold cross-validation",
+    "lgo": "Leave-group-out cross-validation",
+    "lfo": "Leave-future-out cross-validation",
+    "bayes_factor": "Bayes factors",
+}
+
+
+def comparison(method: str, results: Results) -> Section:
+    validation = results.validation[method]
+    evidence = {name: entry for name, entry in validation.models.items() if isinstance(entry, Evidence)}
+    blocks: list[Block] = [Paragraph(_scope(validation, results))]
+    if evidence:
+        blocks += _evidence(evidence)
+    elif method in DISPLAY_ONLY:
+        blocks += _criterion(method, _scores(validation))
+    elif validation.models:
+        blocks += [*_ranking(_scores(validation)), *_metrics(_scores(validation))]
+    if absent := [name for name in results.models if name not in validation.models]:
+        blocks.append(Paragraph(f"Not scored: {joined(absent)}. The findings say why.", "warning"))
+    return Section("comparison", f"{TITLES.get(method, 'Comparison')} ({method})", blocks, method)
+
+
+def _scores(validation: Validation) -> dict[str, Score]:
+    return {name: entry for name, entry in validation.models.items() if isinstance(entry, Score)}
+
+
+def _scope(validation: Validation, results: Results) -> str:
+    """What was scored: the responses, the units, and the options that define them."""
+    options = validation.options
+    units = counted(results.rows, "row") if validation.unit == "data" else counted(validation.n, validation.unit)
+    parts = [f"{joined(results.data.responses)}, on {units}" if results.data else units]
+    if validation.split and len(set(validation.split)) > 1:
+        parts.append(f"in {counted(len(set(validation.split)), 'fold')}")
+    wording = {"group": "by {}", "stratify": "stratified by {}", "folds": "from the column {}", "path": "of {}"}
+    parts += [text.format(options[key]) for key, text in wording.items() if options.get(key)]
+    if options.get("horizon"):
+        parts.append(f"with horizon {options['horizon']}")
+    return f"Scored: {' '.join(parts)}."
+
+
+def _marked[T: Score | Evidence](header: tuple[str, ...], rows: list[list[str]], entries: Mapping[str, T]) -> Grid:
+    """A row for each model, with a mark on those whose numbers are unreliable."""
+    names = [name if entry.reliable else f"{name} (!)" for name, entry in entries.items()]
+    tones: list[Tone] = ["plain" if entry.reliable else "warning" for entry in entries.values()]
+    return Grid(("model", *header), [(name, *row) for name, row in zip(names, rows, strict=True)], tones=tones)
+
+
+def _legend(text: str, entries: Mapping[str, Score | Evidence]) -> Paragraph:
+    doubtful = not all(entry.reliable for entry in entries.values())
+    return Paragraph(text + (" (!) marks unreliable numbers; the findings say why." if doubtful else ""), "muted")
+
+
+def _ranking(scores: Mapping[str, Score]) -> list[Block]:
+    own = [[fixed(score.elpd), fixed(score.se), fixed(score.p), fixed(score.mcse, 2)] for score in scores.values()]
+    legend = "Higher elpd predicts better; p is the effective number of parameters."
+    if len(scores) == 1:
+        return [_marked(("elpd", "se", "p", "mcse"), own, scores), _legend(legend, scores)]
+    rows = [
+        [fixed(s.elpd_diff), fixed(s.se_diff), probability(s.p_worse) if at else MISSING, fixed(s.weight, 2), *cells]
+        for at, (s, cells) in enumerate(zip(scores.values(), own, strict=True))
+    ]
+    header = "elpd_diff", "se_diff", "p_worse", "weight", "elpd", "se", "p", "mcse"
+    legend += " The stacking weights give the best mix for prediction: they are not model probabilities."
+    return [_marked(header, rows, scores), _legend(legend, scores)]
+
+
+def _with_error(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return MISSING
+    decimals = max(0, decimals_for(estimate.se))
+    return f"{fixed(estimate.value, decimals)} ({fixed(estimate.se, decimals)})"
+
+
+def _estimates(by_model: Mapping[str, Mapping[str, Estimate]], suffix: str = "") -> list[Block]:
+    keys = list(dict.fromkeys(key for estimates in by_model.values() for key in estimates))
+    rows = [(name, *(_with_error(estimates.get(key)) for key in keys)) for name, estimates in by_model.items()]
+    return [Grid(("model", *(key + suffix for key in keys)), rows)] if keys else []
+
+
+def _metrics(scores: Mapping[str, Score]) -> list[Block]:
+    blocks = _estimates({name: score.metrics for name, score in scores.items()}, " (se)")
+    if any(key.startswith("coverage") for score in scores.values() for key in score.metrics):
+        blocks.append(Paragraph("Coverage is the share of held-out rows inside their 90% interval.", "muted"))
+    return blocks
+
+
+def _criterion(method: str, scores: Mapping[str, Score]) -> list[Block]:
+    rows = [[fixed(s.elpd_diff), fixed(s.elpd), fixed(s.p), fixed(-2 * s.elpd)] for s in scores.values()]
+    legend = f"For display only: {method.upper()} is -2 elpd, has no standard error, and never gives the verdict."
+    return [_marked(("elpd_diff", "elpd", "p", method.upper()), rows, scores), _legend(legend, scores)] if rows else []
+
+
+def bayes_factor(log_bf: float) -> str:
+    """exp(log_bf), for a log Bayes factor that is not negative."""
+    if log_bf > math.log(1e5) and math.isfinite(log_bf):
+        return f"10^{log_bf / math.log(10):.0f}"
+    return fixed(math.exp(log_bf), decimals_for(math.exp(log_bf), 3 if log_bf < 1 else 2))
+
+
+def _evidence(entries: Mapping[str, Evidence]) -> list[Block]:
+    rows = [
+        [
+            *(fixed(e.log_bf, 2), fixed(e.log_bf_mcse, 3), bayes_factor(abs(e.log_bf))),
+            *(fixed(e.prior_probability, 2), probability(e.posterior_probability, 3)),
+            *(fixed(e.log_marginal_likelihood, 2), fixed(e.mcse, 3)),
+        ]
+        for e in entries.values()
+    ]
+    header = "log_bf", "mcse", "BF", "prior", "posterior", "log_ml", "mcse"
+    legend = (
+        "log_ml is the log marginal likelihood, and BF is the Bayes factor of the best model over this one. "
+        "Prior and posterior are model probabilities, given that one of these models is true."
+    )
+    blocks: list[Block] = [_marked(header, rows, entries), _legend(legend, entries)]
+    if moved := _estimates({name: entry.sensitivity for name, entry in entries.items()}):
+        blocks += [Paragraph("log_bf (mcse) with the priors rescaled:"), *moved]
+    return blocks
+
+
+def pareto(method: str, validation: Validation) -> Section:
+    """Count, share and least ESS in each band of k; then the worst units, and what repaired them."""
+    scores = {name: score for name, score in _scores(validation).items() if score.bands}
+    repaired = any(band.count != band.count_after for score in scores.values() for band in score.bands)
+    header = ("model", "Pareto k", f"{validation.unit}s", "share", "least ESS", "after repair")[: 6 if repaired else 5]
+    rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]
+    blocks: list[Block] = [Grid(header, rows, (0, 1))] if rows else []
+    for name, score in _scores(validation).items():
+        blocks += _repairs(name, score, validation.unit)
+    return Section("pareto", f"{'Pareto k' if rows else 'Refits'} ({method})", blocks, method)
+
+
+def _bands(name: str, bands: tuple[Band, ...]) -> Iterator[tuple[str, ...]]:
+    total, lower = sum(band.count for band in bands), math.nan
+    for band in bands:
+        if band.count or band.count_after:
+            span = f"up to {band.upper:.2g}" if math.isfinite(band.upper) else f"over {lower:.2g}"
+            share = f"{band.count / total:.1%}"
+            yield name, f"{band.name}, {span}", str(band.count), share, fixed(band.min_ess, 0), str(band.count_after)
+            name = ""
+        lower = band.upper
+
+
+def _repairs(name: str, score: Score, unit: str) -> Iterator[Block]:
+    if score.integrated:
+        yield Paragraph(f"{name}: {counted(score.integrated, unit)} scored with their own effects integrated out.")
+    if not score.troubles:
+        return
+    mended = sum(trouble.repair is not None for trouble in score.troubles)
+    refits = f", with {counted(score.refits, 'refit')}" if score.refits else ""
+    worst = f" The worst {WORST_UNITS}:" if len(score.troubles) > WORST_UNITS else ""
+    yield Paragraph(f"{name}: {mended} of {counted(len(score.troubles), f'difficult {unit}')} repaired{refits}.{worst}")
+    shown = sorted(score.troubles, key=_gravity)[:WORST_UNITS]
+    rows = [(t.label, fixed(t.k_before, 2), fixed(t.k_after, 2), t.repair or "NOT REPAIRED") for t in shown]
+    yield Grid((unit, "k", "k after", "repair"), rows, (0, 3), ["plain" if t.repair else "warning" for t in shown])
+
+
+def _gravity(trouble: Trouble) -> tuple[bool, float]:
+    return trouble.repair is not None, -math.inf if math.isnan(trouble.k_before) else -trouble.k_before

@@ -1,0 +1,65 @@
+"""The whole report as sections, in the order in which the terminal shows them."""
+
+from collections.abc import Iterator, Sequence
+
+from bayeswf.outcome import all_checks
+from bayeswf.report import comparison, fits, verdict
+from bayeswf.report.sections import Block, Grid, Item, Section, Tone
+from bayeswf.report.text import MISSING, significant
+from bayeswf.results import Check, Finding, Results
+
+SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warning", "note": "muted"}
+
+
+def sections(results: Results, most: int = 8) -> list[Section]:
+    """All that there is to say. An indexed family of parameters is listed in full up to `most` members (3 or more)."""
+    parts = [fits.health(results), *(fits.parameters(name, model, most) for name, model in results.models.items())]
+    for method, validation in results.validation.items():
+        parts += [comparison.comparison(method, results), comparison.pareto(method, validation)]
+    parts += [checks(results), findings(results.findings), gate(results), verdict.section(results)]
+    return [section for section in parts if section.blocks]
+
+
+def checks(results: Results) -> Section:
+    return Section("checks", "Checks", [block for entry in all_checks(results) for block in check_blocks(*entry)])
+
+
+def check_blocks(model: str | None, name: str, check: Check) -> Iterator[Block]:
+    tone: Tone = "good" if check.passed else "bad" if check.required else "warning"
+    subject = name + (f" of {model}" if model else "") + (" (required)" if check.required else "")
+    yield Item("passed" if check.passed else "FAILED", subject, check.summary, tone=tone)
+    if check.table:
+        words = [at for at in range(len(check.header)) if any(isinstance(row[at], str) for row in check.table)]
+        yield Grid(check.header, [[_cell(value) for value in row] for row in check.table], words)
+
+
+def _cell(value: str | int | float | None) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return significant(value) if isinstance(value, float) else MISSING if value is None else str(value)
+
+
+def findings(found: Sequence[Finding]) -> Section:
+    """The gravest first. What several models share word for word is said once."""
+    models: dict[Finding, list[str]] = {}
+    for finding in sorted(found, key=lambda finding: list(SEVERITIES).index(finding.severity)):
+        models.setdefault(finding.model_copy(update={"model": None}), []).extend(filter(None, [finding.model]))
+    items = [
+        Item(
+            finding.severity,
+            " ".join(filter(None, [", ".join(dict.fromkeys(names)), f"[{finding.code}]"])),
+            finding.message,
+            [f"Next: {finding.advice}"] if finding.advice else [],
+            SEVERITIES[finding.severity],
+        )
+        for finding, names in models.items()
+    ]
+    return Section("findings", "Findings", items)
+
+
+def gate(results: Results) -> Section:
+    items = [
+        Item("passed" if o.passed else "FAILED", o.rule, o.message, o.details, "good" if o.passed else "bad")
+        for o in sorted(results.gate, key=lambda rule: rule.passed)
+    ]
+    return Section("gate", "Gate", items)

@@ -1,0 +1,82 @@
+"""The sections on each fit: the sampler's health, the parameters and the hypotheses."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
+from bayeswf.report.text import MISSING, counted, decimals_for, fixed, joined, probability
+from bayeswf.results import Health, ModelResult, Results, Summary
+from bayeswf.store.names import families
+
+type Row = tuple[str, ...]
+
+
+def health(results: Results) -> Section:
+    header = "model", "draws", "R-hat", "bulk ESS", "tail ESS", "divergent", "E-BFMI", "status"
+    healths = {name: model.health for name, model in results.models.items()}
+    rows = [(name, *_health_cells(fit)) for name, fit in healths.items()]
+    tones: list[Tone] = ["plain" if fit and fit.reliable else "bad" for fit in healths.values()]
+    blocks: list[Block] = [Grid(header, rows, (0, 7), tones)]
+    blocks.append(Paragraph("R-hat and ESS are those of each model's worst parameter.", "muted"))
+    blocks += [item for name, fit in healths.items() if fit for item in _remarks(name, fit)]
+    about = f" of {joined(results.data.responses)}" if results.data else ""
+    return Section("fits", f"Fits{about} to {counted(results.rows, 'row')}", blocks if rows else [])
+
+
+def _health_cells(fit: Health | None) -> Row:
+    if fit is None:
+        return (*[MISSING] * 6, "FAILED")
+    sizes = fixed(fit.min_ess_bulk, 0), fixed(fit.min_ess_tail, 0)
+    status = "ok" if fit.reliable else "UNRELIABLE"
+    draws = str(fit.chains * fit.draws)
+    return draws, fixed(fit.max_rhat, 3), *sizes, str(fit.divergences), fixed(fit.min_ebfmi, 2), status
+
+
+def _remarks(name: str, fit: Health) -> Iterator[Item]:
+    if fit.remedies:
+        yield Item("remedies", name, "; ".join(fit.remedies))
+    if fit.max_depth_hits:
+        yield Item("tree depth", name, f"{counted(fit.max_depth_hits, 'draw')} reached the limit")
+    if fit.failed_solves:
+        yield Item("ODE", name, f"{counted(fit.failed_solves, 'solve')} failed, and those proposals were rejected")
+
+
+def parameters(name: str, model: ModelResult, most: int) -> Section:
+    """One model's posterior. Of an indexed family with more than `most` members, only the extremes are listed."""
+    rows: list[Row] = []
+    tones: list[Tone] = []
+    for family in families(model.parameters):
+        members = {member: model.parameters[member] for member in family.members}
+        shown = _extremes(members) if len(members) > most else [_row(*member) for member in members.items()]
+        rows += shown
+        tones += ["plain" if row[1] else "muted" for row in shown]
+    header = "parameter", "mean", "sd", "5%", "95%", "R-hat", "ESS"
+    blocks: list[Block] = [Grid(header, rows, tones=tones)] if rows else []
+    if model.hypotheses:
+        cells = [(text, probability(h.probability, 3), fixed(h.mcse, 3)) for text, h in model.hypotheses.items()]
+        blocks.append(Grid(("hypothesis", "probability", "mcse"), cells))
+    return Section("parameters", f"Posterior of {name}", blocks, name)
+
+
+def _row(name: str, summary: Summary) -> Row:
+    """Two digits of the SD, but none beyond the first of the Monte Carlo error."""
+    decimals = decimals_for(summary.sd)
+    if summary.mcse > 0:
+        decimals = min(decimals, decimals_for(summary.mcse, 1))
+    if not summary.sd > 0:
+        decimals = max(0, decimals_for(abs(summary.mean), 4))
+    values = (fixed(value, decimals) for value in (summary.mean, summary.sd, summary.q5, summary.q95))
+    return name, *values, *_diagnostics([summary])
+
+
+def _diagnostics(summaries: list[Summary]) -> Row:
+    """The largest R-hat, and the least of the bulk and tail ESS."""
+    rhats = [summary.rhat for summary in summaries if not math.isnan(summary.rhat)]
+    sizes = [ess for summary in summaries for ess in (summary.ess_bulk, summary.ess_tail) if not math.isnan(ess)]
+    return fixed(max(rhats, default=math.nan), 2), fixed(min(sizes, default=math.nan), 0)
+
+
+def _extremes(members: Mapping[str, Summary]) -> list[Row]:
+    lowest, *between, highest = sorted(members, key=lambda member: members[member].mean)
+    elided = f"  ... {len(between):,} more between", "", "", "", "", *_diagnostics([members[m] for m in between])
+    return [_row(lowest, members[lowest]), elided, _row(highest, members[highest])]

@@ -1,0 +1,54 @@
+"""A report before it has a format. Every string is plain text, which a renderer must escape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+type Tone = Literal["plain", "muted", "good", "warning", "bad"]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of rounded cells. `words` are the columns of text; the others hold numbers. `tones` is by row."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: Sequence[int] = (0,)
+    tones: Sequence[Tone] = ()
+
+    def tone(self, row: int) -> Tone:
+        return self.tones[row] if self.tones else "plain"
+
+
+@dataclass(frozen=True)
+class Item:
+    """An entry of a list: a label such as "warning", what it is about, and lines of detail. Line breaks count."""
+
+    label: str
+    subject: str
+    text: str
+    details: Sequence[str] = ()
+    tone: Tone = "plain"
+
+
+type Block = Paragraph | Grid | Item
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled run of blocks; one with no blocks is not shown.
+
+    `kind` is one of fits, parameters, comparison, pareto, checks, findings, gate and verdict. `subject` is the model
+    or method, where there is a section for each.
+    """
+
+    kind: str
+    title: str
+    blocks: Sequence[Block]
+    subject: str | None = None

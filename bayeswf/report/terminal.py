@@ -1,0 +1,87 @@
+"""Sections on a terminal. Colour only repeats what the words say, and no number is ever cut short."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section
+from bayeswf.report.text import MISSING, printable
+
+STYLES = {"plain": "", "muted": "dim", "good": "green", "warning": "yellow", "bad": "bold red"}
+WIDEST, NARROWEST = 110, 40
+GAP, LEAST_WORDS = 2, 16
+ASCII_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+
+
+def show(sections: Sequence[Section]) -> None:
+    sys.stdout.write(render(sections, Console()))
+    sys.stdout.flush()
+
+
+def render(sections: Sequence[Section], console: Console) -> str:
+    console.width = min(max(console.width, NARROWEST), WIDEST)
+    with console.capture() as captured:
+        for section in (section for section in sections if section.blocks):
+            if section.title:
+                console.print(Text(printable(section.title), "bold"))
+                console.print(("=" if console.options.ascii_only else "━") * console.width, style="dim")
+            for block in section.blocks:
+                for part in _parts(block, console):
+                    console.print(part)
+                console.print()
+    return "\n".join(line.rstrip() for line in captured.get().split("\n")).rstrip() + "\n"
+
+
+def _parts(block: Block, console: Console) -> Iterator[RenderableType]:
+    match block:
+        case Paragraph():
+            yield Text(printable(block.text), STYLES[block.tone])
+        case Item():
+            yield Text.assemble((block.label, STYLES[block.tone] or "bold"), ": ", printable(block.subject))
+            for text in filter(None, (block.text, *block.details)):
+                yield Padding(Text(printable(text, keep="\n")), (0, 0, 0, 2))
+        case Grid():
+            yield from _tables(block, console)
+
+
+def _tables(grid: Grid, console: Console) -> Iterator[RenderableType]:
+    """The grid as one table, or as several that repeat its first column if it is too wide."""
+    columns = [_column(grid, at) for at in range(len(grid.header))]
+    widths = [max(map(cell_len, column)) for column in columns]
+    least = [min(width, LEAST_WORDS) if at in grid.words else width for at, width in enumerate(widths)]
+    lines = ASCII_HEAD if console.options.ascii_only else box.SIMPLE_HEAD
+    for part, chosen in enumerate(_share_out(least, console.width)):
+        table = Table(box=lines, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        for at in chosen:
+            table.add_column(Text(columns[at][0]), no_wrap=widths[at] == least[at], overflow="fold")
+        for row in range(len(grid.rows)):
+            table.add_row(*(Text(columns[at][row + 1]) for at in chosen), style=STYLES[grid.tone(row)])
+        yield Padding(table, (1 if part else 0, 0, 0, 0), expand=False)
+
+
+def _column(grid: Grid, at: int) -> list[str]:
+    """The title and the cells; numbers stand on the right, lined up on their decimal points."""
+    title, cells = printable(grid.header[at]), [printable(row[at]) for row in grid.rows]
+    if at in grid.words:
+        return [title, *cells]
+    tails = [len(found[0]) if (found := re.search(r"\.\d+$", cell)) else 0 for cell in cells]
+    longest = max(tails, default=0)
+    cells = [cell + " " * (longest - tail) * (cell != MISSING) for cell, tail in zip(cells, tails, strict=True)]
+    width = max(map(cell_len, [title, *cells]))
+    return [" " * (width - cell_len(cell)) + cell for cell in (title, *cells)]
+
+
+def _share_out(widths: Sequence[int], room: int) -> list[list[int]]:
+    parts = [[0]]
+    for at in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[column] + GAP for column in parts[-1]) + widths[at] > room:
+            parts.append([0])
+        parts[-1].append(at)
+    return parts

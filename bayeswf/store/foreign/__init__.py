@@ -1,0 +1,32 @@
+"""Fits made by other tools, read a panel at a time as pointwise log-likelihoods."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bayeswf.errors import InputError, Place
+from bayeswf.store.foreign import cmdstan, matrix
+from bayeswf.store.foreign.source import LogLikelihood
+
+KINDS = "compare reads run folders, results.json, ArviZ's .nc, CmdStan's .csv, and matrices as .npy or .csv."
+
+
+def is_stan(path: Path) -> bool:
+    return path.suffix.lower() == ".csv" and cmdstan.read_head(path).is_stan
+
+
+def read(paths: Sequence[Path], variables: Sequence[str] = ()) -> LogLikelihood:
+    """One fit: a file, or CmdStan's files of several chains. `variables` choose among several log-likelihoods."""
+    if all(map(is_stan, paths)):
+        return cmdstan.read(paths, variables)
+    path, suffix = paths[0], paths[0].suffix.lower()
+    if len(paths) > 1:
+        raise InputError("only CmdStan's files can be joined as chains.", Place(str(path)), "Give each its own name.")
+    if suffix in (".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
+        from bayeswf.store.foreign import arviz
+
+        return arviz.read(path, variables)
+    if suffix == ".npy":
+        return matrix.read_npy(path)
+    if suffix in (".csv", ".tsv"):
+        return matrix.read_csv(path)
+    raise InputError("this kind of file is not known.", Place(str(path)), KINDS)

@@ -1,0 +1,42 @@
+"""Names that must be taken apart or made safe: those of indexed parameters, and those of models as files."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+INDEXED = re.compile(r"(.+?)\[(.*)\]", re.DOTALL)
+PLAIN_FILE = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w .+()-]{0,59}")
+
+
+@dataclass(frozen=True)
+class Family:
+    """A scalar, which has no labels, or the members of one indexed parameter: `b_Days[308]` has the label 308."""
+
+    name: str
+    members: tuple[str, ...]
+    labels: tuple[str, ...]
+
+
+def families(names: Iterable[str]) -> list[Family]:
+    """The names grouped by parameter, in order of first appearance."""
+    groups: dict[tuple[str, bool], dict[str, str]] = {}
+    for name in names:
+        indexed = INDEXED.fullmatch(name)
+        groups.setdefault((indexed[1] if indexed else name, bool(indexed)), {})[name] = indexed[2] if indexed else ""
+    return [
+        Family(name, tuple(members), tuple(members.values()) if indexed else ())
+        for (name, indexed), members in groups.items()
+    ]
+
+
+def file_stems(names: Iterable[str]) -> dict[str, str]:
+    """For each name, a stem that stays inside a folder and is its own on any file system, case-blind ones too."""
+    stems: dict[str, str] = {}
+    for name in names:
+        if PLAIN_FILE.fullmatch(name) and name.lower() not in map(str.lower, stems.values()):
+            stems[name] = name
+        else:
+            digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10]
+            stems[name] = f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[:40]}_.{digest}"
+    return stems

@@ -1,0 +1,106 @@
+"""A posterior as a netCDF file that ArviZ opens. Written with h5netcdf alone, as importing xarray would cost more."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeswf import __version__
+from bayeswf.arrays import Floats, blocks
+from bayeswf.protocol import Posterior
+from bayeswf.store.names import families
+
+# The pointwise log-likelihood is stored up to this many rows times draws (40 MB).
+MOST_LOG_LIK_CELLS = 5_000_000
+
+STAT_TYPES = {"diverging": np.int8, "n_steps": np.int64, "tree_depth": np.int64}
+
+
+class Group:
+    """A netCDF group, which gives each variable and dimension a legal name of its own."""
+
+    def __init__(self, file: h5netcdf.File, name: str, reserved: Sequence[str] = ()) -> None:
+        self._group = file.create_group(name)
+        self._group.attrs.update(inference_library="bayeswf", inference_library_version=__version__)
+        self._taken, self._reserved = set[str](), set(reserved)
+        self._dimensions: dict[tuple[str, bytes], str] = {}
+
+    def _claim(self, name: str, avoid: set[str]) -> str:
+        name = name.replace("/", "%2F").replace("\0", "%00")
+        while name in self._taken or name in avoid or name == ".":
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def dimension(self, name: str, labels: NDArray[Any]) -> str:
+        key = name, labels.tobytes()
+        if key not in self._dimensions:
+            claimed = self._dimensions[key] = self._claim(name, set() if name in ("chain", "draw") else self._reserved)
+            self._group.dimensions[claimed] = len(labels)
+            text = labels.dtype.kind == "U"
+            dtype, data = (h5py.string_dtype(), labels.astype(object)) if text else (labels.dtype, labels)
+            self._group.create_variable(claimed, (claimed,), dtype, data)
+        return self._dimensions[key]
+
+    def draws(self, chains: int, size: int) -> tuple[str, str]:
+        return self.dimension("chain", np.arange(chains)), self.dimension("draw", np.arange(size // chains))
+
+    def variable(self, name: str, dimensions: Sequence[str], values: NDArray[Any]) -> Any:
+        shape = [self._group.dimensions[dimension].size for dimension in dimensions]
+        return self._group.create_variable(self._claim(name, set()), dimensions, data=values.reshape(shape))
+
+
+def write_draws(path: Path, fit: Posterior) -> None:
+    path.write_bytes(as_netcdf(fit))
+
+
+def as_netcdf(fit: Posterior) -> bytes:
+    """The groups posterior, sample_stats, observed_data and, if it is small enough, log_likelihood.
+
+    The file is built in memory, because HDF5 does not survive a full disk in good order.
+    """
+    chains, model = fit.health.chains, fit.model
+    lines = model.table.lines[fit.rows]
+    with h5netcdf.File(content := io.BytesIO(), "w") as file:
+        _posterior(file, fit.parameters(), fit)
+        _sample_stats(Group(file, "sample_stats"), fit)
+        observed = Group(file, "observed_data", model.responses)
+        for name, values in model.observed(fit.rows).items():
+            observed.variable(name, [observed.dimension("line", lines)], values)
+        if len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS and "log_lik" not in model.lacks:
+            group = Group(file, "log_likelihood", model.responses)
+            dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
+            group.variable("_".join(model.responses), dimensions, _log_lik(fit))
+    return content.getvalue()
+
+
+def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Posterior) -> None:
+    found = families(parameters)
+    group = Group(file, "posterior", [family.name for family in found])
+    index = {info.name: info.index[0] for info in fit.model.parameter_info if len(info.index) == 1}
+    draws = group.draws(fit.health.chains, fit.size)
+    for family in found:
+        values = np.stack([parameters[member] for member in family.members], axis=-1)
+        labelled = index.get(family.name, f"{family.name}_dim"), np.array(family.labels)
+        group.variable(family.name, [*draws, group.dimension(*labelled)] if family.labels else draws, values)
+
+
+def _sample_stats(group: Group, fit: Posterior) -> None:
+    draws = group.draws(fit.health.chains, fit.size)
+    for name, values in fit.sample_stats.items():
+        variable = group.variable(name, draws, np.asarray(values).astype(STAT_TYPES.get(name, np.float64)))
+        if name == "diverging":
+            variable.attrs["dtype"] = "bool"  # xarray's spelling of a boolean
+
+
+def _log_lik(fit: Posterior) -> Floats:
+    """Draws by rows."""
+    matrix = np.empty((fit.size, len(fit.rows)))
+    for block in blocks(len(fit.rows), fit.size):
+        matrix[:, block] = fit.log_lik(fit.rows[block]).T
+    return matrix

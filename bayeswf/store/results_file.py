@@ -1,0 +1,61 @@
+"""`results.json`: written as strict JSON, and read with a check of its version."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from bayeswf import __version__
+from bayeswf.errors import InputError, Place
+from bayeswf.results import FORMAT_VERSION, Results
+
+NAME = "results.json"
+
+
+def to_json(results: Results) -> str:
+    """One line for each record or array of plain values, so that a committed baseline is short and can be diffed."""
+    return _lay_out(json.loads(results.model_dump_json()), "\n")
+
+
+def _lay_out(value: object, newline: str) -> str:
+    if not isinstance(value, dict) or not any(isinstance(member, dict | list) for member in value.values()):
+        return json.dumps(value, ensure_ascii=False)
+    inner = newline + " "
+    members = (
+        f"{inner}{json.dumps(key, ensure_ascii=False)}: {_lay_out(member, inner)}" for key, member in value.items()
+    )
+    return "{" + ",".join(members) + newline + "}"
+
+
+def locate(path: Path) -> Path:
+    """The results file that a path stands for, be it a run folder or the file itself."""
+    return path / NAME if path.is_dir() else path
+
+
+def read_results(path: Path) -> Results:
+    file = locate(path)
+    place, remedy = Place(str(file)), "Give a run folder, or the results.json that `bayeswf run` wrote."
+    if not file.exists():
+        raise InputError("there is no such file.", place, remedy)
+    try:
+        content = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not JSON, or is cut short ({error}).", place, remedy) from None
+    check_version(content.get("format_version") if isinstance(content, dict) else None, place)
+    try:
+        return Results.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "/".join(map(str, first["loc"]))
+        raise InputError(f"these results are damaged at {where}: {first['msg']}.", place, remedy) from None
+
+
+def check_version(version: object, place: Place) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise InputError("bayeswf did not write this file: it has no format_version.", place)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"this has format_version {version}, and bayeswf {__version__} reads up to {FORMAT_VERSION}.",
+            place,
+            "A newer bayeswf wrote it. Upgrade bayeswf, or run the workflow again with this one.",
+        )

@@ -1,0 +1,68 @@
+"""What reopens a run without its files: the workflow's text, the table and the posteriors, as plain arrays."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeswf.errors import InputError, Place
+from bayeswf.table import Column, Table
+
+NAME = "state.npz"
+
+type Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class State:
+    workflow_name: str
+    workflow_text: bytes
+    table: Table
+    fits: Mapping[str, Arrays]
+
+
+def write_state(path: Path, state: State) -> None:
+    """Users' names stand only in the JSON header; the archive's members are numbered."""
+    arrays: dict[str, Any] = {}
+
+    def add(array: NDArray[Any] | None) -> str | None:
+        if array is None:
+            return None
+        arrays[key := str(len(arrays))] = array
+        return key
+
+    table = state.table
+    files = {file: at for at, file in enumerate(dict.fromkeys(table.files))}
+    header = {
+        "workflow": [state.workflow_name, add(np.frombuffer(state.workflow_text, np.uint8))],
+        "columns": {name: [add(column.numbers), add(column.text)] for name, column in table.columns.items()},
+        "files": [[Path(file).name for file in files], add(np.array([files[file] for file in table.files]))],
+        "lines": add(table.lines),
+        "roles": [table.time, table.series, table.id],
+        "fits": {name: {key: add(array) for key, array in fit.items()} for name, fit in state.fits.items()},
+    }
+    with path.open("wb") as file:
+        np.savez(file, allow_pickle=False, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+
+def read_state(path: Path) -> State:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return _state(json.loads(archive["header"].tobytes()), archive)
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError):
+        raise InputError("this file is missing or damaged.", Place(str(path)), "Run the workflow again.") from None
+
+
+def _state(header: dict[str, Any], archive: Arrays) -> State:
+    columns = {name: Column(*(key and archive[key] for key in keys)) for name, keys in header["columns"].items()}
+    (names, codes), (time, series, identifying) = header["files"], header["roles"]
+    files = np.array(names, dtype=object)[archive[codes]]
+    table = Table(columns, files, archive[header["lines"]], {}, time, series, tuple(identifying))
+    fits = {name: {key: archive[member] for key, member in fit.items()} for name, fit in header["fits"].items()}
+    workflow_name, workflow_text = header["workflow"]
+    return State(workflow_name, archive[workflow_text].tobytes(), table, fits)

@@ -1,0 +1,45 @@
+"""Saving a whole run, and reopening it with neither the original files nor any sampling."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from bayeswf import validation
+from bayeswf.run import Run
+from bayeswf.store import folder as run_folder
+from bayeswf.store import state
+from bayeswf.study import build_study
+from bayeswf.table import Table
+from bayeswf.workflow.load import load_workflow
+from bayeswf.workflow.spec import Workflow
+
+
+def save(folder: Path, run: Run, workflow_text: bytes) -> None:
+    arrays = {name: fit.arrays() for name, fit in run.fits.items()}
+    kept = state.State(run.workflow.path.name, workflow_text, _used_part(run), arrays)
+    run_folder.save(folder, run.results, run.fits, kept)
+
+
+def _used_part(run: Run) -> Table:
+    """Run folders are passed round, so columns that the workflow does not read stay out of them."""
+    table = run.study.table
+    used = {table.time, table.series, *table.id, *validation.columns(run.workflow)}
+    used.update(column for model in run.study.models.values() for column in model.columns)
+    return replace(table, columns={name: column for name, column in table.columns.items() if name in used})
+
+
+def reopen(path: Path) -> Run:
+    """The run saved in a folder. A model whose fit failed is in its study, and not among its fits."""
+    folder, results = run_folder.open_folder(path)
+    kept = state.read_state(folder / state.NAME)
+    workflow = _workflow(kept)
+    study, _ = build_study(workflow, list(results.models), table=kept.table)
+    fits = {name: study.models[name].restore(arrays) for name, arrays in kept.fits.items()}
+    return Run(workflow=workflow, study=study, results=results, fits=fits)
+
+
+def _workflow(kept: state.State) -> Workflow:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / Path(kept.workflow_name).name
+        path.write_bytes(kept.workflow_text)
+        return load_workflow(path)
