@@ -163,6 +163,7 @@ def test_numbers(cells, options, numbers):
         (["1.5", "abc", "2"], 3, "'abc' stands among numbers"),
         (["<LOD"] * 9 + ["0.4", "0.7"], 2, "'<LOD' stands among numbers"),
         (["1", "inf"], 3, "'inf' stands among numbers"),
+        (["1", "\u0661"], 3, "stands among numbers"),
         (["1", "1e999"], 3, "too large"),
         (["TRUE", "maybe", "FALSE"], 3, "'maybe' stands among TRUE and FALSE"),
         (["12", "1,234"], 3, "data.decimal"),

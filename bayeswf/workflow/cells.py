@@ -12,6 +12,7 @@ from bayeswf.arrays import Bools, Floats
 from bayeswf.errors import InputError, Place
 from bayeswf.table import Column
 from bayeswf.workflow import dates
+from bayeswf.workflow.files import matching
 from bayeswf.workflow.sheet import MISSING_WORDS, Sheet
 from bayeswf.workflow.spec import DataSpec
 
@@ -48,12 +49,8 @@ def _folded(labels: pd.Series) -> pd.Series:
     )
 
 
-def _matching(cells: pd.Series, pattern: str) -> Bools:
-    return np.asarray(cells.str.fullmatch(pattern), dtype=bool)
-
-
 def _all(cells: pd.Series, pattern: str) -> bool:
-    return bool(_matching(cells.iloc[:1], pattern).all() and _matching(cells, pattern).all())
+    return bool(matching(cells.iloc[:1], pattern).all() and matching(cells, pattern).all())
 
 
 def _kind_of(column: Column) -> Kind:
@@ -94,7 +91,7 @@ class Reader:
             mark
             for mark in ".,"
             for cells in self.sheet.cells.values()
-            if (_matching(cells, rf"[+-]?\d*[{mark}]\d+") & ~_matching(cells, _thousands(mark))).any()
+            if (matching(cells, rf"[+-]?\d*[{mark}]\d+") & ~matching(cells, _thousands(mark))).any()
         }
 
 
@@ -129,9 +126,9 @@ class _Cells:
             return "numbers"
         counts = self.text.value_counts(sort=False)
         distinct = counts.index.to_series()
-        if _matching(distinct, dates.DATE).mean() >= 0.5 or _matching(distinct, dates.YEAR_AND_MONTH).all():
+        if matching(distinct, dates.DATE).mean() >= 0.5 or matching(distinct, dates.YEAR_AND_MONTH).all():
             return "dates"
-        numeric = _matching(distinct, _NUMBER_LIKE) | _matching(distinct, _TRUTH)
+        numeric = matching(distinct, _NUMBER_LIKE) | matching(distinct, _TRUTH)
         return "numbers" if numeric.mean() >= 0.2 or counts[numeric].sum() >= len(self.text) / 2 else "labels"
 
     @cached_property
@@ -143,16 +140,16 @@ class _Cells:
         return _all(self.text, _TRUTH)
 
     def numbers(self) -> Floats:
-        if self._truths or _matching(self.text.iloc[:1], _TRUTH).any():
-            self.forbid(~_matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
-            return _matching(self.text, "(?i:true)").astype(float)
+        if self._truths or matching(self.text.iloc[:1], _TRUTH).any():
+            self.forbid(~matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
+            return matching(self.text, "(?i:true)").astype(float)
         text = self.text if self._plain_numbers and self._decimal_mark == "." else self._respelt()
         values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0
         self.forbid(~np.isfinite(values), "The number {} is too large.", "Rescale the column.")
         if (large := np.abs(values) >= 2**53).any():
             remedy = f"{_DECLARE} If it holds amounts, rescale it."
-            self.forbid(large & _matching(text, r"[+-]?\d+"), "{} has more digits than a number can keep.", remedy)
-        if (padded := _matching(text, r"0\d+")).any():
+            self.forbid(large & matching(text, r"[+-]?\d+"), "{} has more digits than a number can keep.", remedy)
+        if (padded := matching(text, r"0\d+")).any():
             spellings = text.groupby(values).transform("nunique").to_numpy()
             remedy = f"{_DECLARE} If it holds numbers, write them alike."
             self.forbid(padded & (spellings > 1), "{} is also written another way: one label, or two?", remedy)
@@ -161,14 +158,14 @@ class _Cells:
     def _respelt(self) -> pd.Series:
         """The cells with a decimal point and nothing between thousands."""
         text = self.text.str.replace(_MINUS, "-", regex=False)
-        self.forbid(~_matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", _MEND)
+        self.forbid(~matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", _MEND)
         mark = self._decimal_mark
         other = ".,".replace(mark, "")
-        sure = self.reader.spec.decimal or _matching(text, rf".*\d[{other}]\d{{3}}[{mark}]\d+").any()
+        sure = self.reader.spec.decimal or matching(text, rf".*\d[{other}]\d{{3}}[{mark}]\d+").any()
         grouping = _GROUPING + (other if sure else "")
         grouped = rf"[+-]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?"
         self.forbid(
-            ~_matching(text, f"(?:{_plain(mark)}|{grouped})"),
+            ~matching(text, f"(?:{_plain(mark)}|{grouped})"),
             f"{{}} is not a plain number with the decimal mark '{mark}'.",
             f'Setting data.decimal to "." or "," lets the other mark set off thousands. {_DECLARE}',
         )
@@ -192,7 +189,7 @@ class _Cells:
         if self.text.empty:
             return np.array([], dtype="datetime64[us]")
         codes, distinct = self.text.factorize()
-        zoned = _matching(pd.Series(distinct), dates.ZONED)[codes]
+        zoned = matching(pd.Series(distinct), dates.ZONED)[codes]
         self.forbid(zoned != zoned[0], "{} and the first date differ in having a time zone.", "Write them alike.")
         found = dates.readings(pd.Series(distinct), self.reader.spec.date_format)
         ranked = sorted(found, key=lambda form: np.isnat(found[form]).sum())
@@ -224,7 +221,7 @@ class _Cells:
         variant = (_folded(met).duplicated() & ~met.duplicated()).to_numpy(bool)[len(known) :]
         self.forbid(variant[codes], "{} differs from another label only in case, spacing or a full stop.", _ALIKE)
         amounts = levels[levels != ""]
-        if len(amounts) and not known and _matching(amounts, _AMOUNT).all():
+        if len(amounts) and not known and matching(amounts, _AMOUNT).all():
             units = set(amounts.str.replace(r"[-+()\d., ]", "", regex=True))
             if len(units) == 1 and (len(amounts) > 5 or units & set("%$€£¥")) and units != {""}:
                 remedy = f"Leave only the number in each cell. {_DECLARE}"

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow.compute import split_pattern
+from pyarrow.compute import match_substring_regex, split_pattern
 
-from bayeswf.arrays import Ints
+from bayeswf.arrays import Bools, Ints
 from bayeswf.errors import InputError, Place, listing, nearest
 from bayeswf.workflow.spec import DataSpec
 
@@ -47,6 +47,11 @@ class Grid:
         return [pd.Series(self.cells.array.take(at, allow_fill=True)).fillna("") for at in positions]
 
 
+def matching(cells: pd.Series, pattern: str) -> Bools:
+    """Which cells match whole. Arrow's engine takes linear time, and its digits are the ones that Arrow can convert."""
+    return np.asarray(match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$"), dtype=bool)
+
+
 def read_text_grid(path: Path, spec: DataSpec) -> Grid:
     text = _decoded(path, spec)
     separator = spec.separator
@@ -66,7 +71,7 @@ def _split(text: str, separator: str, path: Path) -> Grid | None:
     _refuse_size(len(widths), widths.max(), path)
     cells = _series(rows.flatten())
     if '"' in text:
-        if not cells.str.fullmatch('(?:[^"]*|"[^"]*")').all():
+        if not matching(cells, '[^"]*|"[^"]*"').all():
             return None
         cells = cells.str.strip('"').str.strip()
     return Grid(cells, widths, np.arange(1, len(widths) + 1), separator)

@@ -71,7 +71,7 @@ def _file_keys(location: Keys) -> Keys:
     """Drop what pydantic adds to the file's keys: the position before a method's name, and the blank tag of a union."""
     return tuple(
         key
-        for key, after in pairwise((*location, None))
+        for key, after in pairwise((*location, ""))
         if not (isinstance(key, int) and (after in METHODS or after in CHECKS)) and key not in ("", " ")
     )
 

@@ -15,7 +15,7 @@ FAMILIES = (
     *("neg_binomial", "zero_inflated_poisson", "zero_inflated_neg_binomial", "ordered_logistic", "categorical"),
     *("weibull", "skew_normal"),
 )
-LINKS = ("identity", "log", "logit", "probit", "cloglog", "inverse", "sqrt")
+LINKS = ("identity", "log", "logit", "probit", "cloglog", "inverse", "sqrt", "softplus")
 
 type Schema = dict[str, Any]
 
