@@ -60,9 +60,6 @@ def split(method: Kfold, workflow: Workflow, study: Study) -> NDArray[np.str_]:
 
 def _from_column(method: Kfold, column: Column, place: Place) -> NDArray[np.str_]:
     count = len(column.factor[0])
-    if method.group or method.stratify or ("k" in method.model_fields_set and method.k != count):
-        cause = f"The column '{method.folds}' already sets {count} folds."
-        raise InputError(cause, place, "Give either folds, or k, group and stratify.")
     if not 2 <= count <= MOST_FOLDS:
         cause = f"The number of fold labels in '{method.folds}' is {count}; it must be from 2 to {MOST_FOLDS}."
         raise InputError(cause, place, "Name a column that holds each row's fold.")

@@ -79,11 +79,11 @@ def _timeline(method: Lfo, workflow: Workflow, study: Study) -> Timeline:
 
 def _starts(method: Lfo, workflow: Workflow, before: Ints) -> Ints:
     """The origins as time points, given the number of fitted rows before each time point and after the last."""
-    if (method.min_history is None) == (method.last is None):
+    if not (method.min_history or method.last):
         remedy = (
             "Give the time points before the first forecast, as in `lfo: {min_history: 20}`, or `last: 20` origins."
         )
-        raise InputError("lfo takes one of min_history and last.", workflow.place("validation", "lfo"), remedy)
+        raise InputError("lfo needs min_history or last.", workflow.place("validation", "lfo"), remedy)
     earliest, latest = int(np.argmax(before > 0)), len(before) - 1 - method.horizon
     first = method.min_history or latest + 1 - (method.last or 0)
     if not earliest <= first <= latest:
