@@ -15,8 +15,15 @@ GOOD = -1.4 + 0.3 * _rng.normal(size=ROWS)
 POOR = GOOD - 0.3 + 0.3 * _rng.normal(size=ROWS)
 
 HEALTHY = Health(
-    chains=4, draws=1000, max_rhat=1.002, min_ess_bulk=2100, min_ess_tail=1900, divergences=0, max_depth_hits=0, min_ebfmi=0.9
-)  # fmt: skip
+    chains=4,
+    draws=1000,
+    max_rhat=1.002,
+    min_ess_bulk=2100,
+    min_ess_tail=1900,
+    divergences=0,
+    max_depth_hits=0,
+    min_ebfmi=0.9,
+)
 
 
 def summary(mean, sd=1.0, mcse=None):
