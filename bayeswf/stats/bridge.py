@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeswf.arrays import Floats
 from bayeswf.stats.diagnostics import ess_mean
+from bayeswf.stats.elpd import log_mean_exp
 from bayeswf.stats.psis import pareto_k
 
 type LogDensity = Callable[[Floats], Floats]
@@ -24,11 +25,15 @@ LOW_RANK = 100
 
 @dataclass(frozen=True)
 class BridgeEstimate:
-    """A log normalising constant and its Monte Carlo error. `fault` says why it is not to be trusted, or is empty."""
+    """A log normalising constant and its Monte Carlo error. `fault` says why it is not to be trusted, or is empty.
+
+    `ceiling` bounds the true value from above even then, provided that the draws are right.
+    """
 
     value: float
     mcse: float
     fault: str = ""
+    ceiling: float = np.inf
 
     @property
     def reliable(self) -> bool:
@@ -126,19 +131,16 @@ def _bridge(at_draws: Floats, at_proposals: Floats, chains: int) -> BridgeEstima
     """Solve the bridge equation, weighing the draws by their effective number."""
     log_share = np.log(_effective(at_draws, chains) / len(at_proposals))
     value = float(np.median(at_draws))
+    ceiling = float(at_draws.mean() + at_draws.std())  # the mean is the truth plus a Kullback-Leibler divergence
     for _ in range(200):
         above = -np.logaddexp(log_share, value - at_proposals)
         below = -np.logaddexp(log_share + at_draws - value, 0)
-        step = _log_mean(above) - _log_mean(below)
+        step = float(log_mean_exp(above) - log_mean_exp(below))
         value += step / 2  # a whole step swings for ever where the two samples do not overlap
         if abs(step) < 1e-7:
             mcse = np.sqrt(_relative_variance(above, None) + _relative_variance(below, chains))
-            return BridgeEstimate(value, float(mcse), _fault(mcse, above, below))
-    return BridgeEstimate(value, np.nan, "the iteration did not converge")
-
-
-def _log_mean(log_terms: Floats) -> float:
-    return float(log_terms.max() + np.log(np.exp(log_terms - log_terms.max()).mean()))
+            return BridgeEstimate(value, float(mcse), _fault(mcse, above, below), ceiling)
+    return BridgeEstimate(value, np.nan, "the iteration did not converge", ceiling)
 
 
 def _effective(values: Floats, chains: int) -> float:
@@ -148,7 +150,7 @@ def _effective(values: Floats, chains: int) -> float:
 
 def _relative_variance(log_terms: Floats, chains: int | None) -> float:
     """The squared relative error of the terms' mean. They are independent unless they come from chains."""
-    terms = np.exp(log_terms - _log_mean(log_terms))
+    terms = np.exp(log_terms - log_mean_exp(log_terms))
     return float(terms.var() / (_effective(terms, chains) if chains else len(terms)))
 
 
@@ -161,5 +163,5 @@ def _fault(mcse: float, *log_terms: Floats) -> str:
 
 def _heavy_tailed(log_terms: Floats) -> bool:
     """The terms are bounded, so the shape of their tail matters only where a few of them carry the sum."""
-    carriers = len(log_terms) * np.exp(_log_mean(log_terms) - log_terms.max())
+    carriers = len(log_terms) * np.exp(log_mean_exp(log_terms) - log_terms.max())
     return bool(carriers < 25 and not pareto_k(log_terms[None])[0] <= MAX_PARETO_K)

@@ -49,6 +49,9 @@ METHODS = {
     "kfold": Entry("kfold", ("stratify", "group", "folds")),
     "lgo": Entry("lgo", ("group",)),
     "lfo": Entry("lfo"),
+    "dic": Entry("dic"),
+    "aic": Entry("aic"),
+    "bayes_factor": Entry("bayes_factor"),
 }
 
 
