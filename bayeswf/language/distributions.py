@@ -1,0 +1,190 @@
+"""The distributions, by Stan's names and arguments. Adding one is one row.
+
+The strings are expressions of the language in the distribution's arguments.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+
+from bayeswf.errors import Place
+from bayeswf.language.parse import parse_expression
+from bayeswf.language.syntax import Expr, substitute
+
+type Domain = Literal["real", "positive", "nonnegative", "probability", "count", "correlation"]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A distribution whose density and CDF come from PyMC.
+
+    `pymc` is the class, then its keyword for each argument. `draw(rng, *arguments)` gets arrays of one shape.
+    `standard` is a rough location and scale once the support is mapped to the real line, by log or logit.
+    `widen` rescales arguments so that the spread grows by the factor f. `strict` leaves the bounds out of the support.
+    """
+
+    arguments: Mapping[str, Domain]
+    pymc: str
+    draw: Callable[..., Any]
+    mean: str
+    standard: tuple[str, str] = ("0", "1")
+    lower: str | None = None
+    upper: str | None = None
+    widen: Mapping[str, str] = field(default_factory=dict)
+    discrete: bool = False
+    strict: bool = False
+    has_cdf: bool = True
+    power_tail: bool = False
+
+
+def _location_scale(pymc: str, noise: Callable[..., Any], mean: str = "mu", power_tail: bool = False) -> Distribution:
+    return Distribution(
+        {"mu": "real", "sigma": "positive"},
+        pymc,
+        lambda rng, mu, sigma: mu + sigma * noise(rng, mu.shape),
+        mean,
+        ("mu", "sigma"),
+        widen={"sigma": "sigma * f"},
+        power_tail=power_tail,
+    )
+
+
+def _poisson(rng: np.random.Generator, mean: Any) -> Any:
+    """NumPy refuses means near the largest integer, which vague priors reach; there the noise is negligible."""
+    usable = mean < 1e18
+    return np.where(usable, rng.poisson(np.where(usable, mean, 0)), mean)
+
+
+def _skew_normal(rng: np.random.Generator, xi: Any, omega: Any, alpha: Any) -> Any:
+    first, second = rng.standard_normal((2, *xi.shape))
+    return xi + omega * (alpha * np.abs(first) + second) / np.sqrt(1 + alpha**2)
+
+
+_NONE, _INFINITE = "0 / 0", "1 / 0"
+
+# fmt: off
+DISTRIBUTIONS: dict[str, Distribution] = {
+    "normal": _location_scale("Normal mu sigma", lambda rng, shape: rng.standard_normal(shape)),
+    "cauchy": _location_scale("Cauchy alpha beta", lambda rng, shape: rng.standard_cauchy(shape), _NONE, True),
+    "laplace": _location_scale("Laplace mu b", lambda rng, shape: rng.laplace(size=shape)),
+    "logistic": _location_scale("Logistic mu s", lambda rng, shape: rng.logistic(size=shape)),
+    "student_t": Distribution(
+        {"nu": "positive", "mu": "real", "sigma": "positive"}, "StudentT nu mu sigma",
+        lambda rng, nu, mu, sigma: mu + sigma * rng.standard_t(nu),
+        "mu", ("mu", "sigma"), widen={"sigma": "sigma * f"}, power_tail=True),
+    "skew_normal": Distribution(
+        {"xi": "real", "omega": "positive", "alpha": "real"}, "SkewNormal mu sigma alpha", _skew_normal,
+        "xi + omega * alpha * sqrt(2 / pi / (1 + alpha^2))", ("xi", "omega"), widen={"omega": "omega * f"}),
+    "lognormal": Distribution(
+        {"mu": "real", "sigma": "positive"}, "LogNormal mu sigma", lambda rng, mu, sigma: rng.lognormal(mu, sigma),
+        "exp(mu + sigma^2 / 2)", ("mu", "sigma"), "0", widen={"sigma": "sigma * f"}, strict=True, power_tail=True),
+    "exponential": Distribution(
+        {"rate": "positive"}, "Exponential lam", lambda rng, rate: rng.exponential(1 / rate),
+        "1 / rate", ("-log(rate) - 0.4", "1.2"), "0", widen={"rate": "rate / f"}),
+    "gamma": Distribution(
+        {"shape": "positive", "rate": "positive"}, "Gamma alpha beta", lambda rng, a, rate: rng.gamma(a, 1 / rate),
+        "shape / rate", ("log(shape / rate)", "1 / sqrt(shape)"), "0",
+        widen={"shape": "shape / f^2", "rate": "rate / f^2"}, strict=True),
+    "inv_gamma": Distribution(
+        {"shape": "positive", "scale": "positive"}, "InverseGamma alpha beta", lambda rng, a, b: b / rng.gamma(a),
+        f"where(shape > 1, scale / (shape - 1), {_INFINITE})", ("log(scale / shape)", "1 / sqrt(shape)"), "0",
+        widen={"shape": "shape / f^2", "scale": "scale / f^2"}, strict=True, power_tail=True),
+    "chi_square": Distribution(
+        {"nu": "positive"}, "ChiSquared nu", lambda rng, nu: rng.chisquare(nu),
+        "nu", ("log(nu)", "sqrt(2 / nu)"), "0", strict=True),
+    "weibull": Distribution(
+        {"shape": "positive", "scale": "positive"}, "Weibull alpha beta", lambda rng, a, b: b * rng.weibull(a),
+        "scale * exp(lgamma(1 + 1 / shape))", ("log(scale)", "1 / shape"), "0",
+        widen={"shape": "shape / f"}, strict=True),
+    "pareto": Distribution(
+        {"minimum": "positive", "shape": "positive"}, "Pareto m alpha", lambda rng, m, a: m * (1 + rng.pareto(a)),
+        f"where(shape > 1, shape * minimum / (shape - 1), {_INFINITE})", ("log(minimum / shape)", "1 + 1 / shape"),
+        "minimum", widen={"shape": "shape / f"}, power_tail=True),
+    "beta": Distribution(
+        {"a": "positive", "b": "positive"}, "Beta alpha beta", lambda rng, a, b: rng.beta(a, b),
+        "a / (a + b)", ("log(a / b)", "sqrt(1 / a + 1 / b)"), "0", "1",
+        widen={"a": "a / f^2", "b": "b / f^2"}, strict=True),
+    "uniform": Distribution(
+        {"low": "real", "high": "real"}, "Uniform lower upper", lambda rng, a, b: a + (b - a) * rng.random(a.shape),
+        "(low + high) / 2", ("0", "1.7"), "low", "high"),
+    "von_mises": Distribution(
+        {"mu": "real", "kappa": "positive"}, "VonMises mu kappa", lambda rng, mu, kappa: rng.vonmises(mu, kappa),
+        "mu", ("0", "1.7"), "-pi", "pi", widen={"kappa": "kappa / f^2"}, has_cdf=False),
+    "half_normal": Distribution(
+        {"sigma": "positive"}, "HalfNormal sigma", lambda rng, sigma: np.abs(rng.normal(0, sigma)),
+        "sigma * sqrt(2 / pi)", ("log(sigma) - 0.4", "1"), "0", widen={"sigma": "sigma * f"}),
+    "half_cauchy": Distribution(
+        {"sigma": "positive"}, "HalfCauchy beta", lambda rng, sigma: sigma * np.abs(rng.standard_cauchy(sigma.shape)),
+        _INFINITE, ("log(sigma)", "1.5"), "0", widen={"sigma": "sigma * f"}, power_tail=True),
+    "half_student_t": Distribution(
+        {"nu": "positive", "sigma": "positive"}, "HalfStudentT nu sigma",
+        lambda rng, nu, sigma: sigma * np.abs(rng.standard_t(nu)),
+        f"where(nu > 1, 2 * sigma * sqrt(nu / pi) * exp(lgamma(nu / 2 + 0.5) - lgamma(nu / 2)) / (nu - 1), {_INFINITE})",
+        ("log(sigma) - 0.3", "1.2"), "0", widen={"sigma": "sigma * f"}, power_tail=True),
+    "bernoulli": Distribution(
+        {"p": "probability"}, "Bernoulli p", lambda rng, p: rng.random(p.shape) < p,
+        "p", lower="0", upper="1", discrete=True),
+    "binomial": Distribution(
+        {"n": "count", "p": "probability"}, "Binomial n p", lambda rng, n, p: rng.binomial(n.astype(np.int64), p),
+        "n * p", lower="0", upper="n", discrete=True),
+    "poisson": Distribution(
+        {"mean": "nonnegative"}, "Poisson mu", _poisson, "mean", lower="0", discrete=True),
+    "neg_binomial": Distribution(
+        {"mean": "positive", "phi": "positive"}, "NegativeBinomial mu alpha",
+        lambda rng, mean, phi: _poisson(rng, rng.gamma(phi, mean / phi)), "mean", lower="0", discrete=True),
+    "beta_binomial": Distribution(
+        {"n": "count", "a": "positive", "b": "positive"}, "BetaBinomial n alpha beta",
+        lambda rng, n, a, b: rng.binomial(n.astype(np.int64), rng.beta(a, b)),
+        "n * a / (a + b)", lower="0", upper="n", discrete=True, has_cdf=False),
+}
+# fmt: on
+
+# Other spellings: their arguments, and what they stand for. bernoulli(0) is a point mass at zero.
+ALIASES: dict[str, tuple[str, str]] = {
+    "bernoulli_logit": ("eta", "bernoulli(inv_logit(eta))"),
+    "binomial_logit": ("n eta", "binomial(n, inv_logit(eta))"),
+    "poisson_log": ("eta", "poisson(exp(eta))"),
+    "neg_binomial_2": ("mean phi", "neg_binomial(mean, phi)"),
+    "double_exponential": ("mu sigma", "laplace(mu, sigma)"),
+    "std_normal": ("", "normal(0, 1)"),
+    "zero_inflated_poisson": ("mean zi", "mixture(zi, bernoulli(0), poisson(mean))"),
+    "zero_inflated_neg_binomial": ("mean phi zi", "mixture(zi, bernoulli(0), neg_binomial(mean, phi))"),
+}
+
+# Distributions that are made from others, or that take lists.
+COMPOUND: dict[str, str] = {
+    "mixture": "weight first second",
+    "ordered_logistic": "eta cutpoints",
+    "ordered_probit": "eta cutpoints",
+    "categorical_logit": "etas",
+    "multi_normal": "means sds correlations",
+    "lkj": "eta",
+}
+
+
+def in_domain(domain: Domain, x: Any) -> Any:
+    match domain:
+        case "positive":
+            return np.isfinite(x) & (x > 0)
+        case "nonnegative":
+            return np.isfinite(x) & (x >= 0)
+        case "probability":
+            return (x >= 0) & (x <= 1)
+        case "correlation":
+            return np.abs(x) < 1
+        case "count":
+            return (x >= 0) & (x < 2**53) & (x == np.floor(x))
+    return np.isfinite(x)
+
+
+@cache
+def _parsed(text: str) -> Expr:
+    return substitute(parse_expression(text, Place("bayeswf")), {"pi": parse_expression(repr(np.pi), Place("bayeswf"))})
+
+
+def template(text: str, values: Mapping[str, Expr] | None = None) -> Expr:
+    """One of our own expressions, with other expressions in place of its names."""
+    return substitute(_parsed(text), values or {})

@@ -1,0 +1,204 @@
+"""Text to syntax trees. One grammar serves formulas, statements and expressions."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache, reduce
+from itertools import pairwise
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from bayeswf.errors import InputError, Place
+from bayeswf.language.syntax import IDENTIFIER, Call, Define, Expr, Name, Number, Statement, Text, Tilde, call, children
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 60
+
+_QUOTED = r"`(?:[^`]|``)+`"
+_STRING = r'"(?:[^"]|"")*"' + r"|'(?:[^']|'')*'"
+_GRAMMAR = rf"""
+    start: items [RELATION test] ";"?
+    items: test ("," test)*
+    ?test: both (OR both)* -> chain
+    ?both: negation (AND negation)* -> chain
+    ?negation: ("not" | "!") negation -> negate | comparison
+    comparison: sum (COMPARE sum)*
+    sum: product (SIGN product)*
+    ?product: cross (TIMES cross)* -> chain
+    ?cross: unary (COLON unary)* -> chain
+    ?unary: SIGN unary -> signed | atom (POWER unary)? -> chain
+    ?atom: NUMBER -> number | STRING -> text | "(" test ")" | "[" items "]" -> vector
+         | (NAME | QUOTED) ["[" items "]"] -> name
+         | NAME "(" (argument ("," argument)*)? ")" -> function
+    ?argument: test | NAME RELATION test -> keyword
+
+    RELATION: /~|=(?!=)/
+    OR: /\|\|?|or\b/
+    AND: /&&?|and\b/
+    COMPARE: /[<>]=?|[=!]=/
+    SIGN: /[-+\u2212]/
+    TIMES: /\*(?!\*)|\//
+    POWER: /\^|\*\*/
+    COLON: ":"
+    NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
+    NAME: /{IDENTIFIER}/
+    QUOTED: /{_QUOTED}/
+    STRING: /{_STRING}/
+    %ignore /\s+|#[^\n]*/
+"""
+_SPELLINGS = {"or": "|", "and": "&", "&&": "&", "**": "^"}
+
+
+def _unquote(token: str) -> str:
+    return token[1:-1].replace(token[0] * 2, token[0])
+
+
+@v_args(inline=True)
+class _Build(Transformer):
+    def start(self, left: tuple[Expr, ...], relation: Token | None, right: Expr | None) -> tuple[Any, ...]:
+        return left, relation, right
+
+    def items(self, *items: Expr) -> tuple[Expr, ...]:
+        return items
+
+    def chain(self, first: Expr, *rest: Any) -> Expr:
+        for symbol, operand in zip(rest[::2], rest[1::2], strict=True):
+            first = call(_SPELLINGS.get(symbol, str(symbol)), first, operand)
+        return first
+
+    def comparison(self, *parts: Any) -> Expr:
+        links = [call(str(symbol), *pair) for symbol, pair in zip(parts[1::2], pairwise(parts[::2]), strict=True)]
+        return reduce(lambda left, right: call("&", left, right), links) if links else parts[0]
+
+    def sum(self, first: Expr, *rest: Any) -> Expr:
+        terms = (term if sign == "+" else call("neg", term) for sign, term in zip(rest[::2], rest[1::2], strict=True))
+        return Call("+", (first, *terms)) if rest else first
+
+    def signed(self, sign: Token, operand: Expr) -> Expr:
+        if sign == "+":
+            return operand
+        return Number(-operand.value) if isinstance(operand, Number) else call("neg", operand)
+
+    def negate(self, operand: Expr) -> Expr:
+        return call("not", operand)
+
+    def number(self, token: Token) -> Expr:
+        if not math.isfinite(float(token)):
+            raise ValueError(f"the number {token} is too large")
+        return Number(float(token))
+
+    def text(self, token: Token) -> Expr:
+        return Text(_unquote(token))
+
+    def vector(self, items: tuple[Expr, ...]) -> Expr:
+        return Call("[]", items)
+
+    def name(self, token: Token, index: tuple[Expr, ...] | None) -> Expr:
+        return Name(_unquote(token) if token.type == "QUOTED" else str(token), index or ())
+
+    def keyword(self, key: Token, relation: Token, value: Expr) -> tuple[str, Expr]:
+        if relation != "=":
+            raise ValueError("~ cannot stand inside a call")
+        return str(key), value
+
+    def function(self, name: Token, *arguments: Any) -> Expr:
+        keywords = tuple(argument for argument in arguments if isinstance(argument, tuple))
+        if len(dict(keywords)) < len(keywords):
+            raise ValueError(f"{name}() is given the same keyword twice")
+        if name in ("neg", "not"):
+            raise ValueError(f"{name}() is not a function")
+        return Call(str(name), tuple(argument for argument in arguments if not isinstance(argument, tuple)), keywords)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", transformer=_Build())
+
+
+def _parse(text: str, place: Place) -> tuple[tuple[Expr, ...], str | None, Any]:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"The text is longer than the limit of {MAX_LENGTH:,} characters.", place, "Shorten it.")
+    try:
+        left, relation, right = _parser().parse(text)  # type: ignore[misc]
+    except UnexpectedInput as error:
+        raise _syntax_error(text, error, place) from None
+    except ValueError as error:
+        raise InputError(f"Cannot read '{_brief(text)}': {error}.", place) from None
+    _check_depth([*left, right], place)
+    return left, relation, right
+
+
+def _brief(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= 70 else text[:67] + "..."
+
+
+def _syntax_error(text: str, error: UnexpectedInput, place: Place) -> InputError:
+    token = getattr(error, "token", None)
+    if token is not None and token.type == "$END":
+        return InputError(
+            f"'{_brief(text)}' ends too early.", place, "Close each bracket, and give each operator its operand."
+        )
+    start = error.pos_in_stream or 0
+    return InputError(
+        f"Cannot read '{_brief(text)}' from '{_brief(text[start : start + 20])}' on.",
+        place.below(text.count("\n", 0, start)),
+        "Look for a missing operator, comma or bracket. Put a name with spaces or symbols in backticks: `my column`.",
+    )
+
+
+def _check_depth(level: list[Expr], place: Place) -> None:
+    for _ in range(MAX_DEPTH):
+        level = list({id(child): child for node in level for child in children(node)}.values())
+    if level:
+        raise InputError(
+            f"The expression is nested more than {MAX_DEPTH} deep.", place, "Name its parts in separate definitions."
+        )
+
+
+def parse_expression(text: str, place: Place) -> Expr:
+    left, relation, _ = _parse(text, place)
+    if relation or len(left) > 1:
+        remedy = "Compare with ==, not =." if relation == "=" else "Write one expression, with . for a decimal point."
+        raise InputError(f"'{_brief(text)}' is not a single expression.", place, remedy)
+    return left[0]
+
+
+def parse_formula(text: str, place: Place) -> tuple[Expr, Expr]:
+    """The two sides of `response ~ terms`."""
+    left, relation, right = _parse(text, place)
+    if relation != "~" or len(left) > 1:
+        raise InputError(f"'{_brief(text)}' is not a formula.", place, "Write it as: response ~ terms.")
+    return left[0], right
+
+
+def parse_statements(text: str, place: Place) -> list[Statement]:
+    return [_statement(line, place.below(offset)) for offset, line in _logical_lines(text)]
+
+
+def _statement(text: str, place: Place) -> Statement:
+    left, relation, right = _parse(text, place)
+    if relation == "~":
+        return Tilde(left, right, place)
+    if relation == "=" and len(left) == 1 and isinstance(left[0], Name):
+        return Define(left[0], right, place)
+    raise InputError(
+        f"'{_brief(text)}' is not a statement.", place, "Write name ~ distribution(...) or name = expression."
+    )
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Statements with their line offsets. One runs on inside brackets, and before or after an operator."""
+    lines = text.splitlines()
+    codes = [re.sub(f"{_QUOTED}|{_STRING}|(#.*)", lambda m: "" if m[1] else "_", line).strip() for line in lines]
+    filled = [number for number, code in enumerate(codes) if code]
+    start, depth = None, 0
+    for number, following in zip(filled, [*filled[1:], None], strict=False):
+        code, after = codes[number], "" if following is None else codes[following]
+        start = number if start is None else start
+        depth += code.count("(") + code.count("[") - code.count(")") - code.count("]")
+        runs_on = depth > 0 or code[-1] in "+-*/^,~=" or (after[:1] in tuple("+-*/") and "~" not in after)
+        if not runs_on or not after or ("~" in after and any("~" in code for code in codes[start : number + 1])):
+            yield start, "\n".join(lines[start : number + 1])
+            start, depth = None, 0

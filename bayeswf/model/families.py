@@ -1,0 +1,95 @@
+"""The families and links of formula models, each as the statement that it stands for. Meanings are brms's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bayeswf.language.distributions import Domain
+
+
+@dataclass(frozen=True)
+class Link:
+    """`inverse` is an expression in eta. Default priors take their `centre` and `unit` from the response, y."""
+
+    inverse: str
+    centre: str = "0"
+    unit: str = "1"
+
+
+@dataclass(frozen=True)
+class Auxiliary:
+    """A family's further parameter: its default prior, and the link and default centre if it gets a formula."""
+
+    domain: Domain
+    prior: str
+    link: str
+    centre: str = "0"
+
+
+@dataclass(frozen=True)
+class Family:
+    """`law` is in mu, the trials n, and the auxiliary parameters. The first link is the usual one."""
+
+    law: str
+    links: tuple[str, ...]
+    auxiliary: Mapping[str, Auxiliary] = field(default_factory=dict)
+    response: str = "y"
+
+
+_SIZE = "max(abs(mean(y)), spread(y) / 10)"
+LINKS = {
+    "identity": Link("eta", "centre(y)", "spread(y)"),
+    "log": Link("exp(eta)", f"rounded(log({_SIZE}))"),
+    "sqrt": Link("eta^2", f"rounded(sqrt({_SIZE}))", f"sqrt({_SIZE}) / 2"),
+    "inverse": Link("1 / eta", f"rounded(1 / {_SIZE})", f"1 / {_SIZE}"),
+    "softplus": Link("log1p(exp(eta))", "centre(y)", "max(spread(y), 1)"),
+    "logit": Link("inv_logit(eta)"),
+    "probit": Link("Phi(eta)", unit="0.6"),
+    "cloglog": Link("-expm1(-exp(eta))", unit="0.6"),
+}
+
+_REAL = ("identity", "log", "inverse", "sqrt", "softplus", "logit")
+_POSITIVE = ("log", "identity", "inverse", "sqrt", "softplus")
+_UNIT = ("logit", "probit", "cloglog", "log", "identity")
+
+_SIGMA = Auxiliary("positive", "half_student_t(3, rounded(spread(y)))", "log", "rounded(log(spread(y)))")
+_NU = Auxiliary("positive", "gamma(2, 0.1)", "log", "2.7")
+_SHAPE = Auxiliary("positive", "lognormal(1, 2)", "log", "1")
+_PHI = Auxiliary("positive", "lognormal(1.5, 2)", "log", "1.5")
+_ZI = Auxiliary("probability", "beta(1, 1)", "logit")
+_ALPHA = Auxiliary("real", "normal(0, 4)", "identity")
+
+_OMEGA = "sigma / sqrt(1 - 2 / pi * alpha^2 / (1 + alpha^2))"
+
+FAMILIES = {
+    "normal": Family("normal(mu, sigma)", _REAL, {"sigma": _SIGMA}),
+    "student_t": Family("student_t(nu, mu, sigma)", _REAL, {"sigma": _SIGMA, "nu": _NU}),
+    "skew_normal": Family(
+        f"skew_normal(mu - {_OMEGA} * alpha * sqrt(2 / pi / (1 + alpha^2)), {_OMEGA}, alpha)",
+        _REAL,
+        {"sigma": _SIGMA, "alpha": _ALPHA},
+    ),
+    "lognormal": Family("lognormal(mu, sigma)", ("identity",), {"sigma": _SIGMA}, "log(y)"),
+    "gamma": Family("gamma(shape, shape / mu)", _POSITIVE, {"shape": _SHAPE}),
+    "weibull": Family("weibull(shape, mu / exp(lgamma(1 + 1 / shape)))", _POSITIVE, {"shape": _SHAPE}),
+    "beta": Family("beta(mu * phi, (1 - mu) * phi)", _UNIT, {"phi": _PHI}),
+    "bernoulli": Family("bernoulli(mu)", _UNIT),
+    "binomial": Family("binomial(n, mu)", _UNIT, response="y / max(n, 1)"),
+    "beta_binomial": Family("beta_binomial(n, mu * phi, (1 - mu) * phi)", _UNIT, {"phi": _PHI}, "y / max(n, 1)"),
+    "poisson": Family("poisson(mu)", _POSITIVE),
+    "neg_binomial": Family("neg_binomial(mu, phi)", _POSITIVE, {"phi": _PHI}),
+    "zero_inflated_poisson": Family("zero_inflated_poisson(mu, zi)", _POSITIVE, {"zi": _ZI}),
+    "zero_inflated_neg_binomial": Family(
+        "zero_inflated_neg_binomial(mu, phi, zi)", _POSITIVE, {"phi": _PHI, "zi": _ZI}
+    ),
+    "ordered_logistic": Family("ordered_logistic(eta, cutpoint)", ("logit", "probit")),
+    "categorical": Family("categorical_logit(eta)", ("logit",)),
+}
+
+OTHER_NAMES = {
+    "gaussian": "normal",
+    "student": "student_t",
+    "negbinomial": "neg_binomial",
+    "negative_binomial": "neg_binomial",
+    "zero_inflated_negbinomial": "zero_inflated_neg_binomial",
+    "cumulative": "ordered_logistic",
+}

@@ -1,0 +1,173 @@
+"""Resolve the names and calls in an expression, or say what is wrong with them."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from bayeswf.errors import InputError, Place, nearest
+from bayeswf.language.functions import CONSTANTS, bind_arguments, check_call, whole_number
+from bayeswf.language.parse import parse_expression
+from bayeswf.language.syntax import Call, Expr, Name, Number, Text, call, label, quote, rewrite, unparse
+from bayeswf.model.bases import BASES, Basis
+from bayeswf.model.laws import Law
+from bayeswf.model.structure import Index
+from bayeswf.table import Table
+
+MAX_LAG = 10_000
+
+
+def without_contrast(item: Expr) -> Expr:
+    return item.args[0] if isinstance(item, Call) and item.function == "contrast" and len(item.args) == 1 else item
+
+
+@dataclass(frozen=True)
+class Names:
+    """`declared` gives the index, as written, of each parameter, definition and state. With `timed`, `t` is the time."""
+
+    table: Table
+    declared: Mapping[str, Index]
+    categories: Mapping[str, tuple[str, ...]]
+    timed: bool = False
+
+    def resolve(self, expr: Expr, place: Place) -> Expr:
+        return rewrite(expr, lambda node: self._node(node, place))
+
+    def law(self, law: Law, place: Place) -> Law:
+        def argument(expr: Expr) -> Expr:
+            if isinstance(expr, Call) and expr.function == "[]" and law.discrete and expr is law.args[-1]:
+                return Call("[]", tuple(self.resolve(item, place) for item in expr.args))
+            return self.resolve(expr, place)
+
+        lower, upper = (edge and self.resolve(edge, place) for edge in (law.lower, law.upper))
+        parts = tuple(self.law(part, place) for part in law.parts)
+        return replace(law, args=tuple(map(argument, law.args)), parts=parts, lower=lower, upper=upper)
+
+    def index(self, index: Index, place: Place) -> Index:
+        """A declared index: columns of any kind, or numeric expressions of them, each perhaps in contrast()."""
+
+        def item(written: Expr) -> Expr:
+            inner = without_contrast(written)
+            if isinstance(inner, Number | Text):
+                raise InputError(
+                    f"An index is a column, and {unparse(inner)} is not.",
+                    place,
+                    "Write name[column] for all its levels.",
+                )
+            if isinstance(inner, Name) and inner.id not in self.declared:
+                self.table.column(inner.id, place)
+                return written
+            return self.resolve(inner, place) if inner is written else call("contrast", self.resolve(inner, place))
+
+        return tuple(map(item, index))
+
+    def reported(self, text: str, place: Place) -> Expr:
+        """Parse and resolve text in which parameters are spelt as in the results, such as `b_Diet:Time[2]`."""
+        return self.resolve(parse_expression(_quote_reported(text, self.declared), place), place)
+
+    def _node(self, node: Expr, place: Place) -> Expr | None:
+        match node:
+            case Name():
+                return self._name(node, place)
+            case Text():
+                raise InputError(
+                    f"The label {unparse(node)} stands where a number is needed.",
+                    place,
+                    "Compare a column with it, or put a column's name in backticks.",
+                )
+            case Call("lag"):
+                return self._lag(node, place)
+            case Call(function) if function in BASES:
+                return self._basis(node, place)
+            case Call("==" | "!=", (Name(column, ()), Text() | Number() as other)) if self._is_labels(column, other):
+                same = self._is(column, other.value if isinstance(other, Text) else label(other), place)
+                return same if node.function == "==" else call("not", same)
+            case Call():
+                check_call(node, place, ("lag", *BASES))
+        return None
+
+    def _is_labels(self, name: str, other: Expr) -> bool:
+        if name in self.declared or name not in self.table:
+            return False
+        return isinstance(other, Text) or self.table.column(name).numbers is None
+
+    def _is(self, column: str, text: str, place: Place) -> Expr:
+        labels = [str(level) for level in self.table.column(column).factor[0]]
+        if text not in labels:
+            raise InputError(f"The column '{column}' has no label '{text}'.", place, nearest(text, labels))
+        if column in self.categories:
+            return call("==", Name(column), self.categories[column].index(text))
+        return call("is", Name(column), Text(text))
+
+    def _name(self, name: Name, place: Place) -> Expr:
+        if name.id in self.declared:
+            return self._indexed(name, place)
+        if self.timed and name.id == "t" and self.table.time:
+            return Name(self.table.time)
+        if name.id not in self.table:
+            if name.id in CONSTANTS:
+                return Number(CONSTANTS[name.id])
+            known = [*(key for key in self.declared if not key.endswith(")") or " (" not in key), *self.table.columns]
+            raise InputError(
+                f"'{name.id}' is not a column, a parameter or a defined quantity.", place, nearest(name.id, known)
+            )
+        if name.index:
+            raise InputError(f"The column '{name.id}' takes no index.", place, f"Write {quote(name.id)} alone.")
+        if name.id not in self.categories:
+            self.table.numbers(name.id, place)
+        return name
+
+    def _indexed(self, name: Name, place: Place) -> Name:
+        declared = self.declared[name.id]
+        if not name.index or list(map(without_contrast, name.index)) == list(map(without_contrast, declared)):
+            return Name(name.id)
+        labels = [
+            item.value if isinstance(item, Text) else label(item)
+            for item in name.index
+            if isinstance(item, Text | Number) or (isinstance(item, Name) and item.id not in self.table)
+        ]
+        if not declared or len(labels) < len(name.index):
+            raise InputError(
+                f"'{unparse(name)}' is not indexed as it was declared.",
+                place,
+                f"Write {unparse(Name(name.id, declared))}.",
+            )
+        return Name(name.id, (Text(",".join(labels)),))
+
+    def _lag(self, node: Call, place: Place) -> Expr:
+        given = bind_arguments(node, ("x", "k", "fill"), 1, place)
+        if self.table.time is None:
+            raise InputError("lag() needs to know the order of the rows.", place, "Name the time column in data.time.")
+        steps = whole_number(given.get("k", Number(1.0)), "The number of rows in lag()", 1, MAX_LAG, place)
+        fill = [given["fill"]] if "fill" in given else []
+        if fill and not isinstance(fill[0], Number):
+            raise InputError(f"In '{unparse(node)}', fill must be a number.", place)
+        return call("lag", self.resolve(given["x"], place), steps, *fill)
+
+    def _basis(self, node: Call, place: Place) -> Expr:
+        basis = Basis.read(node, place)
+        if basis.column is None:
+            raise InputError(
+                f"'{unparse(node)}' is {basis.width} columns, and this place takes one.",
+                place,
+                "Pick one with column=1, column=2, ...",
+            )
+        resolved = self.resolve(basis.of, place)
+        return rewrite(node, lambda part: resolved if part is basis.of else None)
+
+
+def _quote_reported(text: str, declared: Collection[str]) -> str:
+    """Put backticks round the declared names in `text`, and quotes round the labels that follow them."""
+    present = sorted((name for name in declared if re.sub(r"\s", "", name) in re.sub(r"[\s`]", "", text)), key=len)
+    spellings = [r"\s*".join(map(re.escape, re.findall(r"[\w.]+|\S", name))) for name in reversed(present)]
+    choice = "|".join(f"({spelling})" for spelling in spellings)
+
+    def quoted(match: re.Match[str]) -> str:
+        *found, index = match.groups()
+        name = next((name for name, hit in zip(reversed(present), found, strict=True) if hit), None)
+        if name is None:
+            return match[0]
+        level = index and index.strip()
+        return quote(name) + ("" if index is None else f"[{level if level[:1] in '"\'' else unparse(Text(level))}]")
+
+    pattern = rf"`[^`]*`|(?<![\w.])(?:{choice})(?![\w.(])(?:\[([^\]]+)\])?"
+    return re.sub(pattern, quoted, text) if present else text

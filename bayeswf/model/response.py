@@ -1,0 +1,111 @@
+"""The left side of a likelihood: which column it explains, and how to get back from a transform to that column."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeswf.errors import InputError, Place, listing
+from bayeswf.language.distributions import template
+from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, total, unparse
+from bayeswf.model.joint import listed
+from bayeswf.model.laws import CATEGORICAL, ORDINAL, Law, read_law
+from bayeswf.model.structure import Likelihood
+from bayeswf.table import Table
+
+MAX_OUTCOMES = 100
+CENSORING = ("censored", "left_censored")
+
+# By function and the position of the response in it: the inverse, in the result t and the other operand c.
+_INVERSES = {
+    ("I", 0): "t",
+    ("neg", 0): "-t",
+    ("log", 0): "exp(t)",
+    ("log1p", 0): "expm1(t)",
+    ("log10", 0): "10^t",
+    ("exp", 0): "log(t)",
+    ("sqrt", 0): "t^2",
+    ("logit", 0): "inv_logit(t)",
+    ("*", 0): "t / c",
+    ("*", 1): "t / c",
+    ("/", 0): "t * c",
+    ("/", 1): "c / t",
+    ("^", 0): "abs(t)^(1 / c)",
+}
+
+
+def invert(target: Expr, response: str, result: Expr) -> Expr | None:
+    """The response as an expression of `result`, the target's value; None unless the response stands in it once."""
+    while isinstance(target, Call):
+        spots = [spot for spot, arg in enumerate(target.args) if response in names(arg)]
+        others = [arg for spot, arg in enumerate(target.args) if spot not in spots]
+        rule = "t - c" if target.function == "+" else _INVERSES.get((target.function, (spots or [-1])[0]))
+        if len(spots) != 1 or rule is None:
+            return None
+        result, target = template(rule, {"t": result, "c": total(others)}), target.args[spots[0]]
+    return result
+
+
+def split_censoring(law: Expr) -> tuple[Expr, dict[str, Expr]]:
+    if not isinstance(law, Call):
+        return law, {}
+    kept = tuple(pair for pair in law.keywords if pair[0] not in CENSORING)
+    return replace(law, keywords=kept), {key: value for key, value in law.keywords if key in CENSORING}
+
+
+def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likelihood, tuple[str, ...]]:
+    """The likelihood, and the labels of its response if that is text."""
+    place, (written, flags) = statement.place, split_censoring(statement.law)
+    law = read_law(written, place)
+    if law.name in ("lkj", "multi_normal"):
+        raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
+    if flags and (not law.has_cdf or law.name in CATEGORICAL):
+        raise InputError(f"{law.name}() cannot be censored.", place, "Remove censored=, or use another distribution.")
+    columns = [name for name in names(target) if name in table]
+    if not columns:
+        table.column(next(iter(names(target)), unparse(target)), place)
+    response = columns[0]
+    if invert(target, response, Name(response)) is None:
+        raise InputError(
+            f"'{unparse(target)}' cannot be turned back into '{response}', so its score could not be compared.",
+            place,
+            "Transform the response with log, sqrt, logit or arithmetic, or add the new response to the data file.",
+        )
+    likelihood = Likelihood(response, target, law, place, flags.get("censored"), flags.get("left_censored"))
+    labelled = table.column(response).numbers is None
+    if law.name not in CATEGORICAL and not (labelled and law.name == "bernoulli"):
+        return likelihood, ()
+    if not isinstance(target, Name):
+        raise InputError(f"The response of {law.name}() must be a plain column.", place)
+    labels, outcomes = _outcomes(law, response, table, place)
+    return replace(likelihood, outcomes=outcomes), labels
+
+
+def _outcomes(law: Law, response: str, table: Table, place: Place) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    column = table.column(response)
+    labels = tuple(str(text) for text in column.factor[0] if text)
+    if column.numbers is None and law.name in ORDINAL:
+        raise InputError(
+            f"The order of the labels in '{response}' ({listing(labels)}) is not known.",
+            place,
+            "Code the categories as numbers, from the lowest to the highest.",
+        )
+    values = np.arange(len(labels)) if column.numbers is None else np.unique(column.numbers[~column.missing])
+    expected = 2 if law.name == "bernoulli" else len(listed(law.args[-1])) + (law.name in ORDINAL)
+    if law.name in ORDINAL and isinstance(law.args[-1], Name):
+        expected = min(max(len(values), 2), MAX_OUTCOMES)
+    if column.numbers is not None and len(values) < expected and np.isin(values, np.arange(1, expected + 1)).all():
+        values = np.arange(1, expected + 1)
+    if len(values) != expected:
+        raise InputError(
+            f"'{response}' has {len(values)} distinct values ({listing(labels)}), and this {law.name} has {expected}.",
+            place,
+            "Mend the data, or use a distribution with that many outcomes.",
+        )
+    return labels if column.numbers is None else (), tuple(map(float, values))
+
+
+def position(likelihood: Likelihood) -> Expr:
+    """What the law is evaluated at: the target, or the position of the response among the outcomes."""
+    if not likelihood.outcomes:
+        return likelihood.target
+    return total([call(">=", likelihood.target, outcome) for outcome in likelihood.outcomes[1:]])

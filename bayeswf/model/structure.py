@@ -1,0 +1,194 @@
+"""A model with every name resolved, and what each expression in it depends on.
+
+In its expressions a name has no index, unless it picks one level by its label. `is(column, "label")` compares labels.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from bayeswf.errors import Place
+from bayeswf.language.functions import is_reduction
+from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, children
+from bayeswf.model.bases import BASES
+from bayeswf.model.laws import Law
+
+type Index = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    index: Index
+    law: Law
+    place: Place
+    top_level: bool = True
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`hidden` ones are steps of a joint distribution, which the user never wrote."""
+
+    name: str
+    index: Index
+    value: Expr
+    place: Place
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """`target` is the response or its transform. A categorical law's outcome k stands for the number `outcomes[k]`."""
+
+    response: str
+    target: Expr
+    law: Law
+    place: Place
+    censored: Expr | None = None
+    left_censored: Expr | None = None
+    outcomes: tuple[float, ...] = ()
+    binned: bool = False
+
+    @property
+    def censoring(self) -> list[Expr]:
+        return [flag for flag in (self.censored, self.left_censored) if flag is not None]
+
+    def expressions(self) -> Iterator[Expr]:
+        yield from (self.target, *self.law.expressions(), *self.censoring)
+
+
+@dataclass(frozen=True)
+class State:
+    name: str
+    initial: Expr
+    rate: Expr
+    doses: tuple[str, ...]
+    place: Place
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What an expression depends on, through any definitions.
+
+    `unknowns` are parameters and states, read at the lags in `lags`. `columns` are read row by row, `current` ones
+    without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist, and
+    `reach` how far back it looks. `by_level` is true where it has a value for each level of some parameter, and `summary`
+    where it picks or reduces levels, which only a reported quantity may do.
+    """
+
+    unknowns: frozenset[str] = frozenset()
+    lags: frozenset[int] = frozenset()
+    columns: frozenset[str] = frozenset()
+    current: frozenset[str] = frozenset()
+    read: frozenset[str] = frozenset()
+    history: int = 0
+    reach: int = 0
+    depth: int = 0
+    by_level: bool = False
+    summary: bool = False
+    learnt: bool = False
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.columns) or self.by_level or self.reach > 0
+
+
+def _merge(parts: Iterable[Facts]) -> Facts:
+    fields = zip(*(vars(part).values() for part in (Facts(), *parts)), strict=True)
+    return Facts(*(frozenset().union(*each) if isinstance(each[0], frozenset) else max(each) for each in fields))  # type: ignore[arg-type]
+
+
+def lag_parts(expr: Call) -> tuple[Expr, int, Expr | None]:
+    """What is lagged, by how many rows, and its fill, of a resolved `lag` call."""
+    value, steps, *fill = expr.args
+    assert isinstance(steps, Number)
+    return value, int(steps.value), fill[0] if fill else None
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Parameters come after those that their priors use, and likelihoods after those whose responses they use.
+
+    `categories` holds the labels of each text response, which expressions see as positions in that list.
+    """
+
+    statements: tuple[Statement, ...]
+    parameters: Mapping[str, Parameter]
+    definitions: Mapping[str, Definition]
+    likelihoods: tuple[Likelihood, ...]
+    states: Mapping[str, State]
+    start: float | None
+    categories: Mapping[str, tuple[str, ...]]
+    _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def facts(self, *expressions: Expr) -> Facts:
+        for expr in expressions:
+            if expr not in self._known:
+                facts = self._name_facts(expr) if isinstance(expr, Name) else self._call_facts(expr)
+                self._known[expr] = replace(facts, depth=facts.depth + 1)
+        found = [self._known[expr] for expr in expressions]
+        return found[0] if len(found) == 1 else _merge(found)
+
+    def _name_facts(self, name: Name) -> Facts:
+        if name.index:
+            return replace(_as_scalar(self.facts(Name(name.id))), summary=True)
+        if definition := self.definitions.get(name.id):
+            return self.facts(definition.value)
+        own = frozenset([name.id])
+        if name.id in self.parameters or name.id in self.states:
+            return Facts(own, frozenset([0]), by_level=name.id in self.states or bool(self.parameters[name.id].index))
+        return Facts(columns=own, current=own, read=own)
+
+    def _call_facts(self, expr: Expr) -> Facts:
+        if isinstance(expr, Call) and expr.function == "lag":
+            value, steps, fill = lag_parts(expr)
+            inner = self.facts(value)
+            return replace(
+                inner,
+                lags=frozenset(lag + steps for lag in inner.lags),
+                current=frozenset(),
+                history=0 if fill else inner.history + steps,
+                reach=inner.reach + steps,
+            )
+        inner = self.facts(*children(expr))
+        if is_reduction(expr):
+            return replace(_as_scalar(inner), summary=bool(inner.unknowns), learnt=True)
+        return replace(inner, learnt=True) if isinstance(expr, Call) and expr.function in BASES else inner
+
+    def density_expressions(self) -> Iterator[tuple[Expr, Place]]:
+        """Every expression that the density evaluates, other than through a definition."""
+        for parameter in self.parameters.values():
+            yield from ((expr, parameter.place) for expr in (*parameter.index, *parameter.law.expressions()))
+        for likelihood in self.likelihoods:
+            yield from ((expr, likelihood.place) for expr in likelihood.expressions())
+        for state in self.states.values():
+            yield from ((state.initial, state.place), (state.rate, state.place))
+
+    def expressions(self) -> Iterator[tuple[Expr, Place]]:
+        for definition in self.definitions.values():
+            yield from ((expr, definition.place) for expr in (*definition.index, definition.value))
+        yield from self.density_expressions()
+
+    @cached_property
+    def overall(self) -> Facts:
+        return self.facts(*(expr for expr, _ in self.expressions()))
+
+    @cached_property
+    def responses(self) -> tuple[str, ...]:
+        return tuple(sorted(likelihood.response for likelihood in self.likelihoods))
+
+    @cached_property
+    def dose_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for state in self.states.values() for column in state.doses))
+
+    def index_of(self, name: str) -> Index:
+        owner = self.parameters.get(name) or self.definitions.get(name)
+        return owner.index if owner else ()
+
+    def reported(self) -> list[Definition]:
+        """The definitions that have one value, or one for each level."""
+        return [d for d in self.definitions.values() if not d.hidden and (d.index or not self.facts(d.value).varies)]
+
+
+def _as_scalar(facts: Facts) -> Facts:
+    return replace(facts, columns=frozenset(), current=frozenset(), by_level=False, reach=0)
