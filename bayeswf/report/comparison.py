@@ -142,9 +142,8 @@ def pareto(method: str, validation: Validation) -> Section:
     header = ("model", "Pareto k", f"{validation.unit}s", "share", "least ESS", "after repair")[: 6 if repaired else 5]
     rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]
     blocks: list[Block] = [Grid(header, rows, (0, 1))] if rows else []
-    for name, score in _scores(validation).items():
-        blocks += _repairs(name, score, validation.unit)
-    return Section("pareto", f"{'Pareto k' if rows else 'Refits'} ({method})", blocks, method)
+    blocks += [block for name, score in scores.items() for block in _repairs(name, score, validation.unit)]
+    return Section("pareto", f"Pareto k ({method})", blocks, method)
 
 
 def _bands(name: str, bands: tuple[Band, ...]) -> Iterator[tuple[str, ...]]:
@@ -163,13 +162,16 @@ def _repairs(name: str, score: Score, unit: str) -> Iterator[Block]:
         yield Paragraph(f"{name}: {counted(score.integrated, unit)} scored with their own effects integrated out.")
     if not score.troubles:
         return
-    mended = sum(trouble.repair is not None for trouble in score.troubles)
-    refits = f", with {counted(score.refits, 'refit')}" if score.refits else ""
-    worst = f" The worst {WORST_UNITS}:" if len(score.troubles) > WORST_UNITS else ""
-    yield Paragraph(f"{name}: {mended} of {counted(len(score.troubles), f'difficult {unit}')} repaired{refits}.{worst}")
+    mended, count = sum(trouble.repair is not None for trouble in score.troubles), len(score.troubles)
+    share = "all" if mended == count > 1 else str(mended or "none")
+    refits = f" with {counted(score.refits, 'refit')}" if score.refits else ""
+    worst = f" The worst {WORST_UNITS}:" if count > WORST_UNITS else ""
+    yield Paragraph(f"{name}: {counted(count, f'difficult {unit}')}, {share} repaired{refits}.{worst}")
     shown = sorted(score.troubles, key=_gravity)[:WORST_UNITS]
     rows = [(t.label, fixed(t.k_before, 2), fixed(t.k_after, 2), t.repair or "NOT REPAIRED") for t in shown]
-    yield Grid((unit, "k", "k after", "repair"), rows, (0, 3), ["plain" if t.repair else "warning" for t in shown])
+    width = 4 if mended else 2
+    tones: list[Tone] = ["plain" if trouble.repair else "warning" for trouble in shown]
+    yield Grid((unit, "k", "k after", "repair")[:width], [row[:width] for row in rows], (0, 3), tones)
 
 
 def _gravity(trouble: Trouble) -> tuple[bool, float]:

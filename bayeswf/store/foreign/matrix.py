@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import batched, chain
+from itertools import batched, chain, product
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,15 @@ type Line = tuple[int, str]
 
 
 def _panels(mapped: Callable[[], NDArray[Any]]) -> Iterator[NDArray[Any]]:
-    """The file is mapped afresh for each panel, so that what has been read leaves the process's memory."""
-    *leading, size = mapped().shape
-    draws = int(np.prod(leading))
-    return (np.asarray(mapped()[..., span]).reshape(draws, -1) for span in spans(size, draws))
+    """The file is mapped afresh for each piece of a panel, so that what has been read leaves the process's memory."""
+    whole = mapped()
+    *chains, draws, size = whole.shape
+    pieces = list(spans(draws, whole.strides[-2] // whole.itemsize))
+    for span in spans(size, whole.size // size):
+        panel = np.empty((*chains, draws, span.stop - span.start), whole.dtype)
+        for at, rows in product(np.ndindex(*chains), pieces):
+            panel[*at, rows] = mapped()[*at, rows, span]
+        yield panel.reshape(-1, panel.shape[-1])
 
 
 def read_npy(path: Path) -> LogLikelihood:
@@ -50,7 +55,7 @@ def read_npy(path: Path) -> LogLikelihood:
 def _check_orientation(matrix: NDArray[Any], place: Place) -> None:
     """Observations differ from one another far more than draws do. The other way round, the matrix is transposed."""
     rows, columns = matrix.shape
-    sample = np.asarray(matrix[:: max(1, rows // 200), :: max(1, columns // 200)], dtype=float)
+    sample = np.asarray(matrix[:: max(1, rows // 100), :: max(1, columns // 100)], dtype=float)
     if columns < 100 or rows < 2 or not np.isfinite(sample).all():
         return
     by_row, by_column = sample.mean(1).var(), sample.mean(0).var()
