@@ -130,6 +130,13 @@ def test_a_table_past_the_limits_is_refused():
     assert "100,000,000 cells" in refusal(read, "x" + ",y" * 4000 + "\n1" * 30_000)
 
 
+def test_styled_cells_with_no_value_are_not_columns():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"], book.active["XFD1"].style = "x", 1.5, "Good"
+    book.save("d.xlsx")
+    assert as_frame(read(path="d.xlsx")).to_dict("list") == {"x": [1.5]}
+
+
 def test_a_workbook_is_read_from_its_only_table():
     workbook("d.xlsx", Notes=[["Collected in spring"], ["by post"]], Data=[["x"], [1], [], [2]])
     assert read(path="d.xlsx").lines.tolist() == [2, 4]
@@ -229,6 +236,10 @@ def test_dates(cells, options):
 
 def test_a_stated_date_format_is_never_overruled():
     assert "not a date" in refusal(column, "03/14/2024", "03/01/2024", date_format="%d/%m/%Y")
+
+
+def test_a_header_is_named_as_one_would_type_it():
+    assert list(read('"Height \n (cm)",dry\xa0mass,e\u0301\n1,2,3\n').columns) == ["Height (cm)", "dry mass", "é"]
 
 
 def test_faults_in_unused_columns_cost_nothing():

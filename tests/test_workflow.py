@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 from bayeswf.errors import InputError
+from bayeswf.model import families
 from bayeswf.workflow.load import load_workflow
-from bayeswf.workflow.schema import json_schema
+from bayeswf.workflow.schema import FAMILIES, LINKS, json_schema
 from bayeswf.workflow.spec import FakeData, Kfold, Lgo, Loo, Sbc, Waic
 
 SMALL = "data: d.csv\nmodels:\n  a:\n    formula: y ~ x\n"
@@ -212,6 +213,10 @@ def test_a_fault_is_told_with_its_line(text, line, said):
     error = refusal(SMALL + text)
     assert said in str(error)
     assert (error.place.file, error.place.line) == ("w.yaml", line)
+
+
+def test_the_schema_lists_the_families_and_links_that_exist():
+    assert (set(FAMILIES), set(LINKS)) == (set(families.FAMILIES), set(families.LINKS))
 
 
 def test_the_schema_refuses_what_it_can_see(validator):

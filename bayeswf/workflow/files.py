@@ -140,8 +140,10 @@ def read_workbook_grid(path: Path, spec: DataSpec) -> Grid:
 
 
 def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    """Each row up to its last value, as cells far to the right may hold only a colour."""
     sheet.reset_dimensions()  # some programs state too small a size, which would cut rows off
-    return iter(sheet.iter_rows(values_only=True))
+    for row in sheet.iter_rows(values_only=True):
+        yield row[: max((at + 1 for at, value in enumerate(row) if value is not None), default=0)]
 
 
 def _sheet(workbook: Any, path: Path, spec: DataSpec) -> Any:

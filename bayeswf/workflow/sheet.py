@@ -159,4 +159,4 @@ def _sheet(path: Path, named: Sequence[tuple[str, pd.Series | None]], lines: Int
 
 def _name(written: str) -> str:
     """A header as one would type it: with composed accents, and a space for a line break or a no-break space."""
-    return re.sub(r"\s*[\n\xa0]\s*", " ", unicodedata.normalize("NFC", written.strip()))
+    return " ".join(filter(None, map(str.strip, re.split("[\n\xa0]", unicodedata.normalize("NFC", written)))))
