@@ -1,6 +1,5 @@
 """The frame that the predictive methods share: score each model, or recall its score, and rank them."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ from bayeswf.protocol import Context, Model, Posterior, Study
 from bayeswf.results import Estimate, Finding, Validation
 from bayeswf.stats import metrics
 from bayeswf.stats.compare import SMALL_DIFFERENCE
+from bayeswf.store.cache import digest
 from bayeswf.validation.findings import level_findings
 from bayeswf.validation.ranking import rank
 from bayeswf.validation.summary import Attempt, Scored, summarise
@@ -103,7 +103,4 @@ def _digest(study: Study, units: Units) -> str:
     table = study.table
     naming = (table.column(name) for name in (*table.id, table.series, table.time) if name)
     cells = [column.numbers if column.text is None else column.text for column in naming]
-    digest = hashlib.sha256(repr((_identities(units), table.id, table.series, table.time)).encode())
-    for values in (study.rows, table.lines, *cells):
-        digest.update(np.ascontiguousarray(values))
-    return digest.hexdigest()
+    return digest(_identities(units), table.id, table.series, table.time, study.rows, table.lines, *cells)
