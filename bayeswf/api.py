@@ -36,37 +36,39 @@ def run_workflow(
     """Fit, check and compare a workflow's models, and apply its gate. A run folder is saved only if `out` is given."""
     from bayeswf import gate, stored
     from bayeswf import run as runner
-    from bayeswf.store.folder import check_out
 
     old = _baseline(baseline, allow_missing_baseline)
     prepared = runner.prepare(Path(workflow), models)
     text = Path(workflow).read_bytes()
+    _precheck(prepared, out, baseline, old)
+    run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
+    results = gate.judge(run.results, left_out=_left_out(prepared))
+    try:
+        if baseline is not None:
+            results = gate.judge(results, old, allow_removed, _left_out(prepared)) if old else gate.no_baseline(results)
+    finally:  # results that cannot be compared with the baseline may have to replace it
+        run = replace(run, results=results)
+        if out is not None:
+            stored.save(Path(out), run, text)
+    return run
+
+
+def _precheck(prepared: "Prepared", out: PathLike | None, baseline: object, old: Results | None) -> None:
+    """Whatever would stop the gate or the saving, and can be known before sampling."""
+    from bayeswf import gate
+    from bayeswf.store.folder import check_out
+
     gate.precheck(prepared.workflow)
     if out is not None:
         check_out(Path(out), prepared.study.models, Path(baseline) if isinstance(baseline, str | os.PathLike) else None)
     if old is not None:
-        _check_comparable(old, prepared)
-    run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
+        methods = {method.name: method.model_dump(mode="json") for method in prepared.workflow.validation}
+        gate.check_comparable(old, methods, next(iter(prepared.study.models.values())).responses)
+
+
+def _left_out(prepared: "Prepared") -> set[str]:
     skipped = {name: spec.was for name, spec in prepared.workflow.models.items() if name not in prepared.study.models}
-    left_out = {*skipped, *filter(None, skipped.values())}
-    try:
-        judged = gate.judge(run.results, old, allow_removed, left_out)
-    except InputError:
-        if out is not None:  # so that these results can become the new baseline
-            stored.save(Path(out), replace(run, results=gate.judge(run.results, left_out=left_out)), text)
-        raise
-    run = replace(run, results=_noted(judged) if baseline is not None and old is None else judged)
-    if out is not None:
-        stored.save(Path(out), run, text)
-    return run
-
-
-def _check_comparable(baseline: Results, prepared: "Prepared") -> None:
-    from bayeswf import gate
-
-    gate.check_comparable(
-        baseline, {method.name: method.model_dump(mode="json") for method in prepared.workflow.validation}
-    )
+    return {*skipped, *filter(None, skipped.values())}
 
 
 def _baseline(baseline: PathLike | Results | None, may_be_missing: bool) -> Results | None:
@@ -80,12 +82,6 @@ def _baseline(baseline: PathLike | Results | None, may_be_missing: bool) -> Resu
     raise InputError("the baseline does not exist.", Place(str(baseline)), remedy)
 
 
-def _noted(results: Results) -> Results:
-    from bayeswf.gate import NO_BASELINE
-
-    return results.model_copy(update={"findings": (*results.findings, NO_BASELINE)})
-
-
 def apply_gate(
     run: PathLike | Results,
     baseline: PathLike | Results,
@@ -94,11 +90,11 @@ def apply_gate(
     allow_missing_baseline: bool = False,
 ) -> Results:
     """The run's results, held against the baseline by the run's own thresholds. See their `gate`."""
-    from bayeswf.gate import judge
+    from bayeswf.gate import judge, no_baseline
 
     old = _baseline(baseline, allow_missing_baseline)
     judged = judge(run if isinstance(run, Results) else load_results(run), old, allow_removed)
-    return _noted(judged) if old is None else judged
+    return no_baseline(judged) if old is None else judged
 
 
 def compare(

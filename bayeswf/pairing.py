@@ -40,12 +40,9 @@ def check_options(method: str, old: Mapping[str, object], new: Mapping[str, obje
             raise MismatchError(f"the split differs: {key} of {method} is {before} in one and {after} in the other")
 
 
-def check_responses(old: DataRecord, new: DataRecord) -> None:
-    if set(old.responses) != set(new.responses):
-        before, after = " and ".join(old.responses), " and ".join(new.responses)
-        raise MismatchError(f"the response differs: {before} in one and {after} in the other")
-    if old.scale != new.scale:
-        raise MismatchError(f"the scoring scale differs: a {old.scale} in one and a {new.scale} in the other")
+def check_responses(old: Sequence[str], new: Sequence[str]) -> None:
+    if set(old) != set(new):
+        raise MismatchError(f"the response differs: {', '.join(old)} in one and {', '.join(new)} in the other")
 
 
 def members(validation: Validation, data: DataRecord) -> Sequence[tuple[int, ...]]:
@@ -61,8 +58,10 @@ def pair_units(old: Results, new: Results, method: str) -> Pairing:
     if old.data is None or new.data is None:
         raise MismatchError("one of them does not record its rows, as it was not written by `bayeswf run`")
     check_options(method, before.options, after.options)
-    check_responses(old.data, new.data)
-    old_rows, new_rows = identity.pair(old.data, new.data)
+    check_responses(old.data.responses, new.data.responses)
+    if old.data.scale != new.data.scale:
+        raise MismatchError(f"the scoring scale differs: a {old.data.scale} in one and a {new.data.scale} in the other")
+    old_rows, new_rows = identity.pair(_apart_from_folds(old.data, old), _apart_from_folds(new.data, new))
     renumbered = dict(zip(old_rows.tolist(), new_rows.tolist(), strict=True))
     known = {frozenset(map(renumbered.get, rows)): unit for unit, rows in enumerate(members(before, old.data))}
     found = [known.get(frozenset(rows), -1) for rows in members(after, new.data)]
@@ -75,6 +74,12 @@ def pair_units(old: Results, new: Results, method: str) -> Pairing:
     if moved and same_rows:
         raise MismatchError("the split differs: the same rows fall into other folds")
     return Pairing(old_units, new_units, len(members(before, old.data)) - len(old_units), found.count(-1), moved)
+
+
+def _apart_from_folds(data: DataRecord, results: Results) -> DataRecord:
+    """A row with another fold label is the same row in another split, and not a revised one."""
+    folds = [validation.options.get("folds") for validation in results.validation.values()]
+    return data.model_copy(update={"used": tuple(column for column in data.used if column not in folds)})
 
 
 def _moved(before: Validation, after: Validation, old_units: Ints, new_units: Ints) -> bool:

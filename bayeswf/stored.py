@@ -22,9 +22,11 @@ def save(folder: Path, run: Run, workflow_text: bytes) -> None:
 
 def _used_part(run: Run) -> Table:
     """Run folders are passed round, so columns that the workflow does not read stay out of them."""
-    table = run.study.table
+    study, table = run.study, run.study.table
+    if study.models.keys() != run.workflow.models.keys():  # the models left out still settle which rows count
+        study, _ = build_study(run.workflow, run_python=False, table=table)
     used = {table.time, table.series, *table.id, *validation.columns(run.workflow)}
-    used.update(column for model in run.study.models.values() for column in model.columns)
+    used.update(column for model in study.models.values() for column in model.columns)
     return replace(table, columns={name: column for name, column in table.columns.items() if name in used})
 
 

@@ -201,6 +201,7 @@ def test_out_replaces_only_what_bayeswf_wrote(project, cli, no_sampling):
     assert cli("run workflow.yaml --out .").status == 0
     assert cli("run workflow.yaml --out . --model line").status == 0
     assert not Path("grouped.nc").exists()
+    assert bayeswf.load_run(".").fits.keys() == {"line"}
     assert mine.items() <= contents(".").items()
     Path("grouped.nc").write_text("mine")
     no_sampling()

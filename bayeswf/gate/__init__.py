@@ -8,14 +8,7 @@ from bayeswf.gate.baseline import check_comparable
 from bayeswf.gate.rules import precheck
 from bayeswf.results import Finding, Results
 
-__all__ = ["NO_BASELINE", "check_comparable", "judge", "precheck"]
-
-NO_BASELINE = Finding(
-    code="gate-no-baseline",
-    severity="warning",
-    message="There is no baseline yet, so nothing was held against one.",
-    advice="Commit this run's results.json as the baseline.",
-)
+__all__ = ["check_comparable", "judge", "no_baseline", "precheck"]
 
 
 def judge(
@@ -36,3 +29,10 @@ def judge(
     findings += [entry for entry in said if isinstance(entry, Finding)]
     outcomes = [entry for entry in said if not isinstance(entry, Finding)]
     return results.model_copy(update={"gate": tuple(outcomes), "findings": tuple(findings)})
+
+
+def no_baseline(results: Results) -> Results:
+    """The results with a warning that the baseline was missing."""
+    message, advice = "There is no baseline yet, so nothing was held against one.", "Commit this run's results.json."
+    finding = Finding(code="gate-no-baseline", severity="warning", message=message, advice=advice)
+    return results.model_copy(update={"findings": (*results.findings, finding)})

@@ -1,7 +1,7 @@
 """A run held against a baseline: each model against its namesake, and the best against the best."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from bayeswf.gate import changes
 from bayeswf.gate.loss import Loss, total
 from bayeswf.outcome import verdict_method
 from bayeswf.pairing import MismatchError, Pairing, check_options, check_responses, pair_units, unit_labels
-from bayeswf.results import DataRecord, Finding, GateOutcome, Results, Score, Validation
+from bayeswf.results import Finding, GateOutcome, Results, Score, Validation
 
 REFRESH = "If the change is meant, run without --baseline and commit the new results.json as the baseline."
 FEWEST_UNITS, WORST_UNITS = 10, 3
@@ -22,7 +22,7 @@ def _refusal(cause: str) -> InputError:
 
 
 def check_comparable(
-    baseline: Results, methods: Mapping[str, Mapping[str, object]], data: DataRecord | None = None
+    baseline: Results, methods: Mapping[str, Mapping[str, object]], responses: Sequence[str] = ()
 ) -> str:
     """The method by which the gate judges, given each of the run's methods with its options. Needs no sampling."""
     old, new = verdict_method(baseline.validation), verdict_method(methods)
@@ -32,8 +32,8 @@ def check_comparable(
         raise _refusal(f"the method differs: {old or 'none'} in the baseline and {new or 'none'} now")
     try:
         check_options(new, baseline.validation[old].options, methods[new])
-        if baseline.data and data:
-            check_responses(baseline.data, data)
+        if baseline.data and responses:
+            check_responses(baseline.data.responses, responses)
     except MismatchError as error:
         raise _refusal(error.cause) from None
     return new

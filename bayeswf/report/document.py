@@ -1,10 +1,11 @@
 """The whole report as sections, in the order in which the terminal shows them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from bayeswf.outcome import all_checks
 from bayeswf.report import comparison, fits, verdict
-from bayeswf.report.sections import Block, Grid, Item, Section, Tone
+from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
 from bayeswf.report.text import MISSING, significant
 from bayeswf.results import Check, Finding, Results
 
@@ -17,7 +18,14 @@ def sections(results: Results, most: int = 8) -> list[Section]:
     for method, validation in results.validation.items():
         parts += [comparison.comparison(method, results), comparison.pareto(method, validation)]
     parts += [checks(results), findings(results.findings), gate(results), verdict.section(results)]
-    return [section for section in parts if section.blocks]
+    return list(_legends_once(section for section in parts if section.blocks))
+
+
+def _legends_once(parts: Iterable[Section]) -> Iterator[Section]:
+    said: list[Block] = []
+    for section in parts:
+        yield replace(section, blocks=[block for block in section.blocks if block not in said])
+        said += [block for block in section.blocks if isinstance(block, Paragraph) and block.tone == "muted"]
 
 
 def checks(results: Results) -> Section:
@@ -40,21 +48,17 @@ def _cell(value: str | int | float | None) -> str:
 
 
 def findings(found: Sequence[Finding]) -> Section:
-    """The gravest first. What several models share word for word is said once."""
-    models: dict[Finding, list[str]] = {}
+    """The gravest first. Findings of one kind share their next step, and what several models share is said once."""
+    kinds: dict[tuple[str, str, str], dict[str, list[str]]] = {}
     for finding in sorted(found, key=lambda finding: list(SEVERITIES).index(finding.severity)):
-        models.setdefault(finding.model_copy(update={"model": None}), []).extend(filter(None, [finding.model]))
-    items = [
-        Item(
-            finding.severity,
-            " ".join(filter(None, [", ".join(dict.fromkeys(names)), f"[{finding.code}]"])),
-            finding.message,
-            [f"Next: {finding.advice}"] if finding.advice else [],
-            SEVERITIES[finding.severity],
-        )
-        for finding, names in models.items()
-    ]
-    return Section("findings", "Findings", items)
+        messages = kinds.setdefault((finding.severity, finding.code, finding.advice), {})
+        messages.setdefault(finding.message, []).extend(filter(None, [finding.model]))
+    return Section("findings", "Findings", [_finding(*kind, messages) for kind, messages in kinds.items()])
+
+
+def _finding(severity: str, code: str, advice: str, messages: Mapping[str, list[str]]) -> Item:
+    lines = [f"{', '.join(dict.fromkeys(models))}: {text}" if models else text for text, models in messages.items()]
+    return Item(severity, code, lines[0], lines[1:] + [f"Next: {advice}"] * bool(advice), SEVERITIES[severity])
 
 
 def gate(results: Results) -> Section:

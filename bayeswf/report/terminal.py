@@ -46,9 +46,14 @@ def _parts(block: Block, console: Console) -> Iterator[RenderableType]:
         case Item():
             yield Text.assemble((block.label, STYLES[block.tone] or "bold"), ": ", printable(block.subject))
             for text in filter(None, (block.text, *block.details)):
-                yield Padding(Text(printable(text, keep="\n")), (0, 0, 0, 2))
+                yield from (_hanging(line, console) for line in printable(text, keep="\n").split("\n"))
         case Grid():
             yield from _tables(block, console)
+
+
+def _hanging(line: str, console: Console) -> Text:
+    """A line of an item, indented; where it runs over, the rest is indented further."""
+    return Text("  ") + Text("\n    ").join(Text(line).wrap(console, console.width - 4))
 
 
 def _tables(grid: Grid, console: Console) -> Iterator[RenderableType]:

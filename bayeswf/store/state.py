@@ -41,7 +41,7 @@ def write_state(path: Path, state: State) -> None:
     header = {
         "workflow": [state.workflow_name, add(np.frombuffer(state.workflow_text, np.uint8))],
         "columns": {name: [add(column.numbers), add(column.text)] for name, column in table.columns.items()},
-        "files": [[Path(file).name for file in files], add(np.array([files[file] for file in table.files]))],
+        "files": [list(files), add(np.array([files[file] for file in table.files]))],
         "lines": add(table.lines),
         "roles": [table.time, table.series, table.id],
         "fits": {name: {key: add(array) for key, array in fit.items()} for name, fit in state.fits.items()},
