@@ -60,7 +60,7 @@ def test_the_terminal_shows_everything_in_order_within_80_columns():
     assert "tiny 0.000123 0.000023" in words
     assert re.search(r"r_g\[0\] -10.0 .* \.\.\. 28 more between 1.00 2400 r_g\[29\] 19.0", words)
     assert "very bad, over 1 1 0.8% 9 0" in words
-    assert "best 1.31 0.20 moment matching" in words
+    assert "best best 1.31 0.20 moment matching" in words
     assert "they are not model probabilities" in words
     assert "Next: Look." in words
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 
 from bayeswf.outcome import DISPLAY_ONLY
-from bayeswf.report.sections import Block, Grid, Paragraph, Section, Tone
+from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
 from bayeswf.report.text import MISSING, counted, decimals_for, fixed, joined, probability
 from bayeswf.results import Band, Estimate, Evidence, Results, Score, Trouble, Validation
 
-WORST_UNITS = 5
+WORST_UNITS, WORST_REPAIRED = 5, 3
 
 TITLES = {
     "loo": "Leave-one-out cross-validation",
@@ -60,7 +60,8 @@ def _marked[T: Score | Evidence](header: tuple[str, ...], rows: list[list[str]],
     """A row for each model, with a mark on those whose numbers are unreliable."""
     names = [name if entry.reliable else f"{name} (!)" for name, entry in entries.items()]
     tones: list[Tone] = ["plain" if entry.reliable else "warning" for entry in entries.values()]
-    return Grid(("model", *header), [(name, *row) for name, row in zip(names, rows, strict=True)], tones=tones)
+    named = [(name, *row) for name, row in zip(names, rows, strict=True)]
+    return Grid(("model", *header), named, tones=tones).without_blank_columns()
 
 
 def _legend(text: str, entries: Mapping[str, Score | Evidence]) -> Paragraph:
@@ -82,21 +83,23 @@ def _ranking(scores: Mapping[str, Score]) -> list[Block]:
     return [_marked(header, rows, scores), _legend(legend, scores)]
 
 
-def _with_error(estimate: Estimate | None) -> str:
+def _with_error(estimate: Estimate | None, most_decimals: int) -> str:
     if estimate is None:
         return MISSING
-    decimals = max(0, decimals_for(estimate.se))
+    decimals = min(max(0, decimals_for(estimate.se)), most_decimals)
     return f"{fixed(estimate.value, decimals)} ({fixed(estimate.se, decimals)})"
 
 
-def _estimates(by_model: Mapping[str, Mapping[str, Estimate]], suffix: str = "") -> list[Block]:
+def _estimates(by_model: Mapping[str, Mapping[str, Estimate]], suffix: str, most_decimals: int) -> list[Block]:
     keys = list(dict.fromkeys(key for estimates in by_model.values() for key in estimates))
-    rows = [(name, *(_with_error(estimates.get(key)) for key in keys)) for name, estimates in by_model.items()]
+    rows = [
+        (name, *(_with_error(own.get(key), most_decimals) for key in keys)) for name, own in by_model.items() if own
+    ]
     return [Grid(("model", *(key + suffix for key in keys)), rows)] if keys else []
 
 
 def _metrics(scores: Mapping[str, Score]) -> list[Block]:
-    blocks = _estimates({name: score.metrics for name, score in scores.items()}, " (se)")
+    blocks = _estimates({name: score.metrics for name, score in scores.items()}, " (se)", 20)
     if any(key.startswith("coverage") for score in scores.values() for key in score.metrics):
         blocks.append(Paragraph("Coverage is the share of held-out rows inside their 90% interval.", "muted"))
     return blocks
@@ -130,7 +133,7 @@ def _evidence(entries: Mapping[str, Evidence]) -> list[Block]:
         "Prior and posterior are model probabilities, given that one of these models is true."
     )
     blocks: list[Block] = [_marked(header, rows, entries), _legend(legend, entries)]
-    if moved := _estimates({name: entry.sensitivity for name, entry in entries.items()}):
+    if moved := _estimates({name: entry.sensitivity for name, entry in entries.items()}, "", 2):
         blocks += [Paragraph("log_bf (mcse) with the priors rescaled:"), *moved]
     return blocks
 
@@ -142,7 +145,9 @@ def pareto(method: str, validation: Validation) -> Section:
     header = ("model", "Pareto k", f"{validation.unit}s", "share", "least ESS", "after repair")[: 6 if repaired else 5]
     rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]
     blocks: list[Block] = [Grid(header, rows, (0, 1))] if rows else []
-    blocks += [block for name, score in scores.items() for block in _repairs(name, score, validation.unit)]
+    blocks += _worst_units(scores, validation.unit)
+    if done := [f"{name}: {text}." for name, score in scores.items() if (text := _repairs(score, validation.unit))]:
+        blocks.append(Item("repairs", "", done[0], done[1:]))
     return Section("pareto", f"Pareto k ({method})", blocks, method)
 
 
@@ -157,21 +162,25 @@ def _bands(name: str, bands: tuple[Band, ...]) -> Iterator[tuple[str, ...]]:
         lower = band.upper
 
 
-def _repairs(name: str, score: Score, unit: str) -> Iterator[Block]:
-    if score.integrated:
-        yield Paragraph(f"{name}: {counted(score.integrated, unit)} scored with their own effects integrated out.")
-    if not score.troubles:
-        return
-    mended, count = sum(trouble.repair is not None for trouble in score.troubles), len(score.troubles)
-    share = "all" if mended == count > 1 else str(mended or "none")
-    refits = f" with {counted(score.refits, 'refit')}" if score.refits else ""
-    worst = f" The worst {WORST_UNITS}:" if count > WORST_UNITS else ""
-    yield Paragraph(f"{name}: {counted(count, f'difficult {unit}')}, {share} repaired{refits}.{worst}")
-    shown = sorted(score.troubles, key=_gravity)[:WORST_UNITS]
-    rows = [(t.label, fixed(t.k_before, 2), fixed(t.k_after, 2), t.repair or "NOT REPAIRED") for t in shown]
-    width = 4 if mended else 2
-    tones: list[Tone] = ["plain" if trouble.repair else "warning" for trouble in shown]
-    yield Grid((unit, "k", "k after", "repair")[:width], [row[:width] for row in rows], (0, 3), tones)
+def _worst_units(scores: Mapping[str, Score], unit: str) -> list[Block]:
+    rows: list[tuple[str, ...]] = []
+    tones: list[Tone] = []
+    for name, score in scores.items():
+        left = sum(trouble.repair is None for trouble in score.troubles)
+        for at, t in enumerate(sorted(score.troubles, key=_gravity)[: min(max(left, WORST_REPAIRED), WORST_UNITS)]):
+            after = fixed(t.k_after, 2) if t.repair else MISSING
+            rows.append(("" if at else name, t.label, fixed(t.k_before, 2), after, t.repair or "none"))
+            tones.append("plain" if t.repair else "warning")
+    grid = Grid(("model", f"worst {unit}s", "k", "after", "repair"), rows, (0, 1, 4), tones)
+    return [grid.without_blank_columns()] if rows else []
+
+
+def _repairs(score: Score, unit: str) -> str:
+    parts = [f"own effects integrated out for {counted(score.integrated, unit)}"] if score.integrated else []
+    if score.troubles:
+        mended = sum(trouble.repair is not None for trouble in score.troubles)
+        parts.append(f"{mended} of {counted(len(score.troubles), f'difficult {unit}')} repaired")
+    return "; ".join(parts + [counted(score.refits, "refit")] * bool(score.refits))
 
 
 def _gravity(trouble: Trouble) -> tuple[bool, float]:

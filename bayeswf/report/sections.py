@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from bayeswf.report.text import MISSING
+
 type Tone = Literal["plain", "muted", "good", "warning", "bad"]
 
 
@@ -24,6 +26,11 @@ class Grid:
 
     def tone(self, row: int) -> Tone:
         return self.tones[row] if self.tones else "plain"
+
+    def without_blank_columns(self) -> "Grid":
+        kept = [at for at in range(len(self.header)) if at == 0 or any(row[at] != MISSING for row in self.rows)]
+        header, *rows = ([row[at] for at in kept] for row in (self.header, *self.rows))
+        return Grid(header, rows, [place for place, at in enumerate(kept) if at in self.words], self.tones)
 
 
 @dataclass(frozen=True)

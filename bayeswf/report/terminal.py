@@ -1,8 +1,11 @@
 """Sections on a terminal. Colour only repeats what the words say, and no number is ever cut short."""
 
+import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import batched
 
 from rich import box
 from rich.cells import cell_len
@@ -16,7 +19,7 @@ from bayeswf.report.text import MISSING, printable
 
 STYLES = {"plain": "", "muted": "dim", "good": "green", "warning": "yellow", "bad": "bold red"}
 WIDEST, NARROWEST = 110, 40
-GAP, LEAST_WORDS = 2, 16
+GAP, LEAST_WRAPPED = 2, 16
 ASCII_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 
 
@@ -60,15 +63,34 @@ def _tables(grid: Grid, console: Console) -> Iterator[RenderableType]:
     """The grid as one table, or as several that repeat its first column if it is too wide."""
     columns = [_column(grid, at) for at in range(len(grid.header))]
     widths = [max(map(cell_len, column)) for column in columns]
-    least = [min(width, LEAST_WORDS) if at in grid.words else width for at, width in enumerate(widths)]
+    least = [
+        _least_width(column, console.width) if at in grid.words else widths[at] for at, column in enumerate(columns)
+    ]
     lines = ASCII_HEAD if console.options.ascii_only else box.SIMPLE_HEAD
     for part, chosen in enumerate(_share_out(least, console.width)):
         table = Table(box=lines, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        cuts = _cuts(
+            {at: widths[at] - least[at] for at in chosen}, sum(widths[at] + GAP for at in chosen) - GAP - console.width
+        )
         for at in chosen:
-            table.add_column(Text(columns[at][0]), no_wrap=widths[at] == least[at], overflow="fold")
+            table.add_column(Text(columns[at][0]), width=widths[at] - cuts[at], overflow="fold")
         for row in range(len(grid.rows)):
             table.add_row(*(Text(columns[at][row + 1]) for at in chosen), style=STYLES[grid.tone(row)])
         yield Padding(table, (1 if part else 0, 0, 0, 0), expand=False)
+
+
+def _least_width(cells: Sequence[str], room: int) -> int:
+    """Text may wrap between words, and inside one only if that would take over two fifths of the line."""
+    longest = max((cell_len(word) for cell in cells for word in cell.replace(" (!)", "_(!)").split()), default=0)
+    return min(max(map(cell_len, cells)), max(min(longest, room * 2 // 5), LEAST_WRAPPED))
+
+
+def _cuts(slack: Mapping[int, int], excess: int) -> Counter[int]:
+    """Take the excess width from the columns with the most to spare."""
+    cuts: Counter[int] = Counter()
+    for _ in range(min(excess, sum(slack.values()))):
+        cuts[max(slack, key=lambda at: slack[at] - cuts[at])] += 1
+    return cuts
 
 
 def _column(grid: Grid, at: int) -> list[str]:
@@ -84,9 +106,10 @@ def _column(grid: Grid, at: int) -> list[str]:
 
 
 def _share_out(widths: Sequence[int], room: int) -> list[list[int]]:
-    parts = [[0]]
-    for at in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[column] + GAP for column in parts[-1]) + widths[at] > room:
-            parts.append([0])
-        parts[-1].append(at)
-    return parts
+    """The columns of each table: the first, and an even share of the others."""
+    others = range(1, len(widths))
+    for count in range(1, len(widths)):
+        parts = [[0, *part] for part in batched(others, math.ceil(len(others) / count))]
+        if all(sum(widths[at] + GAP for at in part) - GAP <= room for part in parts):
+            return parts
+    return [[0, at] for at in others] or [[0]]

@@ -58,11 +58,11 @@ def _by_score(method: str, name: str, best: Score, others: Mapping[str, Score]) 
     clear = [other for other, s in ranked.items() if -s.elpd_diff >= max(CLEAR_ELPD, CLEAR_ERRORS * s.se_diff)]
     close = [other for other in ranked if other not in clear]
     second = (close or clear)[0]
-    lead = f"{fixed(-ranked[second].elpd_diff)} elpd (se {fixed(ranked[second].se_diff)})"
+    lead, se = fixed(-ranked[second].elpd_diff), fixed(ranked[second].se_diff)
     if not close:
-        return f"By {method}, {name} predicts best, ahead of {second} by {lead}"
+        return f"By {method}, {name} predicts best, ahead of {second} by {lead} elpd (se {se})"
     behind = f", but {joined(clear)} {'is' if len(clear) == 1 else 'are'} clearly worse" if clear else ""
-    return f"By {method}, we cannot tell {name} from {joined(close)}, as it leads by only {lead}{behind}"
+    return f"By {method}, we cannot tell {name} from {joined(close)} (a lead of {lead} elpd, se {se}){behind}"
 
 
 def _by_evidence(name: str, best: Evidence, others: Mapping[str, Evidence]) -> str:
