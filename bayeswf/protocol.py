@@ -15,6 +15,9 @@ from bayeswf.errors import Place
 from bayeswf.results import Health
 from bayeswf.table import Table
 
+MAX_RHAT = 1.01
+MIN_ESS = 400
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -176,7 +179,7 @@ class Model(Protocol):
 
     @property
     def categories(self) -> Mapping[str, tuple[str, ...]]:
-        """The labels of each ordinal or categorical response."""
+        """The labels of each response that is text."""
 
     @property
     def lags(self) -> int:
@@ -188,6 +191,9 @@ class Model(Protocol):
     @property
     def lacks(self) -> frozenset[str]:
         """The names of this protocol's methods that the model cannot serve, and "new_rows" if it knows no others."""
+
+    def statements(self, rows: Ints) -> tuple[str, ...]:
+        """The model as lines of text, with the default priors that these training rows give."""
 
     def observed(self, rows: Ints) -> dict[str, Floats]:
         """By response, the values on the scale of `Draws.simulate`."""

@@ -1,0 +1,1 @@
+"""Fitting: PyMC's densities become one compiled function for each model, and nutpie samples it."""

@@ -134,14 +134,12 @@ def _expand(
     defined = _defined(statements)
     for _ in defined:
         unknown |= {name for name, value in defined.items() if unknown.intersection(names(value))}
-    pieces: joint.Pieces = [
-        Definition(line.target.id, line.target.index, line.value, line.place)
-        for line in statements
-        if isinstance(line, Define)
-    ]
+    pieces: joint.Pieces = []
     for line in priors:
         top = line.default or not unknown.intersection(names(line.law))
         pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, cutpoints)]
+    defines = (line for line in statements if isinstance(line, Define))
+    pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
     lists = {name: Call("[]", tuple(Name(f"{name}[{k + 1}]") for k in range(n))) for name, n in cutpoints.items()}
     return pieces, [
         replace(each, law=replace(each.law, args=(each.law.args[0], substitute(each.law.args[1], lists))))

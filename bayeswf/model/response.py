@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeswf.errors import InputError, Place, listing
 from bayeswf.language.distributions import template
-from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, total, unparse
+from bayeswf.language.functions import is_reduction
+from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, rewrite, total, unparse, walk
 from bayeswf.model.joint import listed
 from bayeswf.model.laws import CATEGORICAL, ORDINAL, Law, read_law
 from bayeswf.model.structure import Likelihood
@@ -33,16 +34,26 @@ _INVERSES = {
 }
 
 
+def _reads_own_row(expr: Expr) -> bool:
+    return not is_reduction(expr) and not (isinstance(expr, Call) and expr.function == "lag")
+
+
+def _unscaled(expr: Expr) -> Expr | None:
+    if isinstance(expr, Call) and expr.function == "scale" and len(expr.args) == 1:
+        return template("(y - mean(y)) / sd(y)", {"y": expr.args[0]})
+    return None
+
+
 def invert(target: Expr, response: str, result: Expr) -> Expr | None:
     """The response as an expression of `result`, the target's value; None unless the response stands in it once."""
     while isinstance(target, Call):
-        spots = [spot for spot, arg in enumerate(target.args) if response in names(arg)]
+        spots = [spot for spot, arg in enumerate(target.args) if Name(response) in walk(arg, _reads_own_row)]
         others = [arg for spot, arg in enumerate(target.args) if spot not in spots]
         rule = "t - c" if target.function == "+" else _INVERSES.get((target.function, (spots or [-1])[0]))
         if len(spots) != 1 or rule is None:
             return None
         result, target = template(rule, {"t": result, "c": total(others)}), target.args[spots[0]]
-    return result
+    return result if target == Name(response) else None
 
 
 def split_censoring(law: Expr) -> tuple[Expr, dict[str, Expr]]:
@@ -55,7 +66,7 @@ def split_censoring(law: Expr) -> tuple[Expr, dict[str, Expr]]:
 def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likelihood, tuple[str, ...]]:
     """The likelihood, and the labels of its response if that is text."""
     place, (written, flags) = statement.place, split_censoring(statement.law)
-    law = read_law(written, place)
+    law, target = read_law(written, place), rewrite(target, _unscaled)
     if law.name in ("lkj", "multi_normal"):
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
     if flags and (not law.has_cdf or law.name in CATEGORICAL):
@@ -64,7 +75,7 @@ def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likel
     if not columns:
         table.column(next(iter(names(target)), unparse(target)), place)
     response = columns[0]
-    if invert(target, response, Name(response)) is None:
+    if not (isinstance(target, Name) or invert(target, response, Name(response))):
         raise InputError(
             f"'{unparse(target)}' cannot be turned back into '{response}', so its score could not be compared.",
             place,

@@ -18,7 +18,7 @@ from bayeswf.errors import InputError
 
 type Arrays = Mapping[str, np.ndarray]
 
-KINDS = ("densities", "kernels", "fits", "scores", "numba", "pytensor")
+KINDS = ("densities", "kernels", "fits", "scores", "pytensor")
 DEFAULT_MEGABYTES = 2000
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
 
@@ -84,6 +84,12 @@ class Cache:
         if (arrays := self.get(kind, key)) is None:
             self.put(kind, key, arrays := build())
         return arrays
+
+    def writable(self, kind: str) -> Path:
+        """A folder for another library's cache, which is a temporary one if ours cannot be written."""
+        with suppress(OSError):
+            (self.folder / kind).mkdir(parents=True, exist_ok=True)
+        return self.folder / kind if os.access(self.folder / kind, os.W_OK) else Path(tempfile.mkdtemp())
 
     def _files(self, kind: str) -> Iterator[tuple[Path, os.stat_result]]:
         for folder, _, names in (self.folder / kind).walk():

@@ -1,0 +1,126 @@
+"""The services of a run: `protocol.Context` on threads, the cache and, if asked, a cluster."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, cast
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from bayeswf.arrays import Ints
+from bayeswf.engine.nuts import Stopped
+from bayeswf.engine.problem import Fit, Fittable
+from bayeswf.engine.sampler import Cores, sample
+from bayeswf.protocol import Encoding, Model, Posterior, Sampling
+from bayeswf.store.cache import Cache, as_array, digest, size_bound
+
+
+@dataclass(frozen=True)
+class Progress:
+    label: str
+    done: int
+    total: int
+
+
+def available_cores() -> int:
+    """The processors that this process may use, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in files).split())
+            cores = min(cores, -(-quota // period)) if quota > 0 else cores
+    return cores
+
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+class RunContext:
+    """With `reuse` false, stored fits and scores are replaced and never read; compiled code is still reused."""
+
+    def __init__(
+        self,
+        seed: int,
+        jobs: int | None = None,
+        reuse: bool = True,
+        scheduler: str | None = None,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        size_bound()
+        self.seed, self.jobs, self.reuse, self.cache = seed, jobs or available_cores(), reuse, Cache()
+        self._progress = progress or (lambda _: None)
+        self._cores = Cores(ThreadPoolExecutor(self.jobs), threading.Event())
+        self._thread = threading.local()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cores.stop.set()
+        self._cores.pool.shutdown(wait=False, cancel_futures=True)
+        self.cache.trim()
+
+    def _stored(self, kind: str, key: str) -> Any:
+        return self.cache.get(kind, key) if self.reuse else None
+
+    def fit(
+        self, model: Model, rows: Ints, label: str, encoding: Encoding | None = None, sampling: Sampling | None = None
+    ) -> Posterior:
+        sampling, seed = sampling or model.sampling, self._seed("fit", model.name, label)
+        problem = cast(Fittable, model).problem(rows, encoding)
+        key = digest(problem.key, sampling, seed)
+        if stored := self._stored("fits", key):
+            return problem.posterior(Fit.of(stored))
+        fit = sample(problem, sampling, seed, self._cores)
+        self.cache.put("fits", key, fit.arrays())
+        return problem.posterior(fit)
+
+    def map[T, R](self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
+        def run(item: T) -> R:
+            if self._cores.stop.is_set():
+                raise Stopped
+            return work(item)
+
+        if getattr(self._thread, "busy", False):
+            return [run(item) for item in items]
+        report = self._progress if label and items else lambda _: None
+        report(Progress(label, 0, len(items)))
+        if len(items) == 1:  # a lone item keeps the threads for its own work
+            results = [run(items[0])]
+            report(Progress(label, 1, 1))
+            return results
+        pool = ThreadPoolExecutor(self.jobs, initializer=lambda: setattr(self._thread, "busy", True))
+        try:
+            futures = [pool.submit(run, item) for item in items]
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()
+                report(Progress(label, done, len(items)))
+            return [future.result() for future in futures]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _seed(self, *names: Hashable) -> int:
+        return int(digest(self.seed, *map(str, names)), 16)
+
+    def rng(self, *names: Hashable) -> np.random.Generator:
+        return np.random.default_rng(self._seed(*names))
+
+    def remember[R](self, key: Sequence[str], kind: type[R], compute: Callable[[], R]) -> R:
+        adapter, full_key = _adapter(cast(Hashable, kind)), digest(self.seed, *key)
+        if stored := self._stored("scores", full_key):
+            with suppress(ValidationError):
+                return cast(R, adapter.validate_json(stored["json"].tobytes()))
+        result = compute()
+        self.cache.put("scores", full_key, {"json": as_array(adapter.dump_json(result))})
+        return result

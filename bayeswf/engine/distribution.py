@@ -1,0 +1,221 @@
+"""A law whose arguments are graph nodes: its log density, tails and bounds. Fitting and scoring both use these."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Protocol
+
+from bayeswf.engine.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
+from bayeswf.engine.pymc_densities import Kind, instantiate
+from bayeswf.language.distributions import DISTRIBUTIONS, template
+from bayeswf.language.syntax import Call, Expr, Name, Number
+from bayeswf.model.laws import CATEGORICAL, ORDINAL
+
+type Bounds = tuple[Node | None, Node | None]
+IMPOSSIBLE = constant(-math.inf)
+
+
+def operation(function: str, args: list[Node]) -> Node:
+    """An elementwise function of the language."""
+    if function in ("+", "min", "max"):
+        return reduce(lambda first, second: _pair(function, first, second), args)
+    return apply(function, *args)
+
+
+def _pair(function: str, first: Node, second: Node) -> Node:
+    return first - second.args[0] if (function, second.op) == ("+", "neg") else apply(function, first, second)
+
+
+def formula(expr: Expr, values: Mapping[str, Node]) -> Node:
+    if isinstance(expr, Call):
+        return operation(expr.function, [formula(arg, values) for arg in expr.args])
+    assert isinstance(expr, Name | Number)
+    return values[expr.id] if isinstance(expr, Name) else constant(expr.value)
+
+
+class Tails(Protocol):
+    def logcdf(self, x: Node) -> Node: ...
+
+    def logccdf(self, x: Node) -> Node: ...
+
+
+def between(tails: Tails, low: Node | None, high: Node | None) -> Node:
+    """log P(low < X <= high), from whichever tail keeps its precision."""
+    if low is None or high is None:
+        return tails.logccdf(low) if low else tails.logcdf(high) if high else constant(0)
+    left = tails.logcdf(low) < math.log(0.5)
+    more = where(left, tails.logcdf(high), tails.logccdf(low))
+    less = where(left, tails.logcdf(low), tails.logccdf(high))
+    return where(apply("<=", more, less), IMPOSSIBLE, more + apply("log1mexp", less - more))
+
+
+def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
+    """Map the real line into the bounds: the value and the log Jacobian."""
+    low, high = bounds
+    if low and high:
+        share = apply("inv_logit", free)
+        return low + (high - low) * share, log(high - low) + log(share) + log(1 - share)
+    if low or high:
+        return low + exp(free) if low else (high or free) - exp(free), free
+    return free, constant(0)
+
+
+@dataclass(frozen=True)
+class Dist:
+    """As `model.laws.Law`, with lists flattened into `args`. A categorical law is over the positions 0, 1, ...
+
+    `least_of` changes `logp` alone: the tails are those of one draw.
+    """
+
+    name: str
+    args: tuple[Node, ...]
+    discrete: bool
+    parts: tuple["Dist", ...] = ()
+    lower: Node | None = None
+    upper: Node | None = None
+    least_of: int = 1
+
+    @property
+    def truncated(self) -> bool:
+        return bool(self.lower or self.upper)
+
+    @property
+    def untruncated(self) -> "Dist":
+        return replace(self, lower=None, upper=None, least_of=1)
+
+    @property
+    def outcomes(self) -> int:
+        return len(self.args) if self.name in CATEGORICAL else 0
+
+    def nodes(self) -> Iterator[Node]:
+        yield from filter(None, (*self.args, self.lower, self.upper))
+        for part in self.parts:
+            yield from part.nodes()
+
+    def mapped(self, change: Callable[[Node], Node]) -> "Dist":
+        lower, upper = (edge and change(edge) for edge in (self.lower, self.upper))
+        parts = tuple(part.mapped(change) for part in self.parts)
+        return replace(self, args=tuple(map(change, self.args)), parts=parts, lower=lower, upper=upper)
+
+    def formula(self, text: str) -> Node:
+        return formula(template(text), dict(zip(DISTRIBUTIONS[self.name].arguments, self.args, strict=True)))
+
+    def logp(self, x: Node) -> Node:
+        if self.least_of > 1:
+            one = replace(self, least_of=1)
+            return math.log(self.least_of) + one.logp(x) + (self.least_of - 1) * one.logccdf(x)
+        if self.truncated:
+            return self._within(x, IMPOSSIBLE, self.untruncated.logp(x) - self._mass(), IMPOSSIBLE)
+        if self.name in ORDINAL:
+            increasing = reduce(
+                lambda ok, k: ok * (self.args[k] < self.args[k + 1]), range(1, len(self.args) - 1), constant(1)
+            )
+            return apply("check", between(self, x - 1, x), increasing)
+        if self.name == "categorical_logit":
+            largest = operation("max", list(self.args))
+            return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
+        return self._plain("logp", x)
+
+    def logcdf(self, x: Node) -> Node:
+        if self.truncated:
+            return self._within(x, IMPOSSIBLE, between(self.untruncated, self._below(), x) - self._mass(), constant(0))
+        return self._ordinal(x, 1) if self.name in ORDINAL else self._plain("logcdf", x)
+
+    def logccdf(self, x: Node) -> Node:
+        if self.truncated:
+            return self._within(x, constant(0), between(self.untruncated, x, self.upper) - self._mass(), IMPOSSIBLE)
+        return self._ordinal(x, -1) if self.name in ORDINAL else self._plain("logccdf", x)
+
+    def _below(self) -> Node | None:
+        """The largest value that the lower bound leaves out."""
+        return -apply("floor", -self.lower) - 1 if self.lower and self.discrete else self.lower
+
+    def _mass(self) -> Node:
+        return between(self.untruncated, self._below(), self.upper)
+
+    def _within(self, x: Node, under: Node, inside: Node, over: Node) -> Node:
+        inside = where(x < self.lower, under, inside) if self.lower else inside
+        return where(x > self.upper, over, inside) if self.upper else inside
+
+    def _ordinal(self, x: Node, sign: int) -> Node:
+        eta, *cutpoints = self.args
+        tail = log(apply("Phi" if self.name == "ordered_probit" else "inv_logit", sign * (_pick(x, cutpoints) - eta)))
+        under, over = (IMPOSSIBLE, constant(0))[::sign]
+        return where(x < 0, under, where(x < len(cutpoints), tail, over))
+
+    def _plain(self, kind: Kind, x: Node) -> Node:
+        if self.parts:
+            first, second = (getattr(part, kind)(x) for part in self.parts)
+            return log_sum(log(self.args[0]) + first, log(1 - self.args[0]) + second)
+        if self.name == "stretched_beta":
+            shape, centre, radius = self.args
+            density = Dist("beta", (shape, shape), False)._plain(kind, 0.5 + 0.5 * (x - centre) / radius)
+            return density - log(2 * radius)
+        return instantiate(self.name, kind, x, self.args) or self._own_tail(kind, x)
+
+    def _own_tail(self, kind: Kind, x: Node) -> Node:
+        """The two CDFs that PyMC lacks."""
+        if self.name == "half_student_t":
+            whole = Dist("student_t", (self.args[0], constant(0), self.args[1]), False, lower=constant(0))
+            return getattr(whole, kind)(x)
+        xi, omega, alpha = self.args
+        z, sign = (x - xi) / omega, 1 if kind == "logcdf" else -1
+        return log(apply("max", apply("Phi", sign * z) - sign * 2 * apply("owens_t", z, alpha), 0))
+
+    def bounds(self) -> Bounds:
+        """The support, after truncation."""
+        if self.parts:
+            lows, highs = zip(*(part.bounds() for part in self.parts), strict=True)
+            low, high = (operation(f, list(e)) if all(e) else None for f, e in (("min", lows), ("max", highs)))
+        elif self.name == "stretched_beta":
+            low, high = self.args[1] - self.args[2], self.args[1] + self.args[2]
+        else:
+            row = DISTRIBUTIONS[self.name]
+            low, high = (self.formula(text) if text else None for text in (row.lower, row.upper))
+        return _tighter("max", low, self.lower), _tighter("min", high, self.upper)
+
+    def standard(self) -> tuple[Node, Node]:
+        """A rough location and scale on the real line that `constrain` maps into the bounds. Any choice is valid."""
+        if self.name == "stretched_beta":
+            return constant(0), sqrt(2 / self.args[0])
+        if not self.parts and not self.truncated:
+            location, scale = map(self.formula, DISTRIBUTIONS[self.name].standard)
+            return location, scale
+        typical, spread = self._typical()
+        low, high = self.bounds()
+        gaps = [_positive(gap, spread) for gap in (low and typical - low, high and high - typical) if gap]
+        if not gaps:
+            return typical, spread
+        scale = operation("+", [spread / gap for gap in gaps])
+        if low and high:
+            scale = scale + 4 * spread / (high - low)
+        return log(reduce(lambda a, b: a / b, gaps)), scale / sqrt(1 + square(scale / len(gaps)))
+
+    def _typical(self) -> tuple[Node, Node]:
+        """A value in the middle of the law before truncation, and a spread."""
+        if self.parts:
+            (first, one), (second, other) = (part._typical() for part in self.parts)
+            return (first + second) / 2, sqrt((square(one) + square(other)) / 2 + square(first - second) / 4)
+        whole = self.untruncated
+        location, scale = whole.standard()
+        bounds = whole.bounds()
+        typical = constrain(location, bounds)[0]
+        return typical, constrain(location + scale, bounds)[0] - typical if any(bounds) else scale
+
+
+def _positive(gap: Node, spread: Node) -> Node:
+    """The gap where it is large, and a smooth positive stand-in where it is small or negative."""
+    root = sqrt(square(gap) + 2 * square(spread))
+    return where(gap > 0, (gap + root) / 2, square(spread) / (root - gap))
+
+
+def _tighter(function: str, first: Node | None, second: Node | None) -> Node | None:
+    return apply(function, first, second) if first and second else first or second
+
+
+def _pick(position: Node, choices: list[Node] | tuple[Node, ...]) -> Node:
+    picked = choices[0]
+    for k, choice in enumerate(choices[1:], 1):
+        picked = where(position < k, picked, choice)
+    return picked

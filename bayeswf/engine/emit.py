@@ -1,0 +1,165 @@
+"""Write scalar graphs and loops as LLVM IR. Only our own names and numbers reach it, never text from a workflow."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from bayeswf.engine.graph import Node, in_order
+from bayeswf.engine.jit import SCIPY
+
+type Value = Any
+
+DOUBLE, LONG, INT = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
+POINTER = ir.PointerType()
+DENSITY = ir.FunctionType(LONG, [LONG, POINTER, POINTER, POINTER, POINTER])  # size, position, gradient, logp, slots
+
+_INTRINSICS = {"sqrt": "sqrt", "abs": "fabs", "floor": "floor", "exp": "exp", "log": "log", "sin": "sin", "cos": "cos"}
+_LIBM = {"^": "pow", **{name: name for name in ("log1p", "expm1", "tanh", "atan", "lgamma", "erf", "erfc")}}
+_SPECIAL = {"digamma": "psi", "Phi": "ndtr", "log_Phi": "log_ndtr"}
+_ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul"}
+_FUSED = ("contract",)
+
+
+class Writer:
+    """One function under construction. `values` holds what has been computed for each node in the current scope."""
+
+    def __init__(self, module: ir.Module, name: str, signature: ir.FunctionType) -> None:
+        self.module, self.function = module, ir.Function(module, signature, name)
+        self.function.attributes.add("nounwind")
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+        self.values: dict[Node, Value] = {}
+
+    def cell(self, base: Value, index: Value | int, kind: Any = DOUBLE) -> Value:
+        return self.builder.gep(base, [LONG(index) if isinstance(index, int) else index], True, source_etype=kind)
+
+    def read(self, base: Value, index: Value | int, kind: Any = DOUBLE) -> Value:
+        return self.builder.load(self.cell(base, index, kind), typ=kind)
+
+    def read_index(self, base: Value, index: Value) -> Value:
+        return self.builder.sext(self.read(base, index, INT), LONG)
+
+    def write(self, base: Value, index: Value | int, value: Value) -> None:
+        self.builder.store(value, self.cell(base, index, value.type))
+
+    def add_to(self, address: Value, value: Value) -> None:
+        flags = (*_FUSED, "reassoc", "nsz")
+        self.builder.store(self.builder.fadd(self.builder.load(address, typ=DOUBLE), value, flags=flags), address)
+
+    def accumulator(self) -> Value:
+        """A sum that lives in a register."""
+        with self.builder.goto_block(self.function.entry_basic_block):
+            self.builder.position_at_start(self.function.entry_basic_block)
+            address = self.builder.alloca(DOUBLE)
+        self.builder.store(DOUBLE(0), address)
+        return address
+
+    @contextmanager
+    def loop(self, count: Value) -> Iterator[Value]:
+        builder, before = self.builder, self.builder.block
+        body, after = self.function.append_basic_block(), self.function.append_basic_block()
+        builder.cbranch(builder.icmp_signed(">", count, LONG(0)), body, after)
+        builder.position_at_end(body)
+        index, outside = builder.phi(LONG), dict(self.values)
+        yield index
+        following = builder.add(index, LONG(1), flags=("nsw",))
+        index.add_incoming(LONG(0), before)
+        index.add_incoming(following, builder.block)
+        builder.cbranch(builder.icmp_signed("<", following, count), body, after)
+        builder.position_at_end(after)
+        self.values = outside
+
+    def call_at(self, address: Value, signature: ir.FunctionType, arguments: Sequence[Value]) -> Value:
+        return self.builder.call(self.builder.inttoptr(address, signature.as_pointer()), arguments)
+
+    def scatter(self, slots: Value, first: int, source: Value, target: Value) -> None:
+        """target[to[k]] += weight[k] * source[from[k]], with the count and those three arrays in four slots."""
+        to, start, weight = (self.read(slots, first + k, POINTER) for k in (1, 2, 3))
+        with self.loop(self.read(slots, first, LONG)) as k:
+            term = self.builder.fmul(self.read(weight, k), self.read(source, self.read_index(start, k)), flags=_FUSED)
+            self.add_to(self.cell(target, self.read_index(to, k)), term)
+
+    def fill(self, target: Value, count: Value, value: Callable[[Value], Value] = lambda _: DOUBLE(0)) -> None:
+        with self.loop(count) as index:
+            self.write(target, index, value(index))
+
+    def compute(self, roots: Sequence[Node]) -> list[Value]:
+        """Emit what is missing of these nodes. Their leaves must be in `values`."""
+        for node in in_order(roots, self.values.__contains__):
+            if node not in self.values:
+                self.values[node] = DOUBLE(node.tag) if node.op == "constant" else self._operation(node)
+        return [self.values[root] for root in roots]
+
+    def _operation(self, node: Node) -> Value:
+        builder, args = self.builder, [self.values[arg] for arg in node.args]
+        x = args[0]
+        match node.op:
+            case "+" | "-" | "*":
+                return getattr(builder, _ARITHMETIC[node.op])(*args, flags=_FUSED)
+            case "/" if node.varies and not node.args[1].varies:  # the reciprocal leaves the loop
+                return builder.fmul(x, builder.fdiv(DOUBLE(1), args[1]), flags=_FUSED)
+            case "/":
+                return builder.fdiv(*args)
+            case "neg":
+                return builder.fneg(x)
+            case "square":
+                return builder.fmul(x, x, flags=_FUSED)
+            case "dot":
+                return self._dot(args)
+            case "<" | "<=" | ">" | ">=" | "==":
+                return self._number(builder.fcmp_ordered(node.op, *args))
+            case "!=":
+                return self._number(builder.fcmp_unordered("!=", *args))
+            case "&" | "|":
+                return self._number((builder.and_ if node.op == "&" else builder.or_)(*map(self._true, args)))
+            case "not":
+                return self._number(builder.not_(self._true(x)))
+            case "where":
+                return builder.select(self._true(x), *args[1:])
+            case "check":
+                return builder.select(self._true(args[1]), x, DOUBLE(math.nan))
+            case "scaled":
+                return builder.select(self._true(x), builder.fmul(*args), DOUBLE(0))
+            case "sign":
+                return builder.fsub(*(self._number(builder.fcmp_ordered(test, x, DOUBLE(0))) for test in "><"))
+            case "softplus" | "inv_logit":
+                return self._logistic(node.op, x)
+            case "log1mexp":
+                near = self._call("log", builder.fneg(self._call("expm1", x)))
+                far = self._call("log1p", builder.fneg(self._call("exp", x)))
+                return builder.select(builder.fcmp_ordered("<", x, DOUBLE(-math.log(2))), far, near)
+        return self._call(node.op, *args)
+
+    def _true(self, x: Value) -> Value:
+        return self.builder.fcmp_unordered("!=", x, DOUBLE(0))
+
+    def _number(self, truth: Value) -> Value:
+        return self.builder.uitofp(truth, DOUBLE)
+
+    def _dot(self, args: list[Value]) -> Value:
+        terms = [self.builder.fmul(*pair, flags=_FUSED) for pair in zip(args[::2], args[1::2], strict=True)]
+        while len(terms) > 1:
+            terms = [*terms[2:], self.builder.fadd(*terms[:2], flags=_FUSED)]
+        return terms[0]
+
+    def _logistic(self, op: str, x: Value) -> Value:
+        """Both functions, at x and at -x, share one exponential that cannot overflow."""
+        builder = self.builder
+        small = self._call("exp", builder.fneg(self._call("abs", x)))
+        positive = builder.fcmp_ordered(">", x, DOUBLE(0))
+        if op == "softplus":
+            return builder.fadd(builder.select(positive, x, DOUBLE(0)), self._call("log1p", small))
+        return builder.fdiv(builder.select(positive, DOUBLE(1), small), builder.fadd(DOUBLE(1), small))
+
+    def _call(self, op: str, *args: Value) -> Value:
+        if op in _INTRINSICS:
+            return self.builder.call(self.module.declare_intrinsic(f"llvm.{_INTRINSICS[op]}", [DOUBLE]), args)
+        name = _LIBM.get(op) or SCIPY + _SPECIAL.get(op, op)
+        arguments = [*args] if op in _LIBM else [*args, INT(0)]  # Cython's flag for skipping dispatch
+        if name not in self.module.globals:
+            declared = ir.Function(self.module, ir.FunctionType(DOUBLE, [each.type for each in arguments]), name)
+            declared.attributes.add("readnone")
+            declared.attributes.add("nounwind")
+        return self.builder.call(self.module.globals[name], arguments)

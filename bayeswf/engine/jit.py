@@ -1,0 +1,81 @@
+"""LLVM modules as machine code: compiled once, kept in the cache, and loaded into this process."""
+
+import ctypes
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from bayeswf.store.cache import Cache, as_array, digest
+
+SCIPY = "scipy_"  # the prefix of symbols that scipy.special supplies
+compilations: Counter[str] = Counter()  # by kind of module, in this process
+_loaded: dict[str, "Library"] = {}
+_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Library:
+    engine: Any
+
+    def address(self, function: str) -> int:
+        return int(self.engine.get_function_address(function))
+
+
+@cache
+def _processor() -> tuple[str, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _machine() -> Any:
+    triple, name, features = _processor()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(name, features, opt=2, codemodel="jitdefault", jit=True)
+
+
+def load(kind: str, key: str, source: Callable[[], str]) -> Library:
+    """The module whose IR `source` gives. It is called only if no entry for this key and processor is sound."""
+    with _lock:
+        key = digest(kind, key, _processor())
+        if key not in _loaded:
+            entry = Cache().fetch("kernels", key, lambda: _compile(kind, source()))
+            for symbol in entry["symbols"].tolist():
+                llvm.add_symbol(symbol, _scipy_address(symbol.removeprefix(SCIPY)))
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            engine.add_object_file(llvm.ObjectFileRef.from_data(entry["code"].tobytes()))
+            engine.finalize_object()
+            _loaded[key] = Library(engine)
+        return _loaded[key]
+
+
+def _compile(kind: str, source: str) -> dict[str, np.ndarray]:
+    compilations[kind] += 1
+    machine, module = _machine(), llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    passes.getModulePassManager().run(module, passes)
+    symbols = [function.name for function in module.functions if function.name.startswith(SCIPY)]
+    return {"code": as_array(machine.emit_object(module)), "symbols": np.array(symbols, dtype=str)}
+
+
+def _scipy_address(name: str) -> int:
+    """The version for doubles, among those that scipy.special.cython_special exports under this name."""
+    from scipy.special import cython_special
+
+    python = ctypes.pythonapi
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", python))
+    for exported, capsule in cython_special.__pyx_capi__.items():
+        signature = signature_of(capsule)
+        plain = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_")
+        if plain == name and signature.replace(b"double, ", b"").startswith(b"double (int"):
+            return int(pointer_of(capsule, signature))
+    raise LookupError(f"scipy.special.cython_special has no {name} for doubles")

@@ -1,0 +1,60 @@
+"""A statement model's draws together with the density that they came from: `protocol.Posterior`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.engine.draws import Sample
+from bayeswf.engine.problem import Fit
+from bayeswf.results import Health
+from bayeswf.store.cache import as_array
+
+if TYPE_CHECKING:
+    from bayeswf.engine.bound import Bound
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Restored(Sample):
+    """A fit as a run folder keeps it: the parameters' values, whose meaning no later engine can change."""
+
+    fit: Fit
+
+    @property
+    def health(self) -> Health:
+        return self.fit.health
+
+    @property
+    def sample_stats(self) -> Mapping[str, Floats]:
+        return self.fit.stats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted(Restored):
+    bound: "Bound"
+
+    @property
+    def position(self) -> Floats:
+        return self.fit.position
+
+    def log_density(self, position: Floats) -> Floats:
+        return self.bound.entry().evaluate(position, gradients=False)[0]
+
+    def at(self, position: Floats) -> Sample:
+        return self.bound.unfold(position, self.seed)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `StatementModel.restore` needs."""
+        about = {
+            "encoding": asdict(self.encoding),
+            "parameters": list(self.known),
+            "seed": self.seed,
+            "tolerance": self.tolerance,
+        }
+        arrays = {key: values for key, values in self.fit.arrays().items() if key.startswith(("health", "stats."))}
+        for k, (name, known) in enumerate(self.known.items()):
+            arrays |= {f"levels.{k}": self.bound.layout.levels[name], f"values.{k}": known.values}
+        return arrays | {"rows": self.rows, "about": as_array(json.dumps(about).encode())}

@@ -1,0 +1,100 @@
+"""Replicated responses and their expectations, on the raw scale."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeswf.arrays import Floats, Ints, members
+from bayeswf.engine.derivative import gradient
+from bayeswf.engine.graph import Node, depending, frontier
+from bayeswf.engine.program import DRAWN, Observation
+from bayeswf.engine.random import Numeric, draw
+from bayeswf.language.distributions import DISTRIBUTIONS
+from bayeswf.language.syntax import Call, Name, walk
+from bayeswf.model.design import Simulated
+
+if TYPE_CHECKING:
+    from bayeswf.engine.draws import Sample
+
+
+def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
+    """Likelihoods come in an order in which each can read the responses simulated before it."""
+    design, observations = sample.design, sample.model.program.observations
+    slots = np.full(len(design.table), -1)
+    slots[rows] = np.arange(len(rows))
+    simulated = Simulated(slots, {name: np.zeros((len(rows), sample.size)) for name in observations}, feedback)
+    waves = _waves(sample, rows) if feedback and design.structure.overall.reach else [np.arange(len(rows))]
+    fixed = _unaffected(sample, rows) if len(waves) > 1 else {}
+    for wave in waves:
+        given = {node: values[wave] if len(values) > 1 else values for node, values in fixed.items()}
+        for name, each in observations.items():
+            arguments = sample.compute(list(each.dist.nodes()), rows[wave], given, simulated)
+            drawn = draw(each.dist, arguments, (len(wave), sample.size), rng)
+            simulated.values[name][wave] = _raw(sample, each, drawn, rows[wave], simulated)
+    return dict(simulated.values)
+
+
+def _waves(sample: "Sample", rows: Ints) -> list[Ints]:
+    """Positions in `rows`: the first of each series, then the second, and so on."""
+    table = sample.design.table
+    assert table.time is not None
+    series = table.series_codes[rows]
+    order = np.lexsort((table.numbers(table.time)[rows], series))
+    ranks = np.empty(len(rows), dtype=np.int64)
+    ranks[order] = np.arange(len(rows)) - np.searchsorted(series[order], series[order])
+    return members(ranks)
+
+
+def _unaffected(sample: "Sample", rows: Ints) -> Mapping[Node, Floats]:
+    """What reads no response, ODE solutions above all, is worked out once for all waves."""
+    program, structure = sample.model.program, sample.design.structure
+
+    def reads_response(leaf: Node) -> bool:
+        return leaf.op == "data" and not structure.facts(program.data[leaf.tag][0]).columns.isdisjoint(
+            structure.responses
+        )
+
+    roots = [node for each in program.observations.values() for node in each.dist.nodes()]
+    affected = depending(roots, reads_response)
+    parts = frontier(roots, lambda node: node not in affected)
+    return dict(zip(parts, sample.compute(parts, rows), strict=True))
+
+
+def _raw(sample: "Sample", each: Observation, drawn: Floats, rows: Ints, simulated: Simulated | None) -> Floats:
+    if outcomes := each.likelihood.outcomes:
+        return np.array([*outcomes, np.nan])[np.nan_to_num(drawn, nan=len(outcomes)).astype(np.int64)]
+    (raw,) = sample.compute([each.inverse], rows, {DRAWN: drawn}, simulated)
+    return np.round(raw) if each.likelihood.binned else raw
+
+
+@np.errstate(all="ignore")
+def expectation(sample: "Sample", rows: Ints) -> dict[str, Floats]:
+    return {name: _mean(sample, each, rows) for name, each in sample.model.program.observations.items()}
+
+
+def _mean(sample: "Sample", each: Observation, rows: Ints) -> Floats:
+    dist, shape, target = each.dist, (len(rows), sample.size), each.likelihood.target
+    arguments = sample.compute(list(dist.nodes()), rows)
+    numeric = Numeric.of(dist, arguments, shape)
+    if outcomes := each.likelihood.outcomes:
+        chances = numeric.probabilities() if dist.outcomes else np.array([1 - numeric.mean(), numeric.mean()])
+        return (np.array(outcomes) @ chances).reshape(shape)
+
+    def raw(x: Floats) -> Floats:
+        return sample.full(*sample.compute([each.inverse], rows, {DRAWN: x.reshape(shape)}), rows)
+
+    response = Name(each.likelihood.response)
+    steps = {node.function for node in walk(target) if isinstance(node, Call) and response in walk(node)}
+    if dist.discrete or _is_linear(each.inverse):
+        return raw(numeric.mean())
+    if dist.name == "normal" and not dist.truncated and target == Call("log", (response,)):
+        return sample.full(np.exp(arguments[0] + arguments[1] ** 2 / 2), rows)
+    heavy = any(DISTRIBUTIONS[part.name].power_tail for part in dist.parts or [dist] if part.name in DISTRIBUTIONS)
+    if heavy and not dist.upper and steps & {"log", "log1p", "log10"}:
+        return np.full(shape, np.inf)
+    return numeric.average(lambda x: raw(x).ravel()).reshape(shape)
+
+
+def _is_linear(inverse: Node) -> bool:
+    return not gradient(inverse, [DRAWN])[0].unknown

@@ -1,0 +1,72 @@
+"""What the sampler asks of a model on its training rows, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from bayeswf.arrays import Floats, Ints
+from bayeswf.engine.entry import Entry
+from bayeswf.protocol import Encoding, Model, Posterior
+from bayeswf.results import Health
+from bayeswf.store.cache import Arrays, as_array
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`position` is coordinates by draws, and `tuning` is what the problem needs to make sense of those coordinates."""
+
+    position: Floats
+    stats: Mapping[str, Floats]
+    health: Health
+    tuning: Arrays
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"position": self.position, "health": as_array(self.health.model_dump_json().encode())}
+        arrays |= {f"stats.{name}": values for name, values in self.stats.items()}
+        return arrays | {f"tuning.{name}": values for name, values in self.tuning.items()}
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> Self:
+        def group(prefix: str) -> dict[str, np.ndarray]:
+            return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+        health = Health.model_validate_json(arrays["health"].tobytes())
+        return cls(arrays["position"], group("stats."), health, group("tuning."))
+
+
+class Problem(Protocol):
+    """A log density over unconstrained coordinates, which may adapt its own parameterisation."""
+
+    @property
+    def key(self) -> str:
+        """A digest of everything that the draws and their names depend on."""
+
+    @property
+    def tuning(self) -> Arrays: ...
+
+    @property
+    def plates(self) -> Sequence[Ints]:
+        """For each set of levels, its coordinates as levels by parameters. No row may use two levels of one plate."""
+
+    def entry(self) -> Entry:
+        """A new entry, for one thread."""
+
+    def start(self, rng: np.random.Generator, spread: float) -> Floats:
+        """A random point where the prior is at home; a `spread` under 1 draws it nearer the middle."""
+
+    def retuned(self, position: Floats) -> tuple["Problem", Floats]:
+        """The parameterisation that suits these draws, and the draws in it."""
+
+    def audit(self, position: Floats) -> tuple[str, "Problem | None"] | None:
+        """A fault in the density's own numerics at these draws, if any, and a stricter problem to try, if any."""
+
+    def monitored(self, position: Floats) -> dict[str, Floats]:
+        """Each sampled scalar on its own scale, by reported name."""
+
+    def posterior(self, fit: Fit) -> Posterior: ...
+
+
+class Fittable(Model, Protocol):
+    def problem(self, rows: Ints, encoding: Encoding | None = None) -> Problem: ...

@@ -1,0 +1,71 @@
+"""Findings about a fit: what went wrong in sampling, which parameters are involved, and what to try."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.errors import listing
+from bayeswf.protocol import MAX_RHAT, MIN_ESS, Posterior
+from bayeswf.results import Finding, Summary
+
+_MOST = 300  # parameters searched for correlations
+
+
+def fit_findings(fit: Posterior, summaries: Mapping[str, Summary]) -> list[Finding]:
+    health, name, findings = fit.health, fit.model.name, []
+    if health.faults:
+        clues, advice = _clues(fit, summaries)
+        message = " ".join([f"The fit is unreliable: {'; '.join(health.faults)}.", *clues])
+        findings.append(Finding(code="fit-unreliable", severity="error", model=name, message=message, advice=advice))
+    if health.max_depth_hits > 0.01 * fit.size:
+        message = f"{health.max_depth_hits:,} draws reached the greatest tree depth, which costs time but not accuracy."
+        advice = "Tighter priors, or fewer redundant parameters, would speed the fit."
+        findings.append(Finding(code="tree-depth", severity="note", model=name, message=message, advice=advice))
+    if health.min_ebfmi < 0.3:
+        message = f"E-BFMI is {health.min_ebfmi:.2f}, under 0.3: the chains may not have reached the posterior's tails."
+        advice = "Give scale parameters priors with lighter tails."
+        findings.append(Finding(code="low-ebfmi", severity="warning", model=name, message=message, advice=advice))
+    if health.failed_solves:
+        message = f"{health.failed_solves:,} ODE solves failed, warm-up included, and their proposals were rejected."
+        advice = "That does no harm in warm-up. With divergences, use priors that rule out solutions which blow up."
+        findings.append(Finding(code="failed-solves", severity="note", model=name, message=message, advice=advice))
+    return findings
+
+
+def _clues(fit: Posterior, summaries: Mapping[str, Summary]) -> tuple[list[str], str]:
+    values = fit.parameters(defined=False)
+    worst = sorted(values, key=lambda name: np.nan_to_num(min(summaries[name].ess_bulk, summaries[name].ess_tail)))
+    ranks = {name: values[name].argsort().argsort() / fit.size for name in worst[:_MOST]}
+    pairs, places = _correlated(ranks), _divergent(ranks, fit.sample_stats["diverging"] > 0)
+    clues = [f"Strongly correlated: {listing(pairs, 3)}."] * bool(pairs)
+    clues += [f"Divergences gather where {listing(places, 3)}."] * bool(places)
+    health = fit.health
+    if not health.max_rhat < 1.2:
+        return clues, (
+            "The chains settled in different places, so more draws will not help. If signs or labels can be swapped "
+            "without changing the fit, fix them with lower= or upper=; otherwise tighten these parameters' priors."
+        )
+    if places or health.divergences > 1:
+        return clues, "Give the parameters involved priors that keep them from extreme values, or simplify the model."
+    if pairs:
+        return clues, "The data tell these parameters apart poorly: drop one, or give them tighter priors."
+    if health.max_rhat > MAX_RHAT or min(health.min_ess_bulk, health.min_ess_tail) < MIN_ESS:
+        return clues, "Raise sampling.draws, or tighten the priors of these parameters."
+    return clues, "Rescale the states, or smooth any jump in the rates."
+
+
+def _correlated(ranks: Mapping[str, Floats]) -> list[str]:
+    names, matrix = list(ranks), np.triu(np.atleast_2d(np.corrcoef(list(ranks.values()))), 1)
+    pairs = sorted(np.argwhere(np.abs(matrix) > 0.9).tolist(), key=lambda pair: -abs(matrix[*pair]))
+    return [f"{names[i]} with {names[j]} ({matrix[i, j]:+.2f})" for i, j in pairs]
+
+
+def _divergent(ranks: Mapping[str, Floats], diverging: np.ndarray) -> list[str]:
+    """The parameters whose mean rank among the divergent draws is far from the middle."""
+    if (count := np.count_nonzero(diverging)) < 3:
+        return []
+    offsets = {name: values[diverging].mean() - 0.5 for name, values in ranks.items()}
+    limit = max(0.2, 2.5 / np.sqrt(12 * count))
+    far = sorted((name for name in offsets if abs(offsets[name]) > limit), key=lambda name: -abs(offsets[name]))
+    return [f"{name} is {'large' if offsets[name] > 0 else 'small'}" for name in far]

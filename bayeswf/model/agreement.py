@@ -1,0 +1,106 @@
+"""What the models of a workflow must share for their scores to be compared: responses, rows and scale."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayeswf.arrays import Ints
+from bayeswf.errors import InputError, listing
+from bayeswf.model.structure import Structure
+from bayeswf.protocol import Model
+from bayeswf.results import Finding
+from bayeswf.table import Table
+from bayeswf.workflow.spec import Workflow
+
+
+def check_responses(models: Mapping[str, Model]) -> None:
+    first = next(iter(models.values()), None)
+    for model in models.values():
+        if first and set(model.responses) != set(first.responses):
+            raise InputError(
+                f"'{first.name}' explains {listing(first.responses)}, but '{model.name}' explains "
+                f"{listing(model.responses)}. Scores of different data cannot be compared.",
+                model.place,
+                "Give every model a likelihood for the same columns, or use separate workflows.",
+            )
+
+
+def binned_responses(models: Mapping[str, Model]) -> frozenset[str]:
+    """The responses on which a count model meets a continuous one, which must then be scored on unit bins."""
+    counted = frozenset(response for model in models.values() for response in model.discrete)
+    return frozenset(response for response in counted if any(response not in m.discrete for m in models.values()))
+
+
+def scored_rows(table: Table, structures: Sequence[Structure], workflow: Workflow) -> Ints:
+    """The rows that have every response, and every lag that any model reads."""
+    usable = np.ones(len(table), dtype=bool)
+    for structure in structures:
+        usable &= ~np.any([table.column(name).missing for name in structure.responses], axis=0)
+        if structure.overall.reach:
+            _check_distinct_times(table)
+            usable &= table.lagged(structure.overall.history) >= 0
+    if not usable[table.files == table.files[0]].any():
+        raise InputError(
+            "No row is left to fit: each is needed as history for a lag, or lacks a response.",
+            workflow.place("data"),
+            "Use shorter lags, or give them a value to start from with fill=.",
+        )
+    return np.flatnonzero(usable)
+
+
+def _steps(table: Table) -> tuple[Ints, np.ndarray]:
+    assert table.time is not None
+    earlier, times = table.lagged(1), table.numbers(table.time)
+    rows = np.flatnonzero(earlier >= 0)
+    return rows, times[rows] - times[earlier[rows]]
+
+
+def _check_distinct_times(table: Table) -> None:
+    rows, steps = _steps(table)
+    if len(tied := rows[steps == 0]):
+        raise InputError(
+            f"This row has the same time as line {table.lines[table.lagged(1)[tied[0]]]}, so lag() has no order to follow.",
+            table.place(tied[0], table.time),
+            "If the file holds several series, name the column that tells them apart in data.series.",
+        )
+
+
+def notes(models: Mapping[str, Model], table: Table, rows: Ints) -> list[Finding]:
+    """What a reader must know about how the rows are used."""
+    findings = [finding for model in models.values() for finding in _model_notes(model, rows)]
+    if not any(model.lags for model in models.values()):
+        return findings
+    if history := np.count_nonzero(table.files == table.files[0]) - len(rows):
+        message = f"{history:,} row{'s serve' if history > 1 else ' serves'} only as history for lags."
+        advice = "No model is fitted to them or scored on them."
+        findings.append(Finding(code="history-rows", severity="note", message=message, advice=advice))
+    later, steps = _steps(table)
+    if len(steps) and steps.max() > 1.15 * steps.min():  # months and years differ a little in length
+        message = (
+            f"Time steps run from {steps.min():g} to {steps.max():g} (at {table.describe(later[[steps.argmax()]])[0]}), "
+            "and lag() counts rows, not time."
+        )
+        advice = "Fill the gaps, or make the lag's effect depend on the length of the step."
+        findings.append(Finding(code="uneven-steps", severity="warning", message=message, advice=advice))
+    return findings
+
+
+def _model_notes(model: Model, rows: Ints) -> list[Finding]:
+    findings = [
+        Finding(
+            code="unit-bins",
+            severity="note",
+            model=model.name,
+            message=f"{response} is fitted and scored by the probability of lying within 0.5 of each value.",
+            advice="That puts this continuous model on the scale of the count models.",
+        )
+        for response in sorted(model.binned)
+    ]
+    for response, sides in model.censored(rows).items():
+        right, left = np.count_nonzero(sides > 0), np.count_nonzero(sides < 0)
+        message = f"Of {len(rows):,} values of {response}, {right:,} are right-censored and {left:,} left-censored."
+        advice = "If those counts are not what you expect, check that the flag is true where a row is censored."
+        findings.append(
+            Finding(code="censored-rows", severity="note", model=model.name, message=message, advice=advice)
+        )
+    return findings

@@ -1,0 +1,145 @@
+"""A workflow and its data as models on one table, with every check that needs no sampling."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeswf import validation
+from bayeswf.arrays import Ints
+from bayeswf.engine.statement_model import StatementModel
+from bayeswf.errors import InputError, nearest
+from bayeswf.language.parse import parse_expression, parse_statements
+from bayeswf.model import agreement
+from bayeswf.model.formula import lower_formula
+from bayeswf.model.priors import PriorBook, WrittenPrior, check_priors, read_priors
+from bayeswf.model.resolve import Source
+from bayeswf.model.soundness import check_levels, check_scalar, check_structure
+from bayeswf.model.structure import State
+from bayeswf.model.support import Support
+from bayeswf.protocol import Sampling, Study
+from bayeswf.results import Finding
+from bayeswf.table import Table
+from bayeswf.workflow.data import append_rows, complete_rows, read_table
+from bayeswf.workflow.spec import Holdout, Workflow
+
+
+def build_study(
+    workflow: Workflow, only: Sequence[str] = (), run_python: bool = True, table: Table | None = None
+) -> tuple[Study, list[Finding]]:
+    """Which rows count is settled by all the models, so `only` changes no score. `table` is that of a stored run."""
+    for name in only:
+        if name not in workflow.models:
+            raise InputError(f"There is no model '{name}'.", workflow.place("models"), nearest(name, workflow.models))
+    findings: list[Finding] = []
+    if table is None:
+        table, findings = _load_table(workflow)
+    models = _build_models(workflow, table)
+    agreement.check_responses(models)
+    scored = agreement.scored_rows(table, [model.structure for model in models.values()], workflow)
+    is_test = table.files[scored] != table.files[0]
+    rows, test_rows = scored[~is_test], scored[is_test]
+    bins = agreement.binned_responses(models)
+    models = {name: model.with_bins(bins) for name, model in models.items()}
+    for name, model in models.items():
+        _check_model(model, workflow, rows, scored)
+    chosen = {name: model for name, model in models.items() if name in only or not only}
+    return Study(table, rows, test_rows, chosen), findings + agreement.notes(chosen, table, rows)
+
+
+def _load_table(workflow: Workflow) -> tuple[Table, list[Finding]]:
+    """The data and any test file, less the rows that lack a value which some model or method needs."""
+    folder = workflow.path.parent
+    table = read_table(workflow.data, folder, workflow.place("data"))
+    models = _build_models(workflow, table).values()
+    doses = {column for model in models for column in model.structure.dose_columns}
+    responses = {column for model in models for column in model.responses}
+    columns = list(dict.fromkeys(column for model in models for column in model.columns if column not in doses))
+    for column in validation.columns(workflow):
+        table.column(column, workflow.place("validation"))
+    size = len(table)
+    table = _complete(table, [*columns, *validation.columns(workflow)], doses, responses, workflow)
+    dropped = size - len(table)
+    for method in workflow.validation:
+        if isinstance(method, Holdout):
+            size = len(table := append_rows(table, workflow.data, folder / method.path, columns))
+            table = _complete(table, columns, doses, responses, workflow)
+            dropped += size - len(table)
+    message = f"{dropped:,} row{'s were' if dropped > 1 else ' was'} left out of every model for a missing value."
+    advice = "Scores and estimates hold for the complete rows only."
+    return table, [Finding(code="rows-dropped", severity="note", message=message, advice=advice)] if dropped else []
+
+
+def _complete(table: Table, columns: Sequence[str], doses: set[str], responses: set[str], workflow: Workflow) -> Table:
+    """A row that gives a dose needs no response: it stays, as context."""
+    if not doses:
+        return complete_rows(table, columns, workflow.data)
+    dosed = np.any([np.nan_to_num(table.numbers(column)) for column in doses], axis=0)
+    filled = {name: replace(table.column(name), numbers=np.where(dosed, 0, table.numbers(name))) for name in responses}
+    numbered = table.with_columns(filled)
+    kept = complete_rows(numbered, columns, workflow.data)
+    keys = [each.lines * 2 + (each.files != table.files[0]) for each in (table, kept)]
+    return table.take(np.flatnonzero(np.isin(*keys)))
+
+
+def _written(workflow: Workflow, texts: Mapping[str, str], *keys: str) -> dict[str, WrittenPrior]:
+    return read_priors(texts, {key: workflow.place(*keys, "priors", key) for key in texts})
+
+
+def _build_models(workflow: Workflow, table: Table) -> dict[str, Any]:
+    shared = _written(workflow, workflow.priors)
+    books = {
+        name: PriorBook(_written(workflow, spec.priors, "models", name), shared)
+        for name, spec in workflow.models.items()
+        if spec.formula
+    }
+    sources = {name: _source(workflow, name, table, books.get(name)) for name in workflow.models}
+    check_priors(books, shared)
+    return {name: StatementModel.of(name, source, table, sampling(workflow, name)) for name, source in sources.items()}
+
+
+def sampling(workflow: Workflow, name: str) -> Sampling:
+    layers = (spec.model_dump(exclude_none=True) for spec in (workflow.sampling, workflow.models[name].sampling))
+    return Sampling(**(next(layers) | next(layers)))
+
+
+def _source(workflow: Workflow, name: str, table: Table, book: PriorBook | None) -> Source:
+    spec, locate = workflow.models[name], partial(workflow.place, "models", name)
+    derived = tuple((key, text, locate("derived", key)) for key, text in spec.derived.items())
+    if book is not None:
+        return Source(tuple(lower_formula(spec, table, book, locate)), locate(), derived=derived)
+    statements = tuple(parse_statements(spec.model or "", locate("model")))
+    if spec.ode is None:
+        return Source(statements, locate(), derived=derived)
+    if table.time is None:
+        raise InputError("An ODE model needs each row's time.", locate("ode"), "Name its column in data.time.")
+    states = tuple(
+        State(
+            key,
+            *(
+                parse_expression(getattr(state, part), locate("ode", "states", key, part))
+                for part in ("initial", "rate")
+            ),
+            tuple(dose.amount for dose in spec.ode.doses if dose.state == key),
+            locate("ode", "states", key),
+        )
+        for key, state in spec.ode.states.items()
+    )
+    return Source(statements, locate(), states, spec.ode.start, derived)
+
+
+def _check_model(model: StatementModel, workflow: Workflow, rows: Ints, scored: Ints) -> None:
+    check_structure(model.structure)
+    Support(model.design, scored, model.name).check_inputs()
+    design = model.design.encoded(model.encode(rows))
+    check_levels(design, scored)
+    Support(design, scored, model.name).check()
+    spec, locate = workflow.models[model.name], partial(workflow.place, "models", model.name)
+    for key in spec.derived:
+        check_scalar(design, model.structure.definitions[key].value, locate("derived", key))
+    for position, text in enumerate(spec.hypotheses):
+        model.hypothesis(text, locate("hypotheses", position))
+    for text in workflow.gate.hypotheses.get(model.name, ()) if workflow.gate else ():
+        model.hypothesis(text, workflow.place("gate", "hypotheses", model.name, text))
