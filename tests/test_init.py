@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bayeswf.cli import main
+from bayeswf.results import Results
 from bayeswf.workflow.load import load_workflow
 
 ROWS = 60
@@ -32,6 +33,7 @@ def in_scratch(tmp_path, monkeypatch):
 def init(columns, *options, response="y", out="d.yaml"):
     pd.DataFrame(columns).to_csv("d.csv", index=False)
     assert main(["init", "d.csv", "--response", response, *options]) == 0
+    assert main(["validate", out]) == 0
     return load_workflow(Path(out))
 
 
@@ -54,6 +56,7 @@ def test_only_columns_that_can_predict_are_used():
         "x_in_inches": np.round(X / 2.54, 5),
         "y_doubled": 2 * NOISE,
         "same": 1,
+        "sigma": X**2,
         "sparse": np.where(X > 0, NOISE**2, np.nan),
         "dirty": ["oops", *X[1:]],
         "acid": RNG.choice(["high", "low"], ROWS),
@@ -70,6 +73,12 @@ def test_a_group_gives_the_three_poolings():
     assert [(model.formula, model.group, model.pooling, model.varying) for model in workflow.models.values()] == [
         (("y ~ x",), "g", pooling, ()) for pooling in ("complete", "none", "partial")
     ]
+
+
+def test_the_workflow_runs_as_it_is():
+    init({"y": 2 * X + NOISE, "x": X})
+    assert main(["run", "d.yaml", "--out", "run"]) == 0
+    assert Results.model_validate_json(Path("run/results.json").read_text()).validation["loo"].best == "regression"
 
 
 def test_odd_names_and_reading_options_are_written_out():

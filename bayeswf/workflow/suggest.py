@@ -13,6 +13,7 @@ MOST_PREDICTORS = 8
 MOST_LEVELS = 10
 ROWS_PER_COEFFICIENT = 5
 
+_PARAMETER_NAME = re.compile(r"(.*_)?Intercept|sigma|phi|(b|sd|r|cor)_.+")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|key|uuid)|id[\W_].*|row(_?names?)?|obs|unnamed: \d+)|.*[a-z]I[dD]")
 
 
@@ -89,6 +90,8 @@ def _unfit(name: str, column: Column) -> str | None:
     counts = counts[counts > 0]
     if "`" in name or not name.isprintable():
         return "its name cannot be quoted"
+    if _PARAMETER_NAME.fullmatch(name):
+        return "named like a parameter"
     if len(counts) < 2:
         return "constant"
     if column.missing.mean() > 0.1:
