@@ -209,6 +209,18 @@ def test_out_replaces_only_what_bayeswf_wrote(project, cli, no_sampling):
     assert Path("grouped.nc").read_text() == "mine"
 
 
+def test_draws_are_written_again_only_if_they_changed_or_were_damaged(project):
+    def inodes(**options):
+        bayeswf.run_workflow("workflow.yaml", out="run", **options)
+        return np.array([Path("run", name).stat().st_ino for name in ("line.nc", "grouped.nc")])
+
+    first = inodes()
+    Path("run/line.nc").write_text("cut")
+    second = inodes()
+    assert (first == second).tolist() == [False, True]
+    assert not (second == inodes(seed=2)).any()
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -242,6 +242,7 @@ REFUSALS = {
     "not a chain of the same model and data": lambda p: [f"m={FOREIGN}/*_1.csv"],
     "given twice": lambda p: [FOREIGN / "flat_1.csv"] * 2,
     r"line 3 \(column 2\): 'NA' is not a number": lambda p: text(p / "a.csv", "a,b\n-1,-2\n-1,NA\n"),
+    "not a row of cells": lambda p: text(p / "a.csv", "-1.25;" * 30_000),
     "holds no draws": lambda p: text(p / "a.csv", ""),
     "kind of file is not known": lambda p: text(p / "a.pkl", ""),
     "no such file": lambda p: [p / "absent.nc"],

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.errors import InputError, Place
+from bayeswf.protocol import MAX_RHAT, MIN_ESS
 from bayeswf.results import Finding, Score
 from bayeswf.stats import diagnostics
 from bayeswf.store.foreign.matrix import LAYOUT
@@ -17,7 +18,7 @@ from bayeswf.store.foreign.source import LogLikelihood
 from bayeswf.validation import score_matrix
 
 FEWEST_DRAWS = 100
-MOST_RHAT, LEAST_ESS_PER_CHAIN, STRAY_DIVERGENCES = 1.01, 100, 0.001
+LEAST_ESS_PER_CHAIN, DRAWS_PER_STRAY = 100, 2000
 BLOCKS_AT_ONCE = 32
 
 
@@ -94,11 +95,11 @@ def _without_repair(finding: Finding) -> Finding:
 
 
 def _faults(fit: LogLikelihood, totals: Floats) -> Iterator[str]:
-    if fit.divergences > STRAY_DIVERGENCES * fit.draws:
+    if fit.divergences > max(1, fit.draws // DRAWS_PER_STRAY):
         yield f"{fit.divergences} of {fit.draws} draws diverged"
     if fit.chains is None or fit.draws < 10 * fit.chains:
         return
-    if (rhat := diagnostics.rhat(totals[None], fit.chains)[0]) > MOST_RHAT:
+    if (rhat := diagnostics.rhat(totals[None], fit.chains)[0]) > MAX_RHAT:
         yield f"the R-hat of the total log-likelihood is {rhat:.3f}"
-    if (ess := diagnostics.ess_bulk(totals[None], fit.chains)[0]) < LEAST_ESS_PER_CHAIN * min(fit.chains, 4):
+    if (ess := diagnostics.ess_bulk(totals[None], fit.chains)[0]) < min(LEAST_ESS_PER_CHAIN * fit.chains, MIN_ESS):
         yield f"the bulk ESS of the total log-likelihood is {ess:.0f}"

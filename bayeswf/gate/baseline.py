@@ -96,7 +96,7 @@ def _row_changes(pairing: Pairing, validation: Validation) -> Iterator[Finding]:
         yield Finding(
             code="gate-rows-changed",
             severity="warning",
-            message=f"The data changed. The gate judged the {len(pairing.new)} shared {validation.unit}s, "
+            message=f"The scored rows changed. The gate judged the {len(pairing.new)} shared {validation.unit}s, "
             f"and left ungated {pairing.only_new} that are new or revised and {pairing.only_old} of the baseline's "
             "that are gone or revised.",
             advice="Refresh the baseline, so that the gate covers all of them again.",

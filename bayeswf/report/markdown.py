@@ -11,7 +11,7 @@ FIRST = ("verdict", "gate", "comparison", "findings")
 FOLDED = ("parameters", "pareto")
 
 # What could start emphasis, code, a link, HTML, mathematics, a cell, a list, a heading or a bare address.
-MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
+MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|:(?=//)|(?<=www)\.")
 
 
 def render(sections: Sequence[Section]) -> str:
@@ -22,6 +22,7 @@ def render(sections: Sequence[Section]) -> str:
 def _text(text: str) -> str:
     """Text that renders as itself. The empty comment keeps `@name` from notifying anyone."""
     escaped = MARKUP.sub(r"\\\g<0>", printable(text).strip())
+    escaped = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
     return escape(escaped, quote=False).replace("@", "@<!-- -->")
 
 

@@ -1,6 +1,6 @@
 """The run folder: `results.json`, a netCDF file of draws for each model, and the state that reopens the run."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from bayeswf.errors import InputError, Place, nearest
 from bayeswf.protocol import Posterior
 from bayeswf.results import Results
 from bayeswf.store import publish, results_file, state
+from bayeswf.store.cache import digest
 from bayeswf.store.names import file_stems
 
 
@@ -19,7 +20,7 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
     """Refuse, before any sampling, a folder in which the run could not be saved without harm."""
     names = {*draws_names(models).values(), state.NAME, results_file.NAME}
     if baseline is not None:
-        doomed = {folder.resolve() / name for name in names | publish.owned(folder)}
+        doomed = {folder.resolve() / name for name in names.union(publish.read_manifest(folder).files)}
         if baseline.resolve() == folder.resolve() or results_file.locate(baseline).resolve() in doomed:
             remedy = f"Copy its {results_file.NAME} elsewhere and give that as --baseline, or choose another --out."
             raise InputError("saving this run would replace its baseline.", Place(str(baseline)), remedy)
@@ -27,22 +28,33 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
 
 
 def save(folder: Path, results: Results, fits: Mapping[str, Posterior], kept: state.State) -> None:
-    from bayeswf.store.netcdf import write_draws
+    files, text = draws_names(results.models), results_file.to_json(results) + "\n"
+    outputs = {files[name]: _draws(fit, kept.fits[name], results.versions) for name, fit in fits.items()}
+    outputs[state.NAME] = publish.Output(partial(state.write_state, state=kept))
+    outputs[results_file.NAME] = publish.Output(lambda path: path.write_bytes(text.encode()))
+    publish.publish(folder, outputs)
 
-    files = draws_names(results.models)
-    writers: dict[str, Callable[[Path], object]] = {files[name]: partial(write_draws, fit=fits[name]) for name in fits}
-    writers[state.NAME] = partial(state.write_state, state=kept)
-    writers[results_file.NAME] = lambda path: path.write_text(results_file.to_json(results) + "\n", encoding="utf-8")
-    publish.publish(folder, writers)
+
+def _draws(fit: Posterior, arrays: state.Arrays, versions: Mapping[str, str]) -> publish.Output:
+    def write(path: Path) -> None:
+        from bayeswf.store.netcdf import as_netcdf
+
+        path.write_bytes(as_netcdf(fit))
+
+    lines = fit.model.table.lines[fit.rows]
+    return publish.Output(
+        write, digest(versions, fit.model.fingerprint, lines, *(arrays[key] for key in sorted(arrays)))
+    )
 
 
 def open_folder(path: Path) -> tuple[Path, Results]:
     """The folder that a path stands for, and its results, once it is known to hold one whole run."""
     results = results_file.read_results(path)
     folder = path if path.is_dir() else path.parent
-    if results_file.locate(path).name not in publish.owned(folder):
+    manifest = publish.read_manifest(folder)
+    if results_file.locate(path).name not in manifest.files:
         raise InputError("these results have no draws beside them.", Place(str(path)), "Give the whole run folder.")
-    if not publish.is_complete(folder):
+    if not manifest.complete:
         raise InputError("the run was stopped while this was being saved.", Place(str(folder)), "Run it again.")
     return folder, results
 

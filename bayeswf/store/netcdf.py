@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import h5netcdf
@@ -29,6 +28,7 @@ class Group:
         self._group.attrs.update(inference_library="bayeswf", inference_library_version=__version__)
         self._taken, self._reserved = set[str](), set(reserved)
         self._dimensions: dict[tuple[str, bytes], str] = {}
+        self._sizes: dict[str, int] = {}
 
     def _claim(self, name: str, avoid: set[str]) -> str:
         name = name.replace("/", "%2F").replace("\0", "%00")
@@ -41,7 +41,7 @@ class Group:
         key = name, labels.tobytes()
         if key not in self._dimensions:
             claimed = self._dimensions[key] = self._claim(name, set() if name in ("chain", "draw") else self._reserved)
-            self._group.dimensions[claimed] = len(labels)
+            self._group.dimensions[claimed] = self._sizes[claimed] = len(labels)
             text = labels.dtype.kind == "U"
             dtype, data = (h5py.string_dtype(), labels.astype(object)) if text else (labels.dtype, labels)
             self._group.create_variable(claimed, (claimed,), dtype, data)
@@ -51,12 +51,8 @@ class Group:
         return self.dimension("chain", np.arange(chains)), self.dimension("draw", np.arange(size // chains))
 
     def variable(self, name: str, dimensions: Sequence[str], values: NDArray[Any]) -> Any:
-        shape = [self._group.dimensions[dimension].size for dimension in dimensions]
+        shape = [self._sizes[dimension] for dimension in dimensions]
         return self._group.create_variable(self._claim(name, set()), dimensions, data=values.reshape(shape))
-
-
-def write_draws(path: Path, fit: Posterior) -> None:
-    path.write_bytes(as_netcdf(fit))
 
 
 def as_netcdf(fit: Posterior) -> bytes:

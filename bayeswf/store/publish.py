@@ -7,8 +7,10 @@ disk or an interruption leaves the earlier ones whole.
 import json
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,25 +23,37 @@ MANIFEST, STAGING, LOCK = "bayeswf-run.json", ".bayeswf-staging", ".bayeswf-lock
 ELSEWHERE = "Choose another folder with --out."
 
 
-def _manifest(folder: Path) -> tuple[set[str], bool]:
-    """The files that bayeswf wrote here, and whether they all come from one run."""
+@dataclass(frozen=True)
+class Output:
+    """How to write a file. `key`, if given, digests all that goes into it, so that an up-to-date file is left alone."""
+
+    write: Callable[[Path], object]
+    key: str = ""
+
+    def stamp(self, path: Path) -> str:
+        return f"{self.key}-{zlib.crc32(path.read_bytes()):08x}" if self.key and path.is_file() else ""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The stamp of each file that bayeswf wrote, and whether they all come from one run."""
+
+    files: Mapping[str, str] = field(default_factory=dict)
+    complete: bool = False
+    format_version: int = FORMAT_VERSION
+
+
+def read_manifest(folder: Path) -> Manifest:
     file = folder / MANIFEST
     if not file.exists():
-        return set(), False
+        return Manifest()
     try:
         content = json.loads(file.read_bytes())
         check_version(content["format_version"], Place(str(file)))
-        return {name for name in content["files"] if Path(name).name == name != ".."}, content["complete"] is True
+        files = {name: stamp for name, stamp in dict(content["files"]).items() if Path(name).name == name != ".."}
+        return Manifest(files, content["complete"] is True)
     except (ValueError, KeyError, TypeError):
         raise InputError("this file is damaged.", Place(str(file)), f"Remove the run folder. {ELSEWHERE}") from None
-
-
-def owned(folder: Path) -> set[str]:
-    return _manifest(folder)[0]
-
-
-def is_complete(folder: Path) -> bool:
-    return _manifest(folder)[1]
 
 
 def check_target(folder: Path, names: Iterable[str]) -> None:
@@ -51,41 +65,49 @@ def check_target(folder: Path, names: Iterable[str]) -> None:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise InputError(f"the run cannot be saved here: {error.strerror}.", Place(str(folder)), ELSEWHERE) from None
-    ours = owned(folder)
+    ours = read_manifest(folder).files
     for path in (folder / name for name in names):
         if path.is_dir() or (path.name not in ours and (path.exists() or path.is_symlink())):
             cause = "the run would replace this, and it is not part of an earlier run folder."
             raise InputError(cause, Place(str(path)), f"Move it away. {ELSEWHERE}")
 
 
-def publish(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Have each writer build its file, then put them all in place, in the order given."""
+def publish(folder: Path, outputs: Mapping[str, Output]) -> None:
+    """Build the files, then put them all in place, in the order given."""
     folder.mkdir(parents=True, exist_ok=True)
     staging = folder / STAGING
     with FileLock(folder / LOCK):
-        check_target(folder, writers)
+        check_target(folder, outputs)
         shutil.rmtree(staging, ignore_errors=True)
         try:
             staging.mkdir()
-            for name, write in writers.items():
-                write(staging / name)
-            _swap(staging, folder, list(writers))
+            old = read_manifest(folder).files
+            new = {
+                name: _build(output, folder / name, staging / name, old.get(name)) for name, output in outputs.items()
+            }
+            _swap(staging, folder, old, new)
         except OSError as error:
             raise OSError(error.errno, error.strerror or str(error), str(folder)) from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _swap(staging: Path, folder: Path, names: list[str]) -> None:
+def _build(output: Output, current: Path, staged: Path, stamp: str | None) -> str:
+    if stamp and stamp == output.stamp(current):
+        return stamp
+    output.write(staged)
+    return output.stamp(staged)
+
+
+def _swap(staging: Path, folder: Path, old: Mapping[str, str], new: Mapping[str, str]) -> None:
     """Nothing but renames. Should the process be killed among them, the manifest says that the folder is incomplete."""
-    stale = sorted(owned(folder) - set(names))
-    for draft, files in ((".during", [*names, *stale]), (".after", names)):
-        manifest = {"format_version": FORMAT_VERSION, "complete": draft == ".after", "files": files}
-        (staging / draft).write_text(json.dumps(manifest, indent=1) + "\n")
+    for draft, manifest in ((".during", Manifest({**old, **new})), (".after", Manifest(new, complete=True))):
+        (staging / draft).write_text(json.dumps(asdict(manifest), indent=1) + "\n")
     (staging / ".during").replace(folder / MANIFEST)
-    for name in stale:
+    for name in old.keys() - new.keys():
         with suppress(FileNotFoundError, IsADirectoryError):
             (folder / name).unlink()
-    for name in names:
-        (staging / name).replace(folder / name)
+    for name in new:
+        if (staging / name).exists():
+            (staging / name).replace(folder / name)
     (staging / ".after").replace(folder / MANIFEST)

@@ -92,7 +92,12 @@ def numbered_lines(path: Path) -> Iterator[Line]:
 
 
 def cells(line: str, separator: str = ",") -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    except csv.Error:
+        raise InputError(
+            f"The line '{line[:40]}...' is not a row of cells.", remedy="Separate them by commas."
+        ) from None
 
 
 def parse(path: Path, lines: Iterable[Line], width: int, used: Sequence[int], separator: str = ",") -> Iterator[Floats]:
