@@ -121,7 +121,7 @@ def test_a_gross_outlier_is_bridged_where_a_plain_refit_is_far_off(prepare, data
     result, _, fits = evaluate(prepare(data, {"m": LINE}, {"kfold": {"folds": "part"}}))
     score = result.models["m"]
     Normal(data, 0).check(score, [([row], np.flatnonzero(data.part != data.part[row])) for row in range(33)])
-    assert [(trouble.unit, trouble.repair) for trouble in score.troubles][0] == (0, "bridge sampling")
+    assert (score.troubles[0].unit, score.troubles[0].repair) == (0, "bridge sampling")
     assert special.logsumexp(fits["fold 0"].log_lik(np.array([0]))) < score.pointwise.elpd[0] - 50
 
 
@@ -145,6 +145,18 @@ def test_kfold(options, prepare, data):
         assert data.assign(fold=split).groupby("g").fold.nunique().max() == 1
     else:
         assert "u[8]" in findings["scored-from-prior"].message
+
+
+def test_very_many_rows_of_new_groups_are_scored_within_their_stated_error(prepare):
+    rng = np.random.default_rng(4)
+    g, x = np.arange(420) // 10, rng.normal(size=420)
+    data = pd.DataFrame({"g": g, "x": x, "y": x + rng.normal(size=42)[g] + rng.normal(size=420) / 2})
+    result, _, _ = evaluate(prepare(data, {"m": GROUPED}, {"kfold": {"k": 2, "group": "g"}}))
+    score, normal, first = result.models["m"], Normal(data, 1), np.array(result.split) == "1"
+    folds = [(normal.y[held], normal.predictive(held, ~held)) for held in (first, ~first)]
+    exact = sum(stats.norm.logpdf(y, joint.mean, np.sqrt(np.diag(joint.cov))).sum() for y, joint in folds)
+    assert score.mcse < 1
+    assert score.elpd == pytest.approx(exact, abs=4 * score.mcse)
 
 
 def test_the_split_depends_on_neither_the_seed_nor_the_order_of_the_file(prepare, data):

@@ -13,7 +13,7 @@ from bayeswf.validation.findings import own_effect_findings
 from bayeswf.validation.job import Job, score_models
 from bayeswf.validation.repair import left_out, repair
 from bayeswf.validation.requirements import check_models, leak_findings
-from bayeswf.validation.scoring import integrate_own, own_effects, score_conditionally
+from bayeswf.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.validation.summary import Attempt
 from bayeswf.validation.units import Repair, Units
 from bayeswf.workflow.spec import Loo, Workflow
@@ -33,11 +33,12 @@ def _attempt(method: Loo, job: Job) -> Attempt:
     """Every row with its own effect is integrated, whatever its k: repairing only the high ones biases the sum."""
     posterior, threshold = job.posterior, psis.threshold(job.posterior.size)
     first = score_conditionally(job, posterior, job.units.all, left_out(job))
+    rows = job.units.rows(job.units.all)
+    own = own_effects(posterior, rows)
     if not method.repair:
-        findings = own_effect_findings(job.model.name, "loo without repair", own_effects(posterior, posterior.rows))
-        return Attempt(first, first, threshold, findings=findings)
-    outcomes = integrate_own(job, posterior, job.units.all, left_out(job), first)
-    integrated = np.flatnonzero([bool(note.levels) for note in outcomes.notes])
+        return Attempt(first, first, threshold, findings=own_effect_findings(job.model.name, "loo without repair", own))
+    integrated = np.flatnonzero(np.isin(rows, list(own)))
+    outcomes = first.put(integrated, score_each(job, posterior, integrated, left_out(job)))
     outcomes = outcomes.amend(lambda note: replace(note, repair=Repair.INTEGRATION), integrated)
     outcomes, refits = repair(job, outcomes, method.max_refits)
     return Attempt(replace(outcomes, lpd=first.lpd), first, threshold, refits)

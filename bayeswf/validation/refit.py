@@ -14,7 +14,7 @@ from bayeswf.errors import InputError
 from bayeswf.protocol import FitError, Posterior
 from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
 from bayeswf.validation.job import Job, fit_doubt
-from bayeswf.validation.scoring import integrate_own, no_errors, score_conditionally, score_each, unseen
+from bayeswf.validation.scoring import no_errors, score_unseen
 from bayeswf.validation.units import Fault, Note, Outcomes, Repair
 
 ROUGH = 0.2
@@ -49,10 +49,7 @@ def without(job: Job, units: Ints) -> Ints:
 
 def score_held_out(job: Job, fit: Posterior, units: Ints, label: str, bridges: int = BRIDGES_A_MODEL) -> Outcomes:
     """Score each unit on its own, bridging up to `bridges` of the roughest."""
-    if job.units.kind == "row":
-        outcomes = integrate_own(job, fit, units, unseen, score_conditionally(job, fit, units, unseen))
-    else:
-        outcomes = Outcomes.join(score_each(job, fit, units, unseen))
+    outcomes = score_unseen(job, fit, units)
     error = np.where(np.isneginf(outcomes.elpd), np.inf, outcomes.mcse)
     rough = np.flatnonzero((error > ROUGH) & ~outcomes.faulty)
     if len(rough) and fit.health.reliable and "log_density" not in job.model.lacks:

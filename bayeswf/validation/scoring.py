@@ -19,6 +19,8 @@ type Estimator = Callable[[Floats], tuple[elpd.Estimates, Floats]]
 """From log-likelihoods (units by draws) to the estimates, and the weights of the draws that predict each unit."""
 
 INTEGRAL_ERROR = 0.1
+MANY_ROWS = 200
+PRECISE = 0.03
 
 
 def unseen(log_lik: Floats) -> tuple[elpd.Estimates, Floats]:
@@ -68,11 +70,21 @@ def score_conditionally(job: Job, draws: Draws, units: Ints, estimator: Estimato
     return in_blocks(score, units, draws.size, job.context.map)
 
 
-def integrate_own(job: Job, draws: Draws, units: Ints, estimator: Estimator, conditional: Outcomes) -> Outcomes:
-    """Score again those of the single rows `units` that have effects of their own."""
-    rows = job.units.rows(units)
-    own = np.flatnonzero(np.isin(rows, list(own_effects(draws, rows))))
-    return conditional.put(own, score_each(job, draws, units[own], estimator))
+def score_unseen(job: Job, draws: Draws, units: Ints) -> Outcomes:
+    """Score each unit on its own, from draws that saw none of them.
+
+    The draws take a new level from its prior, so a row's plain score is unbiased, if noisier than its integral. Where
+    very many rows have new levels, those that it already scores precisely keep it.
+    """
+    if job.units.kind != "row":
+        return Outcomes.join(score_each(job, draws, units, unseen))
+    rows, outcomes = job.units.rows(units), score_conditionally(job, draws, units, unseen)
+    levels = own_effects(draws, rows)
+    new = np.flatnonzero(np.isin(rows, list(levels)))
+    outcomes.notes[new] = [Note(levels=levels[row]) for row in rows[new].tolist()]
+    if len(new) > MANY_ROWS:
+        new = new[~(outcomes.mcse[new] < PRECISE)]
+    return outcomes.put(new, score_each(job, draws, units[new], unseen))
 
 
 def score_each(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
