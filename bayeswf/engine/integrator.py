@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import carray, cfunc, njit, types
+from numba import cfunc, njit, types
+from numba.core.typing import signature as signature_of
 from numba.extending import intrinsic
+from numba.np.arrayobj import np_cfarray
 
 from bayeswf.arrays import Floats
 
@@ -36,17 +38,22 @@ _STATE, _NEXT, _ESTIMATE, _PEAK, _SPARE = 7, 8, 9, 10, 11  # rows of the work ar
 _compiled = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"contract"})
 
 
-def _cast(pointee: Any) -> Any:
-    def typer(_: Any, address: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+def _viewer(dtype: Any) -> Any:
+    """`numba.carray` for an address and a shape. The original is an overload, which needs the runtime to return."""
 
-        return types.CPointer(pointee)(address), build
+    def typer(_: Any, address: Any, shape: Any) -> Any:
+        pointer, array = types.CPointer(dtype), types.Array(dtype, len(shape), "C")
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            data = builder.inttoptr(args[0], context.get_value_type(pointer))
+            return np_cfarray(context, builder, signature_of(array, pointer, signature.args[1]), [data, args[1]])
+
+        return signature_of(array, types.int64, types.UniTuple(types.int64, len(shape))), build
 
     return intrinsic(typer)
 
 
-_doubles, _longs = _cast(types.float64), _cast(types.int64)
+_doubles, _longs = _viewer(types.float64), _viewer(types.int64)
 
 
 @intrinsic
@@ -146,7 +153,7 @@ def _advance(
 ) -> Any:
     """Step to `end`. `progress` is the next step's length, the steps left (negative on failure) and the stiff count."""
     h, left, stiff = progress
-    rates, size, tolerance = slots[0], slots[2], _doubles(slots[7])[0]
+    rates, size, tolerance = slots[0], slots[2], _doubles(slots[7], (1,))[0]
     _call(rates, t, work[_STATE], arguments, work[0])
     while t < end and left >= 0:
         last = t + 1.01 * h >= end
@@ -174,22 +181,22 @@ def _advance(
 def _solve_series(slots: Any, series: int, copy: int) -> int:
     """Returns 1 on failure, and leaves NaN from there on. A state at a point includes that point's dose."""
     size, count, directions, many, copies = slots[2], slots[3], slots[4], slots[5], slots[6]
-    bounds, length = carray(_longs(slots[9]), many + 1), size * (1 + directions)
+    bounds, length = _longs(slots[9], (many + 1,)), size * (1 + directions)
     points = bounds[many]
-    times, doses = carray(_doubles(slots[11]), points), carray(_doubles(slots[12]), (points, size))
-    states = carray(_doubles(slots[14]), (size, points, copies))
-    slopes = carray(_doubles(slots[15]), (points, length - size))
-    work = carray(_doubles(slots[16]), (_SPARE + 1, length))
-    jacobian = carray(_doubles(slots[16] + 8 * work.size), (size, size))
-    inverse = carray(_doubles(slots[16] + 8 * (work.size + size * size)), (size, 2 * size))
-    arguments = carray(_doubles(slots[16] + 8 * (work.size + 3 * size * size)), count)
+    times, doses = _doubles(slots[11], (points,)), _doubles(slots[12], (points, size))
+    states = _doubles(slots[14], (size, points, copies))
+    slopes = _doubles(slots[15], (points, length - size))
+    work = _doubles(slots[16], (_SPARE + 1, length))
+    jacobian = _doubles(slots[16] + 8 * work.size, (size, size))
+    inverse = _doubles(slots[16] + 8 * (work.size + size * size), (size, 2 * size))
+    arguments = _doubles(slots[16] + 8 * (work.size + 3 * size * size), (count,))
     for k in range(count):
-        arguments[k] = carray(_doubles(slots[13]), (count, many, copies))[k, series, copy]
+        arguments[k] = _doubles(slots[13], (count, many, copies))[k, series, copy]
     for i in range(size):
         work[_STATE, i], work[_PEAK, i] = arguments[i], abs(arguments[i])
         for d in range(directions):
-            work[_STATE, (d + 1) * size + i] = _longs(slots[8])[d] == i
-    t = _doubles(slots[10])[series]
+            work[_STATE, (d + 1) * size + i] = _longs(slots[8], (directions,))[d] == i
+    t = _doubles(slots[10], (many,))[series]
     progress = (times[bounds[series + 1] - 1] - t) / 100, MAX_STEPS + 20 * (bounds[series + 1] - bounds[series]), 0.0
     for point in range(bounds[series], bounds[series + 1]):
         progress, t = _advance(slots, t, times[point], progress, work, arguments, jacobian, inverse), times[point]
@@ -201,11 +208,11 @@ def _solve_series(slots: Any, series: int, copy: int) -> int:
     return progress[1] < 0
 
 
-def _solve(pointer: Any) -> int:
-    slots = carray(pointer, 18)
+def _solve(address: int) -> int:
+    slots = _longs(address, (18,))
     for series in range(slots[5]):
         for copy in range(slots[6]):
-            _longs(slots[17])[0] += _solve_series(slots, series, copy)
+            _longs(slots[17], (1,))[0] += _solve_series(slots, series, copy)
     return 0
 
 
@@ -213,16 +220,16 @@ def llvm_source() -> str:
     """`int solve(slots)`, for the slots of `ode.System`. numba's own wrapper, which would call Python, is left out."""
     import llvmlite.binding as llvm
 
-    compiled = cfunc(types.int64(types.CPointer(types.int64)), _nrt=False, error_model="numpy")(_solve)
+    compiled = cfunc(types.int64(types.int64), _nrt=False, error_model="numpy")(_solve)
     module, inner = llvm.parse_assembly(compiled.inspect_llvm()), compiled.native_name.removeprefix("cfunc.")
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration:
             symbol.linkage = "internal"
     entry = f"""
-define i64 @solve(ptr %slots) {{
+define i64 @solve(i64 %slots) {{
   %result = alloca i64
   %exception = alloca ptr
-  %status = call i32 @"{inner}"(ptr %result, ptr %exception, ptr %slots)
+  %status = call i32 @"{inner}"(ptr %result, ptr %exception, i64 %slots)
   ret i64 0
 }}"""
     return str(module) + entry

@@ -13,7 +13,7 @@ from llvmlite import ir
 from bayeswf.engine import jit
 from bayeswf.engine.derivative import gradient
 from bayeswf.engine.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
-from bayeswf.engine.graph import Depends, Node, constant, frontier, in_order, leaf
+from bayeswf.engine.graph import Depends, Node, constant, frontier, in_order, leaf, replaced
 from bayeswf.engine.program import Program
 from bayeswf.store.cache import digest
 
@@ -101,11 +101,12 @@ class _Density(Writer):
         rows = Depends.ROW if block.looped else Depends.NOTHING
         seeds = [leaf("seed", k, rows | Depends.UNKNOWN) for k in range(len(block.outputs))]
         sources = [*block.references, *filter(None, [block.free])]
-        roots = list(block.outputs)
+        inputs = {node: leaf("input", k, Depends(node.depends)) for k, node in enumerate(block.inputs)}
+        term, *roots = replaced([block.term, *block.outputs], inputs)  # so that no rewrite looks inside an input
         if backward:
-            objective = sum((seed * output for seed, output in zip(seeds, block.outputs, strict=True)), block.term)
-            roots = [block.term, *gradient(objective, sources)]
-        leaves = [*seeds, *block.inputs, *block.references]
+            objective = sum((seed * output for seed, output in zip(seeds, roots, strict=True)), term)
+            roots = [term, *gradient(objective, sources)]
+        leaves = [*seeds, *inputs.values(), *block.references]
         slots = {node: self._slot(node, first + 1 + k) for k, node in enumerate(leaves)}
         slots |= {block.free: slots[seeds[0]]} if block.free else {}
         sums = {node: self.accumulator() for node in block.references if backward and not node.varies}
