@@ -1,6 +1,7 @@
 """Replicated responses and their expectations, on the raw scale."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +34,47 @@ def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: b
             drawn = draw(each.dist, arguments, (len(wave), sample.size), rng)
             simulated.values[name][wave] = _raw(sample, each, drawn, rows[wave], simulated)
     return dict(simulated.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Rows by draws: a response's mean given what was simulated before it, and a draw of it.
+
+    `chances` is rows by draws by categories, and has no categories unless the law is over a fixed list of them.
+    """
+
+    expected: Floats
+    drawn: Floats
+    chances: Floats
+
+
+@np.errstate(all="ignore")
+def forecast(sample: "Sample", rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Outcome]:
+    """As `simulate`, but lags read `path`, which has a slot for each of `rows` and is filled in on the way.
+
+    Where the table has a row's response, later rows read that and not the simulated value.
+    """
+    observations, shape = sample.model.program.observations, (len(rows), sample.size)
+    found = {
+        name: Outcome(np.empty(shape), np.empty(shape), np.empty((*shape, len(each.likelihood.outcomes))))
+        for name, each in observations.items()
+    }
+    waves = _waves(sample, rows) if sample.design.structure.overall.reach else [np.arange(len(rows))]
+    fixed = _unaffected(sample, rows) if len(waves) > 1 else {}
+    for wave in waves:
+        given = {node: values[wave] if len(values) > 1 else values for node, values in fixed.items()}
+        here, shape = rows[wave], (len(wave), sample.size)
+        for name, each in observations.items():
+            arguments = sample.compute(list(each.dist.nodes()), here, given, path)
+            drawn = _raw(sample, each, draw(each.dist, arguments, shape, rng), here, path)
+            found[name].drawn[wave] = path.values[name][path.slots[here]] = drawn
+            found[name].expected[wave] = _mean(sample, each, here, arguments, path)
+            if each.likelihood.outcomes:
+                found[name].chances[wave] = _chances(Numeric.of(each.dist, arguments, shape)).T.reshape(*shape, -1)
+        for name in observations:
+            known = here[~np.isnan(sample.design.numbers(name)[here])]
+            path.values[name][path.slots[known]] = sample.design.numbers(name)[known, None]
+    return found
 
 
 def _waves(sample: "Sample", rows: Ints) -> list[Ints]:
@@ -70,19 +112,26 @@ def _raw(sample: "Sample", each: Observation, drawn: Floats, rows: Ints, simulat
 
 @np.errstate(all="ignore")
 def expectation(sample: "Sample", rows: Ints) -> dict[str, Floats]:
-    return {name: _mean(sample, each, rows) for name, each in sample.model.program.observations.items()}
+    return {
+        name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
+        for name, each in sample.model.program.observations.items()
+    }
 
 
-def _mean(sample: "Sample", each: Observation, rows: Ints) -> Floats:
+def _chances(numeric: Numeric) -> Floats:
+    return numeric.probabilities() if numeric.dist.outcomes else np.array([1 - numeric.mean(), numeric.mean()])
+
+
+def _mean(
+    sample: "Sample", each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
+) -> Floats:
     dist, shape, target = each.dist, (len(rows), sample.size), each.likelihood.target
-    arguments = sample.compute(list(dist.nodes()), rows)
     numeric = Numeric.of(dist, arguments, shape)
     if outcomes := each.likelihood.outcomes:
-        chances = numeric.probabilities() if dist.outcomes else np.array([1 - numeric.mean(), numeric.mean()])
-        return (np.array(outcomes) @ chances).reshape(shape)
+        return (np.array(outcomes) @ _chances(numeric)).reshape(shape)
 
     def raw(x: Floats) -> Floats:
-        return sample.full(*sample.compute([each.inverse], rows, {DRAWN: x.reshape(shape)}), rows)
+        return sample.full(*sample.compute([each.inverse], rows, {DRAWN: x.reshape(shape)}, path), rows)
 
     response = Name(each.likelihood.response)
     steps = {node.function for node in walk(target) if isinstance(node, Call) and response in walk(node)}

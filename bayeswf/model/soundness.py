@@ -104,12 +104,14 @@ def _check_constant(
     for other, other_index in inputs.items():
         cells = design.cells(other_index, rows)
         if len(differs := np.flatnonzero(cells != cells[first[own]])):
-            pair = design.table.lines[rows[[first[own[differs[0]]], differs[0]]]]
+            pair = [design.table.place(row) for row in rows[[first[own[differs[0]]], differs[0]]]]
+            lines = f"lines {pair[0].line} and {pair[1].line} of {pair[0].file}"
+            between = lines if pair[0].file == pair[1].file else f"{pair[0]} and {pair[1]}"
             within = " and ".join(label(without_contrast(item)) for item in index)
             subject = f"The equation for '{name}' is solved" if is_state else f"'{name}' has one value"
             raise InputError(
                 f"{subject} for {f'each {within}' if index else 'the whole data'}, but it depends on '{other}', which "
-                f"differs between lines {pair[0]} and {pair[1]} of {design.table.files[rows[0]]}.",
+                f"differs between {between}.",
                 place,
                 "Name the column that tells series apart in data.series."
                 if is_state and not index

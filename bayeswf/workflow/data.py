@@ -80,7 +80,7 @@ def append_rows(table: Table, spec: DataSpec, path: Path, needed: Sequence[str])
     """
     for name in needed:
         table.column(name)
-    sheet = _other_sheet(path, spec, table)
+    sheet = other_sheet(path, spec, table)
     if lacking := [name for name in needed if name not in sheet]:
         raise InputError(f"The file has no column '{lacking[0]}'.", Place(str(path)), nearest(lacking[0], sheet.cells))
     reader = Reader(sheet, spec)
@@ -89,7 +89,7 @@ def append_rows(table: Table, spec: DataSpec, path: Path, needed: Sequence[str])
     return replace(table, columns=columns, files=files, lines=lines)
 
 
-def _other_sheet(path: Path, spec: DataSpec, table: Table) -> Sheet:
+def other_sheet(path: Path, spec: DataSpec, table: Table) -> Sheet:
     """The data's own separator and sheet are only for a file that leaves them in doubt."""
     try:
         own = spec.model_copy(update={"header": None, "sheet": None, "separator": None})
