@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bayeswf.api import apply_gate, compare, load_draws, load_results, load_run, run_workflow, verdict
+    from bayeswf.api import apply_gate, compare, load_draws, load_results, load_run, predict_rows, run_workflow, verdict
     from bayeswf.errors import InputError
     from bayeswf.outcome import exit_status
     from bayeswf.results import Results
@@ -25,6 +25,7 @@ __all__ = [
     "load_draws",
     "load_results",
     "load_run",
+    "predict_rows",
     "run_workflow",
     "verdict",
 ]

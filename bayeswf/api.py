@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from bayeswf.context import Progress
+    from bayeswf.predict import Prediction
     from bayeswf.run import Prepared, Run
 
 type PathLike = str | os.PathLike[str]
@@ -147,6 +148,27 @@ def load_draws(run: "PathLike | Run", model: str) -> "DataTree":
         raise InputError(f"The run has no fit of '{model}'.", remedy=nearest(model, run.fits))
     with xarray.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
         return tree.load()
+
+
+def predict_rows(
+    run: "PathLike | Run",
+    new: PathLike,
+    *,
+    model: str | None = None,
+    stack: bool = False,
+    interval: float = 0.9,
+    draws: int | None = None,
+    seed: int | None = None,
+) -> "Prediction":
+    """Predict the rows of a file from one model (by default the best) or the stacked mix: a summary, or `draws`."""
+    import pandas as pd
+
+    from bayeswf.predict import prepare
+
+    opened = load_run(run) if isinstance(run, str | os.PathLike) else run
+    predictor = prepare(opened, Path(new), model, stack, draws, seed)
+    summary = predictor.summary(interval)
+    return replace(summary, table=pd.concat(predictor.draws(), ignore_index=True)) if draws else summary
 
 
 def verdict(results: Results) -> str:

@@ -22,6 +22,7 @@ COMMANDS = (
     "compare",
     "validate",
     "explain",
+    "predict",
     "init",
     "schema",
     "cache",

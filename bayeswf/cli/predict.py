@@ -1,0 +1,93 @@
+"""`bayeswf predict`."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bayeswf.errors import InputError, Place
+from bayeswf.report.text import printable
+from bayeswf.store.whole import write_whole
+
+if TYPE_CHECKING:
+    from bayeswf.results import Finding
+
+
+@click.command("predict", short_help="Predict new rows from a saved run.")
+@click.argument("run", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@click.option("--model", metavar="NAME", help="The model that predicts.  [default: the best]")
+@click.option("--stack", is_flag=True, help="Mix the models by their stacking weights.")
+@click.option("--interval", type=float, default=0.9, show_default=True, help="The probability inside each interval.")
+@click.option("--draws", type=click.IntRange(1), metavar="N", help="Write N draws of each row, not a summary.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Replace the run's seed.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "csv", "json"]),
+    help="[default: a table on a terminal, JSON for an --out named .json, else CSV]",
+)
+@click.option("--out", type=click.Path(path_type=Path, dir_okay=False), help="Write this file, not standard output.")
+@click.option("--force", is_flag=True, help="Replace the --out file if it exists.")
+def command(
+    run: Path,
+    new: Path,
+    model: str | None,
+    stack: bool,
+    interval: float,
+    draws: int | None,
+    seed: int | None,
+    form: str | None,
+    out: Path | None,
+    force: bool,
+) -> int:
+    """Expectations and predictions for the rows of NEW, from the run folder RUN.
+
+    NEW needs only the columns that the model reads, and no response. Its groups may be known or new.
+    """
+    from bayeswf import outcome, predict, stored
+    from bayeswf.predict import output
+    from bayeswf.report import terminal
+
+    form = _format(form, out, draws)
+    if out and out.exists() and not (force and out.is_file()):
+        raise InputError("this file exists.", Place(str(out)), "Choose another --out, or replace it with --force.")
+    predictor = predict.prepare(stored.reopen(run), new, model, stack, draws, seed)
+    summary = predictor.summary(interval)
+    frames = predictor.draws() if draws else [summary.table]
+    if form == "table":
+        terminal.show(list(output.sections(summary, interval)))
+    else:
+        about = {"models": summary.weights, "draws": summary.draws, "interval": interval, "seed": predictor.seed}
+        _write(output.as_csv(frames) if form == "csv" else output.as_json(about, summary.findings, frames), out)
+        click.echo(printable(f"Predicted from {output.source(summary.weights)}."), err=True)
+    _warn(summary.findings)
+    return outcome.UNRELIABLE if any(finding.severity == "error" for finding in summary.findings) else outcome.DONE
+
+
+def _format(form: str | None, out: Path | None, draws: int | None) -> str:
+    if form == "table" and (out or draws):
+        raise click.UsageError("A table is for the terminal. With --out or --draws, take --format csv or json.")
+    if out:
+        return form or ("json" if out.suffix.lower() == ".json" else "csv")
+    return form or ("table" if sys.stdout.isatty() and not draws else "csv")
+
+
+def _write(parts: Iterable[str], out: Path | None) -> None:
+    """UTF-8 whatever the locale."""
+    if out:
+        write_whole(out, parts)
+    else:
+        for part in parts:
+            click.echo(part.encode(), nl=False)
+
+
+def _warn(findings: "Sequence[Finding]") -> None:
+    from rich.console import Console
+
+    from bayeswf.report import document, terminal
+
+    if findings:
+        click.echo("\n" + terminal.render([document.findings(findings)], Console(stderr=True)), err=True, nl=False)

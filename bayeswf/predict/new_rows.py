@@ -1,0 +1,145 @@
+"""A file of rows to predict, appended to a run's table once its values are known to suit the models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.engine.draws import Sample
+from bayeswf.errors import InputError, nearest
+from bayeswf.language.syntax import Call, Expr, walk
+from bayeswf.model.design import Design
+from bayeswf.model.soundness import check_levels
+from bayeswf.model.structure import Structure
+from bayeswf.model.support import Support
+from bayeswf.predict import timing
+from bayeswf.results import Finding
+from bayeswf.table import Table
+from bayeswf.workflow.data import append_rows, other_sheet
+from bayeswf.workflow.spec import DataSpec
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """`rows` are the file's positions in `table`, and `wanted` those that are not just history for lags.
+
+    `cells` is the file as it is shown beside the predictions, indexed by `rows`.
+    """
+
+    table: Table
+    rows: Ints
+    wanted: Ints
+    cells: pd.DataFrame
+    findings: Sequence[Finding]
+
+
+def read_new_rows(path: Path, spec: DataSpec, fits: Mapping[str, Sample]) -> NewRows:
+    structures = [fit.design.structure for fit in fits.values()]
+    stored = next(iter(fits.values())).design.table
+    sheet = other_sheet(path, spec, stored)
+    needed = list(dict.fromkeys(name for each in structures for name in needed_columns(each, stored)))
+    history = _lagged_responses(structures)
+    table = append_rows(stored, spec, path, [*needed, *(name for name in history if name in sheet)])
+    rows = np.arange(len(stored), len(table))
+    doses = {name for each in structures for name in each.dose_columns}
+    _check_complete(table, rows, [name for name in needed if name not in doses])
+    for each in structures:
+        _check_labels(table, rows, {name: each.categories[name] for name in history if name in each.categories})
+    wanted, findings = timing.check(table, rows, structures, history)
+    for name, fit in fits.items():
+        design = Design(_predictive_part(fit.design.structure, {*needed, *fit.model.responses}), table, fit.encoding)
+        _Inputs(design, wanted, name).check_all()
+        check_levels(design, np.concatenate([fit.rows, rows]))
+    shown = {
+        name: _shown(table, name, rows) if name in needed else sheet.cells[name].to_numpy() for name in sheet.cells
+    }
+    return NewRows(table, rows, wanted, pd.DataFrame(shown, index=rows), findings)
+
+
+def needed_columns(structure: Structure, table: Table) -> list[str]:
+    """What a prediction reads: not the responses, their censoring flags, or what only feeds a reported quantity."""
+    expressions = [expr for expr, _ in _predictive_part(structure, set()).density_expressions()]
+    read = sorted(structure.facts(*expressions).columns.difference(structure.responses))
+    ordering = [table.series, table.time] if structure.states or structure.overall.reach else []
+    return list(dict.fromkeys([*filter(None, ordering), *read, *structure.dose_columns]))
+
+
+def _predictive_part(structure: Structure, columns: set[str]) -> Structure:
+    """The model without its censoring, and with only the definitions that the density or these columns can serve."""
+    likelihoods = tuple(replace(each, censored=None, left_censored=None) for each in structure.likelihoods)
+    part = replace(structure, likelihoods=likelihoods)
+    columns = columns | part.facts(*(expr for expr, _ in part.density_expressions())).columns
+    served = {name: d for name, d in part.definitions.items() if part.facts(d.value).columns <= columns}
+    unindexed = {name: replace(d, index=()) for name, d in served.items() if part.facts(*d.index).columns - columns}
+    return replace(part, definitions=served | unindexed)
+
+
+def _lagged_responses(structures: Sequence[Structure]) -> list[str]:
+    found = {
+        name
+        for structure in structures
+        for expr, _ in structure.expressions()
+        for lag in _lags(expr)
+        for name in structure.facts(lag).columns.intersection(structure.responses)
+    }
+    return sorted(found)
+
+
+def _lags(expr: Expr) -> Iterator[Call]:
+    return (node for node in walk(expr) if isinstance(node, Call) and node.function == "lag")
+
+
+def _check_complete(table: Table, rows: Ints, columns: Sequence[str]) -> None:
+    for name in columns:
+        if len(gaps := rows[table.column(name).missing[rows]]):
+            cause = f"A value that the prediction needs is missing (in {len(gaps):,} of {len(rows):,} rows)."
+            raise InputError(cause, table.place(gaps[0], name), "Fill it in, or remove the row.")
+
+
+def _check_labels(table: Table, rows: Ints, categories: Mapping[str, Sequence[str]]) -> None:
+    for name, known in categories.items():
+        labels = table.column(name).labels
+        if len(odd := rows[~np.isin(labels[rows], [*known, ""])]):
+            label = str(labels[odd[0]])
+            raise InputError(
+                f"The model knows no category '{label}'.", table.place(odd[0], name), nearest(label, known)
+            )
+
+
+def _shown(table: Table, name: str, rows: Ints) -> np.ndarray:
+    column = table.column(name)
+    if column.text is not None:
+        return column.text[rows]
+    numbers = table.numbers(name)[rows]
+    whole: Bools = (numbers == np.round(numbers)) & (np.abs(numbers) < 2**53)
+    return numbers.astype(np.int64) if whole.all() else numbers
+
+
+class _Inputs(Support):
+    """The checks of a fit, on rows whose responses are yet to be simulated."""
+
+    def check_all(self) -> None:
+        structure = self.design.structure
+        for expr, place in structure.expressions():
+            for source in (expr, *(lag.args[0] for lag in _lags(expr))):
+                for part in self._known_parts(source):
+                    if self._known(part) is not None:
+                        self._finite(part, place)
+        self.check(responses=False)
+
+    def _known_parts(self, expr: Expr) -> Iterator[Expr]:
+        """Inside an expression that reads a response, the parts that do not."""
+        if isinstance(expr, Call) and expr.function not in ("where", "lag") and self._reads_response(expr):
+            yield from (part for arg in expr.args for part in self._known_parts(arg))
+        else:
+            yield from super()._known_parts(expr)
+
+    def _reads_response(self, expr: Expr) -> bool:
+        structure = self.design.structure
+        return not structure.facts(expr).columns.isdisjoint(structure.responses)
+
+    def _known(self, expr: Expr | None) -> Floats | None:
+        return None if expr is None or self._reads_response(expr) else super()._known(expr)
