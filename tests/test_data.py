@@ -202,6 +202,9 @@ def test_other_columns_settle_a_decimal_mark_or_put_it_in_doubt():
     assert read("a;b\n1.234;0.5\n").numbers("a").tolist() == [1.234]
     for content in ("a;b\n1.234;0,5\n", "a;b\n1.234;5\n", 'a,b\n1.234,"0,5"\n'):
         assert "data.decimal" in refusal(read(content).column, "a")
+    workbook("d.xlsx", Typed=[["a", "b", "c"], ["4.000", "0,5", 0.25], ["12", "1,5", 1.234]])
+    assert "data.decimal" in refusal(read(path="d.xlsx").column, "a")
+    assert as_frame(read(path="d.xlsx", decimal=",")).to_numpy().tolist() == [[4000, 0.5, 0.25], [12, 1.5, 1.234]]
 
 
 def test_labels():

@@ -81,7 +81,7 @@ class Reader:
     def shows(self, mark: str) -> bool:
         """Whether the sheet as a whole leaves no doubt that this is its decimal mark."""
         if mark == "." and self.sheet.separator != ";":
-            return self.sheet.separator is None or self._decimal_marks != {","}
+            return "," not in self._decimal_marks
         return self._decimal_marks == {mark}
 
     @cached_property
