@@ -26,7 +26,7 @@ def _used_part(run: Run) -> Table:
     if study.models.keys() != run.workflow.models.keys():  # the models left out still settle which rows count
         study, _ = build_study(run.workflow, run_python=False, table=table)
     used = {table.time, table.series, *table.id, *validation.columns(run.workflow)}
-    used.update(column for model in study.models.values() for column in model.columns)
+    used.update(column for each in (study, run.study) for model in each.models.values() for column in model.columns)
     return replace(table, columns={name: column for name, column in table.columns.items() if name in used})
 
 

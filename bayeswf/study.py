@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeswf import validation
 from bayeswf.arrays import Ints
+from bayeswf.engine.python_model import Code
 from bayeswf.engine.statement_model import StatementModel
 from bayeswf.errors import InputError, nearest
 from bayeswf.language.parse import parse_expression, parse_statements
@@ -34,22 +35,29 @@ def build_study(
         if name not in workflow.models:
             raise InputError(f"There is no model '{name}'.", workflow.place("models"), nearest(name, workflow.models))
     findings: list[Finding] = []
+    code = Code(workflow, run=run_python and table is None)  # a stored run never runs anyone's code
     if table is None:
-        table, findings = _load_table(workflow)
+        table, findings = _load_table(workflow, code)
     models = _build_models(workflow, table)
-    agreement.check_responses(models)
+    coded: dict[str, Any] = code.models(table, partial(sampling, workflow), _responses(models))
+    agreement.check_responses(models | coded)
     scored = agreement.scored_rows(table, [model.structure for model in models.values()], workflow)
     is_test = table.files[scored] != table.files[0]
     rows, test_rows = scored[~is_test], scored[is_test]
-    bins = agreement.binned_responses(models)
+    bins = agreement.binned_responses(models | coded if code.runs else models)
     models = {name: model.with_bins(bins) for name, model in models.items()}
-    for name, model in models.items():
+    for model in models.values():
         _check_model(model, workflow, rows, scored)
-    chosen = {name: model for name, model in models.items() if name in only or not only}
+    chosen = {name: (models | coded)[name] for name in workflow.models if name in only or not only}
+    findings += [finding for name in coded if name in chosen for finding in coded[name].check(rows, bins)]
     return Study(table, rows, test_rows, chosen), findings + agreement.notes(chosen, table, rows)
 
 
-def _load_table(workflow: Workflow) -> tuple[Table, list[Finding]]:
+def _responses(models: Mapping[str, Any]) -> list[str]:
+    return list(dict.fromkeys(column for model in models.values() for column in model.responses))
+
+
+def _load_table(workflow: Workflow, code: Code) -> tuple[Table, list[Finding]]:
     """The data and any test file, less the rows that lack a value which some model or method needs."""
     folder = workflow.path.parent
     table = read_table(workflow.data, folder, workflow.place("data"))
@@ -57,6 +65,7 @@ def _load_table(workflow: Workflow) -> tuple[Table, list[Finding]]:
     doses = {column for model in models for column in model.structure.dose_columns}
     responses = {column for model in models for column in model.responses}
     columns = list(dict.fromkeys(column for model in models for column in model.columns if column not in doses))
+    columns += [column for column in code.read_columns(table, sorted(responses)) if column not in columns]
     for column in validation.columns(workflow):
         table.column(column, workflow.place("validation"))
     size = len(table)
@@ -95,7 +104,8 @@ def _build_models(workflow: Workflow, table: Table) -> dict[str, Any]:
         for name, spec in workflow.models.items()
         if spec.formula
     }
-    sources = {name: _source(workflow, name, table, books.get(name)) for name in workflow.models}
+    written = [name for name, spec in workflow.models.items() if not spec.python]
+    sources = {name: _source(workflow, name, table, books.get(name)) for name in written}
     check_priors(books, shared)
     return {name: StatementModel.of(name, source, table, sampling(workflow, name)) for name, source in sources.items()}
 
@@ -118,10 +128,8 @@ def _source(workflow: Workflow, name: str, table: Table, book: PriorBook | None)
     states = tuple(
         State(
             key,
-            *(
-                parse_expression(getattr(state, part), locate("ode", "states", key, part))
-                for part in ("initial", "rate")
-            ),
+            parse_expression(state.initial, locate("ode", "states", key, "initial")),
+            parse_expression(state.rate, locate("ode", "states", key, "rate")),
             tuple(dose.amount for dose in spec.ode.doses if dose.state == key),
             locate("ode", "states", key),
         )

@@ -1,7 +1,6 @@
 """A formula, statement or ODE model on a table: `protocol.Model`. Nothing is compiled until a fit is asked for."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,13 +17,13 @@ from bayeswf.engine.posterior import Restored
 from bayeswf.engine.problem import Fit
 from bayeswf.engine.program import Program
 from bayeswf.errors import InputError, Place, nearest
-from bayeswf.language.syntax import COMPARISONS, Call, Expr, Name, Tilde, statement_text
+from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.model import explain
 from bayeswf.model.design import Design
 from bayeswf.model.laws import widened
 from bayeswf.model.names import Names
 from bayeswf.model.resolve import Source, is_prior, resolve
-from bayeswf.model.soundness import check_scalar
+from bayeswf.model.soundness import check_claim, check_scalar
 from bayeswf.model.structure import Structure
 from bayeswf.protocol import Encoding, ParameterInfo, Sampling
 from bayeswf.store.cache import Arrays, digest
@@ -161,13 +160,7 @@ class StatementModel:
         return expr
 
     def hypothesis(self, text: str, place: Place) -> None:
-        expr = self.scalar(text, place)
-        if not (isinstance(expr, Call) and expr.function in (*COMPARISONS[:4], "&", "|", "not")):
-            raise InputError(
-                f"'{text}' is not a claim that has a probability.",
-                place,
-                "Write an inequality, such as b > 0. For a value, give a range round it: -0.1 < b < 0.1.",
-            )
+        check_claim(text, self.scalar(text, place), place)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         return explain.statements(self._design(rows), self.names, rows)
@@ -216,21 +209,20 @@ class StatementModel:
     ) -> Sample:
         design, known = self._design(rows), dict[str, Levels]()
         sample = Sample(self, design, rows, size, known, int(rng.integers(2**63)))
-        wanted, offered = {re.sub(r"[\s`]", "", key): key for key in fixed or {}}, []
+        wanted, offered = {bare(key): value for key, value in (fixed or {}).items()}, list[str]()
         for name, firsts in self._levels(design, rows).items():
             values = sample.draw_prior(name, firsts, rng)
-            for spot, label in [(slice(None), name), *enumerate(design.reported_names(name, firsts) if wanted else ())]:
-                offered.append(label)
-                if fixed and (key := wanted.get(re.sub(r"\s", "", label))):
-                    values[spot] = fixed[key]
-            known[name] = sample.levels_at(name, firsts, values)
-        if unknown := sorted(wanted.keys() - {re.sub(r"\s", "", label) for label in offered}):
-            key = wanted[unknown[0]]
-            raise InputError(f"The model '{self.name}' has no parameter '{key}'.", self.place, nearest(key, offered))
+            labels = design.reported_names(name, firsts) if wanted else []
+            for level, label in enumerate(labels):
+                values[level] = wanted.get(bare(label), wanted.get(bare(name), values[level]))
+            known[name], offered = sample.levels_at(name, firsts, values), [*offered, name, *labels]
+        if unknown := [key for key in fixed or () if bare(key) not in set(map(bare, offered))]:
+            cause = f"The model '{self.name}' has no parameter '{unknown[0]}'."
+            raise InputError(cause, self.place, nearest(unknown[0], offered))
         return sample
 
     def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
-        columns, likelihoods, censored = {}, [], self.censored(rows)
+        columns, likelihoods, censored = dict[str, Column](), [], self.censored(rows)
         for each in self.structure.likelihoods:
             numbers = self.design.numbers(name := each.response).copy()
             fake = values.get(name, numbers[rows])
@@ -239,7 +231,7 @@ class StatementModel:
                 side[rows] = np.where(censored[name] * (fake - numbers[rows]) >= 0, censored[name], 0)
                 fake = np.where(side[rows], numbers[rows], fake)
                 right, left = Name(f"{name} (censored)"), Name(f"{name} (left censored)")
-                columns |= {right.id: Column((side > 0) * 1.0), left.id: Column((side < 0) * 1.0)}
+                columns |= {right.id: Column(np.maximum(side, 0)), left.id: Column(np.maximum(-side, 0))}
                 each = replace(each, censored=each.censored and right, left_censored=each.left_censored and left)
             numbers[rows] = fake
             columns[name] = self._response_column(name, numbers)

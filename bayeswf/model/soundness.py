@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeswf.arrays import Ints
 from bayeswf.errors import InputError, Place, nearest
-from bayeswf.language.syntax import Call, Expr, Name, Text, label, unparse, walk
+from bayeswf.language.syntax import COMPARISONS, Call, Expr, Name, Text, label, unparse, walk
 from bayeswf.model.bases import BASES
 from bayeswf.model.design import NEW, Design
 from bayeswf.model.names import without_contrast
@@ -19,7 +19,7 @@ def check_structure(structure: Structure) -> None:
     for expr, place in structure.density_expressions():
         if structure.facts(expr).summary:
             raise InputError(
-                f"'{unparse(expr)}' picks or summarises the levels of a parameter, which only a reported quantity may do.",
+                f"'{unparse(expr)}' picks or summarises a parameter's levels, which only a reported quantity may do.",
                 place,
                 "Index the parameter by its column, as where it was declared.",
             )
@@ -115,7 +115,7 @@ def _check_constant(
                 place,
                 "Name the column that tells series apart in data.series."
                 if is_state and not index
-                else f"Use '{other}' in the likelihood, or check the data. If '{name}' is a response, check its spelling.",
+                else f"Move '{other}' to the likelihood. If '{name}' is meant to be a column, check its spelling.",
             )
 
 
@@ -146,6 +146,15 @@ def _columns_behind(structure: Structure, name: str) -> frozenset[str]:
             facts = structure.facts(*structure.parameters[current].law.expressions())
             columns, pending = columns | facts.columns, pending | (facts.unknowns - seen)
     return columns
+
+
+def check_claim(text: str, expr: Expr, place: Place) -> None:
+    if not (isinstance(expr, Call) and expr.function in (*COMPARISONS[:4], "&", "|", "not")):
+        raise InputError(
+            f"'{text}' is not a claim that has a probability.",
+            place,
+            "Write an inequality, such as b > 0. For a value, give a range round it: -0.1 < b < 0.1.",
+        )
 
 
 def check_scalar(design: Design, expr: Expr, place: Place) -> None:

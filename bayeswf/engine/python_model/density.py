@@ -1,0 +1,96 @@
+"""A Python model's compiled functions. Each is compiled on first use, and serves every fit of the model."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable, rewrite_graph
+
+from bayeswf.arrays import Floats, Ints
+from bayeswf.engine.entry import Entry
+from bayeswf.engine.python_model.compiled import COMPILING, Stacked, jit
+from bayeswf.engine.python_model.graph import Graph
+from bayeswf.engine.python_model.rows import taken
+from bayeswf.engine.python_model.slices import Slices
+
+
+class Density:
+    """`outputs` holds, end to end: the rows' log-likelihoods, the density's other terms, the log priors, the values."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._slices = cache(lambda local: Slices(graph, list(self.terms.values()), sorted(local)))
+
+    @cached_property
+    def terms(self) -> dict[tuple[str, str], Variable]:
+        others = {("term", name): factor for name, factor in self.graph.other_factors.items()}
+        return {("rows", ""): self.graph.log_lik, **others}
+
+    @property
+    def outputs(self) -> Stacked[tuple[str, str]]:
+        with COMPILING:
+            return self._outputs
+
+    @cached_property
+    def _outputs(self) -> Stacked[tuple[str, str]]:
+        priors = {("prior", name): prior for name, prior in zip(self.graph.sampled, self.graph.log_priors, strict=True)}
+        values = {("value", name): value for name, value in self.graph.values.items()}
+        return Stacked(self.graph, self.terms | priors | values)
+
+    @cached_property
+    def row_count(self) -> int:
+        return self.outputs.spans["rows", ""].stop
+
+    @cached_property
+    def term_count(self) -> int:
+        return self.outputs.spans[list(self.terms)[-1]].stop
+
+    def slices(self, local: frozenset[str]) -> Slices:
+        with COMPILING:
+            return self._slices(local)
+
+    def log_density(self, position: Floats, rows: Ints) -> Floats:
+        used = np.concatenate([rows if self.row_count else rows[:0], np.arange(self.row_count, self.term_count)])
+        outputs = self.outputs
+        with np.errstate(all="ignore"):
+            total = np.array([outputs(point)[used].sum() for point in position.T])
+        return np.where(total < np.inf, total, -np.inf)
+
+    def entry(self, rows: Ints) -> Entry:
+        """The density of these training rows, for the sampler."""
+        if len(rows) and not 0 <= rows.min() <= rows.max() < self.graph.rows:
+            raise IndexError("a row lies outside the table")
+        with COMPILING:
+            function = self._c_function
+        data = np.concatenate([[len(rows)], rows]).astype(np.int64)
+        return Entry(len(self.graph.start), function.address, data.ctypes.data, (function, data))
+
+    @cached_property
+    def _c_function(self) -> Any:
+        inner = self._with_gradient()
+
+        def density(size: Any, position: Any, gradient: Any, logp: Any, data: Any) -> int:
+            try:  # an exception that left this function would read as success
+                value, slope = inner(numba.carray(position, size).copy(), numba.carray(data, 1 + data[0])[1:])
+            except Exception:
+                return 1
+            logp[0] = value.item()
+            for at in range(size):
+                gradient[at] = slope[at]
+            return 0
+
+        doubles = numba.types.CPointer(numba.float64)
+        return numba.cfunc(numba.int64(numba.int64, doubles, doubles, doubles, numba.types.CPointer(numba.int64)))(
+            density
+        )
+
+    def _with_gradient(self) -> Callable[..., Any]:
+        """From a position and the training rows to the log density and its gradient."""
+        graph, rows = self.graph, pt.lvector("rows")
+        likelihood = [taken(graph.log_lik, rows)] if graph.pointwise else []
+        total = pt.add(*(factor.sum() for factor in (*likelihood, *graph.other_factors.values()))).astype("float64")
+        total = rewrite_graph(total, include=("canonicalize", "stabilize"))
+        return jit([graph.position, rows], [total, pt.grad(total, graph.position, disconnected_inputs="ignore")])
