@@ -95,6 +95,13 @@ def test_an_unreliable_straw_man_may_wobble_only_while_it_is_unchanged():
     assert failures(judge(results(scores, models={"straw": model("y ~ normal(0, 1)")}), old)) == [("baseline", "straw")]
 
 
+def test_python_code_is_never_taken_for_unchanged():
+    outline = {"m": model("# python: models.py:build", "y ~ Normal(f(a), 1)")}
+    old, new = (results({"m": score(GOOD - lost, reliable=False, doubt=99)}, models=outline) for lost in (0, 0.25))
+    (outcome,) = judge(new, old).gate
+    assert (outcome.passed, outcome.details[1]) == (False, "Its outline is the same: look at its code.")
+
+
 def test_a_model_that_lost_its_score_fails():
     not_finite = results({"good": GOOD, "poor": score(np.r_[-np.inf, POOR[1:]], reliable=False)})
     not_fitted = results({"good": GOOD}, models={"poor": ModelResult()})

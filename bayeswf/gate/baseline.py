@@ -1,7 +1,7 @@
 """A run held against a baseline: each model against its namesake, and the best against the best."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +47,7 @@ def apply(
     namesakes = {name: _namesake(name, old, new) for name in new.models}
     for name, before in namesakes.items():
         if contest.had_score(before):
-            yield from contest.hold("baseline", before, name)
+            yield contest.hold("baseline", before, name)
         else:
             message = "The baseline has no score for this model, so it was not held against a namesake."
             advice = "If it was renamed, give its old name as `was:`. Otherwise refresh the baseline."
@@ -56,7 +56,8 @@ def apply(
         yield _removed(gone, gone in allow_removed)
     before = next((name for name in contest.before.models if name not in left_out and contest.had_score(name)), "")
     if before and (best := contest.after.best) and namesakes.get(best) != before:
-        yield from contest.hold("best against best", before, best)
+        yield contest.hold("best against best", before, best)
+    yield from _unreliable(contest.before, namesakes.values())
     yield from _row_changes(contest.pairing, contest.after)
     yield from changes.setting_changes(old, new, method)
 
@@ -89,6 +90,14 @@ def _removed(name: str, allowed: bool) -> GateOutcome:
     return GateOutcome(
         rule="removed", model=name, passed=allowed, message=message, details=() if allowed else (advice,)
     )
+
+
+def _unreliable(baseline: Validation, held: Iterable[str]) -> Iterator[Finding]:
+    message = "The baseline's score of this model is unreliable, and so is any difference from it."
+    advice = "Refresh the baseline from a run in which it is reliable."
+    for name in held:
+        if name in baseline.models and not baseline.models[name].reliable:
+            yield Finding(code="gate-unreliable-baseline", severity="note", model=name, message=message, advice=advice)
 
 
 def _row_changes(pairing: Pairing, validation: Validation) -> Iterator[Finding]:
@@ -130,36 +139,28 @@ class Contest:
     def had_score(self, name: str) -> bool:
         return name in self.old.models and name in self.before.models and math.isfinite(total(self.before.models[name]))
 
-    def hold(self, rule: str, reference: str, name: str) -> Iterator[GateOutcome | Finding]:
+    def hold(self, rule: str, reference: str, name: str) -> GateOutcome:
         """Hold the run's model `name` against the baseline's `reference`."""
         old, new = self.old.models[reference], self.new.models[name]
         edits = changes.statement_changes(old, new)
         if name not in self.after.models or not math.isfinite(total(self.after.models[name])):
             message = f"{name} had a score in the baseline, and now has none that is finite."
-            yield GateOutcome(rule=rule, model=name, passed=False, message=message, details=tuple(edits))
-            return
+            return GateOutcome(rule=rule, model=name, passed=False, message=message, details=tuple(edits))
         loss = Loss.between(self.before, reference, self.after, name, (self.pairing.old, self.pairing.new))
         passed, why = loss.judged(changes.thresholds(self.new))
-        doubt = self._doubt(reference, name)
-        if not passed and doubt and not edits and self.pairing.complete and loss.amount <= loss.noise + doubt:
+        unchanged = not edits and not changes.is_code(new) and self.pairing.complete
+        if not passed and unchanged and loss.amount <= loss.noise + self._doubt(reference, name):
             passed, why = True, "neither it nor the data changed, and its unreliable scores can differ by that much"
-        details = [] if passed else self._worst(loss)
-        if edits or not passed:
-            details += [*(edits or ["Its statements did not change."]), *changes.parameter_moves(old, new)]
+        details = (
+            *(() if passed else self._worst(loss)),
+            *(changes.explanation(old, new) if edits or not passed else ()),
+        )
         rival = "the baseline" if reference == name else f"the baseline's {reference}"
-        message = f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss} against {rival}"
-        message += f": {why}." if loss.amount >= 0.05 or not passed else "."
-        if abs(loss.amount) < 0.05 and passed:
-            message = f"{name} scores the same as {rival}."
-        yield GateOutcome(rule=rule, model=name, passed=passed, message=message, details=tuple(details))
-        if not self.before.models[reference].reliable:
-            yield Finding(
-                code="gate-unreliable-baseline",
-                severity="note",
-                model=reference,
-                message="The baseline's score of this model is unreliable, and so is any difference from it.",
-                advice="Refresh the baseline from a run in which it is reliable.",
-            )
+        message = f"{name} scores the same as {rival}."
+        if abs(loss.amount) >= 0.05 or not passed:
+            message = f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss} against {rival}"
+            message += f": {why}." if loss.amount > 0 else "."
+        return GateOutcome(rule=rule, model=name, passed=passed, message=message, details=details)
 
     def _doubt(self, reference: str, name: str) -> float:
         """How far the two scores could be off, if either is unreliable; without bound where that is not known."""

@@ -23,6 +23,16 @@ def statement_changes(old: ModelResult, new: ModelResult) -> list[str]:
     return lines
 
 
+def is_code(model: ModelResult) -> bool:
+    """A `python:` model's statements are only an outline, so they cannot show that it is unchanged."""
+    return any(statement.startswith("# python:") for statement in model.statements)
+
+
+def explanation(old: ModelResult, new: ModelResult) -> list[str]:
+    same = "Its outline is the same: look at its code." if is_code(new) else "Its statements did not change."
+    return [*(statement_changes(old, new) or [same]), *parameter_moves(old, new)]
+
+
 def parameter_moves(old: ModelResult, new: ModelResult) -> list[str]:
     """How far the posterior means moved, in the baseline's posterior SDs."""
     shared = [name for name in new.parameters if name in old.parameters and old.parameters[name].sd > 0]
