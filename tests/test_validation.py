@@ -16,6 +16,7 @@ from scipy import special, stats
 from bayeswf import run as runner
 from bayeswf import validation
 from bayeswf.context import RunContext
+from bayeswf.engine import jit
 from bayeswf.errors import InputError
 from bayeswf.protocol import FitError
 
@@ -175,6 +176,15 @@ def test_changing_a_held_out_row_leaves_that_fold_s_fit_unchanged(prepare, data)
     assert not np.array_equal(before["fold 1"].position, after["fold 1"].position)
 
 
+def test_the_fit_and_all_its_refits_share_one_compilation(prepare, data, monkeypatch):
+    compiled, compile_anew = [], jit._compile
+    monkeypatch.setattr(jit, "_compile", lambda kind, source: compiled.append(kind) or compile_anew(kind, source))
+    model = "c ~ normal(0, 1)\nu[g] ~ logistic(0, 1)\ny ~ normal(sin(c / 9) * x + u[g], 1)"  # no other test compiles it
+    _, _, fits = evaluate(prepare(data, {"m": model}, {"kfold": {"k": 4, "group": "g"}}))
+    assert len(fits) >= 4
+    assert compiled.count("density") == 1
+
+
 def test_a_level_that_a_fold_lacks_is_scored_from_its_prior_and_named(prepare, data):
     data["soil"] = ["peat" if row == 0 else "clay" for row in range(33)]
     model = "b[soil] ~ normal(0, 5)\ny ~ normal(b[soil], 0.5)"
@@ -190,6 +200,23 @@ def test_lgo(exact, prepare, data):
     assert result.labels == tuple(map(str, range(9)))
     Normal(data, 1).check(result.models["m"], leaving_out(result.members, 33))
     assert result.models["m"].refits == (9 if exact else 0)
+
+
+def test_lgo_never_scores_a_group_as_the_reference_level(prepare, data):
+    priors = {"Intercept": "normal(0, 1)", "b": "normal(0, 5)", "sigma": "lognormal(0, 0.001)"}
+    models = {"m": {"formula": "y ~ factor(g)", "priors": priors}}
+    score = evaluate(prepare(data, models, {"lgo": {"group": "g"}}))[0].models["m"]
+    g = data.g.to_numpy()
+    normal = Normal(data, 0)
+    normal.covariance = 1 + 25 * ((g[:, None] == g) & (g != 1)) + np.eye(33)
+    assert score.refits == 1
+    assert score.pointwise.elpd[0] == pytest.approx(normal.predictive(g == 0, g != 0).logpdf(data.y[:4]), abs=0.02)
+
+
+def test_errors_of_a_mean_that_does_not_exist_are_flagged(prepare, data):
+    models = {"m": "u[g] ~ student_t(3, 0, 1)\ny ~ normal(exp(u[g]), 2)"}
+    _, findings, _ = evaluate(prepare(data, models, {"lgo": {"group": "g", "metrics": METRICS}}))
+    assert "rmse" in findings["unsteady-metrics"].message
 
 
 def test_lgo_with_beta_effects_gives_the_beta_binomial(prepare, data):
@@ -232,6 +259,15 @@ def test_lfo_with_a_lag_in_two_series(options, prepare):
     Normal(data, 0).check(result.models["m"], splits)
     assert (result.models["m"].refits == len(origins)) == options.get("exact", False)
     assert "future-leaks" not in findings
+
+
+def test_the_errors_of_a_long_forecast_come_from_its_own_lags(prepare, data):
+    method = {"lfo": {"last": 20, "horizon": 3, "metrics": ["mae"]}}
+    model = "b ~ normal(0.8, 0.001)\ny ~ normal(b * lag(y, 1), 1)"
+    score = evaluate(prepare(data, {"m": model}, method, {"time": "t"}))[0].models["m"]
+    y, origins = data.y.to_numpy(), np.arange(11, 31)
+    errors = [y[origins + step] - 0.8 ** (step + 1) * y[origins - 1] for step in range(3)]
+    assert score.metrics["mae"].value == pytest.approx(np.abs(errors).mean(), abs=0.01)
 
 
 def test_lfo_learns_a_level_that_appears_along_the_way(prepare, data):

@@ -7,20 +7,29 @@ import numpy as np
 from bayeswf.arrays import Floats
 from bayeswf.stats.compare import total_se
 
-KINDS = ("count", "rmse", "mae", "rmse_draws", "mae_draws", "coverage")
+KINDS = ("count", "rmse", "mae", "rmse_draws", "mae_draws", "coverage", "noise")
 TAIL = 0.05
+STEADY = 0.02
 
 
 @np.errstate(all="ignore")
 def row_errors(observed: Floats, means: Floats, replicates: Floats, weights: Floats) -> Floats:
     """Rows by `KINDS`: what each row adds to each metric. The other inputs are rows by draws; weights sum to 1.
 
-    A row is covered where it lies between the 5% and 95% quantiles of its replicates, both included.
+    A row is covered where it lies between the 5% and 95% quantiles of its replicates, both included. The
+    noise is the Monte Carlo variance of its predictive mean.
     """
-    error, misses = np.vecdot(weights, means) - observed, replicates - observed[:, None]
+    mean, misses = np.vecdot(weights, means), replicates - observed[:, None]
+    error, noise = mean - observed, np.vecdot(weights**2, (means - mean[:, None]) ** 2)
     covered = np.minimum(np.vecdot(weights, misses <= 0), np.vecdot(weights, misses >= 0)) >= TAIL
     draws = np.vecdot(weights, misses**2), np.vecdot(weights, np.abs(misses))
-    return np.column_stack([np.ones(len(observed)), error**2, np.abs(error), *draws, covered])
+    return np.column_stack([np.ones(len(observed)), error**2, np.abs(error), *draws, covered, noise])
+
+
+def is_steady(errors: Floats) -> bool:
+    """Whether the predictive means are known well enough to have errors. Under very heavy tails there is no mean."""
+    totals = dict(zip(KINDS, errors.sum(axis=0), strict=True))
+    return bool(totals["noise"] <= STEADY * totals["rmse"] < math.inf)
 
 
 @np.errstate(all="ignore")

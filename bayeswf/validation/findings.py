@@ -1,6 +1,6 @@
 """What to tell the user about a model's scores: one finding for each cause, with the next step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from bayeswf.arrays import Ints
 from bayeswf.errors import listing
 from bayeswf.protocol import Model
 from bayeswf.results import Finding
+from bayeswf.stats.metrics import is_steady
 from bayeswf.validation.units import Fault, Outcomes, Units
 
 SHOWN = 3
@@ -79,6 +80,20 @@ def own_effect_findings(name: str, method: str, own: Mapping[int, tuple[str, ...
     message = f"Some effects are fitted to one row alone ({levels}), and {method} flatters such a model."
     advice = "Use loo with repair, which integrates those effects out."
     return (Finding(code="own-effects", severity="warning", model=name, message=message, advice=advice),)
+
+
+def metric_findings(model: Model, method: str, metrics: Sequence[str], outcomes: Outcomes) -> Iterator[Finding]:
+    if not (of_mean := [metric for metric in metrics if metric != "coverage"]) or not np.isfinite(outcomes.elpd).all():
+        return
+    if unsteady := [name for at, name in enumerate(model.responses) if not is_steady(outcomes.errors[:, at])]:
+        yield Finding(
+            code="unsteady-metrics",
+            severity="warning",
+            model=model.name,
+            message=f"Under {method}, the predictions of {listing(unsteady)} are so wide or heavy-tailed that their "
+            f"mean is mostly Monte Carlo noise, if it exists. Do not rely on {listing(of_mean)}.",
+            advice="Judge this model by elpd and coverage, or give it priors with lighter tails.",
+        )
 
 
 def level_findings(model: Model, method: str, outcomes: Outcomes, intended: bool) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from bayeswf.results import Estimate, Finding, Validation
 from bayeswf.stats import metrics
 from bayeswf.stats.compare import SMALL_DIFFERENCE
 from bayeswf.store.cache import digest
-from bayeswf.validation.findings import level_findings
+from bayeswf.validation.findings import level_findings, metric_findings
 from bayeswf.validation.ranking import rank
 from bayeswf.validation.summary import Attempt, Scored, summarise
 from bayeswf.validation.units import Outcomes, Units
@@ -78,7 +78,8 @@ def _score(job: Job, attempt: Callable[[Job], Attempt]) -> Scored:
         doubt = scored.score.doubt + fit_doubt(job.posterior) + float(np.fmax(scored.score.p, 0))
         changes |= {"reliable": False, "doubt": doubt}
     intended = getattr(job.method, "group", None) is not None
-    findings = (*scored.findings, *level_findings(job.model, job.method.name, made.outcomes, intended))
+    levels = level_findings(job.model, job.method.name, made.outcomes, intended)
+    findings = (*scored.findings, *levels, *metric_findings(job.model, job.method.name, job.metrics, made.outcomes))
     return Scored(score=scored.score.model_copy(update=changes), findings=findings)
 
 

@@ -105,6 +105,11 @@ def _exact(timeline: Timeline, job: Job) -> Attempt:
 
 
 def _reweighted(timeline: Timeline, job: Job) -> Attempt:
+    """Each refit depends on the one before, so progress is shown for the whole pass."""
+    return job.context.map(partial(_move_forward, timeline), [job], job.progress("forecasts"))[0]
+
+
+def _move_forward(timeline: Timeline, job: Job) -> Attempt:
     """The first origin, and any that is refitted whatever its weights, counts as having had a k of 0."""
     threshold, refits = psis.threshold(job.posterior.size), 0
     first, final, onward = [], [], iter(list[Outcomes]())

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.errors import InputError
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.moment_match import match
 from bayeswf.validation.job import Job
-from bayeswf.validation.refit import refit_without
+from bayeswf.validation.refit import refit_without, without
 from bayeswf.validation.scoring import Estimator, joint_log_lik, unit_errors
 from bayeswf.validation.units import Fault, Outcomes, Repair
 
@@ -31,10 +32,37 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
     """The outcomes after repair, and the number of refits. Chains that have not mixed are past repair."""
     if job.posterior.health.max_rhat > UNMIXED:
         return outcomes, 0
-    outcomes = _match_moments(job, outcomes)
+    outcomes = _demand_refits(_match_moments(job, outcomes), _holding_a_reference(job))
     chosen = _mildest_first(job, outcomes)[::-1][:max_refits]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
     return outcomes.put(chosen, refitted), len(chosen)
+
+
+def _holding_a_reference(job: Job) -> Ints:
+    """The units that hold every row of a factor's reference level. Only a refit can score that level as a new one."""
+    references, rows = job.posterior.encoding.references, job.units.rows(job.units.all)
+    if not references:
+        return job.units.all[:0]
+    unit_of, found = np.repeat(job.units.all, [len(members) for members in job.units.members]), set[int]()
+    for name in job.model.columns:
+        column = job.model.table.column(name).take(rows)
+        order = column.factor[1] if column.numbers is None else column.numbers
+        first = np.flatnonzero(order == order.min())
+        if len(first) and np.ptp(unit_of[first]) == 0 and column.take(first).labels[0] in references.values():
+            found.add(unit_of[first[0]])
+    return np.array([unit for unit in sorted(found) if _recodes(job, unit)], dtype=np.int64)
+
+
+def _recodes(job: Job, unit: int) -> bool:
+    try:
+        return job.model.encode(without(job, np.array([unit]))).references != job.posterior.encoding.references
+    except InputError:
+        return False
+
+
+def _demand_refits(outcomes: Outcomes, units: Ints) -> Outcomes:
+    k = np.where(np.isin(np.arange(len(outcomes.k)), units), np.inf, outcomes.k)
+    return replace(outcomes, k=k).amend(lambda note: replace(note, repair=None), units)
 
 
 def _too_high(job: Job, outcomes: Outcomes) -> Bools:
