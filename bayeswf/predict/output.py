@@ -73,25 +73,25 @@ def _plain(cell: object) -> str:
 
 
 def _results(results: pd.DataFrame, interval: float) -> dict[str, list[str]]:
-    columns = {}
-    for name, values in results.items():
-        if name.startswith("P("):
-            if name.endswith(")"):
-                columns[name] = [MISSING if np.isnan(value) else probability(value) for value in values]
-            continue
-        kind, _, end = name.partition("_")
-        title = (
-            f"{'mean' if kind == 'expected' else 'new'} {50 + 50 * interval * (-1 if end == 'low' else 1):g}%"
-            if end
-            else name
-        )
-        if values.dtype.kind != "f" or (values.dropna() % 1 == 0).all():
-            columns[title] = [_plain(value) for value in values]
-        else:
-            widths = results.get(f"{kind}_high", values) - results.get(f"{kind}_low", 0)
-            decimals = max(0, decimals_for(widths.median()))
-            columns[title] = [fixed(value, decimals) for value in values]
-    return columns
+    columns: dict[str, list[str]] = {}
+    for kind, title in (("expected", "of mean"), ("predicted", "of new")):
+        if kind in results:
+            value, *ends = _rounded(results.filter(regex=f"^{kind}"))
+            columns[kind] = value
+            if ends:
+                spans = [MISSING if low == MISSING else f"{low} to {high}" for low, high in zip(*ends, strict=True)]
+                columns[f"{100 * interval:g}% {title}"] = spans
+    chances = results.filter(regex=r"(?s)^P\(.*\)$")
+    return columns | {name: [MISSING if np.isnan(p) else probability(p) for p in chances[name]] for name in chances}
+
+
+def _rounded(part: pd.DataFrame) -> list[list[str]]:
+    """A value and the ends of its interval, to two digits of that row's width. Counts and labels stay as they are."""
+    values = part.to_numpy()
+    if values.dtype.kind != "f" or values.shape[1] == 1 or not np.nan_to_num(values % 1).any():
+        return [[_plain(cell) for cell in column] for column in values.T]
+    decimals = [max(0, decimals_for(width)) for width in values[:, -1] - values[:, -2]]
+    return [[fixed(*pair) for pair in zip(column, decimals, strict=True)] for column in values.T]
 
 
 def _legend(results: pd.DataFrame, interval: float) -> str:
