@@ -7,7 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bayeswf.api import apply_gate, compare, load_draws, load_results, load_run, predict_rows, run_workflow, verdict
+    from bayeswf.api import (
+        apply_gate,
+        compare,
+        load_draws,
+        load_results,
+        load_run,
+        predict_rows,
+        run_workflow,
+        verdict,
+        write_report,
+    )
     from bayeswf.errors import InputError
     from bayeswf.outcome import exit_status
     from bayeswf.results import Results
@@ -28,6 +38,7 @@ __all__ = [
     "predict_rows",
     "run_workflow",
     "verdict",
+    "write_report",
 ]
 
 _HOMES = {"InputError": "errors", "Results": "results", "Run": "run", "exit_status": "outcome"}

@@ -171,6 +171,13 @@ def predict_rows(
     return replace(summary, table=pd.concat(predictor.draws(), ignore_index=True)) if draws else summary
 
 
+def write_report(run: "PathLike | Run", out: PathLike | None = None, *, title: str | None = None) -> Path:
+    """Write the HTML page of a run, a run folder or a results.json, and return its path."""
+    from bayeswf import page
+
+    return page.write(Path(run) if isinstance(run, str | os.PathLike) else run, Path(out) if out else None, title)
+
+
 def verdict(results: Results) -> str:
     """The sentence with which the command line ends."""
     from bayeswf.report.verdict import sentence

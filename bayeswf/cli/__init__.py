@@ -23,6 +23,7 @@ COMMANDS = (
     "validate",
     "explain",
     "predict",
+    "report",
     "init",
     "schema",
     "cache",

@@ -1,0 +1,151 @@
+"""A run as one HTML page that needs no network and runs no script. Its tables and words are those of the terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+import jinja2
+
+from bayeswf import outcome
+from bayeswf.protocol import Posterior
+from bayeswf.report import document
+from bayeswf.report.fitted import Fitted
+from bayeswf.report.html import canvas, checks, curves, draws, estimates, scores
+from bayeswf.report.html.canvas import Plot
+from bayeswf.report.sections import Block, Paragraph, Section, Tone
+from bayeswf.report.text import counted, joined, printable
+from bayeswf.results import Results
+
+SIGNATURE = '<meta name="generator" content="bayeswf">'
+MOST_PLOTTED, MOST_LEVELS, MOST_TABLE_ROWS = 6, 20, 400
+
+
+@dataclass(frozen=True)
+class Exhibits:
+    """What only a whole run folder can give. `lacking` says why there is none."""
+
+    fits: Mapping[str, Posterior] = field(default_factory=dict)
+    fitted: Mapping[str, Sequence[Fitted]] = field(default_factory=dict)
+    lacking: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Content that a click opens."""
+
+    title: str
+    content: Sequence["Content"]
+    open: bool = False
+    badge: str = ""
+    tone: Tone = "plain"
+
+
+type Content = Block | Plot | Code | Fold
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """`link` is its name in the page's menu."""
+
+    link: str
+    title: str
+    content: Sequence[Content]
+
+
+def ranked(results: Results) -> list[str]:
+    """The models, best first."""
+    method = outcome.verdict_method(results.validation)
+    scored = results.validation[method].models if method else {}
+    return [name for name in dict.fromkeys([*scored, *results.models]) if name in results.models]
+
+
+def plotted(results: Results) -> list[str]:
+    """The models that get plots of their own: the best few, and the first two whose fits are unreliable."""
+    names, doubtful = ranked(results), outcome.unreliable_fits(results)
+    return list(dict.fromkeys([*names[:MOST_PLOTTED], *[name for name in names if name in doubtful][:2]]))
+
+
+def render(title: str, results: Results, exhibits: Exhibits) -> str:
+    sections = {(section.kind, section.subject): section for section in document.sections(results, MOST_LEVELS)}
+    with canvas.drawing():
+        chapters = [chapter for chapter in _chapters(results, exhibits, sections) if chapter.content]
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"text": lambda text: printable(text, keep="\n"), "kind": lambda item: type(item).__name__}
+    about = f"{counted(len(results.models), 'model')}, fitted to {counted(results.rows, 'row')}"
+    about += f" of {joined(results.data.responses)}" if results.data else ""
+    template = environment.from_string((files(__name__) / "page.html").read_text("utf-8"))
+    verdict = sections["verdict", None].blocks[0]
+    return template.render(
+        title=title, about=about, verdict=verdict, chapters=chapters, results=results, most_rows=MOST_TABLE_ROWS
+    )
+
+
+type Sections = Mapping[tuple[str, str | None], Section]
+
+
+def _blocks(sections: Sections, kind: str, subject: str | None = None) -> Sequence[Block]:
+    return sections[kind, subject].blocks if (kind, subject) in sections else ()
+
+
+def _chapters(results: Results, exhibits: Exhibits, sections: Sections) -> Iterator[Chapter]:
+    models = {name: results.models[name] for name in ranked(results)}
+    first = outcome.verdict_method(results.validation)
+    yield Chapter("Gate", "Gate", _blocks(sections, "gate"))
+    yield from (_method("Comparison", method, results, sections) for method in results.validation if method == first)
+    yield Chapter("Findings", "Findings", _blocks(sections, "findings"))
+    yield Chapter("Fit", "The fit to the data", list(_fit(exhibits)))
+    yield Chapter("Estimates", "Estimates", [*estimates.across_models(models), *estimates.shrinkage(models, results)])
+    yield Chapter("Checks", "Checks", list(_checks(results)))
+    yield from (_method(method, method, results, sections) for method in results.validation if method != first)
+    folds = [_model(name, results, exhibits, sections) for name in models]
+    yield Chapter("Models", "Models and their sampling", [*_blocks(sections, "fits"), *folds])
+
+
+def _method(link: str, method: str, results: Results, sections: Sections) -> Chapter:
+    validation, section = results.validation[method], sections["comparison", method]
+    content: list[Content] = [*section.blocks]
+    if method not in outcome.DISPLAY_ONLY:
+        content += scores.comparison(validation)
+        if differences := list(scores.differences(validation, results)):
+            content.append(Fold(f"Differences by {validation.unit}", differences))
+    if pareto := [*scores.pareto(validation), *_blocks(sections, "pareto", method)]:
+        left = sum(each.repair is None for s in validation.models.values() for each in getattr(s, "troubles", ()))
+        content.append(Fold("Pareto k", pareto, bool(left), f"{left:,} not repaired" * bool(left), "warning"))
+    return Chapter(link, section.title, content)
+
+
+def _fit(exhibits: Exhibits) -> Iterator[Content]:
+    if exhibits.lacking:
+        yield Paragraph(exhibits.lacking, "muted")
+    for at, (name, fitted) in enumerate(item for item in exhibits.fitted.items() if item[1]):
+        yield Fold(name, [curves.plot(each) for each in fitted], open=not at)
+
+
+def _checks(results: Results) -> Iterator[Content]:
+    """Failed checks come first, and open."""
+    shown = plotted(results)
+    for model, name, check in sorted(outcome.all_checks(results), key=lambda entry: entry[2].passed):
+        item, *tables = document.check_blocks(model, name, check)
+        figures = checks.plots(name, check) if model is None or model in shown else ()
+        content = [Paragraph(check.summary), *tables, *figures]
+        yield Fold(item.subject, content, not check.passed, item.label, item.tone)
+
+
+def _model(name: str, results: Results, exhibits: Exhibits, sections: Sections) -> Fold:
+    model = results.models[name]
+    content: list[Content] = [Code(model.statements)] if model.statements else []
+    content += _blocks(sections, "parameters", name)
+    if name in plotted(results):
+        content += estimates.by_level(model)
+        content += draws.plots(exhibits.fits[name], model.parameters) if name in exhibits.fits else ()
+    elif model.parameters:
+        content.append(Paragraph(f"Only the first {MOST_PLOTTED} models have plots.", "muted"))
+    badge = "failed" if model.health is None else "" if model.health.reliable else "unreliable"
+    return Fold(name, content, name == ranked(results)[0], badge, "bad")

@@ -1,0 +1,117 @@
+"""What all plots share: the style, a grid of panels, and the way from a figure to an image in the page."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from cycler import cycler
+from matplotlib import pyplot, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayeswf.arrays import Ints
+from bayeswf.report.text import printable
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+INK, GREY = "#1f2933", "#8792a0"
+WIDTH = 10.4  # inches: the page's text column
+
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a name with dollar signs is not a formula
+    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.hashsalt": "bayeswf",
+    "font.sans-serif": ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED]),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    "figure.constrained_layout.use": True,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], INK),
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    """An image as a data URI, with its width in inches. The caption says how to read it."""
+
+    title: str
+    caption: str
+    source: str
+    width: float
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Our style with no window, whatever the user's matplotlibrc says; their settings come back afterwards."""
+    with style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"), pyplot.ioff():
+        yield
+
+
+def finish(figure: Figure, title: str, caption: str) -> Plot:
+    """Dense clouds of points and long lines become pixels, so that the size of the page does not grow with them."""
+    for axes in figure.axes:
+        for cloud in axes.collections:
+            cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > 200)
+        for line in axes.lines:
+            line.set_rasterized(np.size(line.get_xdata()) > 400)
+    figure.savefig(content := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+    pyplot.close(figure)
+    source = "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+    return Plot(title, caption, source, figure.get_figwidth())
+
+
+def grid_size(count: int, most_across: int, height: float, widest: float = 5.2) -> tuple[int, int, tuple[float, float]]:
+    """Rows, columns and inches for so many panels of this height, with the last row as full as can be."""
+    down = math.ceil(count / most_across)
+    across = math.ceil(count / down)
+    return down, across, (min(WIDTH, across * widest), down * height + 0.5)
+
+
+def panels(
+    count: int, most_across: int, height: float, widest: float = 5.2, sharex: bool = False, sharey: bool = False
+) -> tuple[Figure, list[Axes]]:
+    down, across, size = grid_size(count, most_across, height, widest)
+    figure = Figure(figsize=size)
+    grid = list(figure.subplots(down, across, squeeze=False, sharex=sharex, sharey=sharey).flat)
+    for at in range(count, len(grid)):
+        grid[at].remove()
+        grid[at - across].tick_params(labelbottom=True)
+    few_ticks(grid[:count])
+    return figure, grid[:count]
+
+
+def few_ticks(grid: Sequence[Axes]) -> None:
+    for axes in grid:
+        for axis in (axes.xaxis, axes.yaxis):
+            if isinstance(locator := axis.get_major_locator(), MaxNLocator):
+                locator.set_params(nbins=4 if len(grid) > 2 else 6)
+
+
+def label(text: str, most: int = 30) -> str:
+    """A name that fits a plot. The tables have it in full."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def evenly(count: int, most: int) -> Ints:
+    """At most so many of `count` positions, the first and last among them."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def arviz_figure(collection: Any) -> Figure:
+    return collection.viz["figure"].item()

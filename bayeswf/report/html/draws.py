@@ -1,0 +1,117 @@
+"""Plots of a fit's draws, by arviz-plots: densities, traces, and pairs with the divergences."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import arviz_plots
+import numpy as np
+import xarray
+from arviz_base.labels import MapLabeller
+
+from bayeswf.arrays import Bools, Floats
+from bayeswf.protocol import MAX_RHAT, MIN_ESS, Posterior
+from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, evenly, few_ticks, finish, grid_size, label
+from bayeswf.report.text import counted
+from bayeswf.results import Summary
+from bayeswf.store.names import families
+
+MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000
+LONG_TAIL = 30  # the ratio of the largest draws to the median beyond which a positive parameter is shown as a logarithm
+
+
+def plots(fit: Posterior, summaries: Mapping[str, Summary]) -> Iterator[Plot]:
+    everything = fit.parameters()
+    values = dict(_readable(name, everything[name]) for name in _chosen(summaries, everything))
+    if not values:
+        return
+    diverging = np.asarray(fit.sample_stats.get("diverging", np.zeros(fit.size))).astype(bool)
+    tree = _tree(values, diverging, fit.health.chains)
+    names = dict(zip(tree["posterior"].data_vars, values, strict=True))
+    common = {"labeller": MapLabeller(var_name_map={key: label(name, 28) for key, name in names.items()})}
+    common["backend"] = "matplotlib"
+    some = f" These are {len(values)} of {len(summaries):,} quantities, any that mixed badly first."
+    yield _densities(tree, common, some * (len(values) < len(summaries)))
+    yield _traces(tree, common, bool(diverging.any()))
+    if len(values) > 1:
+        telling = sorted(names, key=lambda key: -_separation(values[names[key]], diverging))
+        yield _pairs(tree, common | {"var_names": telling[:MOST_PAIRED]}, int(diverging.sum()))
+
+
+def _chosen(summaries: Mapping[str, Summary], draws: Mapping[str, Floats]) -> list[str]:
+    """The three that mixed worst, if badly; then scalars; then the first two levels of each indexed parameter."""
+    poor = [name for name, s in summaries.items() if s.rhat > MAX_RHAT or min(s.ess_bulk, s.ess_tail) < MIN_ESS]
+    found = families(summaries)
+    order = [
+        *sorted(poor, key=lambda name: -summaries[name].rhat)[:3],
+        *(family.name for family in found if not family.labels),
+        *(member for family in found if family.labels for member in family.members[:2]),
+    ]
+    usable = (name for name in dict.fromkeys(order) if name in draws and _has_density(draws[name]))
+    return [name for name, _ in zip(usable, range(MOST_PARAMETERS), strict=False)]
+
+
+def _has_density(draws: Floats) -> bool:
+    return (
+        bool((np.abs(draws) < 1e150).all()) and len(np.unique(draws)) > 2 and np.ptp(draws) > 1e-9 * np.abs(draws).max()
+    )
+
+
+def _readable(name: str, draws: Floats) -> tuple[str, Floats]:
+    if draws.min() > 0 and np.quantile(draws, 0.999) > LONG_TAIL * np.median(draws):
+        return f"log10({name})", np.log10(draws)
+    return name, draws
+
+
+def _separation(draws: Floats, diverging: Bools) -> float:
+    """How far the divergent draws' mean rank is from the middle."""
+    return abs(np.argsort(np.argsort(draws))[diverging].mean() / len(draws) - 0.5) if diverging.any() else 0.0
+
+
+def _tree(values: Mapping[str, Floats], diverging: Bools, chains: int) -> xarray.DataTree:
+    """Variables are numbered, so that no name can clash with a dimension. Long chains are thinned."""
+    flags = diverging.reshape(chains, -1)[:MOST_CHAINS]
+    kept = np.union1d(evenly(flags.shape[1], MOST_DRAWS), np.flatnonzero(flags.any(axis=0))[:MOST_DRAWS])
+    coordinates = {"chain": np.arange(len(flags)), "draw": kept}
+
+    def dataset(variables: Mapping[str, np.ndarray]) -> xarray.Dataset:
+        cut = {key: (("chain", "draw"), x.reshape(chains, -1)[:MOST_CHAINS, kept]) for key, x in variables.items()}
+        return xarray.Dataset(cut, coordinates)
+
+    posterior = dataset({f"p{at}": draws for at, draws in enumerate(values.values())})
+    return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset({"diverging": diverging})})
+
+
+def _wrapped(plot: Any, tree: xarray.DataTree, title: str, caption: str, **options: Any) -> Plot:
+    _, across, size = grid_size(len(tree["posterior"].data_vars), 4, 1.35, widest=3.6)
+    figure = arviz_figure(plot(tree, col_wrap=across, **options))
+    figure.set_size_inches(size)
+    few_ticks(figure.axes)
+    return finish(figure, title, caption)
+
+
+def _densities(tree: xarray.DataTree, common: Mapping[str, Any], remark: str) -> Plot:
+    visuals = {"face": {"alpha": 0.15}, "point_estimate_text": False}
+    caption = "The dot is the median, and the bar is the central 90% interval." + remark
+    options = {"kind": "kde", "point_estimate": "median", "ci_kind": "eti", "ci_prob": 0.9, "visuals": visuals}
+    return _wrapped(arviz_plots.plot_dist, tree, "Posteriors", caption, **options, **common)
+
+
+def _traces(tree: xarray.DataTree, common: Mapping[str, Any], diverged: bool) -> Plot:
+    caption = "A colour for each chain. Chains that mixed well overlap and show no drift."
+    caption += " Black ticks mark divergences." * diverged
+    visuals = {"trace": {"width": 0.4, "alpha": 0.7}, "xlabel": False}
+    return _wrapped(arviz_plots.plot_trace, tree, "Traces", caption, visuals=visuals, **common)
+
+
+def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], divergences: int) -> Plot:
+    visuals = {
+        "scatter": {"color": BLUE, "size": 4, "alpha": 0.25},
+        "divergence": {"color": RED, "size": 18, "alpha": 1},
+    }
+    figure = arviz_figure(arviz_plots.plot_pair(tree, marginal=False, visuals=visuals, **common))
+    side = 1.5 + 1.6 * (len(common["var_names"]) - 1)
+    figure.set_size_inches(1.3 * side, side)
+    few_ticks(figure.axes)
+    marked = f"Red marks {counted(divergences, 'divergence')}: where they gather, the sampler could not explore."
+    caption = "A narrow ridge means that the data tell only a combination of two parameters. "
+    return finish(figure, "Pairs", caption + (marked if divergences else "No draw diverged."))

@@ -1,0 +1,156 @@
+"""Plots of the parameters' summaries: across models, by level, and their shrinkage. They need results alone."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from bayeswf.arrays import Floats
+from bayeswf.report.html.canvas import BLUE, GREY, ORANGE, Plot, evenly, finish, label, panels
+from bayeswf.results import ModelResult, Results, Summary
+from bayeswf.store.names import families
+
+MOST_PANELS, MOST_MODELS, MOST_LEVELS, MOST_NAMED = 12, 12, 150, 30
+INTERVALS = "Dots are posterior medians, and bars are 90% intervals."
+
+
+def _intervals(axes: Axes, summaries: Sequence[Summary], places: Sequence[int]) -> None:
+    low, middle, high = np.array([(each.q5, each.median, each.q95) for each in summaries]).T
+    few = len(summaries) <= MOST_NAMED
+    axes.hlines(places, low, high, color=BLUE, linewidth=1.6 if few else 0.7, alpha=0.6)
+    axes.scatter(middle, places, s=16 if few else 4, color=BLUE, zorder=3)
+
+
+def across_models(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
+    """The scalars, those that the most models share first."""
+    models = dict([(name, model) for name, model in models.items() if model.parameters][:MOST_MODELS])
+    names = dict.fromkeys(f.name for model in models.values() for f in families(model.parameters) if not f.labels)
+    shown = sorted(names, key=lambda name: -sum(name in model.parameters for model in models.values()))[:MOST_PANELS]
+    if not shown:
+        return
+    figure, grid = panels(len(shown), 4, 0.6 + 0.2 * len(models), widest=4, sharey=True)
+    for axes, name in zip(grid, shown, strict=True):
+        having = {at: model.parameters[name] for at, model in enumerate(models.values()) if name in model.parameters}
+        _intervals(axes, list(having.values()), list(having))
+        axes.set_title(label(name, 28))
+    grid[0].set_yticks(range(len(models)), [label(name, 22) for name in models])
+    grid[0].set_ylim(len(models) - 0.4, -0.6)
+    some = f" These are {len(shown)} of {len(names):,} parameters." * (len(shown) < len(names))
+    scales = " Models with different links or transforms have different scales." * (len(models) > 1)
+    yield finish(figure, "Parameters by model", INTERVALS + scales + some)
+
+
+def by_level(model: ModelResult) -> Iterator[Plot]:
+    indexed = [family for family in families(model.parameters) if len(family.labels) > 1][:6]
+    if not indexed:
+        return
+    longest = max(len(family.labels) for family in indexed)
+    figure, grid = panels(len(indexed), 3, 0.6 + 0.15 * min(longest, MOST_NAMED))
+    for axes, family in zip(grid, indexed, strict=True):
+        order = np.argsort([model.parameters[member].median for member in family.members], kind="stable")
+        places = evenly(len(order), MOST_LEVELS).tolist()
+        _intervals(axes, [model.parameters[family.members[order[at]]] for at in places], places)
+        axes.set_title(label(family.name))
+        if len(order) <= MOST_NAMED:
+            axes.set_yticks(places, [label(family.labels[at], 18) for at in order], size=8)
+        else:
+            axes.set_ylabel(f"rank among {len(order):,} levels")
+    some = f" Of more than {MOST_LEVELS} levels, an even sample is shown, with both extremes." * (longest > MOST_LEVELS)
+    yield finish(figure, "Effects by level", INTERVALS + some)
+
+
+@dataclass(frozen=True, eq=False)
+class Pull:
+    """The posterior means of one quantity's levels, without pooling and with it."""
+
+    name: str
+    labels: tuple[str, ...]
+    unpooled: Floats
+    pooled: Floats
+
+
+def shrinkage(models: Mapping[str, ModelResult], results: Results) -> Iterator[Plot]:
+    """For the first pair of models in which one pools what the other does not, on the same scale."""
+    responses = results.data.responses if results.data else ()
+    models = dict(list(models.items())[:MOST_MODELS])
+    for (after, pooled), (before, unpooled) in product(models.items(), repeat=2):
+        alike = after != before and _scale(pooled, responses) == _scale(unpooled, responses)
+        if alike and (pulls := list(_pulls(unpooled, pooled))[:6]):
+            yield _shrinkage(pulls, before, after)
+            return
+
+
+def _scale(model: ModelResult, responses: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """Each likelihood's left side and the functions on its right, which include the family and the link."""
+    sides = (line.partition(" ~ ") for line in model.statements)
+    return [
+        (left, sorted(set(re.findall(r"(\w+)\(", right))))
+        for left, _, right in sides
+        if right and "[" not in left and any(name in re.findall(r"(?<=`).+(?=`)|[\w.]+", left) for name in responses)
+    ]
+
+
+def _is_pooled(model: ModelResult, name: str) -> bool:
+    """Whether a scalar parameter stands behind the levels of this one."""
+    sides = [re.split(r" [~=] ", line.partition("#")[0], maxsplit=1) for line in model.statements]
+    words = [
+        [set(re.findall(r"(?<=`)[^`]+(?=`)|[\w.]+", re.sub(r"(?<=[\w`])\[.*?\]", "", s))) for s in p] for p in sides
+    ]
+    found = {name}
+    while more := {word for left, *right in words if left & found for side in right for word in side} - found:
+        found |= more
+    return any(word in model.parameters for word in found - {name})
+
+
+def _pulls(unpooled: ModelResult, pooled: ModelResult) -> Iterator[Pull]:
+    candidates = [family for family in families(pooled.parameters) if family.labels]
+    for family in (each for each in families(unpooled.parameters) if len(each.labels) > 1):
+        term = family.name.removeprefix("b_")
+        for other in (each for each in candidates if each.labels == family.labels):
+            is_deviation = other.name.startswith("r_") and other.name.endswith(f"_{term}")
+            centre = pooled.parameters.get(family.name) if is_deviation else None
+            matches = centre or (other.name == family.name and _is_pooled(pooled, other.name))
+            if matches and not _is_pooled(unpooled, family.name):
+                before = np.array([unpooled.parameters[member].mean for member in family.members])
+                after = np.array([pooled.parameters[member].mean for member in other.members])
+                yield Pull(family.name, family.labels, before, after + (centre.mean if centre else 0))
+                break
+
+
+def _shrinkage(pulls: Sequence[Pull], before: str, after: str) -> Plot:
+    shown = evenly(len(pulls[0].labels), MOST_LEVELS)
+    if len(pulls) == 2 and pulls[0].labels == pulls[1].labels:
+        figure, grid = panels(1, 1, 3.8, widest=8)
+        start, end = (np.column_stack([getattr(p, side)[shown] for p in pulls]) for side in ("unpooled", "pooled"))
+        _moves(grid[0], start, end, [pulls[0].labels[at] for at in shown], (before, after))
+        grid[0].set(xlabel=label(pulls[0].name), ylabel=label(pulls[1].name))
+    else:
+        figure, grid = panels(len(pulls), 3, 3.4, widest=8)
+        for axes, pull in zip(grid, pulls, strict=True):
+            shown = np.argsort(pull.unpooled)[evenly(len(pull.labels), MOST_LEVELS)]
+            start, end = (
+                np.column_stack([side[shown], np.arange(len(shown))]) for side in (pull.unpooled, pull.pooled)
+            )
+            _moves(axes, start, end, [], (before, after))
+            named = shown if len(shown) <= MOST_NAMED else shown[:0]
+            axes.set_yticks(range(len(named)), [label(pull.labels[at], 18) for at in named], size=8)
+            axes.set_xlabel(label(pull.name))
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    caption = f"Each line joins one level's posterior mean in {before} to that in {after}, which pools the levels."
+    some = f" At most {MOST_LEVELS} levels are shown." * any(len(pull.labels) > MOST_LEVELS for pull in pulls)
+    return finish(figure, "Shrinkage", caption + some)
+
+
+def _moves(axes: Axes, start: Floats, end: Floats, names: Sequence[str], models: tuple[str, str]) -> None:
+    size = 28 if len(start) <= MOST_NAMED else 8
+    axes.add_collection(LineCollection(list(np.stack([start, end], axis=1)), color=GREY, linewidth=0.9))
+    axes.scatter(
+        *start.T, s=size, facecolors="white", edgecolors=ORANGE, zorder=3, label=f"no pooling: {label(models[0])}"
+    )
+    axes.scatter(*end.T, s=size, color=BLUE, zorder=3, label=f"partial pooling: {label(models[1])}")
+    for name, point in zip(names if len(names) <= MOST_NAMED else (), start, strict=False):
+        axes.annotate(label(name, 14), point, xytext=(4, 4), textcoords="offset points", size=7.5)

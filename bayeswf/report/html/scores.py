@@ -1,0 +1,143 @@
+"""Plots of a validation method: the comparison, the pointwise differences, and Pareto k. They need results alone."""
+
+import math
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+import arviz_plots
+import numpy as np
+import pandas as pd
+import xarray
+from matplotlib.axes import Axes
+
+from bayeswf.arrays import Floats
+from bayeswf.report.html.canvas import BLUE, GREY, INK, RED, Plot, arviz_figure, finish, grid_size, label, panels
+from bayeswf.report.text import fixed
+from bayeswf.results import Evidence, Results, Score, Validation
+
+MOST_MODELS, MOST_PANELS, MOST_POINTS, NAMED_POINTS = 30, 6, 4000, 3
+HIGHEST_K = 2.0
+
+
+def comparison(validation: Validation) -> Iterator[Plot]:
+    """Each model less the best, with two errors either side."""
+    gaps = {
+        label(name) + " (!)" * (not entry.reliable): (
+            (entry.log_bf, entry.log_bf_mcse) if isinstance(entry, Evidence) else (entry.elpd_diff, entry.se_diff)
+        )
+        for name, entry in validation.models.items()
+    }
+    frame = pd.DataFrame(gaps.values(), index=list(gaps), columns=["elpd_diff", "dse"], dtype=float)
+    frame = frame[np.isfinite(frame.elpd_diff)].head(MOST_MODELS)
+    if len(frame) < 2:
+        return
+    visuals = {"title": False, "point_estimate": {"color": BLUE, "zorder": 3}, "error_bar": {"color": BLUE}}
+    plotted = arviz_plots.plot_compare(frame.assign(dse=2 * frame.dse.fillna(0)), backend="matplotlib", visuals=visuals)
+    figure = arviz_figure(plotted)
+    figure.set_size_inches(8, 0.7 + 0.28 * len(frame))
+    figure.axes[0].set_ylim(0.4, len(frame) + 0.6)
+    if any(isinstance(entry, Evidence) for entry in validation.models.values()):
+        figure.axes[0].set_xlabel("log Bayes factor against the best")
+        yield finish(figure, "Evidence", "Bars span two Monte Carlo errors either side.")
+    else:
+        figure.axes[0].set_xlabel("elpd less that of the best (higher predicts better)")
+        caption = (
+            "Bars span two standard errors of the difference. One that reaches the dashed line is too close to call."
+        )
+        yield finish(figure, "Distance from the best", caption)
+
+
+def _pointwise(validation: Validation) -> dict[str, Score]:
+    return {
+        name: s for name, s in validation.models.items() if isinstance(s, Score) and s.pointwise and s.pointwise.elpd
+    }
+
+
+def _unit_name(validation: Validation, results: Results, unit: int) -> str:
+    if validation.labels:
+        return label(validation.labels[unit], 20)
+    if results.data and validation.rows:
+        return f"line {results.data.lines[validation.rows[unit]]}"
+    return str(unit + 1)
+
+
+def differences(validation: Validation, results: Results) -> Iterator[Plot]:
+    scores = {name: np.array(s.pointwise.elpd) for name, s in _pointwise(validation).items() if s.pointwise}
+    if validation.best not in scores or len(scores) < 2 or validation.n < 2:
+        return
+    best = scores.pop(validation.best)
+    rivals = list(scores)[:MOST_PANELS]
+    figure, grid = panels(len(rivals), 3, 2.2, widest=8, sharex=True, sharey=True)
+    for axes, name in zip(grid, rivals, strict=True):
+        gains = best - scores[name]
+        for unit in _scatter_gains(axes, gains):
+            side = -1 if unit > len(gains) / 2 else 1
+            where = {"xytext": (4 * side, 0), "textcoords": "offset points", "ha": "left" if side > 0 else "right"}
+            axes.annotate(_unit_name(validation, results, unit), (unit + 1, gains[unit]), size=8, va="center", **where)
+        axes.set(title=f"against {label(name, 24)}: {fixed(gains.sum())} in all", xlabel=validation.unit)
+    figure.supylabel("elpd gained", size="medium")
+    caption = (
+        f"Above zero, {validation.best} predicts that {validation.unit} better. "
+        "A lead that rests on a few points is less sure than its standard error suggests."
+    )
+    thinned = " The largest differences are shown, with a sample of the rest." * (len(best) > MOST_POINTS)
+    yield finish(figure, f"Where {validation.best} gains and loses", caption + thinned)
+
+
+def _scatter_gains(axes: Axes, gains: Floats) -> list[int]:
+    """Draw the points, and return the units to name: the largest, unless their names would overlap."""
+    order = np.argsort(-np.abs(gains))
+    order = order[np.isfinite(gains[order])]
+    shown = np.concatenate([order[: MOST_POINTS // 8], np.random.default_rng(0).permutation(order[MOST_POINTS // 8 :])])
+    shown = shown[:MOST_POINTS]
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.scatter(shown + 1, gains[shown], s=10, c=np.where(gains[shown] >= 0, BLUE, RED), alpha=0.7, linewidths=0)
+    named: list[int] = []
+    for unit in order[:NAMED_POINTS].tolist():
+        apart = (abs(gains[unit] - gains[other]) > 0.25 * abs(gains[order[0]]) for other in named)
+        named += [unit] * all(apart)
+    return named
+
+
+def pareto(validation: Validation) -> Iterator[Plot]:
+    scores = {name: s for name, s in _pointwise(validation).items() if s.bands and s.pointwise and s.pointwise.pareto_k}
+    scores = dict(list(scores.items())[:MOST_PANELS])
+    if not scores:
+        return
+    after = np.array([score.pointwise.pareto_k for score in scores.values() if score.pointwise])
+    shown = _worst_of_each_run(np.clip(after, -1, HIGHEST_K))
+    values = xarray.DataArray(shown, dims=("fit", "unit"), coords={"fit": np.arange(len(scores))})
+    threshold = max(score.bands[0].upper for score in scores.values())
+    down, across, size = grid_size(len(scores), 4, 2.0, widest=8)
+    plotted = arviz_plots.plot_khat(
+        SimpleNamespace(pareto_k=values),
+        hline_values=[threshold, 1.0],
+        backend="matplotlib",
+        visuals={"khat": {"color": BLUE, "size": 8, "alpha": 0.7}, "hlines": {"color": GREY}},
+        cols=["fit"],
+        col_wrap=across,
+        figure_kwargs={"figsize": size, "figsize_units": "inches"},
+    )
+    figure, stride = arviz_figure(plotted), math.ceil(after.shape[1] / shown.shape[1])
+    figure.set_size_inches(size)
+    for at, (axes, (name, score)) in enumerate(zip(figure.axes, scores.items(), strict=False)):
+        _mark_troubles(axes, score, stride)
+        unit = validation.unit if stride == 1 else f"run of {stride} {validation.unit}s"
+        axes.set(title=label(name), xlabel=unit, ylabel="" if at % across else "Pareto k")
+    caption = f"Above the line at {threshold:.2g}, reweighting the draws cannot be trusted."
+    caption += " Rings show k before a repair, and crosses what was not repaired." * any(
+        s.troubles for s in scores.values()
+    )
+    yield finish(figure, "Pareto k", caption + " Each dot is the largest k of its run." * (stride > 1))
+
+
+def _worst_of_each_run(k: Floats) -> Floats:
+    stride = math.ceil(k.shape[1] / MOST_POINTS)
+    return np.fmax.reduceat(k, np.arange(0, k.shape[1], stride), axis=1)
+
+
+def _mark_troubles(axes: Axes, score: Score, stride: int) -> None:
+    for repaired, style in ((True, {"facecolors": "none", "edgecolors": INK}), (False, {"marker": "x", "color": RED})):
+        troubles = [each for each in score.troubles if (each.repair is not None) == repaired]
+        heights = np.fmin([each.k_before for each in troubles], HIGHEST_K)
+        axes.scatter([each.unit // stride for each in troubles], heights, s=26, linewidths=1, zorder=3, **style)
