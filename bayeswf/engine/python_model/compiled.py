@@ -30,7 +30,9 @@ class Stacked[K: Hashable]:
         self.shapes = {key: graph.shape(part) for key, part in parts.items()}
         self.spans = spans({key: math.prod(shape) for key, shape in self.shapes.items()})
         self.size = sum(map(math.prod, self.shapes.values()))
-        joined = pt.concatenate([part.ravel().astype("float64") for part in parts.values()] or [np.zeros(0)])
+        joined = pt.concatenate(
+            [part.ravel().astype("float64") for part in parts.values()] or [pt.constant(np.zeros(0))]
+        )
         self._function = jit([graph.position], [joined])
 
     def __call__(self, point: Floats) -> Floats:

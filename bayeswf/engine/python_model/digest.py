@@ -1,7 +1,5 @@
 """A digest of a graph, so that a fit is keyed on what the user's code built and not on its text."""
 
-import hashlib
-import uuid
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,13 +7,18 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Op, Variable
 from pytensor.graph.traversal import toposort
 
+from bayeswf.store.cache import digest
 
-def graph_digest(graphs: Sequence[Variable], context: str = "") -> str:
-    """A digest of every operation and number. A graph that calls Python code never gets the same one twice."""
-    hasher = hashlib.sha256(context.encode())
-    for token in _tokens(graphs):
-        hasher.update(token.encode() + b"\0")
-    return hasher.hexdigest()
+OPAQUE = "python code"
+
+
+def graph_digest(graphs: Sequence[Variable], context: str) -> str:
+    """A digest of every operation and number, short of what any Python code among them does."""
+    return digest(context, *_tokens(graphs))
+
+
+def calls_python(graphs: Sequence[Variable]) -> bool:
+    return OPAQUE in _tokens(graphs)
 
 
 def _tokens(graphs: Sequence[Variable], inputs: Sequence[Variable] = ()) -> Iterator[str]:
@@ -39,14 +42,17 @@ def _leaf(variable: Variable) -> str:
     value = variable.data if isinstance(variable, Constant) else variable.get_value()
     value = value.toarray() if hasattr(value, "toarray") else value
     if isinstance(value, np.ndarray):
-        return f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+        return digest(value)
     return "generator" if isinstance(value, np.random.Generator) else repr(value)
 
 
 def _operation(op: Op) -> Iterator[str]:
     kind = type(op)
     foreign = kind.__module__.partition(".")[0] not in ("pytensor", "pymc") and not hasattr(op, "fgraph")
-    yield uuid.uuid4().hex if foreign or kind.__name__ == "FromFunctionOp" else f"{kind.__name__} {op}"
+    if foreign or kind.__name__ == "FromFunctionOp":
+        yield OPAQUE
+        return
+    yield f"{kind.__name__} {op}"
     for part in (getattr(op, key) for key in (*getattr(op, "__props__", ()), "info") if hasattr(op, key)):
         yield from _operation(part) if isinstance(part, Op) else [repr(part)]
     if hasattr(op, "fgraph"):

@@ -34,7 +34,7 @@ class Training:
 
     @property
     def key(self) -> str:
-        return digest("python", self.model.density.graph.digest, self.rows)
+        return digest("python", self.model.density.graph.key, self.rows)
 
     @property
     def plates(self) -> list[Ints]:

@@ -1,6 +1,7 @@
 """A user's `pymc.Model` as graphs of one unconstrained vector, with names for what they compute."""
 
 import itertools
+import uuid
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.python_model.digest import graph_digest
+from bayeswf.engine.python_model.digest import calls_python, graph_digest
 from bayeswf.engine.python_model.rows import checked_by_row
 from bayeswf.protocol import ParameterInfo
 from bayeswf.table import number_label
@@ -105,6 +106,11 @@ class Graph:
         """Covers the density, the reported values and their names, the starting point, and all data in them."""
         named = repr((list(self.factors), self.labels, self.start.tolist()))
         return graph_digest([*self.factors.values(), *self.values.values()], named)
+
+    @cached_property
+    def key(self) -> str:
+        """What a fit is stored under. An edit to Python code that the graph calls cannot be seen, so none is reused."""
+        return uuid.uuid4().hex if calls_python([*self.factors.values(), *self.values.values()]) else self.digest
 
     def flat(self, graphs: Sequence[Variable]) -> list[Variable]:
         """The graphs as functions of `position` alone, with any `pm.Data` fixed at its value."""

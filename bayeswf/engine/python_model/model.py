@@ -51,7 +51,7 @@ class PythonModel(Outline):
     @cached_property
     def fingerprint(self) -> str:
         derived = self.workflow.models[self.name].derived
-        return digest(self.name, self.sampling, self.responses, self.density.graph.digest, derived)
+        return digest(self.name, self.sampling, self.responses, self.density.graph.key, derived)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         """PyMC's own account of each variable, by which the gate shows what changed."""
