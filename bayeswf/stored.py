@@ -3,10 +3,8 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, cast
 
 from bayeswf import validation
-from bayeswf.protocol import Posterior
 from bayeswf.run import Run
 from bayeswf.store import folder as run_folder
 from bayeswf.store import state
@@ -16,16 +14,8 @@ from bayeswf.workflow.load import load_workflow
 from bayeswf.workflow.spec import Workflow
 
 
-class Storable(Protocol):
-    def arrays(self) -> state.Arrays: ...
-
-
-class Restorer(Protocol):
-    def restore(self, arrays: state.Arrays) -> Posterior: ...
-
-
 def save(folder: Path, run: Run, workflow_text: bytes) -> None:
-    arrays = {name: cast(Storable, fit).arrays() for name, fit in run.fits.items()}
+    arrays = {name: fit.arrays() for name, fit in run.fits.items()}
     kept = state.State(run.workflow.path.name, workflow_text, _used_part(run), arrays)
     run_folder.save(folder, run.results, run.fits, kept)
 
@@ -46,7 +36,7 @@ def reopen(path: Path) -> Run:
     kept = state.read_state(folder / state.NAME)
     workflow = _workflow(kept)
     study, _ = build_study(workflow, list(results.models), table=kept.table)
-    fits = {name: cast(Restorer, study.models[name]).restore(arrays) for name, arrays in kept.fits.items()}
+    fits = {name: study.models[name].restore(arrays) for name, arrays in kept.fits.items()}
     return Run(workflow=workflow, study=study, results=results, fits=fits)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from bayeswf.errors import InputError, Place, nearest
-from bayeswf.protocol import Posterior
+from bayeswf.protocol import Stored
 from bayeswf.results import Results
 from bayeswf.store import publish, results_file, state
 from bayeswf.store.cache import digest
@@ -27,7 +27,7 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
     publish.check_target(folder, sorted(names))
 
 
-def save(folder: Path, results: Results, fits: Mapping[str, Posterior], kept: state.State) -> None:
+def save(folder: Path, results: Results, fits: Mapping[str, Stored], kept: state.State) -> None:
     files, text = draws_names(results.models), results_file.to_json(results) + "\n"
     outputs = {files[name]: _draws(fit, kept.fits[name], results.versions) for name, fit in fits.items()}
     outputs[state.NAME] = publish.Output(partial(state.write_state, state=kept))
@@ -35,7 +35,7 @@ def save(folder: Path, results: Results, fits: Mapping[str, Posterior], kept: st
     publish.publish(folder, outputs)
 
 
-def _draws(fit: Posterior, arrays: state.Arrays, versions: Mapping[str, str]) -> publish.Output:
+def _draws(fit: Stored, arrays: state.Arrays, versions: Mapping[str, str]) -> publish.Output:
     def write(path: Path) -> None:
         from bayeswf.store.netcdf import as_netcdf
 

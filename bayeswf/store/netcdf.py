@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayeswf import __version__
 from bayeswf.arrays import Floats, blocks
-from bayeswf.protocol import Posterior
+from bayeswf.protocol import Stored
 from bayeswf.store.names import families
 
 # The pointwise log-likelihood is stored up to this many rows times draws (40 MB).
@@ -55,7 +55,7 @@ class Group:
         return self._group.create_variable(self._claim(name, set()), dimensions, data=values.reshape(shape))
 
 
-def as_netcdf(fit: Posterior) -> bytes:
+def as_netcdf(fit: Stored) -> bytes:
     """The groups posterior, sample_stats, observed_data and, if it is small enough, log_likelihood.
 
     The file is built in memory, because HDF5 does not survive a full disk in good order.
@@ -75,7 +75,7 @@ def as_netcdf(fit: Posterior) -> bytes:
     return content.getvalue()
 
 
-def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Posterior) -> None:
+def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Stored) -> None:
     found = families(parameters)
     group = Group(file, "posterior", [family.name for family in found])
     index = {info.name: info.index[0] for info in fit.model.parameter_info if len(info.index) == 1}
@@ -86,7 +86,7 @@ def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Poste
         group.variable(family.name, [*draws, group.dimension(*labelled)] if family.labels else draws, values)
 
 
-def _sample_stats(group: Group, fit: Posterior) -> None:
+def _sample_stats(group: Group, fit: Stored) -> None:
     draws = group.draws(fit.health.chains, fit.size)
     for name, values in fit.sample_stats.items():
         variable = group.variable(name, draws, np.asarray(values).astype(STAT_TYPES.get(name, np.float64)))
@@ -94,7 +94,7 @@ def _sample_stats(group: Group, fit: Posterior) -> None:
             variable.attrs["dtype"] = "bool"  # xarray's spelling of a boolean
 
 
-def _log_lik(fit: Posterior) -> Floats:
+def _log_lik(fit: Stored) -> Floats:
     """Draws by rows."""
     matrix = np.empty((fit.size, len(fit.rows)))
     for block in blocks(len(fit.rows), fit.size):
