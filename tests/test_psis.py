@@ -128,6 +128,13 @@ def test_a_matrix_names_the_rows_that_it_cannot_score():
     assert sum(band.count for band in score.bands) == 10
 
 
+@pytest.mark.parametrize(("leverage", "warned"), [(0.05, False), (0.6, True)])
+def test_many_rows_of_high_leverage_draw_a_warning(leverage, warned):
+    log_lik = -leverage * np.random.default_rng(9).normal(size=(120, DRAWS)) ** 2 / 2
+    _, findings = score_matrix("m", log_lik.__getitem__, 120, DRAWS, 4)
+    assert ("many-borderline-k" in {finding.code for finding in findings}) == warned
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_moment_matching_leaves_out_an_outlier_that_psis_cannot(seed):
     rng = np.random.default_rng(seed)

@@ -12,6 +12,8 @@ from bayeswf.stats.metrics import is_steady
 from bayeswf.validation.units import Fault, Outcomes, Units
 
 SHOWN = 3
+BORDERLINE_K = 0.5
+MANY_BORDERLINE = 40
 OUTLIERS = "Check those rows for errors in the data, or try a family with heavier tails, such as student_t."
 
 WORDING = {
@@ -70,6 +72,19 @@ def _named(units: Units, chosen: Ints) -> str:
         names = [f"{name} in fold {units.split[unit]}" for name, unit in zip(names, chosen, strict=False)]
     more = f"; and {len(chosen) - SHOWN} more" if len(chosen) > SHOWN else ""
     return f"{len(chosen)} of {len(units)} {units.kind}s [{'; '.join(names)}{more}]"
+
+
+def optimism_findings(name: str, method: str, units: Units, outcomes: Outcomes) -> Iterator[Finding]:
+    """Leaving a unit out by weights flatters it a little even under the threshold. Over many units that adds up."""
+    if units.kind != "origin" and (count := np.count_nonzero(outcomes.k > BORDERLINE_K)) >= MANY_BORDERLINE:
+        yield Finding(
+            code="many-borderline-k",
+            severity="warning",
+            model=name,
+            message=f"Under {method}, {count} of {len(units)} {units.kind}s have a Pareto k over {BORDERLINE_K}. Each "
+            "tends to score a little too high, and together they may flatter this model by more than its mcse.",
+            advice="If it leads by only a few elpd, confirm that with kfold.",
+        )
 
 
 def own_effect_findings(name: str, method: str, own: Mapping[int, tuple[str, ...]]) -> tuple[Finding, ...]:

@@ -9,7 +9,7 @@ from bayeswf.arrays import Floats
 from bayeswf.results import Band, Finding, Pointwise, Record, Score, Trouble
 from bayeswf.stats.compare import total_se
 from bayeswf.stats.elpd import Estimates, batch_error
-from bayeswf.validation.findings import fault_findings
+from bayeswf.validation.findings import fault_findings, optimism_findings
 from bayeswf.validation.units import Fault, Outcomes, Repair, Units
 
 
@@ -48,7 +48,8 @@ def summarise(name: str, method: str, units: Units, attempt: Attempt) -> Scored:
         troubles=_troubles(units, attempt),
         pointwise=Pointwise(elpd=outcomes.elpd.tolist(), pareto_k=k.tolist()),
     )
-    return Scored(score=score, findings=(*fault_findings(name, method, units, outcomes), *attempt.findings))
+    findings = *fault_findings(name, method, units, outcomes), *optimism_findings(name, method, units, outcomes)
+    return Scored(score=score, findings=(*findings, *attempt.findings))
 
 
 def _with_faults(attempt: Attempt) -> Attempt:
