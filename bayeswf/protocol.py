@@ -32,7 +32,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Encoding:
-    """All that a fit learns from its training rows before sampling: centres, knots, default priors, reference levels."""
+    """What a fit learns from its training rows before sampling: centres, knots, default priors, reference levels."""
 
     learnt: Mapping[str, Sequence[float]] = field(default_factory=dict)
     references: Mapping[str, str] = field(default_factory=dict)
@@ -125,17 +125,26 @@ class Draws(Protocol):
         """These draws with `effects(rows)` drawn afresh from their conditional prior."""
 
 
-class Posterior(Draws, Protocol):
+class Stored(Draws, Protocol):
+    """Posterior draws, with the record of how they were made."""
+
     @property
     def health(self) -> Health: ...
+
+    def arrays(self) -> Mapping[str, np.ndarray]:
+        """What a run folder keeps, for `Model.restore`."""
+
+    @property
+    def sample_stats(self) -> Mapping[str, Floats]:
+        """The record of each draw, by ArviZ's names: diverging, energy, lp, n_steps, step_size, tree_depth."""
+
+
+class Posterior(Stored, Protocol):
+    """Posterior draws, with the density that they came from."""
 
     @property
     def position(self) -> Floats:
         """The draws in unconstrained space: coordinates by draws."""
-
-    @property
-    def sample_stats(self) -> Mapping[str, Floats]:
-        """The sampler's record of each draw, by ArviZ's names: diverging, energy, lp, n_steps, step_size, tree_depth."""
 
     def log_density(self, position: Floats) -> Floats:
         """Log prior plus log-likelihood plus log Jacobian, with every constant, for each column; -inf if undefined."""
@@ -204,9 +213,22 @@ class Model(Protocol):
     def default_priors(self, rows: Ints) -> dict[str, str]:
         """The priors that the user did not write, or that are computed from the data: key and text, fit to paste."""
 
+    def on(self, table: Table) -> Self:
+        """The same model on this table with further rows appended."""
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> "Stored":
+        """A fit from its `Stored.arrays`, without sampling."""
+
     def encode(self, rows: Ints) -> Encoding: ...
 
-    def prior(self, rows: Ints, size: int, rng: np.random.Generator, fixed: Mapping[str, float] | None = None) -> Draws:
+    def prior(
+        self,
+        rows: Ints,
+        size: int,
+        rng: np.random.Generator,
+        fixed: Mapping[str, float] | None = None,
+        encoding: Encoding | None = None,
+    ) -> Draws:
         """Draws from the prior for the design of `rows`. `fixed` sets parameters by name, with or without an index."""
 
     def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:

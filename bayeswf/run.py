@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bayeswf import __version__, identity, validation
+from bayeswf import __version__, checks, identity, validation
 from bayeswf.context import Progress, RunContext
 from bayeswf.health import fit_findings
-from bayeswf.protocol import Context, FitError, Model, Posterior, Study
+from bayeswf.protocol import Context, FitError, Model, Posterior, Stored, Study
 from bayeswf.results import DataRecord, Finding, Hypothesis, ModelResult, Results, Summary
 from bayeswf.stats.diagnostics import summarise
 from bayeswf.store.cache import digest, library_versions
@@ -42,13 +42,14 @@ class Run:
     workflow: Workflow
     study: Study
     results: Results
-    fits: Mapping[str, Posterior]
+    fits: Mapping[str, Stored]
 
 
 def prepare(path: Path, only: Sequence[str] = (), run_python: bool = True) -> Prepared:
     workflow = load_workflow(path)
     study, findings = build_study(workflow, only, run_python)
     findings += validation.precheck(workflow, study)
+    checks.precheck(workflow, study)
     return Prepared(workflow, study, tuple(findings))
 
 
@@ -64,6 +65,9 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
         for method in workflow.validation:
             validations[method.name], found = validation.evaluate(method, workflow, study, fits, context)
             findings += found
+        by_model, across, found = checks.evaluate(workflow, study, fits, context, validation.evaluate)
+        models = {name: result.model_copy(update={"checks": by_model[name]}) for name, result in models.items()}
+        findings += found
     results = Results(
         rows=len(study.rows),
         seed=seed,
@@ -71,6 +75,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
         data=_data_record(workflow, study),
         models=models,
         validation=validations,
+        checks=across,
         thresholds=workflow.gate.model_dump(mode="json") if workflow.gate else {},
         findings=tuple(dict.fromkeys(findings)),
     )

@@ -205,9 +205,14 @@ class StatementModel:
         return sample
 
     def prior(
-        self, rows: Ints, size: int, rng: np.random.Generator, fixed: Mapping[str, float] | None = None
+        self,
+        rows: Ints,
+        size: int,
+        rng: np.random.Generator,
+        fixed: Mapping[str, float] | None = None,
+        encoding: Encoding | None = None,
     ) -> Sample:
-        design, known = self._design(rows), dict[str, Levels]()
+        design, known = self._design(rows, encoding), dict[str, Levels]()
         sample = Sample(self, design, rows, size, known, int(rng.integers(2**63)))
         wanted, offered = {bare(key): value for key, value in (fixed or {}).items()}, list[str]()
         for name, firsts in self._levels(design, rows).items():

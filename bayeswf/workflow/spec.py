@@ -172,6 +172,7 @@ class ModelRecovery(CheckSpec):
 
     name: Literal["model_recovery"] = "model_recovery"
     repeats: int = whole(1, 1000, "The number of data sets simulated from each model.", 10)
+    truth: Literal["prior", "posterior"] = Field(default="prior", description="Where the true values are drawn from.")
 
 
 class PosteriorPredictive(CheckSpec):

@@ -1,0 +1,165 @@
+"""What every check is given, and the form of its answer."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.errors import Place
+from bayeswf.protocol import Context, Model, Posterior, Study
+from bayeswf.results import Check, Finding, Record, Validation
+from bayeswf.workflow.spec import CheckSpec, Method, Workflow
+
+LEVEL = 0.01  # the most that a correct model's chance of failing a check may be
+TABLE_ROWS = 12
+FIGURES = 40  # the most quantities whose figures are stored
+
+type Judge = Callable[[Method, Workflow, Study, Mapping[str, Posterior], Context], tuple[Validation, list[Finding]]]
+
+
+class Outcome(Record):
+    check: Check
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """One check of one model. `keys` lead to its entry in the workflow."""
+
+    spec: CheckSpec
+    keys: tuple[str, ...]
+    model: Model
+    rows: Ints
+    workflow: Workflow
+
+    def place(self, *keys: str) -> Place:
+        return self.workflow.place(*self.keys, *keys)
+
+    @property
+    def claims(self) -> tuple[str, ...]:
+        """The model's hypotheses, and those of the gate."""
+        name, gate = self.model.name, self.workflow.gate
+        return tuple(
+            dict.fromkeys([*self.workflow.models[name].hypotheses, *(gate.hypotheses.get(name, ()) if gate else ())])
+        )
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        return tuple(getattr(self.spec, "statistics", {}).values())
+
+
+@dataclass(frozen=True)
+class Job:
+    """`fit` is the fit to all rows, or None if that failed."""
+
+    request: Request
+    fit: Posterior | None
+    context: Context
+
+    @property
+    def model(self) -> Model:
+        return self.request.model
+
+    @property
+    def rows(self) -> Ints:
+        return self.request.rows
+
+    @property
+    def label(self) -> str:
+        return f"{self.model.name}: {self.request.spec.name}"
+
+    def options[S: CheckSpec](self, kind: type[S]) -> S:
+        assert isinstance(self.request.spec, kind)
+        return self.request.spec
+
+    def rng(self, *names: Hashable) -> np.random.Generator:
+        return self.context.rng(self.label, *names)
+
+    def failure(self, code: str, message: str, advice: str) -> Finding:
+        severity: Literal["error", "warning"] = "error" if self.request.spec.required else "warning"
+        return Finding(code=code, severity=severity, model=self.model.name, message=message, advice=advice)
+
+    def note(self, code: str, message: str, advice: str = "") -> Finding:
+        return Finding(code=code, severity="note", model=self.model.name, message=message, advice=advice)
+
+    def outcome(self, summary: str, findings: Iterable[Finding], **figures: Any) -> Outcome:
+        """The check passes unless a finding is more than a note."""
+        findings = tuple(findings)
+        passed = all(finding.severity == "note" for finding in findings)
+        check = Check(passed=passed, required=self.request.spec.required, summary=summary, **_plain(figures))
+        return Outcome(check=check, findings=findings)
+
+    def unfitted(self) -> Outcome:
+        message = f"{self.request.spec.name} needs the posterior, and the fit failed."
+        return self.outcome("Not run: the fit failed.", [self.failure("check-not-run", message, "Mend the fit.")])
+
+    def doubts(self) -> list[Finding]:
+        """For a check that rests on the fit to the real data."""
+        message = f"{self.request.spec.name} rests on a fit that is unreliable."
+        return (
+            []
+            if self.fit and self.fit.health.reliable
+            else [self.note("check-doubtful", message, "Mend the fit first.")]
+        )
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """A model's reported scalars, each with the parameter that it is a level of."""
+
+    labels: Sequence[str]
+    families: Sequence[str]
+    top_level: Bools
+
+    @classmethod
+    def of(cls, model: Model, labels: Iterable[str]) -> "Quantities":
+        labels, top = list(labels), {info.name: info.top_level for info in model.parameter_info}
+        families = [label if label in top else label.partition("[")[0] for label in labels]
+        return cls(labels, families, np.array([top.get(family, False) for family in families], dtype=bool))
+
+    @property
+    def indexed(self) -> Bools:
+        return np.array(self.labels) != np.array(self.families)
+
+    def shares(self, among: Bools | None = None) -> Floats:
+        """Each one's part of `LEVEL`: equal for each parameter, so that thousands of effects do not drown a slope."""
+        sizes = Counter(family for at, family in enumerate(self.families) if among is None or among[at])
+        return np.array([LEVEL / (len(sizes) * sizes[family] or 1) for family in self.families])
+
+    def shown(self, flagged: Bools, concern: Floats, most: int) -> list[int]:
+        """The flagged ones, the scalars, and then levels by falling concern."""
+        ranking = np.where(flagged | self.indexed, -np.nan_to_num(concern), 0)
+        return np.lexsort((ranking, ~flagged & self.indexed, ~flagged))[:most].tolist()
+
+    def tabled(self, flagged: Bools, concern: Floats) -> list[int]:
+        """For a terminal: as `shown`, with no more than three levels that are not flagged."""
+        return self.shown(flagged, concern, min(TABLE_ROWS, np.count_nonzero(flagged | ~self.indexed) + 3))
+
+    def named(self, chosen: Bools) -> list[str]:
+        return [self.labels[at] for at in np.flatnonzero(chosen)]
+
+
+def p_text(p_value: float) -> str | None:
+    """For a table: three decimals, which never round to a certainty."""
+    if math.isnan(p_value):
+        return None
+    return "<0.001" if p_value < 0.001 else ">0.999" if p_value > 0.999 else f"{p_value:.3f}"
+
+
+def stacked(values: Mapping[str, Floats]) -> Floats:
+    return np.array(list(values.values()), dtype=np.float64)
+
+
+def _plain(value: Any) -> Any:
+    """What strict JSON can hold: lists for arrays, and null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,130 @@
+"""Do replicated data look like the real data? Several tests share the check's level, by their weights."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.checks.blocks import spaced
+from bayeswf.checks.job import LEVEL, Job, Outcome, Request, p_text
+from bayeswf.checks.replicates import (
+    Compared,
+    Statistic,
+    category_shares,
+    distributions,
+    of_response,
+    replicate,
+    titled,
+)
+from bayeswf.checks.statistics import written_statistics
+from bayeswf.checks.verdicts import ADVICE, Verdict, weight
+from bayeswf.errors import listing
+from bayeswf.protocol import Posterior
+from bayeswf.workflow.spec import Workflow
+
+DRAWS = 4000
+SUMMARIES = {
+    "sd": ("spread", np.std),
+    "min": ("tails", np.min),
+    "max": ("tails", np.max),
+    "zeros": ("zeros", lambda values, axis: (values == 0).sum(axis=axis) * 1.0),
+}
+
+
+def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
+    for request in requests:
+        written_statistics(request)
+
+
+def evaluate(job: Job) -> Outcome:
+    # The residual tests import SciPy, which `validate` does not need.
+    from bayeswf.checks.loo_pit import loo_pit, pit_figures, pit_verdict
+    from bayeswf.checks.residuals import residual_verdicts
+
+    if (fit := job.fit) is None:
+        return job.unfitted()
+    lacks = job.model.lacks
+    pits = {} if lacks & {"log_cdf", "log_lik"} else loo_pit(job, fit)
+    analytic = {} if "log_cdf" in lacks else residual_verdicts(job, fit)
+    analytic |= {titled("loo_pit", name, job.model): pit_verdict(name, *found) for name, found in pits.items()}
+    own, built_in, unit = _simulated(job, fit, sum(weight(each.kind) for each in analytic.values()))
+    verdicts = own | {
+        f"{name} (built in)" if name in own else name: each for name, each in (built_in | analytic).items()
+    }
+    failed = {name: each for name, each in verdicts.items() if each.chance <= unit * weight(each.kind)}
+    findings = [job.failure(f"misfit-{each.kind}", each.fault, ADVICE[each.kind]) for each in failed.values()]
+    summary = f"Replicated data differ from the real data in {listing(failed, 8)}."
+    if not failed:
+        summary = f"None of {len(verdicts)} tests tells replicated data from the real data."
+    if not analytic:
+        summary += " Residuals were not tested, as the model gives no CDF."
+    return job.outcome(
+        summary,
+        [*findings, *job.doubts()],
+        header=("statistic", "observed", "replicated q5", "q95", "p", ""),
+        table=[_row(name, each.figures, name in failed) for name, each in verdicts.items()],
+        statistics={name: {**each.figures, "passed": name not in failed} for name, each in verdicts.items()},
+        responses=distributions(job, fit, impute=True),
+        loo_pit={name: pit_figures(*found, unit * weight("loo-pit")) for name, found in pits.items()},
+    )
+
+
+def _row(name: str, figures: Mapping[str, Any], failed: bool) -> tuple[Any, ...]:
+    numbers = (float(figures.get(key, math.nan)) for key in ("observed", "lower", "upper"))
+    shown = [int(number) if number.is_integer() and abs(number) < 1e9 else number for number in numbers]
+    return name, *shown, p_text(figures["p_value"]), "misfit" if failed else "ok"
+
+
+def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict], dict[str, Verdict], float]:
+    """The workflow's statistics, the built-in ones, and the level for each unit of weight.
+
+    There are enough replicates for any test to fail. Built-in statistics take one step from the observed lags.
+    """
+    written, kinds = written_statistics(job.request), dict(_built_in(job))
+    unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind, _ in kinds.values()))
+    picks = spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
+    statistics = {name: statistic for name, (_, statistic) in kinds.items()}
+    ours = replicate(job, fit, picks, statistics, feedback=False, impute=True)
+    theirs = replicate(job, fit, picks[:: 1 + (len(picks) >= 2 * DRAWS)], written, feedback=True, impute=True)
+    own = {name: _verdict(name, "statistic", each) for name, each in theirs.items()}
+    return own, {name: _verdict(name, kinds[name][0], each) for name, each in ours.items()}, unit
+
+
+def _built_in(job: Job) -> Iterator[tuple[str, tuple[str, Statistic]]]:
+    model = job.model
+    for response, values in model.observed(job.rows).items():
+        if response in model.categories:
+            yield titled("shares", response, model), ("shares", category_shares(response, model.categories[response]))
+            continue
+        binary = response in model.discrete and np.isin(values, (0, 1)).all()
+        for name, (kind, reduce) in SUMMARIES.items():
+            if (name != "zeros" or response in model.discrete or (values == 0).sum() > 1) and not (
+                binary and name == "min"
+            ):
+                yield titled(name, response, model), (kind, of_response(response, reduce))
+
+
+def _verdict(name: str, kind: str, compared: Compared) -> Verdict:
+    if kind == "shares":
+        compared = _distance(compared.observed, compared.replicated)
+    figures = compared.figures()
+    fault = (
+        f"The data's {name} is {figures['observed']:.4g}, where 90% of replicates have {figures['lower']:.4g} to "
+        f"{figures['upper']:.4g}."
+    )
+    if kind == "shares":
+        return Verdict(
+            kind,
+            compared.chance if compared.p_value < 0.5 else 1,
+            "The labels' shares differ from the data's.",
+            figures,
+        )
+    return Verdict(kind, compared.chance, fault, figures)
+
+
+def _distance(observed: Floats, replicated: Floats) -> Compared:
+    """The squared Hellinger distance of the labels' shares from their mean over the replicates."""
+    centre = np.sqrt(replicated.mean(axis=1, keepdims=True))
+    return Compared(*(np.square(np.sqrt(shares) - centre).sum(axis=0) / 2 for shares in (observed, replicated)))

@@ -1,0 +1,36 @@
+"""One test among those of `posterior_predictive`, and what to say if it fails."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+HEAVIER = "Try a family with other tails, such as student_t or neg_binomial, or a transform of the response."
+ADVICE = {
+    "spread": "Try a family with its own dispersion, such as neg_binomial or beta_binomial, or add group effects.",
+    "tails": f"Check the extreme rows for errors. {HEAVIER}",
+    "zeros": "Try zero_inflated_poisson, neg_binomial or zero_inflated_neg_binomial.",
+    "shares": "Add the predictors or intercepts that let the model match each label's share.",
+    "loo-pit": HEAVIER,
+    "variance": "Model the scale too, as with `sigma ~ x`, or use lognormal or gamma if errors grow with the mean.",
+    "autocorrelation": "Intervals are too narrow while this stands. Add lagged terms, or mend the shape of the trend.",
+    "statistic": "Add to the model what this statistic measures.",
+}
+WEIGHTS = {"loo-pit": 2, "variance": 4, "autocorrelation": 4, "statistic": 2}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`chance` is that of so extreme a result, allowing for sides and for all that the test tried; NaN if untested.
+
+    `figures` hold at least `observed` and `p_value`. `fault` is a sentence for the case that the test fails.
+    """
+
+    kind: str
+    chance: float
+    fault: str
+    figures: Mapping[str, Any] = field(default_factory=dict)
+
+
+def weight(kind: str) -> int:
+    """A test's part of the check's level, against the others'."""
+    return WEIGHTS.get(kind, 1)
