@@ -73,6 +73,13 @@ def test_no_number_is_cut_from_a_wide_table(width):
     assert max(map(len, text.splitlines())) <= width
 
 
+def test_a_checks_numbers_show_no_false_digits():
+    table = (("a", 0.006, 251.405, "90%"), ("b", 0.0, 0.012345, "100%"), ("c", None, math.nan, "80%"))
+    _, grid = document.check_blocks(None, "c", Check(passed=True, summary="", header=tuple("wxyz"), table=table))
+    assert grid.rows == [("a", "0.006", "251", "90%"), ("b", "0.000", "0.0123", "100%"), ("c", "-", "-", "80%")]
+    assert grid.words == [0]
+
+
 def test_names_stay_text():
     run, spelt = full(NASTY), NASTY.replace("\x1b", "\\x1b").replace("\x00", "\\x00").replace("\n", "\\n")
     text = shown(document.sections(run), 110)

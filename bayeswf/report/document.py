@@ -1,13 +1,17 @@
 """The whole report as sections, in the order in which the terminal shows them."""
 
+import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bayeswf.outcome import all_checks
 from bayeswf.report import comparison, fits, verdict
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
-from bayeswf.report.text import MISSING, significant
+from bayeswf.report.text import MISSING, decimals_for, fixed, significant
 from bayeswf.results import Check, Finding, Results
+
+type Cell = str | int | float | None
 
 SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warning", "note": "muted"}
 
@@ -37,14 +41,28 @@ def check_blocks(model: str | None, name: str, check: Check) -> Iterator[Block]:
     subject = name + (f" of {model}" if model else "") + (" (required)" if check.required else "")
     yield Item("passed" if check.passed else "FAILED", subject, check.summary, tone=tone)
     if check.table:
-        words = [at for at in range(len(check.header)) if any(isinstance(row[at], str) for row in check.table)]
-        yield Grid(check.header, [[_cell(value) for value in row] for row in check.table], words)
+        columns = list(zip(*check.table, strict=True))
+        words = [at for at, column in enumerate(columns) if any(map(_is_word, column))]
+        yield Grid(check.header, list(zip(*map(_cells, columns), strict=True)), words)
 
 
-def _cell(value: str | int | float | None) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return significant(value) if isinstance(value, float) else MISSING if value is None else str(value)
+def _is_word(value: Cell) -> bool:
+    return isinstance(value, str) and not re.fullmatch(r"\d+%", value)
+
+
+def _cells(column: Sequence[Cell]) -> list[str]:
+    """Three significant digits, but no more decimals than a column that is already rounded has."""
+    numbers = [value for value in column if isinstance(value, float) and math.isfinite(value)]
+    rounded = next((places for places in range(4) if all(round(value, places) == value for value in numbers)), None)
+
+    def cell(value: Cell) -> str:
+        if not isinstance(value, float):
+            return MISSING if value is None else str(value)
+        if rounded is None:
+            return significant(value)
+        return fixed(value, min(rounded, max(0, decimals_for(abs(value), 3))) if value else rounded)
+
+    return [cell(value) for value in column]
 
 
 def findings(found: Sequence[Finding]) -> Section:
