@@ -71,7 +71,8 @@ def _legend(text: str, entries: Mapping[str, Score | Evidence]) -> Paragraph:
 
 def _ranking(scores: Mapping[str, Score]) -> list[Block]:
     own = [[fixed(score.elpd), fixed(score.se), fixed(score.p), fixed(score.mcse, 2)] for score in scores.values()]
-    legend = "Higher elpd predicts better; p is the effective number of parameters."
+    has_p = any(math.isfinite(score.p) for score in scores.values())
+    legend = "Higher elpd predicts better" + ("; p is the effective number of parameters." if has_p else ".")
     if len(scores) == 1:
         return [_marked(("elpd", "se", "p", "mcse"), own, scores), _legend(legend, scores)]
     rows = [

@@ -45,8 +45,11 @@ def _ranking(method: str, results: Results) -> str:
 
 def _untrusted(method: str, validation: Validation, results: Results) -> str:
     names = dict.fromkeys([*validation.models, *results.models])
-    doubtful = [name for name in names if name not in validation.models or not validation.models[name].reliable]
-    cause = f"the numbers for {joined(doubtful)} are unreliable" if doubtful else "the Monte Carlo error is too large"
+    absent = [name for name in names if name not in validation.models]
+    doubtful = [name for name, entry in validation.models.items() if not entry.reliable]
+    causes = [f"{joined(absent)} could not be fitted"] * bool(absent)
+    causes += [f"the numbers for {joined(doubtful)} are unreliable"] * bool(doubtful)
+    cause = " and ".join(causes) or "the Monte Carlo error is too large"
     question = f"how well {next(iter(names))} does" if len(names) == 1 else "which model is best"
     return f"By {method}, we cannot tell {question}, because {cause}"
 
