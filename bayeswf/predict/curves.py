@@ -79,7 +79,7 @@ class _Plotter:
         if time and structure.overall.reach:
             yield from self._forecasts(time)
             return
-        axes = [time] if time and structure.states else self._axes()
+        axes = [time] if time and (structure.states or not self.varying) else self._axes()
         for column in axes:
             yield from self._curves(column)
         if not axes or set(self.varying) - set(axes[:1]):
@@ -108,7 +108,8 @@ class _Plotter:
     def _curves(self, column: str) -> Iterator[Fitted]:
         structure, table, x = self.fit.design.structure, self.table, self.table.numbers(column)
         held, count = [name for name in self.varying if name != column], ODE_GRID if structure.states else GRID
-        grid = np.concatenate([np.linspace(x[rows].min(), x[rows].max(), count) for rows in self.shown])
+        spans = self.shown if structure.states or column == table.time else [self.fit.rows] * len(self.shown)
+        grid = np.concatenate([np.linspace(x[rows].min(), x[rows].max(), count) for rows in spans])
         copies = np.repeat([self._typical(rows, held) for rows in self.shown], count)
         changed = {column: grid} | {name: np.zeros(len(grid)) for name in structure.dose_columns}
         longer = table.take(np.concatenate([np.arange(len(table)), copies]))

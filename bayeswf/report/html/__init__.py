@@ -17,7 +17,7 @@ from bayeswf.report.text import counted, joined, printable
 from bayeswf.results import Results
 
 SIGNATURE = '<meta name="generator" content="bayeswf">'
-MOST_PLOTTED, MOST_LEVELS, MOST_TABLE_ROWS = 6, 20, 400
+MOST_PLOTTED, MOST_PASSED, MOST_TABLE_ROWS = 6, 3, 400
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def plotted(results: Results) -> list[str]:
 
 
 def render(title: str, results: Results, exhibits: Exhibits) -> str:
-    sections = {(section.kind, section.subject): section for section in document.sections(results, MOST_LEVELS)}
+    sections = {(section.kind, section.subject): section for section in document.sections(results)}
     with canvas.drawing():
         chapters = [chapter for chapter in _chapters(results, exhibits, sections) if chapter.content]
     environment = jinja2.Environment(
@@ -129,23 +129,23 @@ def _fit(exhibits: Exhibits) -> Iterator[Content]:
 
 
 def _checks(results: Results) -> Iterator[Content]:
-    """Failed checks come first, and open."""
+    """Failed checks come first, and open. Those that passed have plots for the best few models only."""
     shown = plotted(results)
     for model, name, check in sorted(outcome.all_checks(results), key=lambda entry: entry[2].passed):
         item, *tables = document.check_blocks(model, name, check)
-        figures = checks.plots(name, check) if model is None or model in shown else ()
+        figures = checks.plots(name, check) if model in (None, *shown[: MOST_PASSED if check.passed else None]) else ()
         content = [Paragraph(check.summary), *tables, *figures]
         yield Fold(item.subject, content, not check.passed, item.label, item.tone)
 
 
 def _model(name: str, results: Results, exhibits: Exhibits, sections: Sections) -> Fold:
-    model = results.models[name]
+    model, is_best = results.models[name], name == ranked(results)[0]
     content: list[Content] = [Code(model.statements)] if model.statements else []
     content += _blocks(sections, "parameters", name)
     if name in plotted(results):
         content += estimates.by_level(model)
-        content += draws.plots(exhibits.fits[name], model.parameters) if name in exhibits.fits else ()
+        content += draws.plots(exhibits.fits[name], model.parameters, is_best) if name in exhibits.fits else ()
     elif model.parameters:
         content.append(Paragraph(f"Only the first {MOST_PLOTTED} models have plots.", "muted"))
     badge = "failed" if model.health is None else "" if model.health.reliable else "unreliable"
-    return Fold(name, content, name == ranked(results)[0], badge, "bad")
+    return Fold(name, content, is_best, badge, "bad")

@@ -14,6 +14,7 @@ from cycler import cycler
 from matplotlib import pyplot, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from bayeswf.arrays import Ints
@@ -37,7 +38,6 @@ STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.formatter.limits": (-4, 6),
     "axes.formatter.useoffset": False,
-    "figure.constrained_layout.use": True,
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
@@ -68,8 +68,10 @@ def finish(figure: Figure, title: str, caption: str) -> Plot:
         for cloud in axes.collections:
             cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > 200)
         for line in axes.lines:
-            line.set_rasterized(np.size(line.get_xdata()) > 400)
-    figure.savefig(content := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None})
+            line.set_rasterized(np.size(line.get_xdata()) > 600)
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)  # or savefig would lay it out again, and draw everything twice
+    figure.savefig(content := io.BytesIO(), format="svg", dpi=120, metadata={"Date": None, "Creator": None})
     pyplot.close(figure)
     source = "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
     return Plot(title, caption, source, figure.get_figwidth())
@@ -86,7 +88,7 @@ def panels(
     count: int, most_across: int, height: float, widest: float = 5.2, sharex: bool = False, sharey: bool = False
 ) -> tuple[Figure, list[Axes]]:
     down, across, size = grid_size(count, most_across, height, widest)
-    figure = Figure(figsize=size)
+    figure = Figure(figsize=size, layout="constrained")
     grid = list(figure.subplots(down, across, squeeze=False, sharex=sharex, sharey=sharey).flat)
     for at in range(count, len(grid)):
         grid[at].remove()
@@ -99,7 +101,7 @@ def few_ticks(grid: Sequence[Axes]) -> None:
     for axes in grid:
         for axis in (axes.xaxis, axes.yaxis):
             if isinstance(locator := axis.get_major_locator(), MaxNLocator):
-                locator.set_params(nbins=4 if len(grid) > 2 else 6)
+                locator.set_params(nbins=5 if len(grid) > 2 else 7, steps=[1, 2, 5, 10])
 
 
 def label(text: str, most: int = 30) -> str:

@@ -19,7 +19,8 @@ MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000
 LONG_TAIL = 30  # the ratio of the largest draws to the median beyond which a positive parameter is shown as a logarithm
 
 
-def plots(fit: Posterior, summaries: Mapping[str, Summary]) -> Iterator[Plot]:
+def plots(fit: Posterior, summaries: Mapping[str, Summary], is_best: bool) -> Iterator[Plot]:
+    """Pairs are slow to draw, so they are for the best model and for those whose sampling had trouble."""
     everything = fit.parameters()
     values = dict(_readable(name, everything[name]) for name in _chosen(summaries, everything))
     if not values:
@@ -32,7 +33,7 @@ def plots(fit: Posterior, summaries: Mapping[str, Summary]) -> Iterator[Plot]:
     some = f" These are {len(values)} of {len(summaries):,} quantities, any that mixed badly first."
     yield _densities(tree, common, some * (len(values) < len(summaries)))
     yield _traces(tree, common, bool(diverging.any()))
-    if len(values) > 1:
+    if len(values) > 1 and (is_best or diverging.any() or not fit.health.reliable):
         telling = sorted(names, key=lambda key: -_separation(values[names[key]], diverging))
         yield _pairs(tree, common | {"var_names": telling[:MOST_PAIRED]}, int(diverging.sum()))
 
@@ -108,9 +109,8 @@ def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], divergences: int) -
         "scatter": {"color": BLUE, "size": 4, "alpha": 0.25},
         "divergence": {"color": RED, "size": 18, "alpha": 1},
     }
-    figure = arviz_figure(arviz_plots.plot_pair(tree, marginal=False, visuals=visuals, **common))
-    side = 1.5 + 1.6 * (len(common["var_names"]) - 1)
-    figure.set_size_inches(1.3 * side, side)
+    figure = arviz_figure(arviz_plots.plot_pair(tree, marginal_kind="kde", visuals=visuals, **common))
+    figure.set_size_inches(0.6 + 2 * len(common["var_names"]), 0.6 + 1.3 * len(common["var_names"]))
     few_ticks(figure.axes)
     marked = f"Red marks {counted(divergences, 'divergence')}: where they gather, the sampler could not explore."
     caption = "A narrow ridge means that the data tell only a combination of two parameters. "

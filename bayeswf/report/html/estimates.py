@@ -129,7 +129,7 @@ def _shrinkage(pulls: Sequence[Pull], before: str, after: str) -> Plot:
         _moves(grid[0], start, end, [pulls[0].labels[at] for at in shown], (before, after))
         grid[0].set(xlabel=label(pulls[0].name), ylabel=label(pulls[1].name))
     else:
-        figure, grid = panels(len(pulls), 3, 3.4, widest=8)
+        figure, grid = panels(len(pulls), 3, 4, widest=8)
         for axes, pull in zip(grid, pulls, strict=True):
             shown = np.argsort(pull.unpooled)[evenly(len(pull.labels), MOST_LEVELS)]
             start, end = (

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from bayeswf.arrays import Floats
 from bayeswf.report.html.canvas import BLUE, GREY, INK, RED, Plot, arviz_figure, finish, grid_size, label, panels
 from bayeswf.report.text import fixed
+from bayeswf.report.verdict import CLEAR_ELPD, CLEAR_LOG_BF
 from bayeswf.results import Evidence, Results, Score, Validation
 
 MOST_MODELS, MOST_PANELS, MOST_POINTS, NAMED_POINTS = 30, 6, 4000, 3
@@ -38,12 +39,12 @@ def comparison(validation: Validation) -> Iterator[Plot]:
     figure.axes[0].set_ylim(0.4, len(frame) + 0.6)
     if any(isinstance(entry, Evidence) for entry in validation.models.values()):
         figure.axes[0].set_xlabel("log Bayes factor against the best")
-        yield finish(figure, "Evidence", "Bars span two Monte Carlo errors either side.")
+        figure.axes[0].axvspan(-CLEAR_LOG_BF, 0, color=GREY, alpha=0.15, linewidth=0)
+        yield finish(figure, "Evidence", "Bars span two Monte Carlo errors. In the shade, the Bayes factor is under 3.")
     else:
-        figure.axes[0].set_xlabel("elpd less that of the best (higher predicts better)")
-        caption = (
-            "Bars span two standard errors of the difference. One that reaches the dashed line is too close to call."
-        )
+        figure.axes[0].set_xlabel("elpd difference from the best (higher is better)")
+        figure.axes[0].axvspan(-CLEAR_ELPD, 0, color=GREY, alpha=0.15, linewidth=0)
+        caption = "Bars span two standard errors either side. A bar that crosses zero, or a dot in the shade, is too close to call."
         yield finish(figure, "Distance from the best", caption)
 
 
@@ -108,7 +109,7 @@ def pareto(validation: Validation) -> Iterator[Plot]:
     shown = _worst_of_each_run(np.clip(after, -1, HIGHEST_K))
     values = xarray.DataArray(shown, dims=("fit", "unit"), coords={"fit": np.arange(len(scores))})
     threshold = max(score.bands[0].upper for score in scores.values())
-    down, across, size = grid_size(len(scores), 4, 2.0, widest=8)
+    _, across, size = grid_size(len(scores), 4, 2.0, widest=8)
     plotted = arviz_plots.plot_khat(
         SimpleNamespace(pareto_k=values),
         hline_values=[threshold, 1.0],
