@@ -175,11 +175,11 @@ class Sample:
         densities = {}
         for name, prior in self.model.program.priors.items():
             rows = self.design.representatives(self.design.structure.index_of(name), self.rows)
-            densities[name] = self.full(*self.compute([prior.log_prior], rows), rows).sum(axis=0)
+            densities[name] = self.full(self.compute([prior.log_prior], rows)[0], rows).sum(axis=0)
         return densities
 
     def log_lik(self, rows: Ints) -> Floats:
-        return self.full(*self.compute([self.model.program.log_lik], rows), rows)
+        return self.full(self.compute([self.model.program.log_lik], rows)[0], rows)
 
     def log_cdf(self, rows: Ints) -> dict[str, tuple[Floats, Floats]]:
         pairs = {

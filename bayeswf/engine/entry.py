@@ -85,7 +85,7 @@ class Affine:
 
     def wrap(self, inner: Entry) -> Entry:
         """The density of u, short of the constant Jacobian. It reports a value or gradient that is not finite."""
-        size, scatters = inner.size, []
+        size, scatters = inner.size, list[int | np.ndarray]()
         for to, start in ((self.rows, self.columns), (self.columns, self.rows)):
             order = np.argsort(start, kind="stable")  # neighbours then write to different places
             scatters += [len(order), offsets(to[order], size), offsets(start[order], size), self.weights[order]]

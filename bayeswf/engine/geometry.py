@@ -33,7 +33,7 @@ class Curvature:
         logp, slopes = self.entry.evaluate(np.hstack([self.points - step, self.points + step]))
         usable = np.isfinite(logp).reshape(2, -1).all(axis=0)
         change = np.subtract(*np.hsplit(slopes, 2))[:, usable]
-        return np.nan_to_num(change.sum(axis=1) / (2 * max(1, usable.sum())), posinf=0, neginf=0)
+        return np.nan_to_num(change.sum(axis=1) / (2 * max(1, int(usable.sum()))), posinf=0, neginf=0)
 
     def blocks(self, plate: Ints) -> Floats:
         """Levels by parameters by parameters. Levels share no row, so one step serves them all."""

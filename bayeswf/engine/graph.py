@@ -24,12 +24,13 @@ class Node:
     """An operation on other nodes, or a leaf with a `tag`. `==` compares graphs; `<` and `>` build nodes."""
 
     __slots__ = ("args", "depends", "key", "op", "tag")
+    __match_args__ = ("op", "args")
 
     def __init__(self, op: str, args: tuple["Node", ...] = (), tag: Any = None, depends: int = 0) -> None:
         self.op, self.args, self.tag = op, args, tag
         for arg in args:
             depends |= arg.depends
-        self.depends = int(depends)
+        self.depends: int = int(depends)
         content = b"".join([repr((op, tag, self.depends)).encode(), *(arg.key for arg in args)])
         self.key: bytes = hashlib.blake2b(content, digest_size=16).digest()
 
@@ -83,8 +84,6 @@ class Node:
     @property
     def number(self) -> float | None:
         return self.tag if self.op == "constant" else None
-
-    __match_args__ = ("op", "args")
 
 
 def constant(value: Operand) -> Node:
@@ -207,7 +206,8 @@ _COMPLEMENTS: Mapping[str, Callable[..., Node]] = {
 
 def _stable(op: str, args: tuple[Node, ...]) -> Node | None:
     """Rewrite compositions that would overflow or cancel, such as the log of an inverse logit."""
-    match op, *args:
+    composition: Any = op, *args
+    match composition:
         case ("neg", Node("neg", (x,))) | ("log", Node("exp", (x,))) | ("log1mexp", Node("log1mexp", (x,))):
             return x
         case "/", one, Node("/", (other, x)) if one.number == other.number == 1:

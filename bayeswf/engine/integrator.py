@@ -17,21 +17,9 @@ from numba.np.arrayobj import np_cfarray
 from bayeswf.arrays import Floats
 
 MAX_STEPS = 20_000  # for each series, and 20 more for each of its points
-STIFF_STEPS = 15
+STIFF_STEPS = 15  # that stability seems to limit, or that come after a quarter of all steps are spent
 ORDER = 6  # of the extrapolation
 
-_NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
-_WEIGHTS = np.array(
-    [
-        [0, 0, 0, 0, 0, 0],
-        [1 / 5, 0, 0, 0, 0, 0],
-        [3 / 40, 9 / 40, 0, 0, 0, 0],
-        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
-        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
-        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
-        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
-    ]
-)
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 _STATE, _NEXT, _ESTIMATE, _PEAK, _SPARE = 7, 8, 9, 10, 11  # rows of the work array, after the seven stages
 
@@ -71,16 +59,29 @@ def _call(_: Any, address: Any, time: Any, state: Any, arguments: Any, result: A
 
 
 @_compiled
+def _stage(rates: int, t: float, h: float, work: Floats, arguments: Floats, weights: tuple[float, ...]) -> None:
+    """Each length of `weights` compiles to its own unrolled loop."""
+    stage, share = len(weights), 0.0
+    target = _NEXT if stage == 6 else _SPARE
+    for i in range(work.shape[1]):
+        slope = 0.0
+        for earlier in range(stage):
+            slope += weights[earlier] * work[earlier, i]
+        work[target, i] = work[_STATE, i] + h * slope
+    for weight in weights:
+        share += weight
+    _call(rates, t + share * h, work[target], arguments, work[stage])
+
+
+@_compiled
 def _explicit(rates: int, t: float, h: float, work: Floats, arguments: Floats, size: int) -> float:
     """One step from a known first stage. Returns the square of h times the dominant eigenvalue."""
-    for stage in range(1, 7):
-        target = _NEXT if stage == 6 else _SPARE
-        for i in range(work.shape[1]):
-            slope = 0.0
-            for earlier in range(stage):
-                slope += _WEIGHTS[stage, earlier] * work[earlier, i]
-            work[target, i] = work[_STATE, i] + h * slope
-        _call(rates, t + _NODES[stage] * h, work[target], arguments, work[stage])
+    _stage(rates, t, h, work, arguments, (1 / 5,))
+    _stage(rates, t, h, work, arguments, (3 / 40, 9 / 40))
+    _stage(rates, t, h, work, arguments, (44 / 45, -56 / 15, 32 / 9))
+    _stage(rates, t, h, work, arguments, (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729))
+    _stage(rates, t, h, work, arguments, (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656))
+    _stage(rates, t, h, work, arguments, (35 / 384, 0.0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84))
     change, distance = 0.0, 0.0
     for i in range(size):
         work[_ESTIMATE, i] = 0.0
@@ -141,7 +142,7 @@ def _error(work: Floats, size: int, tolerance: float) -> float:
     for i in range(size):
         largest = max(largest, work[_PEAK, i], abs(work[_NEXT, i]))
     for i in range(size):
-        scale = max(abs(work[_STATE, i]), abs(work[_NEXT, i])) + 1e-6 * work[_PEAK, i] + 1e-12 * largest
+        scale = max(abs(work[_STATE, i]), abs(work[_NEXT, i])) + 1e-4 * work[_PEAK, i] + 1e-12 * largest
         share = abs(work[_ESTIMATE, i]) / (tolerance * scale)
         worst = max(worst, share) if np.isfinite(share) and np.isfinite(scale) else np.inf
     return worst
@@ -169,7 +170,7 @@ def _advance(
         if error <= 1:
             t = end if last else t + step
             if stiff < STIFF_STEPS:
-                stiff = stiff + 1 if eigenvalue > 2.0**2 else max(0.0, stiff - 0.5)
+                stiff = stiff + 1 if eigenvalue > 1 or left < MAX_STEPS * 3 // 4 else max(0.0, stiff - 0.5)
             for i in range(work.shape[1]):
                 work[_STATE, i], work[0, i] = work[_NEXT, i], work[6, i]
             for i in range(size):

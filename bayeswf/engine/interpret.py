@@ -29,7 +29,7 @@ def _schedule(
 
 @np.errstate(all="ignore")
 def run(roots: Sequence[Node], leaves: Leaves, given: Mapping[Node, Floats] | None = None) -> list[Floats]:
-    """The roots' values, rows by draws, with an axis of length 1 where they do not vary. `given` ones are not computed."""
+    """The roots' values, rows by draws; an axis is 1 long where they do not vary. `given` nodes are not computed."""
     given = given or {}
     steps, results = _schedule(tuple(roots), frozenset(given))
     values: list[Floats | float] = []

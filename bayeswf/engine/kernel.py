@@ -27,8 +27,8 @@ SOLVER = ir.FunctionType(LONG, [POINTER])
 class Block:
     """A statement's share of the density, over its levels or rows, and the values that it stores for later ones.
 
-    Its slots are: the count; the offset of each output; each input, as a number or an address; and each reference, as an
-    offset or the address of offsets. A `free` coordinate has the same offset as the one output.
+    Its slots are: the count; the offset of each output; each input, as a number or an address; and each reference, as
+    an offset or the address of offsets. A `free` coordinate has the same offset as the one output.
     """
 
     term: Node
@@ -97,7 +97,7 @@ class _Density(Writer):
         self.builder.ret(LONG(0))
 
     def _pass(self, block: Block, first: int, backward: bool) -> None:
-        """Forward stores the outputs. Backward adds the term, and takes the outputs' adjoints to what they came from."""
+        """Forward stores the outputs. Backward adds the term, and takes the outputs' adjoints to their sources."""
         rows = Depends.ROW if block.looped else Depends.NOTHING
         seeds = [leaf("seed", k, rows | Depends.UNKNOWN) for k in range(len(block.outputs))]
         sources = [*block.references, *filter(None, [block.free])]

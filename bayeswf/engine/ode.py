@@ -19,7 +19,7 @@ from bayeswf.engine.program import TIME, Equations
 from bayeswf.model.design import Design
 from bayeswf.store.cache import digest
 
-TOLERANCE = 1e-7  # relative, for each step
+TOLERANCE = 1e-6  # relative, for each step
 _RATES = ir.FunctionType(ir.VoidType(), [DOUBLE, POINTER, POINTER, POINTER])  # time, state, arguments, result
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.draws import Sample
 from bayeswf.engine.problem import Fit
 from bayeswf.results import Health
@@ -31,6 +31,24 @@ class Restored(Sample):
     def sample_stats(self) -> Mapping[str, Floats]:
         return self.fit.stats
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `StatementModel.restore` needs."""
+        about = {
+            "encoding": asdict(self.encoding),
+            "parameters": list(self.known),
+            "seed": self.seed,
+            "tolerance": self.tolerance,
+        }
+        arrays = {key: values for key, values in self.fit.arrays().items() if key.startswith(("health", "stats."))}
+        for k, (name, known) in enumerate(self.known.items()):
+            arrays |= {f"levels.{k}": self._level_rows(name), f"values.{k}": known.values}
+        return arrays | {"rows": self.rows, "about": as_array(json.dumps(about).encode())}
+
+    def _level_rows(self, name: str) -> Ints:
+        index = self.design.structure.index_of(name)
+        rows = self.design.representatives(index, self.rows)
+        return rows[np.argsort(self.known[name].find(self.design.levels(index, rows)))]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fitted(Restored):
@@ -45,16 +63,3 @@ class Fitted(Restored):
 
     def at(self, position: Floats) -> Sample:
         return self.bound.unfold(position, self.seed)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What `StatementModel.restore` needs."""
-        about = {
-            "encoding": asdict(self.encoding),
-            "parameters": list(self.known),
-            "seed": self.seed,
-            "tolerance": self.tolerance,
-        }
-        arrays = {key: values for key, values in self.fit.arrays().items() if key.startswith(("health", "stats."))}
-        for k, (name, known) in enumerate(self.known.items()):
-            arrays |= {f"levels.{k}": self.bound.layout.levels[name], f"values.{k}": known.values}
-        return arrays | {"rows": self.rows, "about": as_array(json.dumps(about).encode())}

@@ -131,7 +131,7 @@ def _mean(
         return (np.array(outcomes) @ _chances(numeric)).reshape(shape)
 
     def raw(x: Floats) -> Floats:
-        return sample.full(*sample.compute([each.inverse], rows, {DRAWN: x.reshape(shape)}, path), rows)
+        return sample.full(sample.compute([each.inverse], rows, {DRAWN: x.reshape(shape)}, path)[0], rows)
 
     response = Name(each.likelihood.response)
     steps = {node.function for node in walk(target) if isinstance(node, Call) and response in walk(node)}

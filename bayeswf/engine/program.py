@@ -149,7 +149,7 @@ class Lowering:
 
     def dist(self, law: Law) -> Dist:
         args = tuple(self.argument(item) for arg in law.args for item in listed(arg))
-        lower, upper = (edge and self.argument(edge) for edge in (law.lower, law.upper))
+        lower, upper = (self.argument(edge) if edge else None for edge in (law.lower, law.upper))
         return Dist(law.name, args, law.discrete, tuple(map(self.dist, law.parts)), lower, upper, law.least_of)
 
 
@@ -223,7 +223,9 @@ class Program:
     def _observation(self, likelihood: Likelihood) -> Observation:
         lowering, response = self._lowering, likelihood.response
         y = lowering.node(position(likelihood) if likelihood.outcomes else Name(response))
-        right, left = (flag and lowering.argument(flag) for flag in (likelihood.censored, likelihood.left_censored))
+        right, left = (
+            lowering.argument(flag) if flag else None for flag in (likelihood.censored, likelihood.left_censored)
+        )
         undone = invert(likelihood.target, response, Name(response))
         assert undone is not None
         inverse = lowering.within({response: DRAWN}).node(undone)

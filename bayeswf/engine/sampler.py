@@ -55,7 +55,7 @@ def sample(problem: Problem, sampling: Sampling, seed: int, cores: Cores) -> Fit
 
 
 def _start(problem: Problem, rng: np.random.Generator) -> Floats:
-    """The best of a few random points, so that a chain starts neither where the density overflows nor where others do."""
+    """The best of a few random points: chains start apart, and not where the density overflows."""
     for spreads in ([1, 1, 1, 0.5, 0.5, 0.2, 0.05, 0.01], np.geomspace(1e-6, 10, 100), np.geomspace(2, 100, 300)):
         points = np.array([problem.start(rng, float(spread)) for spread in spreads]).T
         logp, gradient = problem.entry().evaluate(points)
@@ -133,12 +133,12 @@ def _diagnose(
 
 
 def _stranded(fit: Fit) -> np.ndarray:
-    """The chains whose density is so far below the best one's that no volume could give their region any mass."""
+    """The chains that dwelt where the density is so far below the best chain's that no volume could give it mass."""
     lp = fit.stats["lp"].reshape(fit.health.chains, -1)
-    volume = np.log(fit.position.reshape(len(fit.position), *lp.shape).std(axis=2) + 1e-300).sum(axis=0)
-    best = lp.mean(axis=1).argmax()
-    gap = lp[best].mean() - lp.max(axis=1)
-    return gap > 20 + np.maximum(volume - volume[best], 0)
+    low, high = np.quantile(fit.position.reshape(len(fit.position), *lp.shape), [0.25, 0.75], axis=2)
+    volume, floor = np.log(high - low + 1e-300).sum(axis=0), np.quantile(lp, 0.02, axis=1)
+    best = floor.argmax()
+    return floor[best] - floor > 20 + 3 * lp[best].std() + np.maximum(volume - volume[best], 0)
 
 
 def _remedy(

@@ -122,7 +122,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     "half_student_t": Distribution(
         {"nu": "positive", "sigma": "positive"}, "HalfStudentT nu sigma",
         lambda rng, nu, sigma: sigma * np.abs(rng.standard_t(nu)),
-        f"where(nu > 1, 2 * sigma * sqrt(nu / pi) * exp(lgamma(nu / 2 + 0.5) - lgamma(nu / 2)) / (nu - 1), {_INFINITE})",
+        f"where(nu > 1, sigma * sqrt(nu / pi) * exp(lgamma(nu / 2 - 0.5) - lgamma(nu / 2)), {_INFINITE})",
         ("log(sigma) - 0.3", "1.2"), "0", widen={"sigma": "sigma * f"}, power_tail=True),
     "bernoulli": Distribution(
         {"p": "probability"}, "Bernoulli p", lambda rng, p: rng.random(p.shape) < p,

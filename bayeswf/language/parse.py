@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
@@ -120,7 +120,7 @@ def _parse(text: str, place: Place) -> tuple[tuple[Expr, ...], str | None, Any]:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The text is longer than the limit of {MAX_LENGTH:,} characters.", place, "Shorten it.")
     try:
-        left, relation, right = _parser().parse(text)  # type: ignore[misc]
+        left, relation, right = cast(Any, _parser().parse(text))
     except UnexpectedInput as error:
         raise _syntax_error(text, error, place) from None
     except ValueError as error:

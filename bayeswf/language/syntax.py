@@ -121,6 +121,11 @@ def quote(name: str) -> str:
     return name if plain else "`" + name.replace("`", "``") + "`"
 
 
+def bare(name: str) -> str:
+    """A reported name without the spaces and backticks that users may or may not type."""
+    return re.sub(r"[\s`]", "", name)
+
+
 def unparse(expr: Expr, spell: Callable[[str], str] = quote) -> str:
     """Text that parses back to the same tree; with `spell=str`, a label without backticks."""
 

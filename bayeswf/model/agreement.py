@@ -59,7 +59,7 @@ def _check_distinct_times(table: Table) -> None:
     rows, steps = _steps(table)
     if len(tied := rows[steps == 0]):
         raise InputError(
-            f"This row has the same time as line {table.lines[table.lagged(1)[tied[0]]]}, so lag() has no order to follow.",
+            f"This row has the same time as line {table.lines[table.lagged(1)[tied[0]]]}, so lag() has no order.",
             table.place(tied[0], table.time),
             "If the file holds several series, name the column that tells them apart in data.series.",
         )
@@ -77,8 +77,8 @@ def notes(models: Mapping[str, Model], table: Table, rows: Ints) -> list[Finding
     later, steps = _steps(table)
     if len(steps) and steps.max() > 1.15 * steps.min():  # months and years differ a little in length
         message = (
-            f"Time steps run from {steps.min():g} to {steps.max():g} (at {table.describe(later[[steps.argmax()]])[0]}), "
-            "and lag() counts rows, not time."
+            f"Time steps run from {steps.min():g} to {steps.max():g}, "
+            f"the longest before {table.describe(later[[steps.argmax()]])[0]}, and lag() counts rows, not time."
         )
         advice = "Fill the gaps, or make the lag's effect depend on the length of the step."
         findings.append(Finding(code="uneven-steps", severity="warning", message=message, advice=advice))

@@ -1,4 +1,4 @@
-"""`scale`, `poly` and `bs`: columns whose centres, coefficients and knots are learnt on training rows. They equal R's."""
+"""`scale`, `poly` and `bs`: columns that equal R's, with centres and knots learnt on the training rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -182,9 +182,9 @@ class Frame:
                     self._named[name, lag] = self._name(name, lag)
                 return self._named[name, lag]
             case Call("is", (Name(column), Text(text))):
-                return (design.table.column(column).labels[design.shift(self.rows, lag)] == text)[:, None] * 1.0
+                return (design.table.column(column).labels[design.shift(self.rows, lag), None] == text).astype(float)
             case Call("exists", (Number(depth),)):
-                return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None] * 1.0
+                return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
             case Call("lag"):
                 inner, steps, fill = lag_parts(node)
                 exists = design.earlier(self.rows, lag + steps + design.structure.facts(inner).history) >= 0

@@ -23,7 +23,7 @@ _RANGES: dict[Domain, tuple[float, float | None]] = {
 class Law:
     """A distribution with its arguments and truncation bounds.
 
-    A mixture has its weight as argument and two `parts`. With `least_of`, the law is that of the least of so many draws.
+    A mixture has its weight as argument and two `parts`. With `least_of`, it is the law of the least of so many.
     `stretched_beta(shape, centre, radius)` is a symmetric beta on centre ± radius.
     """
 

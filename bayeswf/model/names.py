@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from bayeswf.errors import InputError, Place, nearest
 from bayeswf.language.functions import CONSTANTS, bind_arguments, check_call, whole_number
 from bayeswf.language.parse import parse_expression
-from bayeswf.language.syntax import Call, Expr, Name, Number, Text, call, label, quote, rewrite, unparse
+from bayeswf.language.syntax import Call, Expr, Name, Number, Text, bare, call, label, quote, rewrite, unparse
 from bayeswf.model.bases import BASES, Basis
 from bayeswf.model.laws import Law
 from bayeswf.model.structure import Index
@@ -22,7 +22,7 @@ def without_contrast(item: Expr) -> Expr:
 
 @dataclass(frozen=True)
 class Names:
-    """`declared` gives the index, as written, of each parameter, definition and state. With `timed`, `t` is the time."""
+    """`declared` gives the written index of each parameter, definition and state. With `timed`, `t` is the time."""
 
     table: Table
     declared: Mapping[str, Index]
@@ -157,7 +157,7 @@ class Names:
 
 def _quote_reported(text: str, declared: Collection[str]) -> str:
     """Put backticks round the declared names in `text`, and quotes round the labels that follow them."""
-    present = sorted((name for name in declared if re.sub(r"\s", "", name) in re.sub(r"[\s`]", "", text)), key=len)
+    present = sorted((name for name in declared if bare(name) in bare(text)), key=len)
     spellings = [r"\s*".join(map(re.escape, re.findall(r"[\w.]+|\S", name))) for name in reversed(present)]
     choice = "|".join(f"({spelling})" for spelling in spellings)
 

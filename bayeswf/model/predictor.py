@@ -54,7 +54,8 @@ class Predictor:
         present = terms.fixed if intercept else ((), *(term for term in terms.fixed if term))
         coefficients = [item for item in self._coefficients(present) if item.term or intercept]
         names = {item: self._name(item, unpooled) for item in coefficients}
-        self.shift = [call("centre", offset) for offset in terms.offsets] + [
+        self.shift = [call("centre", offset) for offset in terms.offsets]
+        self.shift += [
             call("*", call("centre", product(item.values)), name)
             for item, name in names.items()
             if item.values and not item.index and (not name.index or () in unpooled)
@@ -133,7 +134,7 @@ class Predictor:
         if not item.term:
             mean = total([self.centre, *(call("neg", shift) for shift in self.shift)])
             return call("normal", mean, call("rounded", call("*", _WIDTH, self.unit)))
-        width = call("*", _WIDTH * (2 if item.index and not item.values else 1), self._reach(item, others))
+        width: Expr = call("*", _WIDTH * (2 if item.index and not item.values else 1), self._reach(item, others))
         if not has_intercept:
             width = self._without_intercept(item, width)
         return call("normal", 0, call("rounded", width))

@@ -1,18 +1,13 @@
 """Which written prior, if any, each parameter of a formula model gets."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bayeswf.errors import InputError, Place, nearest
 from bayeswf.language.distributions import Domain
 from bayeswf.language.parse import parse_expression
-from bayeswf.language.syntax import Expr, Name, Tilde
+from bayeswf.language.syntax import Expr, Name, Tilde, bare
 from bayeswf.model.laws import confined, read_law
-
-
-def _bare(key: str) -> str:
-    return re.sub(r"[\s`]", "", key)
 
 
 @dataclass(frozen=True)
@@ -25,10 +20,10 @@ class WrittenPrior:
 def read_priors(texts: Mapping[str, str], place: Mapping[str, Place]) -> dict[str, WrittenPrior]:
     priors: dict[str, WrittenPrior] = {}
     for key, text in texts.items():
-        if _bare(key) in priors:
+        if bare(key) in priors:
             raise InputError(f"The prior '{key}' is given twice.", place[key], "Remove one.")
-        priors[_bare(key)] = WrittenPrior(key, parse_expression(text, place[key]), place[key])
-        read_law(priors[_bare(key)].law, place[key])
+        priors[bare(key)] = WrittenPrior(key, parse_expression(text, place[key]), place[key])
+        read_law(priors[bare(key)].law, place[key])
     return priors
 
 
@@ -53,9 +48,9 @@ class PriorBook:
         """The prior for `targets`; `keys` run from the most specific to the least."""
         self.offered += keys
         for priors in (self.own, self.shared):
-            if written := next((priors[_bare(key)] for key in keys if _bare(key) in priors), None):
+            if written := next((priors[bare(key)] for key in keys if bare(key) in priors), None):
                 if priors is self.shared and scale:
-                    self.scales.setdefault(_bare(written.key), scale)
+                    self.scales.setdefault(bare(written.key), scale)
                 return Tilde(tuple(targets), confined(written.law, domain, written.place), written.place, key=keys[0])
         return Tilde(tuple(targets), default, place, default=True, key=keys[0])
 
@@ -77,8 +72,8 @@ def check_priors(books: Mapping[str, PriorBook], shared: Mapping[str, WrittenPri
 
 
 def _check_keys(priors: Iterable[WrittenPrior], offered: Sequence[str], whose: str) -> None:
-    known = set(map(_bare, offered))
+    known = set(map(bare, offered))
     for prior in priors:
-        if _bare(prior.key) not in known:
+        if bare(prior.key) not in known:
             remedy = nearest(prior.key, dict.fromkeys(offered)) or "A statement model has its priors in its statements."
             raise InputError(f"The prior '{prior.key}' matches no parameter of {whose}.", prior.place, remedy)

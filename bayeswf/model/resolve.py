@@ -20,7 +20,7 @@ MAX_NESTING = 120
 
 @dataclass(frozen=True)
 class Source:
-    """A model as written or lowered, before any name is looked up. `derived` is text that spells names as results do."""
+    """A model before any name is looked up. `derived` is text that spells names as the results do."""
 
     statements: tuple[Statement, ...]
     place: Place
@@ -72,7 +72,7 @@ def _defined(statements: Sequence[Statement]) -> dict[str, Expr]:
 
 def _likelihoods(source: Source, table: Table) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
     found: dict[str, Likelihood] = {}
-    categories = {}
+    categories: dict[str, tuple[str, ...]] = {}
     for statement in source.statements:
         if isinstance(statement, Tilde) and not is_prior(statement, source.statements, table):
             target = substitute(statement.targets[0], _defined(source.statements))

@@ -71,9 +71,9 @@ class Facts:
     """What an expression depends on, through any definitions.
 
     `unknowns` are parameters and states, read at the lags in `lags`. `columns` are read row by row, `current` ones
-    without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist, and
-    `reach` how far back it looks. `by_level` is true where it has a value for each level of some parameter, and `summary`
-    where it picks or reduces levels, which only a reported quantity may do.
+    without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist,
+    and `reach` how far back it looks. `by_level` is true where it has a value for each level of some parameter, and
+    `summary` where it picks or reduces levels, which only a reported quantity may do.
     """
 
     unknowns: frozenset[str] = frozenset()

@@ -1,7 +1,7 @@
 """Hold the data, and every number that is known before sampling, against what the model can produce."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,6 +52,17 @@ class Support:
                 self._response(likelihood)
         for parameter in structure.parameters.values():
             self._arguments(parameter.law, parameter.place)
+        if structure.start is not None:
+            self._start(structure.start, next(iter(structure.states.values())).place)
+
+    def _start(self, start: float, place: Place) -> None:
+        """Doses count too, though their rows need not be scored."""
+        table = self.design.table
+        assert table.time is not None
+        doses = (np.flatnonzero(np.nan_to_num(table.numbers(name))) for name in self.design.structure.dose_columns)
+        rows = np.concatenate([self.rows, *doses])
+        need = f"no row can come before the equations start, at {start:g}"
+        replace(self, rows=rows)._require(table.numbers(table.time)[rows] >= start, Name(table.time), place, need)
 
     def _known_parts(self, expr: Expr) -> Iterator[Expr]:
         """The largest parts that depend on data alone; `where` may guard a branch, so its branches are let be."""

@@ -95,7 +95,7 @@ def _summarise(x: Floats, chains: int) -> dict[str, Floats]:
     split = _split(x, chains)
     scores, distance = _rank_normalise(split), np.abs(x - median[:, None])
     folded = _rhat(_rank_normalise(_split(distance, chains)))
-    tails = [_ess((split <= edge[:, None, None]) * 1.0) for edge in (q5, q95)]
+    tails = [_ess((split <= edge[:, None, None]).astype(float)) for edge in (q5, q95)]
     sd = x.std(axis=1, ddof=min(1, size - 1))
     return {
         "mean": x.mean(axis=1),
