@@ -1,8 +1,8 @@
 """The disposable cache: named arrays by content key, written atomically, checked on reading and bounded in size."""
 
 import hashlib
+import io
 import os
-import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from stat import S_ISREG
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -20,6 +21,7 @@ type Arrays = Mapping[str, np.ndarray]
 
 KINDS = ("densities", "kernels", "fits", "scores", "pytensor")
 DEFAULT_MEGABYTES = 2000
+_ENTRY = "[0-9a-f]" * 32 + ".*"
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
 
 
@@ -62,9 +64,13 @@ class Cache:
     def get(self, kind: str, key: str) -> Arrays | None:
         path = self._path(kind, key)
         try:
-            with path.open("rb") as file, np.load(file) as archive:
-                arrays = {name: archive[name] for name in archive["contents"]}
-        except Exception:  # damage can surface from zipfile, zlib or NumPy's header parser as almost any error
+            with zipfile.ZipFile(path) as archive:  # each member is read whole, so its checksum is tested
+
+                def read(name: str) -> np.ndarray:
+                    return np.load(io.BytesIO(archive.read(f"{name}.npy")))
+
+                arrays = {name: read(name) for name in read("contents").tolist()}
+        except Exception:  # damage can surface from zipfile as almost any error
             return None
         with suppress(OSError):
             path.touch()
@@ -74,7 +80,9 @@ class Cache:
         path = self._path(kind, key)
         with suppress(OSError, zipfile.LargeZipFile):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete_on_close=False) as file:
+            with tempfile.NamedTemporaryFile(
+                dir=path.parent, prefix=path.name, suffix=".part", delete_on_close=False
+            ) as file:
                 np.savez(file, allow_pickle=False, contents=list(arrays), **arrays)
                 file.close()
                 Path(file.name).replace(path)
@@ -92,18 +100,20 @@ class Cache:
         return self.folder / kind if os.access(self.folder / kind, os.W_OK) else Path(tempfile.mkdtemp())
 
     def _files(self, kind: str) -> Iterator[tuple[Path, os.stat_result]]:
-        for folder, _, names in (self.folder / kind).walk():
-            for name in names:
-                with suppress(OSError):
-                    yield folder / name, (folder / name).stat()
+        """Only what we wrote, since the folder may be one that holds a user's files too."""
+        found = (self.folder / kind).rglob("*") if kind == "pytensor" else (self.folder / kind).glob(_ENTRY)
+        for path in found:
+            with suppress(OSError):
+                if S_ISREG((status := path.stat()).st_mode):
+                    yield path, status
 
     def usage(self) -> dict[str, tuple[int, int]]:
         sizes = {kind: [status.st_size for _, status in self._files(kind)] for kind in KINDS}
         return {kind: (len(each), sum(each)) for kind, each in sizes.items() if each}
 
     def clear(self) -> None:
-        for kind in KINDS:
-            shutil.rmtree(self.folder / kind, ignore_errors=True)
+        for path, _ in [file for kind in KINDS for file in self._files(kind)]:
+            path.unlink(missing_ok=True)
 
     def trim(self) -> None:
         """Remove the entries that were used longest ago, until the rest fit the bound."""
