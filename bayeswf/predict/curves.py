@@ -115,7 +115,7 @@ class _Plotter:
         longer = table.take(np.concatenate([np.arange(len(table)), copies]))
         longer = longer.with_columns({n: Column(np.concatenate([table.numbers(n), new])) for n, new in changed.items()})
         places = np.arange(len(table), len(longer)).reshape(-1, count)
-        remarks = [f"The curves hold {joined(held)} at the values of a typical row, which the dots do not."] * bool(
+        remarks = [f"The bands fix {joined(held)} as in a typical row, so the dots spread wider."] * bool(
             held
         )
         for response, found in self._panels(moved(self.fit, longer), column, list(places), self.shown):
@@ -152,7 +152,7 @@ class _Plotter:
         x, found = sample.design.table.numbers(column), [self._bands(sample, rows) for rows in places]
         dots = [_some(rows, MOST_POINTS // len(groups)) for rows in groups]
         labels = self.table.column(self.group).labels if self.group else None
-        titles = ["" if labels is None else f"{self.group} {labels[rows[0]]}" for rows in groups]
+        titles = ["" if labels is None else f"{self.group} = {labels[rows[0]]}" for rows in groups]
         for response in self.responses:
             parts = zip(titles, places, found, dots, strict=True)
             name = response.name

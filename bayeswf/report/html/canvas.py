@@ -66,7 +66,7 @@ def finish(figure: Figure, title: str, caption: str) -> Plot:
     """Dense clouds of points and long lines become pixels, so that the size of the page does not grow with them."""
     for axes in figure.axes:
         for cloud in axes.collections:
-            cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > 200)
+            cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > 500)
         for line in axes.lines:
             line.set_rasterized(np.size(line.get_xdata()) > 600)
     ConstrainedLayoutEngine().execute(figure)

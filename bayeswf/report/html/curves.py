@@ -44,7 +44,7 @@ def _caption(fitted: Fitted) -> str:
     shape = "bar" if fitted.kind == "rows" else "band"
     mean = f"probability of {fitted.levels[1]}" if fitted.levels else "mean"
     parts = [f"Dots are the data. The dark {shape} is the 90% interval of the {mean}"]
-    parts[0] += "." if fitted.levels else ", and the light one should hold 90% of the dots."
+    parts[0] += "." if fitted.levels else ", and the light one that of an observation."
     parts += ["Rings are censored values."] * any(panel.censored.any() for panel in fitted.panels)
     return " ".join([*parts, *fitted.remarks])
 
