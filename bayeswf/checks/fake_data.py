@@ -1,7 +1,8 @@
 """Are known parameters recovered from data simulated on this design, and which can it not identify?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
@@ -36,9 +37,24 @@ class Recovery:
     chance: Floats
     prior_chance: Floats
 
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, truth: Floats, draws: Floats, scores: Floats, ordered_prior: Floats) -> Self:
+        """A derived quantity that never changes is not judged."""
+        ordered, mean = np.sort(draws, axis=1), draws.mean(axis=1)
+        varies = ordered[:, -1] - ordered[:, 0] > 1e-12 * np.abs(mean)
+        q5, q95 = np.where(varies, np.quantile(ordered, [0.05, 0.95], axis=1), np.nan)
+        z, contraction = np.where(varies, [(mean - truth) / draws.std(axis=1), 1 - scores.var(axis=1)], np.nan)
+        chance = np.where(varies, tail_chance(truth, ordered), 1)
+        return cls(truth, mean, q5, q95, z, contraction, chance, tail_chance(truth, ordered_prior))
+
+    @classmethod
+    def joined(cls, repeats: Sequence[Self]) -> Self:
+        return cls(*(np.column_stack([getattr(each, field.name) for each in repeats]) for field in fields(cls)))
+
     @property
     def coverage(self) -> Floats:
-        return ((self.q5 <= self.truth) & (self.truth <= self.q95)).mean(axis=1)
+        return 1 - ((self.truth < self.q5) | (self.q95 < self.truth)).mean(axis=1)
 
 
 def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
@@ -57,24 +73,19 @@ def evaluate(job: Job) -> Outcome:
     quantities, ordered_prior = Quantities.of(job.model, labels), np.sort(prior, axis=1)
     prior_scores = scale.scores(prior[:, :1000])[quantities.top_level]
 
-    @np.errstate(all="ignore")
     def measure(trial: Trial, _: int) -> tuple[Recovery, Gaps]:
         truth, draws = stacked(trial.truth.parameters())[:, 0], stacked(trial.fit.parameters())
-        scores, ordered, mean = scale.scores(draws), np.sort(draws, axis=1), draws.mean(axis=1)
-        varies = ordered[:, -1] - ordered[:, 0] > 1e-12 * np.abs(mean)
-        z, contraction, chance = (mean - truth) / draws.std(axis=1), 1 - scores.var(axis=1), tail_chance(truth, ordered)
-        judged = np.where(varies, [z, contraction, chance], np.array([[np.nan], [np.nan], [1]]))
-        recovery = Recovery(
-            truth, mean, *np.quantile(ordered, [0.05, 0.95], axis=1), *judged, tail_chance(truth, ordered_prior)
-        )
-        return recovery, find_gaps(job, trial, quantities, scores, prior, prior_scores)
+        scores = scale.scores(draws)
+        gaps = find_gaps(job, trial, quantities, scores, prior, prior_scores)
+        return Recovery.of(truth, draws, scores, ordered_prior), gaps
 
     trials = run_trials(job, truths, measure)
     if not trials.enough:
         return job.outcome("Too few fake data sets could be fitted.", trials.findings(job), fits=trials.counts)
     each, gaps = zip(*trials.results, strict=True)
-    recovery = Recovery(*(np.column_stack(part) for part in zip(*(vars(one).values() for one in each), strict=True)))
-    return _report(job, quantities, recovery, agreed(gaps, quantities), trials.findings(job), trials.counts)
+    return _report(
+        job, quantities, Recovery.joined(each), agreed(gaps, quantities), trials.findings(job), trials.counts
+    )
 
 
 def _missed(job: Job, recovery: Recovery, shares: Floats) -> Bools:

@@ -137,10 +137,10 @@ class Quantities:
 
     def tabled(self, flagged: Bools, concern: Floats) -> list[int]:
         """For a terminal: as `shown`, with no more than three levels that are not flagged."""
-        return self.shown(flagged, concern, min(TABLE_ROWS, np.count_nonzero(flagged | ~self.indexed) + 3))
+        return self.shown(flagged, concern, min(TABLE_ROWS, int((flagged | ~self.indexed).sum()) + 3))
 
     def named(self, chosen: Bools) -> list[str]:
-        return [self.labels[at] for at in np.flatnonzero(chosen)]
+        return [self.labels[at] for at in np.flatnonzero(chosen).tolist()]
 
 
 def p_text(p_value: float) -> str | None:

@@ -1,7 +1,7 @@
 """Do replicated data look like the real data? Several tests share the check's level, by their weights."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from bayeswf.protocol import Posterior
 from bayeswf.workflow.spec import Workflow
 
 DRAWS = 4000
-SUMMARIES = {
+SUMMARIES: dict[str, tuple[str, Callable[..., Floats]]] = {
     "sd": ("spread", np.std),
     "min": ("tails", np.min),
     "max": ("tails", np.max),

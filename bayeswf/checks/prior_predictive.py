@@ -1,7 +1,7 @@
 """Do the priors allow only plausible data?"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from bayeswf.workflow.spec import PriorPredictive, Workflow
 DRAWS = 2000  # for each response
 ALLOWED = 0.05  # the share of simulated values that may be implausible
 MARGIN = 2.6  # Monte Carlo standard errors: half of LEVEL
-SUMMARIES = {"mean": np.mean, "sd": np.std}
+SUMMARIES: dict[str, Callable[..., Floats]] = {"mean": np.mean, "sd": np.std}
 ADVICE = (
     "Tighten or move the priors that reach furthest; on a log or logit scale, a prior SD of 1 or 2 is already wide."
 )

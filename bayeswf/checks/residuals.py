@@ -17,9 +17,28 @@ MOST_DRAWS, LEAST_DRAWS, CELLS = 1000, 50, 5_000_000
 LEAST_ROWS = 6
 MOST_LAGS = 24
 MEAN = "the fitted mean"
-FIRST = 0.7  # the part of the autocorrelation test's level that goes to a positive one at lag 1
+USUAL = 0.6  # the part of a test's level for its usual fault: errors that grow with the mean, or that persist at lag 1
 
-type Found = dict[tuple[str, str | int], tuple[Floats, Floats]]
+type Key = tuple[str, str | int]
+type Found = dict[Key, tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True)
+class Typical:
+    """A discrepancy's median over the draws, and the mean and the median of its upper tail probability.
+
+    The mean is the posterior predictive p-value. The median decides, since a few poor draws cannot hide a fault from it.
+    """
+
+    observed: float
+    p_value: float
+    chance: float
+
+    def either_side(self) -> float:
+        return 2 * min(self.chance, 1 - self.chance)
+
+    def figures(self) -> dict[str, object]:
+        return {"observed": self.observed, "p_value": self.p_value}
 
 
 @dataclass(frozen=True)
@@ -64,7 +83,7 @@ def _in_time(job: Job) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:
     keys = np.column_stack([table.series_codes[job.rows], table.numbers(table.time)[job.rows]])
     distinct, points = np.unique(keys, axis=0, return_inverse=True)
     series, pairs = distinct[:, 0], {}
-    for lag in range(1, min(MOST_LAGS, max(1, np.bincount(series.astype(np.int64)).max() // 4)) + 1):
+    for lag in range(1, min(MOST_LAGS, max(1, int(np.bincount(series.astype(np.int64)).max()) // 4)) + 1):
         if len(earlier := np.flatnonzero(series[lag:] == series[:-lag])) >= LEAST_ROWS:
             pairs[lag] = (earlier, earlier + lag)
     return points.ravel(), pairs
@@ -83,7 +102,7 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
 
     done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), DRAW_CELLS // 4)))), {}
     for response, first in done[0].items():
-        found = {key: _averaged(np.hstack([each[response][key] for each in done])) for key in first}
+        found = {key: _typical(np.hstack([each[response][key] for each in done])) for key in first}
         farthest = np.bincount(np.concatenate([each[response]["row", ""][0] for each in done]).astype(np.int64))
         tested = {key: pair for key, pair in found.items() if pair}
         for name, verdict in _verdicts(job, response, tested, layout, int(rows[farthest.argmax()])):
@@ -93,7 +112,7 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
 
 def _measure(z: Floats, mean: Floats | None, layout: Layout) -> Found:
     found: Found = {("spread", ""): tests.spread(z), ("tails", ""): tests.largest(z)}
-    found["row", ""] = (np.abs(z).argmax(axis=0) * 1.0, np.zeros(z.shape[1]))
+    found["row", ""] = (np.abs(z).argmax(axis=0).astype(np.float64), np.zeros(z.shape[1]))
     if len(z) >= LEAST_ROWS:
         sizes, trends = tests.sizes(z), ({} if mean is None else {MEAN: tests.centred_ranks(mean)}) | {**layout.trends}
         found |= {("trend", name): tests.correlation(sizes, ranks, len(z) - 2) for name, ranks in trends.items()}
@@ -104,54 +123,59 @@ def _measure(z: Floats, mean: Floats | None, layout: Layout) -> Found:
     return found
 
 
-def _averaged(pair: Floats) -> tuple[float, float] | None:
-    """The typical discrepancy, and the posterior predictive p-value."""
+def _typical(pair: Floats) -> Typical | None:
     values, chances = pair[:, ~np.isnan(pair).any(axis=0)]
-    return (float(np.sort(values)[len(values) // 2]), float(chances.mean())) if len(values) else None
-
-
-def _two_sided(p_value: float) -> float:
-    return 2 * min(p_value, 1 - p_value)
+    return Typical(float(np.median(values)), float(chances.mean()), float(np.median(chances))) if len(values) else None
 
 
 def _verdicts(
-    job: Job, response: str, found: Mapping[tuple[str, str | int], tuple[float, float]], layout: Layout, farthest: int
+    job: Job, response: str, found: Mapping[Key, Typical], layout: Layout, farthest: int
 ) -> Iterator[tuple[str, Verdict]]:
-    if ("spread", "") not in found:
-        return
-    size, p_value = found["spread", ""]
-    fault = f"The residuals of {response} are {size:.2f} times as spread out as the model expects."
-    yield "residual_spread", Verdict("spread", _two_sided(p_value), fault, {"observed": size, "p_value": p_value})
-    size, p_value = found["tails", ""]
-    (row,) = job.model.table.describe([farthest])
-    fault = f"A residual of {response} is {size:.1f} SDs{' or more' * (size >= tests.LARGEST)} from 0, at {row}."
-    yield "largest_residual", Verdict("tails", p_value, fault, {"observed": size, "p_value": p_value})
-    if tried := {key: pair for key, pair in found.items() if key[0] in ("trend", "group")}:
+    if spread := found.get(("spread", "")):
+        fault = f"The residuals of {response} are {spread.observed:.2f} times as spread out as the model expects."
+        yield "residual_spread", Verdict("spread", spread.either_side(), fault, spread.figures())
+    if tails := found.get(("tails", "")):
+        (row,), more = job.model.table.describe([farthest]), " or more" * (tails.observed >= tests.LARGEST)
+        fault = f"A residual of {response} is {tails.observed:.1f} SDs{more} from 0, at {row}."
+        yield "largest_residual", Verdict("tails", tails.chance, fault, tails.figures())
+    if tried := {key: each for key, each in found.items() if key[0] in ("trend", "group")}:
         yield "unequal_variance", _variance(response, tried)
-    if lags := {int(key[1]): pair for key, pair in found.items() if key[0] == "lag"}:
+    if lags := {int(key[1]): each for key, each in found.items() if key[0] == "lag"}:
         yield "autocorrelation", _autocorrelation(response, lags, layout)
 
 
-def _variance(response: str, tried: Mapping[tuple[str, str | int], tuple[float, float]]) -> Verdict:
-    """The fitted mean, as the usual cause, has as much of the level as all the columns together."""
-    weights = {key: max(1, len(tried) - 1) if key[1] == MEAN else 1 for key in tried}
-    chances = {key: (_two_sided(p) if key[0] == "trend" else p) / weights[key] for key, (_, p) in tried.items()}
+def _variance(response: str, tried: Mapping[Key, Typical]) -> Verdict:
+    chances = {key: each.either_side() if key[0] == "trend" else each.chance for key, each in tried.items()}
+    chances = _allowing(chances, tried, ("trend", MEAN))
     kind, against = worst = min(chances, key=chances.__getitem__)
-    value, p_value = tried[worst]
-    how = "differs between the levels of" if kind == "group" else "grows with" if value > 0 else "falls with"
-    figures = {"observed": value, "p_value": p_value, "against": against}
-    return Verdict(
-        "variance", chances[worst] * sum(weights.values()), f"The error of {response} {how} {against}.", figures
+    how = (
+        "differs between the levels of"
+        if kind == "group"
+        else "grows with"
+        if tried[worst].observed > 0
+        else "falls with"
     )
+    fault = f"The error of {response} {how} {against}."
+    return Verdict("variance", chances[worst], fault, tried[worst].figures() | {"against": against})
 
 
-def _autocorrelation(response: str, lags: Mapping[int, tuple[float, float]], layout: Layout) -> Verdict:
-    chances = {lag: _two_sided(p) * len(lags) / (1 - FIRST) for lag, (_, p) in lags.items()}
-    first = min(lags)
-    chances[first] = min(chances[first], lags[first][1] / FIRST)
+def _autocorrelation(response: str, lags: Mapping[int, Typical], layout: Layout) -> Verdict:
+    """It speaks of lag 1, unless another stands out."""
+    chances = _allowing({lag: each.either_side() for lag, each in lags.items()}, lags, 1)
     worst = min(chances, key=lambda lag: max(chances[lag], 1e-12) if chances[lag] < 0.05 else 1)
-    value, p_value = lags[worst]
-    figures = {"observed": value, "p_value": p_value, "lag": worst, "lags": list(lags)}
-    figures |= {"acf": [r for r, _ in lags.values()], "limit": [2 / len(layout.pairs[lag][0]) ** 0.5 for lag in lags]}
-    fault = f"The residuals of {response} have an autocorrelation of {value:.2f} at lag {worst}."
+    figures = lags[worst].figures() | {
+        "lag": worst,
+        "lags": list(lags),
+        "acf": [each.observed for each in lags.values()],
+    }
+    figures["limit"] = [2 / len(layout.pairs[lag][0]) ** 0.5 for lag in lags]
+    fault = f"The residuals of {response} have an autocorrelation of {lags[worst].observed:.2f} at lag {worst}."
     return Verdict("autocorrelation", chances[worst], fault, figures)
+
+
+def _allowing[K](chances: Mapping[K, float], found: Mapping[K, Typical], usual: K) -> dict[K, float]:
+    """Bonferroni's allowance for all that were tried, with most of the level kept for a positive `usual`."""
+    if usual not in chances:
+        return {key: chance * len(chances) for key, chance in chances.items()}
+    allowed = {key: chance * len(chances) / (1 - USUAL) for key, chance in chances.items()}
+    return allowed | {usual: min(allowed[usual], found[usual].chance / USUAL)}

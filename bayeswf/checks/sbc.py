@@ -36,7 +36,7 @@ def evaluate(job: Job) -> Outcome:
     shapes = [_shape(each) if bad else "uniform" for each, bad in zip(ranks, failed, strict=True)]
     summary = f"The ranks of {len(labels):,} quantities in {test.n:,} simulations are consistent with uniform."
     if failed.any():
-        said = (f"{labels[at]} ({shapes[at]})" for at in quantities.shown(failed, -p_values, failed.sum()))
+        said = (f"{labels[at]} ({shapes[at]})" for at in quantities.shown(failed, -p_values, int(failed.sum())))
         summary = f"In {test.n:,} simulations the ranks of the truth are not uniform for {listing(said)}."
         findings.append(job.failure("sbc-miscalibrated", summary, ADVICE))
     coverage, bands = (np.abs(ranks - 0.5) < 0.45).mean(axis=1), {s: test.band(s) for s in set(shares.tolist())}

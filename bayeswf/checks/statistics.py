@@ -29,7 +29,9 @@ def _compile(request: Request, text: str, place: Place) -> Statistic:
     expr = rewrite(parse_expression(text, place), lambda node: _label_comparison(request, node, place))
     for name in names(expr):
         if name.endswith(_CODES):
-            columns[name] = model.table.column(name.removesuffix(_CODES)).factor[1][request.rows, None] * 1.0
+            columns[name] = (
+                model.table.column(name.removesuffix(_CODES)).factor[1][request.rows, None].astype(np.float64)
+            )
         elif name not in model.responses and (name in model.table or name not in CONSTANTS):
             columns[name] = model.table.numbers(name, place)[request.rows, None]
     _check_responses(request, text, place)
