@@ -74,7 +74,15 @@ def saved(tmp_path_factory):
     twin = {"twin": {"model": "mu ~ normal(0, 3)\ny ~ normal(mu, sqrt(2.5))"}}
     spec = {"derived": {"gap": "theta[s0] - mean(theta)"}, "hypotheses": ["twice > 2", "gap > 0"]}
     methods = ["loo", "waic", {"kfold": {"folds": "fold"}}, "bayes_factor"]
-    path = write(folder, OWN_EFFECTS, methods, spec, twin, gate={"hypotheses": {"coded": {"mu > 0": 0.9}}})
+    path = write(
+        folder,
+        OWN_EFFECTS,
+        methods,
+        spec,
+        twin,
+        checks=["posterior_predictive"],
+        gate={"hypotheses": {"coded": {"mu > 0": 0.9}}},
+    )
     return bayeswf.run_workflow(path, out=folder / "out"), folder
 
 
@@ -109,6 +117,24 @@ def test_hypotheses_derived_quantities_and_the_gate_use_the_models_names(saved):
     claim = model.hypotheses["twice > 2"]
     assert abs(claim.probability - stats.norm.sf(1, mean, precision**-0.5)) < 4 * claim.mcse
     assert [outcome.passed for outcome in results.gate] == [True]
+
+
+def test_replicates_follow_each_draw_and_the_generator(saved):
+    fit, rows = saved[0].fits["coded"], np.array([10, 6])
+    first, again = (fit.simulate(rows, np.random.default_rng(0))["y"] for _ in range(2))
+    noise = first - [fit.parameters()[f"theta[s{row}]"] for row in rows]
+    assert np.array_equal(first, again) and stats.kstest(noise.ravel(), stats.norm(0, 0.5).cdf).pvalue > 0.001
+    assert saved[0].results.models["coded"].checks["posterior_predictive"].passed
+
+
+def test_a_rows_integral_does_not_evaluate_the_whole_model_at_each_point(saved, monkeypatch):
+    fit, calls = saved[0].fits["coded"], []
+    outputs = type(fit.model.density.outputs)
+    whole = outputs.__call__
+    effects = fit.effects(np.array([4]))
+    monkeypatch.setattr(outputs, "__call__", lambda *args: calls.append(1) or whole(*args))
+    assert np.isfinite(effects.terms(np.zeros((1, 500)), np.arange(500))).all()
+    assert not calls
 
 
 def test_a_saved_run_reopens_without_the_code(saved):

@@ -51,7 +51,7 @@ def _position_of_mean(fit: Posterior) -> Floats | None:
 
     draws = np.array(list(fit.parameters(defined=False).values()))
     mean, sd = draws.mean(1, keepdims=True), draws.std(1, keepdims=True)
-    sd[sd == 0] = 1
+    sd[sd <= 1e-12 * np.abs(mean)] = 1  # an element that cannot move
 
     def misses(points: Floats) -> Floats:
         return (np.array(list(fit.at(points).parameters(defined=False).values())) - mean) / sd

@@ -63,7 +63,7 @@ class Window:
             return self._function.over(self._position, elements)
         with self._lock:
             if not self._start <= elements.min() <= elements.max() < self._start + len(self._values):
-                self._start = max(0, min(elements.min() - self._width // 8, self._size - self._width))
+                self._start = max(0, min(int(elements.min()) - self._width // 8, self._size - self._width))
                 stretch = slice(self._start, min(self._start + self._width, self._size))
                 self._values = np.ascontiguousarray(self._function.over(self._position, stretch))
             return self._values[elements - self._start]

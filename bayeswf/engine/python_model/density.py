@@ -6,8 +6,10 @@ from typing import Any
 
 import numba
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import Variable, rewrite_graph
+from pymc.pytensorf import find_rng_nodes, reseed_rngs
+from pytensor.graph import Variable, clone_replace, rewrite_graph
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.entry import Entry
@@ -59,6 +61,19 @@ class Density:
             total = np.array([outputs(point)[used].sum() for point in position.T])
         return np.where(total < np.inf, total, -np.inf)
 
+    def simulate(self, position: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
+        """Responses by rows by draws. The function holds its generators, so it serves one thread at a time."""
+        with COMPILING:
+            function, generators = self._simulator
+            reseed_rngs(generators, int(rng.integers(2**63)))
+            return np.stack([np.array(function(point), dtype=float)[:, rows] for point in position.T], axis=-1)
+
+    @cached_property
+    def _simulator(self) -> tuple[Callable[..., Any], list[Any]]:
+        replicates = self.graph.replicates
+        function = pm.compile([self.graph.position], replicates, mode="NUMBA", on_unused_input="ignore")
+        return function, find_rng_nodes(replicates)
+
     def entry(self, rows: Ints) -> Entry:
         """The density of these training rows, for the sampler."""
         if len(rows) and not 0 <= rows.min() <= rows.max() < self.graph.rows:
@@ -92,5 +107,5 @@ class Density:
         graph, rows = self.graph, pt.lvector("rows")
         likelihood = [taken(graph.log_lik, rows)] if graph.pointwise else []
         total = pt.add(*(factor.sum() for factor in (*likelihood, *graph.other_factors.values()))).astype("float64")
-        total = rewrite_graph(total, include=("canonicalize", "stabilize"))
+        total = rewrite_graph(clone_replace(total), include=("canonicalize", "stabilize"))  # it rewrites in place
         return jit([graph.position, rows], [total, pt.grad(total, graph.position, disconnected_inputs="ignore")])

@@ -83,7 +83,9 @@ class Points:
     @cached_property
     def values(self) -> Floats:
         outputs, first = self.model.density.outputs, self.model.density.graph.sampled[0]
-        return np.ascontiguousarray(outputs.over(self.position, slice(outputs.spans["value", first].start, None)))
+        values = outputs.over(self.position, slice(outputs.spans["value", first].start, None))
+        constant = np.isclose(values, values[:, :1], rtol=1e-15, atol=0).all(axis=1, keepdims=True)
+        return np.where(constant, values[:, :1], values)  # a correlation matrix's diagonal is 1 up to rounding
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
         return self.model.quantities.named(self.values, None if defined else self.model.density.graph.sampled)
@@ -104,6 +106,9 @@ class Points:
 
     def log_lik(self, rows: Ints) -> Floats:
         return self._log_lik[np.asarray(rows)]
+
+    def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
+        return dict(zip(self.model.responses, self.model.density.simulate(self.position, rows, rng), strict=True))
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
         own = {row: self._dependence.own(np.array([row])) for row in rows.tolist()}

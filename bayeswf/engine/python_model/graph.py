@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
+from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
@@ -90,6 +91,15 @@ class Graph:
         graphs = zip(variables, self.flat(self.model.replace_rvs_by_values(variables)), strict=True)
         return {key.name: graph for key, graph in graphs if key.name in self.sampled or self._shown(graph)}
 
+    @property
+    def replicates(self) -> list[Variable]:
+        """Each observed variable as a random function of the position."""
+        model = self.model
+        given = {rv: model.rvs_to_values[rv] for rv in model.free_RVs}
+        return self.flat(
+            replace_rvs_by_values(model.observed_RVs, rvs_to_values=given, rvs_to_transforms=model.rvs_to_transforms)
+        )
+
     @cached_property
     def labels(self) -> dict[str, list[str]]:
         """The reported name of each element of each of `values`."""
@@ -115,17 +125,13 @@ class Graph:
     def flat(self, graphs: Sequence[Variable]) -> list[Variable]:
         """The graphs as functions of `position` alone, with any `pm.Data` fixed at its value."""
         swaps = {
-            variable: _like(variable, self.pieces[name])
+            variable: _like(variable, self.position[self.coordinates[name]].reshape(self.starts[name].shape))
             for name, variable in zip(self.sampled, self.model.value_vars, strict=True)
         }
         for shared in graph_inputs(graphs):
             if isinstance(shared, SharedVariable) and hasattr(shared.type, "dtype"):
                 swaps[shared] = _like(shared, pt.constant(shared.get_value()))
         return [_tensor(graph) for graph in clone_replace(list(graphs), swaps, rebuild_strict=False)]
-
-    @cached_property
-    def pieces(self) -> dict[str, Variable]:
-        return {name: self.position[span].reshape(self.starts[name].shape) for name, span in self.coordinates.items()}
 
     def at(self, graph: Variable, point: Floats) -> Any:
         """The value of a function of `position`, by slow means that need no compiling."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,10 +35,12 @@ class PythonModel(Outline):
         lacks = set(ALWAYS_LACKING)
         if not graph.pointwise or any(potential.name in reusing for potential in graph.model.potentials):
             lacks |= {"log_lik", "own_effects", "effects"}
+        if "log_lik" in lacks or proper.hand_written(graph.model):
+            lacks.add("simulate")
         if proper.improper(graph.model) or set(reusing) & set(graph.sampled):
             lacks.add("proper_prior")
         counts = (responses[rv.name] for rv in graph.model.observed_RVs if not rv.dtype.startswith("float"))
-        known = {field.name: getattr(outline, field.name) for field in fields(outline)} | {
+        known: dict[str, Any] = {field.name: getattr(outline, field.name) for field in fields(outline)} | {
             "responses": tuple(responses.values()),
             "columns": tuple(dict.fromkeys([*responses.values(), *columns])),
             "discrete": frozenset(counts),

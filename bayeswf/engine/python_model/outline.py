@@ -17,9 +17,8 @@ from bayeswf.store.cache import Arrays, as_array
 from bayeswf.table import Column, Table
 from bayeswf.workflow.spec import Workflow
 
-ALWAYS_LACKING = frozenset(
-    {"new_rows", "prior", "with_responses", "widened", "log_cdf", "expectation", "simulate", "forget"}
-)
+ALWAYS_LACKING = frozenset({"new_rows", "prior", "with_responses", "widened", "log_cdf", "expectation", "forget"})
+NEEDING_CODE = {"log_lik", "log_prior", "log_density", "at", "select", "simulate", "own_effects", "effects"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +76,7 @@ class Outline:
             discrete=frozenset(about["discrete"]),
             parameter_info=[ParameterInfo(**info | {"index": tuple(info["index"])}) for info in about["parameters"]],
             labels=about["labels"],
-            lacks=ALWAYS_LACKING | {"log_lik", "log_prior", "log_density", "at", "own_effects", "effects", "select"},
+            lacks=ALWAYS_LACKING | NEEDING_CODE,
         )
         return Kept(model, arrays["rows"], arrays["values"], Fit.of(arrays))
 

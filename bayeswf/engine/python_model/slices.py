@@ -14,7 +14,8 @@ import pytensor.tensor as pt
 import scipy.special
 from pytensor.compile.ops import ViewOp
 from pytensor.graph import Apply, Constant, Variable, clone_replace, rewrite_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, SpecifyShape
@@ -25,7 +26,7 @@ from bayeswf.engine.python_model.compiled import COMPILING, Stacked
 from bayeswf.engine.python_model.graph import Graph
 
 REARRANGING = (AdvancedSubtensor, Alloc, DimShuffle, Reshape, SpecifyShape, Subtensor, ViewOp)
-UFUNCS: dict[str, Callable[..., Any]] = {
+UFUNCS: dict[str, Any] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *factors: reduce(np.multiply, factors),
     "Identity": lambda x: x,
@@ -43,10 +44,17 @@ class Slices:
     """The graphs `roots`, cut where they stop depending on the variables `local`. The rest is compiled, as `fixed`."""
 
     def __init__(self, graph: Graph, roots: list[Variable], local: Collection[str]) -> None:
-        inputs = {name: pt.tensor(name, shape=graph.starts[name].shape, dtype="float64") for name in local}
+        inputs = {name: pt.tensor(name, shape=(graph.starts[name].size,), dtype="float64") for name in local}
+        cuts = [part for part in ancestors(roots) if part.owner and graph.position in part.owner.inputs]
+        swaps = {
+            part: inputs[name]
+            for name in local
+            for part in cuts
+            if equal_computations([part], [graph.position[graph.coordinates[name]]])
+        }
         self._offsets = {variable: graph.coordinates[name].start for name, variable in inputs.items()}
         with COMPILING:
-            freed = clone_replace(roots, {graph.pieces[name]: inputs[name] for name in local}, rebuild_strict=False)
+            freed = clone_replace(roots, swaps, rebuild_strict=False)
             self.roots = rewrite_graph(freed, include=("ShapeOpt", "canonicalize", "stabilize"), clone=False)
         moving, cut = set(self._offsets), []
         for node in toposort(self.roots):

@@ -64,7 +64,7 @@ def reusing(source: Source, table: Table, graph: Graph, responses: Sequence[str]
             for name in before:
                 same = np.isclose(before[name], after[name], rtol=1e-12, atol=0, equal_nan=True)
                 if name in graph.observed:
-                    same = np.delete(same, row) if graph.pointwise else True
+                    same = np.delete(same, row) if graph.pointwise else np.array(True)
                 found |= set() if np.all(same) else {name}
     return [name for name in before if name in found]
 
