@@ -37,16 +37,15 @@ def _clues(fit: Posterior, summaries: Mapping[str, Summary]) -> tuple[list[str],
     values = fit.parameters(defined=False)
     worst = sorted(values, key=lambda name: np.nan_to_num(min(summaries[name].ess_bulk, summaries[name].ess_tail)))
     ranks = {name: values[name].argsort().argsort() / fit.size for name in worst[:_MOST]}
-    pairs, places = _correlated(ranks), _divergent(ranks, fit.sample_stats["diverging"] > 0)
+    pairs = _correlated(ranks)
     clues = [f"Strongly correlated: {listing(pairs, 3)}."] * bool(pairs)
-    clues += [f"Divergences gather where {listing(places, 3)}."] * bool(places)
     health = fit.health
     if not health.max_rhat < 1.2:
         return clues, (
             "The chains settled in different places, so more draws will not help. If signs or labels can be swapped "
             "without changing the fit, fix them with lower= or upper=; otherwise tighten these parameters' priors."
         )
-    if places or health.divergences > 1:
+    if health.divergences > 1:
         return clues, "Give the parameters involved priors that keep them from extreme values, or simplify the model."
     if pairs:
         return clues, "The data tell these parameters apart poorly: drop one, or give them tighter priors."
@@ -59,13 +58,3 @@ def _correlated(ranks: Mapping[str, Floats]) -> list[str]:
     names, matrix = list(ranks), np.triu(np.atleast_2d(np.corrcoef(list(ranks.values()))), 1)
     pairs = sorted(np.argwhere(np.abs(matrix) > 0.9).tolist(), key=lambda pair: -abs(matrix[*pair]))
     return [f"{names[i]} with {names[j]} ({matrix[i, j]:+.2f})" for i, j in pairs]
-
-
-def _divergent(ranks: Mapping[str, Floats], diverging: np.ndarray) -> list[str]:
-    """The parameters whose mean rank among the divergent draws is far from the middle."""
-    if (count := np.count_nonzero(diverging)) < 3:
-        return []
-    offsets = {name: values[diverging].mean() - 0.5 for name, values in ranks.items()}
-    limit = max(0.2, 2.5 / np.sqrt(12 * count))
-    far = sorted((name for name in offsets if abs(offsets[name]) > limit), key=lambda name: -abs(offsets[name]))
-    return [f"{name} is {'large' if offsets[name] > 0 else 'small'}" for name in far]

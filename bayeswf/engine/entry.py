@@ -83,6 +83,11 @@ class Affine:
     def identity(cls, size: int) -> "Affine":
         return cls(np.zeros(size), np.arange(size), np.arange(size), np.ones(size))
 
+    def apply(self, u: Floats) -> Floats:
+        position = np.repeat(self.centre[:, None], u.shape[1], axis=1)
+        np.add.at(position, self.rows, self.weights[:, None] * u[self.columns])
+        return position
+
     def wrap(self, inner: Entry) -> Entry:
         """The density of u, short of the constant Jacobian. It reports a value or gradient that is not finite."""
         size, scatters = inner.size, list[int | np.ndarray]()

@@ -30,15 +30,18 @@ class ChainSettings:
     draws: int
     target_accept: float = 0.8
     max_depth: int = MAX_DEPTH
+    locate: bool = False  # keep the points at which trajectories diverged
 
 
 @dataclass(frozen=True)
 class Chain:
-    """`position` is coordinates by draws, in the coordinates inside the affine map."""
+    """`position` is coordinates by draws, as the inner density sees them. `brinks` is the sampler's own coordinates
+    by divergences: the last sound point of each."""
 
     position: Floats
     stats: dict[str, Floats]
     failed_solves: int
+    brinks: Floats
 
 
 @cache
@@ -53,15 +56,15 @@ def _library() -> Any:
     return sys.modules["nutpie._lib"]
 
 
-def run_chain(entry: Entry, start: Floats, settings: ChainSettings, seed: int, stop: threading.Event) -> Chain:
-    """Sample from `start`. The entry must come from `Affine.wrap`, and `start` is in its coordinates."""
+def run_chain(entry: Entry, settings: ChainSettings, seed: int, stop: threading.Event) -> Chain:
+    """The entry must come from `Affine.wrap`, and the chain starts at that map's centre."""
     if stop.is_set():
         raise Stopped
-    sampler = _start(entry, start, settings, seed)
+    sampler = _start(entry, settings, seed)
     while True:
         try:
             sampler.wait(0.1)
-            return _read(sampler.take_results(), entry, settings.warmup)
+            return _read(sampler.take_results(), entry, settings)
         except TimeoutError:
             if stop.is_set():
                 sampler.abort()
@@ -70,7 +73,7 @@ def run_chain(entry: Entry, start: Floats, settings: ChainSettings, seed: int, s
             raise FitError(f"the sampler stopped: {str(error).strip().splitlines()[0]}") from error
 
 
-def _start(entry: Entry, start: Floats, settings: ChainSettings, seed: int) -> Any:
+def _start(entry: Entry, settings: ChainSettings, seed: int) -> Any:
     with _lock:
         lib = _library()
     size, sizes = entry.size, dict[str, int]()
@@ -82,7 +85,7 @@ def _start(entry: Entry, start: Floats, settings: ChainSettings, seed: int) -> A
         size,
         sizes,
         {},
-        lambda _: start + nudges.normal(0, 1e-8, size),
+        lambda _: nudges.normal(0, 1e-8, size),
         None,
     )
     options = lib.PyNutsSettings.Diag(seed)
@@ -93,15 +96,20 @@ def _start(entry: Entry, start: Floats, settings: ChainSettings, seed: int) -> A
             "num_draws": settings.draws,
             "target_accept": settings.target_accept,
             "maxdepth": settings.max_depth,
+            "store_divergences": settings.locate,
         }
     )
     return lib.PySampler.from_pymc(options, 1, model, lib.ProgressType.none(), None, 1000, lib.PyStorage.arrow())
 
 
-def _read(trace: Any, entry: Entry, warmup: int) -> Chain:
+def _read(trace: Any, entry: Entry, settings: ChainSettings) -> Chain:
     import pyarrow
 
+    def points(batch: Any, name: str) -> Floats:
+        values = pyarrow.array(batch.column(name))[settings.warmup :].flatten()
+        return np.ascontiguousarray(values.to_numpy().reshape(-1, entry.size).T)
+
     (draws,), (stats,) = trace.get_arrow_trace()
-    position = pyarrow.array(draws.column("position")).flatten().to_numpy().reshape(-1, entry.size)
-    columns = {name: stats.column(own).to_numpy()[warmup:].astype(np.float64) for name, own in _STATS.items()}
-    return Chain(position[warmup:].T.copy(), columns, 0 if entry.failures is None else int(entry.failures[0]))
+    columns = {name: stats.column(own).to_numpy()[settings.warmup :].astype(float) for name, own in _STATS.items()}
+    brinks = points(stats, "divergence_start") if settings.locate else np.empty((entry.size, 0))
+    return Chain(points(draws, "position"), columns, 0 if entry.failures is None else int(entry.failures[0]), brinks)

@@ -125,7 +125,7 @@ def _parse(text: str, place: Place) -> tuple[tuple[Expr, ...], str | None, Any]:
         raise _syntax_error(text, error, place) from None
     except ValueError as error:
         raise InputError(f"Cannot read '{_brief(text)}': {error}.", place) from None
-    _check_depth([*left, right], place)
+    _check_size([*left, right], place)
     return left, relation, right
 
 
@@ -148,13 +148,15 @@ def _syntax_error(text: str, error: UnexpectedInput, place: Place) -> InputError
     )
 
 
-def _check_depth(level: list[Expr], place: Place) -> None:
+def _check_size(level: list[Expr], place: Place) -> None:
+    """A chain of comparisons repeats its middle, so a tree can be far larger than its text."""
+    remedy, size = "Name its parts in separate definitions.", 0
     for _ in range(MAX_DEPTH):
-        level = list({id(child): child for node in level for child in children(node)}.values())
+        level = [child for node in level for child in children(node)]
+        if (size := size + len(level)) > MAX_LENGTH:
+            raise InputError("The expression is too large.", place, remedy)
     if level:
-        raise InputError(
-            f"The expression is nested more than {MAX_DEPTH} deep.", place, "Name its parts in separate definitions."
-        )
+        raise InputError(f"The expression is nested more than {MAX_DEPTH} deep.", place, remedy)
 
 
 def parse_expression(text: str, place: Place) -> Expr:

@@ -1,7 +1,7 @@
 """Resolve the names and calls in an expression, or say what is wrong with them."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bayeswf.errors import InputError, Place, nearest
@@ -155,7 +155,7 @@ class Names:
         return rewrite(node, lambda part: resolved if part is basis.of else None)
 
 
-def _quote_reported(text: str, declared: Collection[str]) -> str:
+def _quote_reported(text: str, declared: Mapping[str, Index]) -> str:
     """Put backticks round the declared names in `text`, and quotes round the labels that follow them."""
     present = sorted((name for name in declared if bare(name) in bare(text)), key=len)
     spellings = [r"\s*".join(map(re.escape, re.findall(r"[\w.]+|\S", name))) for name in reversed(present)]
@@ -167,6 +167,8 @@ def _quote_reported(text: str, declared: Collection[str]) -> str:
         if name is None:
             return match[0]
         level = index and index.strip()
+        if level and bare(level) == ",".join(bare(label(without_contrast(item))) for item in declared[name]):
+            return quote(name)
         return quote(name) + ("" if index is None else f"[{level if level[:1] in '"\'' else unparse(Text(level))}]")
 
     pattern = rf"`[^`]*`|(?<![\w.])(?:{choice})(?![\w.(])(?:\[([^\]]+)\])?"
