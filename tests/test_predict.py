@@ -88,7 +88,7 @@ def curve(tmp_path_factory):
 
 def basis(name, train, x):
     if name == "poly":
-        q, r = np.linalg.qr(np.vander(train, 3, increasing=True))
+        _, r = np.linalg.qr(np.vander(train, 3, increasing=True))
         return (np.vander(x, 3, increasing=True) @ np.linalg.inv(r))[:, 1:]
     if name == "bs":
         knots = np.r_[[train.min()] * 4, np.median(train), [train.max()] * 4]
@@ -189,6 +189,15 @@ def test_a_new_group_adds_the_population_variance_and_shares_one_effect(groups):
     joint = covariance + np.eye(4)
     scale = np.sqrt(np.outer(np.diag(joint), np.diag(joint)))
     assert np.abs((np.cov(groups.draws(new, model="partial")) - joint) / scale).max() < VARIANCE
+
+
+def test_a_new_group_among_numbered_ones_may_have_a_name(groups):
+    named = groups.predict({"g": ["new", "2.0", "7"], "x": 1}, model="slopes")
+    assert (
+        named.table.expected[1:].tolist()
+        == groups.predict({"g": [2, 7], "x": 1}, model="slopes").table.expected.tolist()
+    )
+    assert "g new." in codes(named)["new-level"]
 
 
 def test_a_new_group_draws_correlated_effects(groups):

@@ -155,6 +155,15 @@ def test_shrinkage_adds_a_deviation_to_its_centre_and_never_mixes_scales():
             assert len(list(estimates.shrinkage({"apart": apart, "other": other}, results))) == count
 
 
+def test_pairs_mark_the_divergent_draws():
+    values = dict(zip("ab", np.random.default_rng(3).normal(size=(2, 400)), strict=True))
+    tree = draws._tree(values, np.isin(np.arange(400), [5, 250, 399]), chains=2)
+    with canvas.drawing():
+        plot = draws._pairs(tree, {"backend": "matplotlib", "var_names": ["p0", "p1"]}, 3)
+    image = ElementTree.fromstring(base64.b64decode(plot.source.partition(",")[2]))
+    assert sum(f"fill: {canvas.RED}" in each.get("style", "") for each in image.iter()) == 3
+
+
 def test_thinning_keeps_every_divergence():
     diverging = np.isin(np.arange(20_000), [7, 10_003, 19_998])
     tree = draws._tree({"a": np.arange(20_000.0)}, diverging, chains=2)

@@ -115,9 +115,7 @@ class _Plotter:
         longer = table.take(np.concatenate([np.arange(len(table)), copies]))
         longer = longer.with_columns({n: Column(np.concatenate([table.numbers(n), new])) for n, new in changed.items()})
         places = np.arange(len(table), len(longer)).reshape(-1, count)
-        remarks = [f"The bands fix {joined(held)} as in a typical row, so the dots spread wider."] * bool(
-            held
-        )
+        remarks = [f"The bands fix {joined(held)} as in a typical row, so the dots spread wider."] * bool(held)
         for response, found in self._panels(moved(self.fit, longer), column, list(places), self.shown):
             smooth = [replace(panel, predicted=_steadied(panel)) for panel in found]
             panels = found if response.name in self.fit.model.discrete else smooth

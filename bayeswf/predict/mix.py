@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf import outcome
 from bayeswf.arrays import Ints
-from bayeswf.engine.draws import Levels, Sample
+from bayeswf.engine.draws import Sample
+from bayeswf.engine.posterior import Restored
 from bayeswf.errors import InputError, listing, nearest
 from bayeswf.model.design import REFERENCE
 from bayeswf.report import verdict
@@ -58,12 +60,8 @@ def fit_of(run: Run, name: str) -> Sample:
 
 def moved(fit: Sample, table: Table, seed: int = 0) -> Sample:
     """The same draws and encoding, on the fit's table with rows appended. `seed` draws the levels that are new."""
-    model, known = fit.model.on(table), dict[str, Levels]()
-    sample = Sample(model, model.design.encoded(fit.encoding), fit.rows, fit.size, known, seed, fit.tolerance)
-    for name, parameter in model.structure.parameters.items():
-        firsts = fit.design.representatives(parameter.index, fit.rows)
-        known[name] = sample.levels_at(name, firsts, fit.value(name, firsts))
-    return sample
+    assert isinstance(fit, Restored)
+    return replace(fit.model.on(table).restore(fit.arrays()), seed=seed)
 
 
 def share_out(

@@ -7,12 +7,12 @@ from importlib.resources import files
 import jinja2
 
 from bayeswf import outcome
-from bayeswf.protocol import Posterior
+from bayeswf.protocol import Stored
 from bayeswf.report import document
 from bayeswf.report.fitted import Fitted
 from bayeswf.report.html import canvas, checks, curves, draws, estimates, scores
 from bayeswf.report.html.canvas import Plot
-from bayeswf.report.sections import Block, Paragraph, Section, Tone
+from bayeswf.report.sections import Block, Item, Paragraph, Section, Tone
 from bayeswf.report.text import counted, joined, printable
 from bayeswf.results import Results
 
@@ -24,7 +24,7 @@ MOST_PLOTTED, MOST_PASSED, MOST_TABLE_ROWS = 6, 3, 400
 class Exhibits:
     """What only a whole run folder can give. `lacking` says why there is none."""
 
-    fits: Mapping[str, Posterior] = field(default_factory=dict)
+    fits: Mapping[str, Stored] = field(default_factory=dict)
     fitted: Mapping[str, Sequence[Fitted]] = field(default_factory=dict)
     lacking: str = ""
 
@@ -133,6 +133,7 @@ def _checks(results: Results) -> Iterator[Content]:
     shown = plotted(results)
     for model, name, check in sorted(outcome.all_checks(results), key=lambda entry: entry[2].passed):
         item, *tables = document.check_blocks(model, name, check)
+        assert isinstance(item, Item)
         figures = checks.plots(name, check) if model in (None, *shown[: MOST_PASSED if check.passed else None]) else ()
         content = [Paragraph(check.summary), *tables, *figures]
         yield Fold(item.subject, content, not check.passed, item.label, item.tone)

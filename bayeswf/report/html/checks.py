@@ -11,7 +11,7 @@ from bayeswf.arrays import Floats
 from bayeswf.report.html.canvas import BLUE, GREY, INK, ORANGE, RED, Plot, finish, label, panels
 from bayeswf.results import Check
 
-MOST_PANELS, MOST_BARS = 8, 20
+MOST_PANELS, MOST_BARS, MOST_SENSITIVE = 8, 20, 12
 
 type Figures = Mapping[str, Any]
 type Painter = Callable[[Axes], object]
@@ -51,7 +51,7 @@ def _predictive(figures: Figures, source: str) -> Iterator[Plot]:
     caption += " Dashed lines are the plausible range." * bool(figures.get("range"))
     caption += " LOO-PIT should stay inside its band." * bool(pits)
     caption += " Autocorrelations should mostly stay inside theirs." * bool(acfs)
-    yield from _grid(whole | pits | acfs, "Data and simulations", caption, 2.2)
+    yield from _grid({**whole, **pits, **acfs}, "Data and simulations", caption, 2.2)
     counted = {name: partial(_histogram, s) for name, s in statistics.items() if s.get("histogram", {}).get("counts")}
     caption = (
         f"Bars are data sets simulated from the {source}, and the line is the real one: red where the test failed."
@@ -144,7 +144,7 @@ def _sbc(figures: Figures) -> Iterator[Plot]:
 
 
 def _sensitivity(figures: Figures) -> Iterator[Plot]:
-    if not (found := dict(list(figures.get("parameters", {}).items())[:MOST_BARS])):
+    if not (found := dict(list(figures.get("parameters", {}).items())[:MOST_SENSITIVE])):
         return
     figure, (axes,) = panels(1, 1, 0.5 + 0.22 * len(found), widest=8)
     places = np.arange(len(found))

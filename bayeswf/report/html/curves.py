@@ -1,5 +1,7 @@
 """Fitted curves and intervals over the data."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
@@ -37,7 +39,7 @@ def _comparable(fitted: Fitted) -> bool:
     spans = [
         np.ptp(np.append(panel.data_y, np.nan_to_num(panel.predicted, posinf=0, neginf=0))) for panel in fitted.panels
     ]
-    return bool(fitted.levels) or max(spans) <= 10 * np.median(spans)
+    return bool(fitted.levels) or bool(max(spans) <= 10 * np.median(spans))
 
 
 def _caption(fitted: Fitted) -> str:
@@ -66,7 +68,7 @@ def _bars(axes: Axes, panel: Panel, predicted: bool) -> None:
 
 def _points(axes: Axes, panel: Panel) -> None:
     many, exact = len(panel.data_x) > 200, ~panel.censored
-    style = {"s": 5 if many else 11, "alpha": 0.4 if many else 0.9, "zorder": 3}
+    style: dict[str, Any] = {"s": 5 if many else 11, "alpha": 0.4 if many else 0.9, "zorder": 3}
     axes.scatter(panel.data_x[exact], panel.data_y[exact], color=INK, linewidths=0, **style)
     if not exact.all():
         axes.scatter(panel.data_x[~exact], panel.data_y[~exact], facecolors="none", edgecolors=INK, **style)

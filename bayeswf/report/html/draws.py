@@ -9,7 +9,7 @@ import xarray
 from arviz_base.labels import MapLabeller
 
 from bayeswf.arrays import Bools, Floats
-from bayeswf.protocol import MAX_RHAT, MIN_ESS, Posterior
+from bayeswf.protocol import MAX_RHAT, MIN_ESS, Stored
 from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, evenly, few_ticks, finish, grid_size, label
 from bayeswf.report.text import counted
 from bayeswf.results import Summary
@@ -19,7 +19,7 @@ MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000
 LONG_TAIL = 30  # the ratio of the largest draws to the median beyond which a positive parameter is shown as a logarithm
 
 
-def plots(fit: Posterior, summaries: Mapping[str, Summary], is_best: bool) -> Iterator[Plot]:
+def plots(fit: Stored, summaries: Mapping[str, Summary], is_best: bool) -> Iterator[Plot]:
     """Pairs are slow to draw, so they are for the best model and for those whose sampling had trouble."""
     everything = fit.parameters()
     values = dict(_readable(name, everything[name]) for name in _chosen(summaries, everything))
@@ -28,8 +28,8 @@ def plots(fit: Posterior, summaries: Mapping[str, Summary], is_best: bool) -> It
     diverging = np.asarray(fit.sample_stats.get("diverging", np.zeros(fit.size))).astype(bool)
     tree = _tree(values, diverging, fit.health.chains)
     names = dict(zip(tree["posterior"].data_vars, values, strict=True))
-    common = {"labeller": MapLabeller(var_name_map={key: label(name, 28) for key, name in names.items()})}
-    common["backend"] = "matplotlib"
+    labeller = MapLabeller(var_name_map={key: label(name, 28) for key, name in names.items()})
+    common: dict[str, Any] = {"labeller": labeller, "backend": "matplotlib"}
     some = f" These are {len(values)} of {len(summaries):,} quantities, any that mixed badly first."
     yield _densities(tree, common, some * (len(values) < len(summaries)))
     yield _traces(tree, common, bool(diverging.any()))
@@ -105,13 +105,15 @@ def _traces(tree: xarray.DataTree, common: Mapping[str, Any], diverged: bool) ->
 
 
 def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], divergences: int) -> Plot:
-    visuals = {
+    visuals: dict[Any, Any] = {
         "scatter": {"color": BLUE, "size": 4, "alpha": 0.25},
         "divergence": {"color": RED, "size": 18, "alpha": 1},
     }
     figure = arviz_figure(arviz_plots.plot_pair(tree, marginal_kind="kde", visuals=visuals, **common))
     figure.set_size_inches(0.6 + 2 * len(common["var_names"]), 0.6 + 1.3 * len(common["var_names"]))
     few_ticks(figure.axes)
+    for axes in (axes for axes in figure.axes if axes.lines):  # a density's height is not on the row's scale
+        axes.set_yticks([])
     marked = f"Red marks {counted(divergences, 'divergence')}: where they gather, the sampler could not explore."
     caption = "A narrow ridge means that the data tell only a combination of two parameters. "
     return finish(figure, "Pairs", caption + (marked if divergences else "No draw diverged."))

@@ -149,8 +149,14 @@ def _moves(axes: Axes, start: Floats, end: Floats, names: Sequence[str], models:
     size = 28 if len(start) <= MOST_NAMED else 8
     axes.add_collection(LineCollection(list(np.stack([start, end], axis=1)), color=GREY, linewidth=0.9))
     axes.scatter(
-        *start.T, s=size, facecolors="white", edgecolors=ORANGE, zorder=3, label=f"no pooling: {label(models[0])}"
+        start[:, 0],
+        start[:, 1],
+        s=size,
+        facecolors="white",
+        edgecolors=ORANGE,
+        zorder=3,
+        label=f"no pooling: {label(models[0])}",
     )
-    axes.scatter(*end.T, s=size, color=BLUE, zorder=3, label=f"partial pooling: {label(models[1])}")
+    axes.scatter(end[:, 0], end[:, 1], s=size, color=BLUE, zorder=3, label=f"partial pooling: {label(models[1])}")
     for name, point in zip(names if len(names) <= MOST_NAMED else (), start, strict=False):
         axes.annotate(label(name, 14), point, xytext=(4, 4), textcoords="offset points", size=7.5)

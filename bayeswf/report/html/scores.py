@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from types import SimpleNamespace
+from typing import Any
 
 import arviz_plots
 import numpy as np
@@ -32,7 +33,11 @@ def comparison(validation: Validation) -> Iterator[Plot]:
     frame = frame[np.isfinite(frame.elpd_diff)].head(MOST_MODELS)
     if len(frame) < 2:
         return
-    visuals = {"title": False, "point_estimate": {"color": BLUE, "zorder": 3}, "error_bar": {"color": BLUE}}
+    visuals: dict[Any, Any] = {
+        "title": False,
+        "point_estimate": {"color": BLUE, "zorder": 3},
+        "error_bar": {"color": BLUE},
+    }
     plotted = arviz_plots.plot_compare(frame.assign(dse=2 * frame.dse.fillna(0)), backend="matplotlib", visuals=visuals)
     figure = arviz_figure(plotted)
     figure.set_size_inches(8, 0.7 + 0.28 * len(frame))
@@ -44,7 +49,7 @@ def comparison(validation: Validation) -> Iterator[Plot]:
     else:
         figure.axes[0].set_xlabel("elpd difference from the best (higher is better)")
         figure.axes[0].axvspan(-CLEAR_ELPD, 0, color=GREY, alpha=0.15, linewidth=0)
-        caption = "Bars span two standard errors either side. A bar that crosses zero, or a dot in the shade, is too close to call."
+        caption = "Bars span two standard errors. A bar across zero, or a dot in the shade, is too close to call."
         yield finish(figure, "Distance from the best", caption)
 
 
@@ -73,7 +78,11 @@ def differences(validation: Validation, results: Results) -> Iterator[Plot]:
         gains = best - scores[name]
         for unit in _scatter_gains(axes, gains):
             side = -1 if unit > len(gains) / 2 else 1
-            where = {"xytext": (4 * side, 0), "textcoords": "offset points", "ha": "left" if side > 0 else "right"}
+            where: dict[str, Any] = {
+                "xytext": (4 * side, 0),
+                "textcoords": "offset points",
+                "ha": "left" if side > 0 else "right",
+            }
             axes.annotate(_unit_name(validation, results, unit), (unit + 1, gains[unit]), size=8, va="center", **where)
         axes.set(title=f"against {label(name, 24)}: {fixed(gains.sum())} in all", xlabel=validation.unit)
     figure.supylabel("elpd gained", size="medium")
@@ -138,7 +147,8 @@ def _worst_of_each_run(k: Floats) -> Floats:
 
 
 def _mark_troubles(axes: Axes, score: Score, stride: int) -> None:
-    for repaired, style in ((True, {"facecolors": "none", "edgecolors": INK}), (False, {"marker": "x", "color": RED})):
+    styles: dict[bool, Any] = {True: {"facecolors": "none", "edgecolors": INK}, False: {"marker": "x", "color": RED}}
+    for repaired, style in styles.items():
         troubles = [each for each in score.troubles if (each.repair is not None) == repaired]
         heights = np.fmin([each.k_before for each in troubles], HIGHEST_K)
         axes.scatter([each.unit // stride for each in troubles], heights, s=26, linewidths=1, zorder=3, **style)
