@@ -296,8 +296,10 @@ def test_loo_pit_matches_the_closed_form_where_each_row_has_its_own_effect(run):
 
 def test_censored_rows_raise_no_alarm(run):
     columns = line(300)
-    whole, columns["c"] = columns["y"], (columns["y"] > 1.5) * 1
-    check = check_of(run(LINE.replace("x, s)", "x, s, censored=c)"), PPC, columns | {"y": np.minimum(whole, 1.5)}))
+    whole, columns["c"] = columns["y"], np.where(columns["y"] > 1.5, "lost", "seen")
+    check = check_of(
+        run(LINE.replace("x, s)", 'x, s, censored=c == "lost")'), PPC, columns | {"y": np.minimum(whole, 1.5)})
+    )
     assert check.passed
     assert check.statistics["sd"]["observed"] == pytest.approx(whole.std(), rel=0.1)
 

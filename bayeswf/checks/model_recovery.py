@@ -95,7 +95,9 @@ def _races(job: Job, study: Study, method: Method, judge: Judge) -> Trials[Race]
             ranking = judge(method, job.request.workflow, fake, fits, job.context)[0]
         except InputError:  # these data leave a refit nothing to learn its encoding from
             return Fate.FAILED, None
-        return _race(job.model.name, ranking, [name for name in fake.models if name not in fits])
+        return _race(
+            job.model.name, ranking, [name for name in fake.models if name not in fits or name not in ranking.models]
+        )
 
     done = job.context.map(run, range(truths.size), job.label)
     return Trials([race for _, race in done if race], [fate for fate, _ in done])

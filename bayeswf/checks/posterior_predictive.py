@@ -35,7 +35,8 @@ SUMMARIES: dict[str, tuple[str, Callable[..., Floats]]] = {
 
 def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
     for request in requests:
-        written_statistics(request)
+        if request.model.responses:  # those of a Python model are not known until its code has run
+            written_statistics(request)
 
 
 def evaluate(job: Job) -> Outcome:
@@ -87,7 +88,7 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     picks = spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
     statistics = {name: statistic for name, (_, statistic) in kinds.items()}
     ours = replicate(job, fit, picks, statistics, feedback=False, impute=True)
-    theirs = replicate(job, fit, picks[:: 1 + (len(picks) >= 2 * DRAWS)], written, feedback=True, impute=True)
+    theirs = replicate(job, fit, picks, written, feedback=True, impute=True)
     own = {name: _verdict(name, "statistic", each) for name, each in theirs.items()}
     return own, {name: _verdict(name, kinds[name][0], each) for name, each in ours.items()}, unit
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.arrays import Bools, Floats, Ints
 from bayeswf.checks.blocks import DRAW_CELLS, draw_blocks, spaced
 from bayeswf.checks.job import Job
 from bayeswf.checks.replicates import titled
@@ -27,7 +27,7 @@ type Found = dict[Key, tuple[Floats, Floats]]
 class Typical:
     """A discrepancy's median over the draws, and the mean and the median of its upper tail probability.
 
-    The mean is the posterior predictive p-value. The median decides, since a few poor draws cannot hide a fault from it.
+    The mean is the posterior predictive p-value. The median decides: a few poor draws cannot hide a fault from it.
     """
 
     observed: float
@@ -53,28 +53,24 @@ class Layout:
     @classmethod
     def of(cls, job: Job) -> "Layout":
         model, table, rows = job.model, job.model.table, job.rows
-        indexes = {table.series, *(name for info in model.parameter_info for name in info.index)}
-        trends, groups = {}, {}
-        for name in dict.fromkeys(filter(None, [*model.columns, table.time, table.series])):
-            if (
-                name in model.responses
-                or name not in table.columns
-                or (column := table.column(name).take(rows)).missing.any()
-            ):
-                continue
+        indexes = {table.series, *(name for info in model.parameter_info for name in info.index)} - {table.time}
+        named = dict.fromkeys(filter(None, [*model.columns, table.time, table.series]))
+        columns = {name: table.column(name).take(rows) for name in named if name not in model.responses}
+        censored, trends, groups = [side != 0 for side in model.censored(rows).values()], {}, {}
+        for name, column in columns.items():
             codes = column.factor[1]
-            if column.numbers is not None and (name not in indexes or name == table.time) and codes.any():
+            if column.missing.any() or not codes.any() or any(_tells(codes, flags) for flags in censored):
+                continue
+            if column.numbers is not None and name not in indexes:
                 trends[name] = tests.centred_ranks(column.numbers[:, None])
-            elif 0 < codes.max() < len(rows) / 2:
+            elif codes.max() < len(rows) / 2:
                 groups[name] = codes
-        flags = [side != 0 for side in model.censored(rows).values()]
-        trends = {name: x for name, x in trends.items() if not any(_same_split(x[:, 0], flag) for flag in flags)}
         return cls(trends, groups, *(_in_time(job) if table.time else (None, {})))
 
 
-def _same_split(ranks: Floats, flags: np.ndarray) -> bool:
-    """Whether a column tells which rows are censored: it is then an outcome, and residuals rightly depend on it."""
-    return bool(flags.any() and not flags.all() and not np.isin(ranks[flags], ranks[~flags]).any())
+def _tells(codes: Ints, censored: Bools) -> bool:
+    """Whether a column of a few values marks the censored rows. It is an outcome, and residuals rightly follow it."""
+    return bool(codes.max() < 10 and censored.any() and not np.isin(codes[censored], codes[~censored]).any())
 
 
 def _in_time(job: Job) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:

@@ -17,7 +17,7 @@ LOG_LIK = "log-likelihood"
 THINNED = LEAST_ESS - 1
 ADVICE = (
     "The draws do not follow the posterior that the simulation implies. Mend any unreliable fits with tighter priors "
-    "or a higher target_accept; in a Python model, check that each density matches its random generator."
+    "or a higher target_accept. If every fit was sound and it fails with another seed too, report it as a bug."
 )
 
 
