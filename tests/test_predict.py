@@ -16,7 +16,9 @@ from scipy.interpolate import BSpline
 import bayeswf
 from bayeswf import InputError
 from bayeswf.cli import main
+from bayeswf.engine.predictive import Outcome
 from bayeswf.predict import paths
+from bayeswf.predict.summary import Response, summarise
 
 DATA = Path(__file__).parents[1] / "workflows" / "data"
 ESS = 1500  # the least that these fits' 4000 draws are worth
@@ -367,6 +369,13 @@ def test_a_mean_that_does_not_exist_is_left_out(awkward):
     found = awkward[1].predict({"g": ["a", "z"]}, model="log")
     m = awkward[1].run.fits["log"].parameters()["m[a]"]
     assert found.table.expected.tolist() == pytest.approx([np.exp(m + 0.125).mean(), np.nan], nan_ok=True)
+
+
+def test_one_runaway_draw_does_not_pass_for_a_mean():
+    draws = np.random.default_rng(7).normal(579, 1, size=(2, 4000))
+    draws[1, 0] = 20_000
+    found = summarise(Response("y", (), (), True, ()), Outcome(draws, draws, np.empty((2, 4000, 0))), 0.9)
+    assert found.columns["expected"].tolist() == pytest.approx([draws[0].mean(), np.nan], nan_ok=True)
 
 
 def test_a_row_where_the_model_is_undefined_has_no_numbers(awkward, capsys):

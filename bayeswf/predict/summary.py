@@ -13,7 +13,8 @@ from bayeswf.model.laws import ORDINAL
 from bayeswf.table import number_label
 
 MOST_UNDEFINED = 0.01  # the share of a row's draws that may be set aside
-MOST_NOISE = 0.1  # the Monte Carlo error of a mean, as a share of the central 90% of the predictions
+MOST_NOISE = 0.05  # the Monte Carlo error of a mean, as a share of the central 90% of the predictions
+LEAST_JUDGED = 200  # with fewer draws, any mean is that noisy
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,6 @@ def summarise(response: Response, outcome: Outcome, interval: float) -> Summary:
 
 
 def _noisy(expected: Floats, mean: Floats, width: Floats) -> Bools:
-    """Whether a few huge draws carry the mean, as when a wide prior is exponentiated. A rare count is not that."""
+    """Whether a few huge draws carry the mean, as when a wide prior is exponentiated. A rare count has no width."""
     error = np.sqrt(np.nansum((expected - mean[:, None]) ** 2, axis=1)) / expected.shape[1]
-    return (error > MOST_NOISE * width) & (error > MOST_NOISE * np.abs(mean)) & ((width > 0) | (error > MOST_NOISE))
+    return (error > MOST_NOISE * np.where(width > 0, width, 1)) & (expected.shape[1] >= LEAST_JUDGED)

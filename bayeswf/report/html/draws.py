@@ -114,6 +114,7 @@ def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], divergences: int) -
     few_ticks(figure.axes)
     for axes in (axes for axes in figure.axes if axes.lines):  # a density's height is not on the row's scale
         axes.set_yticks([])
+        axes.locator_params(axis="x", nbins=3)
     marked = f"Red marks {counted(divergences, 'divergence')}: where they gather, the sampler could not explore."
     caption = "A narrow ridge means that the data tell only a combination of two parameters. "
     return finish(figure, "Pairs", caption + (marked if divergences else "No draw diverged."))
