@@ -1,10 +1,15 @@
 """Each distribution and family against SciPy and PyMC: the fitted, scored and simulated forms must be one."""
 
+import ctypes
+
 import numpy as np
 import pytest
+from llvmlite import ir
 from modelling import assert_gradient_is_right, build, log_jacobian, points
 from scipy import integrate, special, stats
 
+from bayeswf.engine import jit, simd
+from bayeswf.engine.emit import LONG, POINTER, Writer
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.model.families import FAMILIES
 
@@ -245,3 +250,20 @@ def test_an_argument_outside_its_domain_spoils_only_its_own_row(tmp_path):
     draws = at_truth(model, rows)
     for values in (draws.log_lik(rows), draws.simulate(rows, np.random.default_rng(0))["y"]):
         assert np.isnan(values[:, 0]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("name", simd.FUNCTIONS)
+def test_vector_functions_equal_numpys_over_all_doubles(name):
+    out = Writer(ir.Module(), "apply", ir.FunctionType(ir.VoidType(), [POINTER, LONG]))
+    values, steps = out.function.args
+    with out.loop(steps) as index:
+        address = out.cell(values, index, simd.DOUBLES)
+        result = simd.FUNCTIONS[name](out.builder, out.builder.load(address, align=8, typ=simd.DOUBLES))
+        out.builder.store(result, address, align=8)
+    out.builder.ret_void()
+    rng, edges = np.random.default_rng(0), [0, -1, 1, np.inf, -np.inf, np.nan, 5e-324, 709.78]
+    x = np.concatenate([edges, rng.uniform(-760, 760, 4000), rng.normal(0, 1, 4000), np.frombuffer(rng.bytes(32_000))])
+    found, function = x.copy(), jit.load("test", name, lambda: str(out.module)).address("apply")
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(function)(found.ctypes.data, len(x) // simd.LANES)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, getattr(np, name)(x), rtol=1e-15, atol=1e-322)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.arrays import Floats, Ints, members
 from bayeswf.engine import predictive
 from bayeswf.engine.effects import UnitEffects
 from bayeswf.engine.graph import Node
@@ -225,6 +225,11 @@ class Sample:
                 for row, label in zip(rows[own].tolist(), self.design.reported_names(name, reached[own]), strict=True):
                     found[row] = tuple(dict.fromkeys([*found.get(row, ()), label]))
         return found
+
+    def level_rows(self) -> list[Ints]:
+        indices = dict.fromkeys(map(self.design.structure.index_of, self._trained[1]))
+        by_index = (self.design.levels(index, self.rows) for index in indices)
+        return [self.rows[at] for levels in by_index for at in members(levels) if levels[at[0]] != REFERENCE]
 
     def _own_levels(self, rows: Ints) -> dict[str, Ints]:
         """By parameter, a row for each level that no training row outside `rows` uses."""

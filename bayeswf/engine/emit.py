@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from bayeswf.engine import simd
 from bayeswf.engine.graph import Node, in_order
 from bayeswf.engine.jit import SCIPY
 
@@ -20,7 +21,10 @@ _INTRINSICS = {"sqrt": "sqrt", "abs": "fabs", "floor": "floor", "exp": "exp", "l
 _LIBM = {"^": "pow", **{name: name for name in ("log1p", "expm1", "tanh", "atan", "lgamma", "erf", "erfc")}}
 _SPECIAL = {"digamma": "psi", "Phi": "ndtr", "log_Phi": "log_ndtr"}
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul"}
-_FUSED = ("contract",)
+
+
+def _like(x: Value, number: float) -> Value:
+    return ir.Constant(x.type, [float(number)] * simd.LANES if x.type == simd.DOUBLES else number)
 
 
 class Writer:
@@ -45,16 +49,29 @@ class Writer:
         self.builder.store(value, self.cell(base, index, value.type))
 
     def add_to(self, address: Value, value: Value) -> None:
-        flags = (*_FUSED, "reassoc", "nsz")
-        self.builder.store(self.builder.fadd(self.builder.load(address, typ=DOUBLE), value, flags=flags), address)
+        flags = (*simd.FUSED, "reassoc", "nsz")
+        self.builder.store(self.builder.fadd(self.builder.load(address, typ=value.type), value, flags=flags), address)
 
-    def accumulator(self) -> Value:
+    def accumulator(self, kind: Any = DOUBLE) -> Value:
         """A sum that lives in a register."""
         with self.builder.goto_block(self.function.entry_basic_block):
             self.builder.position_at_start(self.function.entry_basic_block)
-            address = self.builder.alloca(DOUBLE)
-        self.builder.store(DOUBLE(0), address)
+            address = self.builder.alloca(kind)
+        self.builder.store(kind(None), address)
         return address
+
+    def vector(self, lanes: Sequence[Value]) -> Value:
+        """One value from each lane's; a single lane is a scalar."""
+        vector = simd.DOUBLES(None) if len(lanes) > 1 else lanes[0]
+        for lane, value in enumerate(lanes if len(lanes) > 1 else ()):
+            vector = self.builder.insert_element(vector, value, INT(lane))
+        return vector
+
+    def spread(self, x: Value) -> Value:
+        return self.vector([x] * simd.LANES) if x.type == DOUBLE else x
+
+    def lanes(self, x: Value) -> list[Value]:
+        return [x] if x.type == DOUBLE else [self.builder.extract_element(x, INT(k)) for k in range(simd.LANES)]
 
     @contextmanager
     def loop(self, count: Value) -> Iterator[Value]:
@@ -78,7 +95,9 @@ class Writer:
         """target[to[k]] += weight[k] * source[from[k]], with the count and those three arrays in four slots."""
         to, start, weight = (self.read(slots, first + k, POINTER) for k in (1, 2, 3))
         with self.loop(self.read(slots, first, LONG)) as k:
-            term = self.builder.fmul(self.read(weight, k), self.read(source, self.read_index(start, k)), flags=_FUSED)
+            term = self.builder.fmul(
+                self.read(weight, k), self.read(source, self.read_index(start, k)), flags=simd.FUSED
+            )
             self.add_to(self.cell(target, self.read_index(to, k)), term)
 
     def fill(self, target: Value, count: Value, value: Callable[[Value], Value] = lambda _: DOUBLE(0)) -> None:
@@ -93,19 +112,20 @@ class Writer:
         return [self.values[root] for root in roots]
 
     def _operation(self, node: Node) -> Value:
-        builder, args = self.builder, [self.values[arg] for arg in node.args]
+        builder, given = self.builder, [self.values[arg] for arg in node.args]
+        args = list(map(self.spread, given)) if any(arg.type == simd.DOUBLES for arg in given) else given
         x = args[0]
         match node.op:
             case "+" | "-" | "*":
-                return getattr(builder, _ARITHMETIC[node.op])(*args, flags=_FUSED)
+                return getattr(builder, _ARITHMETIC[node.op])(*args, flags=simd.FUSED)
             case "/" if node.varies and not node.args[1].varies:  # the reciprocal leaves the loop
-                return builder.fmul(x, builder.fdiv(DOUBLE(1), args[1]), flags=_FUSED)
+                return builder.fmul(x, builder.fdiv(_like(x, 1), args[1]), flags=simd.FUSED)
             case "/":
                 return builder.fdiv(*args)
             case "neg":
                 return builder.fneg(x)
             case "square":
-                return builder.fmul(x, x, flags=_FUSED)
+                return builder.fmul(x, x, flags=simd.FUSED)
             case "dot":
                 return self._dot(args)
             case "<" | "<=" | ">" | ">=" | "==":
@@ -119,41 +139,45 @@ class Writer:
             case "where":
                 return builder.select(self._true(x), *args[1:])
             case "check":
-                return builder.select(self._true(args[1]), x, DOUBLE(math.nan))
+                return builder.select(self._true(args[1]), x, _like(x, math.nan))
             case "scaled":
-                return builder.select(self._true(x), builder.fmul(*args), DOUBLE(0))
+                return builder.select(self._true(x), builder.fmul(*args), _like(x, 0))
             case "sign":
-                return builder.fsub(*(self._number(builder.fcmp_ordered(test, x, DOUBLE(0))) for test in "><"))
+                return builder.fsub(*(self._number(builder.fcmp_ordered(test, x, _like(x, 0))) for test in "><"))
             case "softplus" | "inv_logit":
                 return self._logistic(node.op, x)
             case "log1mexp":
                 near = self._call("log", builder.fneg(self._call("expm1", x)))
                 far = self._call("log1p", builder.fneg(self._call("exp", x)))
-                return builder.select(builder.fcmp_ordered("<", x, DOUBLE(-math.log(2))), far, near)
+                return builder.select(builder.fcmp_ordered("<", x, _like(x, -math.log(2))), far, near)
         return self._call(node.op, *args)
 
     def _true(self, x: Value) -> Value:
-        return self.builder.fcmp_unordered("!=", x, DOUBLE(0))
+        return self.builder.fcmp_unordered("!=", x, _like(x, 0))
 
     def _number(self, truth: Value) -> Value:
-        return self.builder.uitofp(truth, DOUBLE)
+        return self.builder.uitofp(truth, simd.DOUBLES if isinstance(truth.type, ir.VectorType) else DOUBLE)
 
     def _dot(self, args: list[Value]) -> Value:
-        terms = [self.builder.fmul(*pair, flags=_FUSED) for pair in zip(args[::2], args[1::2], strict=True)]
+        terms = [self.builder.fmul(*pair, flags=simd.FUSED) for pair in zip(args[::2], args[1::2], strict=True)]
         while len(terms) > 1:
-            terms = [*terms[2:], self.builder.fadd(*terms[:2], flags=_FUSED)]
+            terms = [*terms[2:], self.builder.fadd(*terms[:2], flags=simd.FUSED)]
         return terms[0]
 
     def _logistic(self, op: str, x: Value) -> Value:
         """Both functions, at x and at -x, share one exponential that cannot overflow."""
         builder = self.builder
         small = self._call("exp", builder.fneg(self._call("abs", x)))
-        positive = builder.fcmp_ordered(">", x, DOUBLE(0))
+        positive = builder.fcmp_ordered(">", x, _like(x, 0))
         if op == "softplus":
-            return builder.fadd(builder.select(positive, x, DOUBLE(0)), self._call("log1p", small))
-        return builder.fdiv(builder.select(positive, DOUBLE(1), small), builder.fadd(DOUBLE(1), small))
+            return builder.fadd(builder.select(positive, x, _like(x, 0)), self._call("log1p", small))
+        return builder.fdiv(builder.select(positive, _like(x, 1), small), builder.fadd(_like(x, 1), small))
 
     def _call(self, op: str, *args: Value) -> Value:
+        if args[0].type == simd.DOUBLES:
+            if op in simd.FUNCTIONS:
+                return simd.FUNCTIONS[op](self.builder, *args)
+            return self.vector([self._call(op, *lane) for lane in zip(*map(self.lanes, args), strict=True)])
         if op in _INTRINSICS:
             return self.builder.call(self.module.declare_intrinsic(f"llvm.{_INTRINSICS[op]}", [DOUBLE]), args)
         name = _LIBM.get(op) or SCIPY + _SPECIAL.get(op, op)

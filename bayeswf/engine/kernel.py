@@ -4,13 +4,16 @@ The function reads all its sizes and addresses from an array of 64-bit slots, wh
 values, ODE arguments and states live in one buffer, and their adjoints in a twin of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import count
+from typing import Any
 
 from llvmlite import ir
 
-from bayeswf.engine import jit
+from bayeswf.engine import jit, simd
 from bayeswf.engine.derivative import gradient
 from bayeswf.engine.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
 from bayeswf.engine.graph import Depends, Node, constant, frontier, in_order, leaf, replaced
@@ -27,14 +30,16 @@ SOLVER = ir.FunctionType(LONG, [POINTER])
 class Block:
     """A statement's share of the density, over its levels or rows, and the values that it stores for later ones.
 
-    Its slots are: the count; the offset of each output; each input, as a number or an address; and each reference, as
-    an offset or the address of offsets. A `free` coordinate has the same offset as the one output.
+    Its slots are: how many steps its loop takes; the offset of each output; each of its `numbers`; the address of its
+    `columns`, as steps by columns by lanes; and each reference, as an offset or the address of offsets. A `free`
+    coordinate has the same offset as the one output.
     """
 
     term: Node
     outputs: tuple[Node, ...] = ()
     free: Node | None = None
     looped: bool = True
+    lanes: int = 1
 
     @cached_property
     def references(self) -> list[Node]:
@@ -46,8 +51,16 @@ class Block:
         return frontier([self.term, *self.outputs], lambda node: not node.unknown)
 
     @property
+    def numbers(self) -> list[Node]:
+        return [node for node in self.inputs if not node.varies]
+
+    @property
+    def columns(self) -> list[Node]:
+        return [node for node in self.inputs if node.varies]
+
+    @property
     def size(self) -> int:
-        return 1 + len(self.outputs) + len(self.inputs) + len(self.references)
+        return 2 + len(self.outputs) + len(self.numbers) + len(self.references)
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ class Plan:
     def of(cls, program: Program, solver_arguments: Sequence[Node]) -> "Plan":
         priors = (Block(p.log_density, (p.value,), p.free, p.free.varies) for p in program.priors.values())
         solver = Block(constant(0), tuple(solver_arguments)) if solver_arguments else None
-        return cls(tuple(priors), solver, Block(WEIGHT * program.log_lik))
+        return cls(tuple(priors), solver, Block(WEIGHT * program.log_lik, lanes=simd.LANES))
 
     @property
     def blocks(self) -> list[Block]:
@@ -86,72 +99,88 @@ class _Density(Writer):
             placed.append((block, first))
             first += block.size
         for block, first in placed[:-1]:
-            self._pass(block, first, backward=False)
+            _Pass(self, block, first).forward()
         if plan.solver:
             self.call_at(self.read(self.slots, 3, LONG), SOLVER, [self.read(self.slots, 4, POINTER)])
         for block, first in reversed(placed):
             if block is plan.solver:
                 self.scatter(self.slots, 5, self.adjoints, self.adjoints)
-            self._pass(block, first, backward=True)
+            _Pass(self, block, first).backward()
         self.write(logp, 0, self.builder.load(self.total, typ=DOUBLE))
         self.builder.ret(LONG(0))
 
-    def _pass(self, block: Block, first: int, backward: bool) -> None:
-        """Forward stores the outputs. Backward adds the term, and takes the outputs' adjoints to their sources."""
-        rows = Depends.ROW if block.looped else Depends.NOTHING
-        seeds = [leaf("seed", k, rows | Depends.UNKNOWN) for k in range(len(block.outputs))]
-        sources = [*block.references, *filter(None, [block.free])]
-        inputs = {node: leaf("input", k, Depends(node.depends)) for k, node in enumerate(block.inputs)}
-        term, *roots = replaced([block.term, *block.outputs], inputs)  # so that no rewrite looks inside an input
-        if backward:
-            objective = sum((seed * output for seed, output in zip(seeds, roots, strict=True)), term)
-            roots = [term, *gradient(objective, sources)]
-        leaves = [*seeds, *inputs.values(), *block.references]
-        slots = {node: self._slot(node, first + 1 + k) for k, node in enumerate(leaves)}
-        slots |= {block.free: slots[seeds[0]]} if block.free else {}
-        sums = {node: self.accumulator() for node in block.references if backward and not node.varies}
-        self.values = {}
-        self._load(slots, [node for node in slots if not node.varies], LONG(0))
 
-        def body(index: Value) -> None:
-            cells = self._load(slots, [node for node in slots if node.varies], index)
-            results = self.compute(roots)
-            if not backward:
-                for seed, result in zip(seeds, results, strict=True):
-                    self.write(self.stored, self.builder.add(slots[seed], index), result)
-                return
-            self.add_to(self.total, results[0])
-            for node, result in zip(sources, results[1:], strict=True):
-                if node is block.free:
-                    self.write(self.gradient, self.builder.add(slots[node], index), result)
+class _Pass:
+    """One run through a block. Forward stores the outputs. Backward adds the term to the total, and takes the outputs'
+    adjoints to their sources."""
+
+    def __init__(self, out: _Density, block: Block, first: int) -> None:
+        self.out, self.block, self.kind = out, block, simd.DOUBLES if block.lanes > 1 else DOUBLE
+        slots, rows = count(first), Depends.ROW if block.looped else Depends.NOTHING
+
+        def read(kind: Any) -> Value:
+            return out.read(out.slots, next(slots), kind)
+
+        self.count = read(LONG)
+        self.seeds = {leaf("seed", k, rows | Depends.UNKNOWN): read(LONG) for k in range(len(block.outputs))}
+        numbers = {node: leaf("number", k) for k, node in enumerate(block.numbers)}
+        columns = {node: leaf("column", k, Depends.ROW) for k, node in enumerate(block.columns)}
+        out.values = {number: read(DOUBLE) for number in numbers.values()}
+        self.columns, self.matrix = list(columns.values()), read(POINTER)
+        self.references = {node: read(POINTER if node.varies else LONG) for node in block.references}
+        out.values |= {node: out.read(out.stored, slot) for node, slot in self.references.items() if not node.varies}
+        # With leaves in their place, no rewrite can look inside the inputs.
+        self.term, *self.outputs = replaced([block.term, *block.outputs], numbers | columns)
+
+    def forward(self) -> None:
+        with self._rows(self.outputs) as (index, _):
+            for offset, value in zip(self.seeds.values(), self.out.compute(self.outputs), strict=True):
+                self.out.write(self.out.stored, self.out.builder.add(offset, index), value)
+
+    def backward(self) -> None:
+        out, free = self.out, self.block.free
+        objective = sum((seed * output for seed, output in zip(self.seeds, self.outputs, strict=True)), self.term)
+        sources = [*self.references, *filter(None, [free])]
+        roots = [self.term, *gradient(objective, sources)]
+        totals = {None: out.total} | {n: out.cell(out.adjoints, s) for n, s in self.references.items() if not n.varies}
+        sums = {node: out.accumulator(self.kind) for node in totals}
+        with self._rows(roots) as (index, cells):
+            for node, result in zip([None, *sources], out.compute(roots), strict=True):
+                result = result if self.kind == DOUBLE else out.spread(result)
+                if node in sums:
+                    out.add_to(sums[node], result)
+                elif node is free:
+                    out.write(out.gradient, self._coordinate(index), result)
                 else:
-                    self.add_to(self.cell(self.adjoints, cells[node]) if node.varies else sums[node], result)
-
-        if block.looped:
-            self.compute([node for node in in_order(roots, slots.__contains__) if not node.varies])
-            with self.loop(self.read(self.slots, first, LONG)) as index:
-                body(index)
-        else:
-            body(LONG(0))
+                    for cell, lane in zip(cells[node], out.lanes(result), strict=True):
+                        out.add_to(out.cell(out.adjoints, cell), lane)
         for node, address in sums.items():
-            self.add_to(self.cell(self.adjoints, slots[node]), self.builder.load(address, typ=DOUBLE))
+            out.add_to(totals[node], reduce(out.builder.fadd, out.lanes(out.builder.load(address, typ=self.kind))))
 
-    def _slot(self, node: Node, slot: int) -> Value:
-        if node.op == "seed" or (node.op == "value" and not node.varies):
-            return self.read(self.slots, slot, LONG)
-        return self.read(self.slots, slot, POINTER if node.varies else DOUBLE)
+    def _coordinate(self, index: Value) -> Value:
+        return self.out.builder.add(next(iter(self.seeds.values())), index)
 
-    def _load(self, slots: dict[Node, Value], nodes: Sequence[Node], index: Value) -> dict[Node, Value]:
-        """Give these leaves their values, and return where in the buffer each reference points."""
-        cells = {}
-        for node in nodes:
-            slot = slots[node]
-            if node.op in ("seed", "free"):
-                base = self.adjoints if node.op == "seed" else self.position
-                self.values[node] = self.read(base, self.builder.add(slot, index))
-            elif node.op == "value":
-                cells[node] = self.read_index(slot, index) if node.varies else slot
-                self.values[node] = self.read(self.stored, cells[node])
-            else:
-                self.values[node] = self.read(slot, index) if node.varies else slot
-        return cells
+    @contextmanager
+    def _rows(self, roots: Sequence[Node]) -> Iterator[tuple[Value, dict[Node | None, list[Value]]]]:
+        """Loop over the rows, a few lanes at a time, with all leaves loaded and what does not vary done beforehand."""
+        if not self.block.looped:
+            yield LONG(0), self._load(LONG(0))
+            return
+        self.out.compute([node for node in in_order(roots) if not node.varies])
+        with self.out.loop(self.count) as index:
+            yield index, self._load(index)
+
+    def _load(self, index: Value) -> dict[Node | None, list[Value]]:
+        """Returns where in the buffer each lane of each reference points."""
+        out, builder, lanes = self.out, self.out.builder, self.block.lanes
+        row = out.cell(self.matrix, builder.mul(index, LONG(len(self.columns))), self.kind)
+        for k, node in enumerate(self.columns):
+            out.values[node] = builder.load(out.cell(row, k, self.kind), align=8, typ=self.kind)
+        for seed, offset in self.seeds.items():
+            out.values[seed] = out.read(out.adjoints, builder.add(offset, index))
+        if self.block.free:
+            out.values[self.block.free] = out.read(out.position, self._coordinate(index))
+        rows = [builder.add(builder.mul(index, LONG(lanes)), LONG(lane)) for lane in range(lanes)]
+        cells = {n: [out.read_index(slot, row) for row in rows] for n, slot in self.references.items() if n.varies}
+        out.values |= {node: out.vector([out.read(out.stored, cell) for cell in cells[node]]) for node in cells}
+        return dict(cells)

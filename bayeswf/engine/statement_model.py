@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.bound import Bound, Layout
+from bayeswf.engine.bound import Bound
 from bayeswf.engine.draws import Levels, Sample
 from bayeswf.engine.kernel import Plan
+from bayeswf.engine.layout import Layout
 from bayeswf.engine.ode import System
 from bayeswf.engine.posterior import Restored
 from bayeswf.engine.problem import Fit
