@@ -1,13 +1,22 @@
 """Do the priors allow only plausible data?"""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bayeswf.arrays import Floats
 from bayeswf.checks.job import LEVEL, Job, Outcome, Request
-from bayeswf.checks.replicates import Compared, Statistic, band, distributions, of_response, replicate, titled
+from bayeswf.checks.replicates import (
+    Compared,
+    Statistic,
+    band,
+    category_shares,
+    distributions,
+    of_response,
+    replicate,
+    titled,
+)
 from bayeswf.checks.trials import LARGEST_VALUE
 from bayeswf.errors import InputError, listing
 from bayeswf.results import Finding
@@ -16,7 +25,6 @@ from bayeswf.workflow.spec import PriorPredictive, Workflow
 DRAWS = 2000  # for each response
 ALLOWED = 0.05  # the share of simulated values that may be implausible
 MARGIN = 2.6  # Monte Carlo standard errors: half of LEVEL
-SUMMARIES: dict[str, Callable[..., Floats]] = {"mean": np.mean, "sd": np.std}
 ADVICE = (
     "Tighten or move the priors that reach furthest; on a log or logit scale, a prior SD of 1 or 2 is already wide."
 )
@@ -32,15 +40,21 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
 def evaluate(job: Job) -> Outcome:
     model, limits, numeric = job.model, job.options(PriorPredictive).range, _numeric(job.request)
     draws = model.prior(job.rows, DRAWS * len(model.responses), job.rng("draws"))
-    statistics = {titled(key, name, model): of_response(name, SUMMARIES[key]) for name in numeric for key in SUMMARIES}
+    statistics = {
+        titled(key, name, model): each for name in model.responses for key, each in _summaries(job, name).items()
+    }
     shares = {f"outside {name}": _outside(name, limits if name in numeric else None) for name in model.responses}
     found = replicate(job, draws, np.arange(draws.size), statistics | shares, feedback=True)
     outside = {name: found[f"outside {name}"].replicated for name in model.responses}
     findings = list(_implausible(job, outside, limits))
+    censored = [name for name, side in model.censored(job.rows).items() if side.any()]
     if not limits:
-        findings += _excluding(job, found)
+        findings += _excluding(job, found, [name for name in model.responses if name not in censored])
     shown = distributions(job, draws)
     summary = " ".join(finding.message for finding in findings) or _passed(outside, limits)
+    if not limits and not findings:
+        summary += f" The censored {listing(censored)} could not be held against them." * bool(censored)
+        summary += " Give a range to test that they allow no absurd data." * bool(numeric)
     if model.default_priors(job.rows):
         summary += " Some priors are defaults or are scaled from the data."
     figures = {name: found[name].figures() for name in statistics}
@@ -63,6 +77,12 @@ def _numeric(request: Request) -> list[str]:
     return [name for name in request.model.responses if name not in request.model.categories]
 
 
+def _summaries(job: Job, response: str) -> dict[str, Statistic]:
+    if labels := job.model.categories.get(response):
+        return {"largest share": lambda values: category_shares(response, labels)(values).max(axis=0)}
+    return {"mean": of_response(response, np.mean), "sd": of_response(response, np.std)}
+
+
 def _outside(response: str, limits: tuple[float, float] | None) -> Statistic:
     """The share of values beyond the limits. One that overflows or is undefined is beyond any."""
 
@@ -82,15 +102,14 @@ def _implausible(job: Job, outside: Mapping[str, Floats], limits: tuple[float, f
             yield job.failure("prior-implausible", message, ADVICE)
 
 
-def _excluding(job: Job, found: Mapping[str, Compared]) -> Iterator[Finding]:
-    """With no range to say what is plausible, the data stand in for it. Censored data cannot."""
-    censored = [name for name, side in job.model.censored(job.rows).items() if side.any()]
-    tests = [(key, name) for name in _numeric(job.request) if name not in censored for key in SUMMARIES]
+def _excluding(job: Job, found: Mapping[str, Compared], responses: Sequence[str]) -> Iterator[Finding]:
+    """With no range to say what is plausible, the data stand in for it."""
+    tests = [(key, name) for name in responses for key in _summaries(job, name)]
     for key, name in tests:
         compared = found[titled(key, name, job.model)]
         if compared.chance <= 0.8 * LEVEL / len(tests):
             message = (
-                f"The priors almost never give a {key} of {name} as {'low' if compared.p_value > 0.5 else 'high'} as "
+                f"The priors almost never make the {key} of {name} as {'low' if compared.p_value > 0.5 else 'high'} as "
                 f"the data's {compared.observed[0]:.3g}; a typical one is {band(compared.replicated)['median']:.3g}."
             )
             yield job.failure("prior-excludes-data", message, ADVICE)
@@ -101,4 +120,4 @@ def _passed(outside: Mapping[str, Floats], limits: tuple[float, float] | None) -
     if limits:
         return f"Under the priors, {share:.1%} of the values lie outside {limits[0]:g} to {limits[1]:g}."
     lost = f", though {share:.1%} of their values overflow or are undefined" if share else ""
-    return f"The priors allow data like these{lost}. Give a range to test that they allow no absurd data."
+    return f"Nothing speaks against the priors{lost}."
