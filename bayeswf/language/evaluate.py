@@ -1,6 +1,7 @@
 """The value of an expression, in NumPy. Arrays are rows by draws, and either axis may have length 1."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -31,16 +32,8 @@ def reduce_rows(expr: Call, values: Floats, rows: int) -> Floats:
 def statistic(expr: Expr, columns: Mapping[str, Floats], place: Place) -> Floats:
     """A statistic of data, such as `sum(remain >= 9)`: one value for each draw."""
     rows, draws = np.broadcast_shapes((1, 1), *(column.shape for column in columns.values()))
-
-    def resolve(node: Expr) -> Floats:
-        if isinstance(node, Call):
-            return reduce_rows(node, evaluate(node.args[0], resolve), rows)
-        if isinstance(node, Name) and not node.index and (node.id in columns or node.id in CONSTANTS):
-            return columns[node.id] if node.id in columns else np.full((1, 1), CONSTANTS[node.id])
-        raise InputError(f"'{unparse(node)}' is not a numeric column.", place, nearest(unparse(node), columns))
-
     _check_calls(expr, place)
-    value = evaluate(expr, resolve)
+    value = evaluate(expr, partial(_resolve, columns, rows, place))
     if len(value) > 1:
         raise InputError(
             f"'{unparse(expr)}' has a value for each row, and a statistic is one number.",
@@ -48,6 +41,15 @@ def statistic(expr: Expr, columns: Mapping[str, Floats], place: Place) -> Floats
             "Wrap it in sum, mean, sd, median, quantile, min or max.",
         )
     return np.broadcast_to(value[0], draws).astype(np.float64)
+
+
+def _resolve(columns: Mapping[str, Floats], rows: int, place: Place, node: Expr) -> Floats:
+    """Not a closure: one that calls itself would keep `columns` alive until the next garbage collection."""
+    if isinstance(node, Call):
+        return reduce_rows(node, evaluate(node.args[0], partial(_resolve, columns, rows, place)), rows)
+    if isinstance(node, Name) and not node.index and (node.id in columns or node.id in CONSTANTS):
+        return columns[node.id] if node.id in columns else np.full((1, 1), CONSTANTS[node.id])
+    raise InputError(f"'{unparse(node)}' is not a numeric column.", place, nearest(unparse(node), columns))
 
 
 def _check_calls(expr: Expr, place: Place) -> None:
