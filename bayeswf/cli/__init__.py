@@ -13,6 +13,7 @@ from importlib import import_module
 import click
 
 from bayeswf import __version__
+from bayeswf.cli import stopping
 from bayeswf.errors import InputError
 from bayeswf.report.text import printable
 
@@ -58,13 +59,27 @@ def group() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
+    """Run one command and return its exit status. Without `arguments` it is the whole process, which it may end."""
+    if arguments is not None:
+        return _run(list(arguments))
+    stopping.watch(_interrupted)
+    status = _run(sys.argv[1:])
+    if status in (BAD_INPUT, BUG, INTERRUPTED):
+        stopping.leave_threads(status)
+    return status
+
+
+def _interrupted() -> int:
+    return _stop("Interrupted. Fits that had finished are in the cache, and the next run reuses them.", INTERRUPTED)
+
+
+def _run(arguments: list[str]) -> int:
     for variable in THREAD_VARIABLES:
         os.environ.setdefault(variable, "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _invoke(list(sys.argv[1:] if arguments is None else arguments))
+        return _invoke(arguments)
     except click.ClickException as error:
         error.show()
         return BAD_INPUT
@@ -79,8 +94,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _stop("Error: out of memory.\nTry fewer --jobs, or fewer draws.", BAD_INPUT)
     except (KeyboardInterrupt, click.Abort):
-        return _stop("Interrupted. Fits that had finished are in the cache, and the next run reuses them.", INTERRUPTED)
+        return _interrupted()
     except Exception:
+        if stopping.ASKED.is_set():  # an interrupted import, for one, can surface as any error
+            return _interrupted()
         return _stop(f"{traceback.format_exc()}\nThis is a bug in bayeswf {__version__}. Please report it.", BUG)
 
 

@@ -1,9 +1,12 @@
 """The disposable cache: named arrays by content key, written atomically, checked on reading and bounded in size."""
 
+import atexit
 import hashlib
 import io
 import os
+import shutil
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -16,11 +19,13 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from bayeswf.errors import InputError
+from bayeswf.store.whole import WRITING
 
 type Arrays = Mapping[str, np.ndarray]
 
 KINDS = ("densities", "kernels", "fits", "scores", "pytensor")
 DEFAULT_MEGABYTES = 2000
+ABANDONED_SECONDS = 3600  # after which a half-written entry is taken for that of a killed run
 _ENTRY = "[0-9a-f]" * 32 + ".*"
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
 
@@ -31,9 +36,11 @@ def digest(*parts: object) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             hasher.update(f"{part.dtype}{part.shape}".encode())
-            part = part.tobytes()
-        content = part if isinstance(part, bytes) else repr(part).encode(errors="backslashreplace")
-        hasher.update(len(content).to_bytes(8) + content)
+            content: bytes | memoryview = np.ravel(part).view(np.uint8).data
+        else:
+            content = part if isinstance(part, bytes) else repr(part).encode(errors="backslashreplace")
+        hasher.update(len(content).to_bytes(8))
+        hasher.update(content)
     return hasher.hexdigest()
 
 
@@ -43,13 +50,25 @@ def library_versions() -> dict[str, str]:
 
 
 @cache
+def source_key() -> str:
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+
+
+@cache
 def _program_key() -> str:
     """Any change to a library's version or to our own source makes every entry a miss."""
-    return digest(library_versions(), *(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+    return digest(library_versions(), source_key())
 
 
 def as_array(content: bytes) -> np.ndarray:
     return np.frombuffer(content, dtype=np.uint8)
+
+
+@cache
+def _scratch() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="bayeswf-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 class Cache:
@@ -57,6 +76,7 @@ class Cache:
 
     def __init__(self) -> None:
         self.folder = Path(os.environ.get("BAYESWF_CACHE_DIR") or user_cache_path("bayeswf"))
+        self._written = 0  # bytes, since it was last trimmed
 
     def _path(self, kind: str, key: str) -> Path:
         return self.folder / kind / f"{digest(_program_key(), key)}.npz"
@@ -73,12 +93,12 @@ class Cache:
         except Exception:  # damage can surface from zipfile as almost any error
             return None
         with suppress(OSError):
-            path.touch()
+            os.utime(path)
         return arrays
 
     def put(self, kind: str, key: str, arrays: Arrays) -> None:
         path = self._path(kind, key)
-        with suppress(OSError, zipfile.LargeZipFile):
+        with WRITING, suppress(OSError, zipfile.LargeZipFile):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(
                 dir=path.parent, prefix=path.name, suffix=".part", delete_on_close=False
@@ -86,6 +106,7 @@ class Cache:
                 np.savez(file, allow_pickle=False, contents=list(arrays), **arrays)
                 file.close()
                 Path(file.name).replace(path)
+            self._written += sum(array.nbytes for array in arrays.values())
 
     def fetch(self, kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
         """The entry, built and stored if need be. Two processes may both build it; either result serves."""
@@ -97,7 +118,7 @@ class Cache:
         """A folder for another library's cache, which is a temporary one if ours cannot be written."""
         with suppress(OSError):
             (self.folder / kind).mkdir(parents=True, exist_ok=True)
-        return self.folder / kind if os.access(self.folder / kind, os.W_OK) else Path(tempfile.mkdtemp())
+        return self.folder / kind if os.access(self.folder / kind, os.W_OK) else _scratch()
 
     def _files(self, kind: str) -> Iterator[tuple[Path, os.stat_result]]:
         """Only what we wrote, since the folder may be one that holds a user's files too."""
@@ -115,11 +136,17 @@ class Cache:
         for path, _ in [file for kind in KINDS for file in self._files(kind)]:
             path.unlink(missing_ok=True)
 
+    def trim_if_grown(self) -> None:
+        """Keep a long run near the bound, without listing the folder after every entry."""
+        if self._written > size_bound() / 10:
+            self.trim()
+
     def trim(self) -> None:
         """Remove the entries that were used longest ago, until the rest fit the bound."""
-        room = size_bound()
+        room, self._written = size_bound(), 0
         for path, status in sorted((f for kind in KINDS for f in self._files(kind)), key=lambda f: -f[1].st_mtime):
-            if (room := room - status.st_size) < 0:
+            abandoned = path.suffix == ".part" and time.time() - status.st_mtime > ABANDONED_SECONDS
+            if abandoned or (room := room - status.st_size) < 0:
                 with suppress(OSError):
                     path.unlink()
 

@@ -37,9 +37,9 @@ def save(folder: Path, results: Results, fits: Mapping[str, Stored], kept: state
 
 def _draws(fit: Stored, arrays: state.Arrays, versions: Mapping[str, str]) -> publish.Output:
     def write(path: Path) -> None:
-        from bayeswf.store.netcdf import as_netcdf
+        from bayeswf.store.netcdf import write_netcdf
 
-        path.write_bytes(as_netcdf(fit))
+        write_netcdf(path, fit)
 
     lines = fit.model.table.lines[fit.rows]
     return publish.Output(

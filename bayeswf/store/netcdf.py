@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import h5netcdf
@@ -54,15 +55,55 @@ class Group:
         shape = [self._sizes[dimension] for dimension in dimensions]
         return self._group.create_variable(self._claim(name, set()), dimensions, data=values.reshape(shape))
 
+    def by_chain(self, name: str, dimensions: Sequence[str], members: Sequence[Floats]) -> None:
+        """A variable from its members' draws, of which only one chain's are copied at a time."""
+        variable = self._group.create_variable(self._claim(name, set()), dimensions, np.float64)
+        chains, *shape = (self._sizes[dimension] for dimension in dimensions)
+        for chain in range(chains):
+            variable[chain] = np.stack([each.reshape(chains, -1)[chain] for each in members], axis=-1).reshape(shape)
+
+
+class _Patient(io.FileIO):
+    """HDF5 does not survive a full disk in good order, so the failure is kept from it, to be raised afterwards."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+
+def write_netcdf(path: Path, fit: Stored) -> None:
+    with _Patient(path, "w+") as file:
+        try:
+            _write(file, fit)
+        finally:
+            if file.failure:
+                raise file.failure
+
 
 def as_netcdf(fit: Stored) -> bytes:
-    """The groups posterior, sample_stats, observed_data and, if it is small enough, log_likelihood.
+    _write(content := io.BytesIO(), fit)
+    return content.getvalue()
 
-    The file is built in memory, because HDF5 does not survive a full disk in good order.
-    """
+
+def _write(target: io.IOBase, fit: Stored) -> None:
+    """The groups posterior, sample_stats, observed_data and, if it is small enough, log_likelihood."""
     chains, model = fit.health.chains, fit.model
     lines = model.table.lines[fit.rows]
-    with h5netcdf.File(content := io.BytesIO(), "w") as file:
+    with h5netcdf.File(target, "w") as file:
         _posterior(file, fit.parameters(), fit)
         _sample_stats(Group(file, "sample_stats"), fit)
         observed = Group(file, "observed_data", model.responses)
@@ -72,7 +113,6 @@ def as_netcdf(fit: Stored) -> bytes:
             group = Group(file, "log_likelihood", model.responses)
             dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
             group.variable("_".join(model.responses), dimensions, _log_lik(fit))
-    return content.getvalue()
 
 
 def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Stored) -> None:
@@ -81,9 +121,9 @@ def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Store
     index = {info.name: info.index[0] for info in fit.model.parameter_info if len(info.index) == 1}
     draws = group.draws(fit.health.chains, fit.size)
     for family in found:
-        values = np.stack([parameters[member] for member in family.members], axis=-1)
+        values = [parameters[member] for member in family.members]
         labelled = index.get(family.name, f"{family.name}_dim"), np.array(family.labels)
-        group.variable(family.name, [*draws, group.dimension(*labelled)] if family.labels else draws, values)
+        group.by_chain(family.name, [*draws, group.dimension(*labelled)] if family.labels else draws, values)
 
 
 def _sample_stats(group: Group, fit: Stored) -> None:

@@ -31,7 +31,13 @@ class Output:
     key: str = ""
 
     def stamp(self, path: Path) -> str:
-        return f"{self.key}-{zlib.crc32(path.read_bytes()):08x}" if self.key and path.is_file() else ""
+        if not (self.key and path.is_file()):
+            return ""
+        checksum = 0
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
+        return f"{self.key}-{checksum:08x}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,8 @@ def publish(folder: Path, outputs: Mapping[str, Output]) -> None:
     staging = folder / STAGING
     with FileLock(folder / LOCK):
         check_target(folder, outputs)
+        if staging.is_symlink():
+            staging.unlink()
         shutil.rmtree(staging, ignore_errors=True)
         try:
             staging.mkdir()

@@ -1,8 +1,12 @@
 """Write a file that appears only once it is whole."""
 
 import tempfile
+import threading
 from collections.abc import Iterable
 from pathlib import Path
+
+# Held while a cache entry is half written, so that a process that exits without its threads can first wait for it.
+WRITING = threading.Lock()
 
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:
