@@ -2,11 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -17,12 +18,16 @@ from bayeswf.arrays import Ints
 from bayeswf.engine.nuts import Stopped
 from bayeswf.engine.problem import Fit, Fittable
 from bayeswf.engine.sampler import Cores, sample
+from bayeswf.errors import InputError
+from bayeswf.executor import Executor, Task
 from bayeswf.protocol import Encoding, Model, Posterior, Sampling
 from bayeswf.store.cache import Cache, as_array, digest, size_bound
 
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a step has come. With a `total` of 0, the label is a note for the user."""
+
     label: str
     done: int
     total: int
@@ -46,6 +51,20 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
+class Local:
+    """`Executor` on this machine, where the chains of all fits share `width` threads."""
+
+    def __init__(self, width: int) -> None:
+        self.width, self._cores = width, Cores(ThreadPoolExecutor(width), threading.Event())
+
+    def sample(self, task: Task) -> Fit:
+        return sample(task.problem, task.sampling, task.seed, self._cores)
+
+    def close(self) -> None:
+        self._cores.stop.set()
+        self._cores.pool.shutdown(wait=False, cancel_futures=True)
+
+
 class RunContext:
     """With `reuse` false, stored fits and scores are replaced and never read; compiled code is still reused."""
 
@@ -60,15 +79,39 @@ class RunContext:
         size_bound()
         self.seed, self.jobs, self.reuse, self.cache = seed, jobs or available_cores(), reuse, Cache()
         self._progress = progress or (lambda _: None)
-        self._cores = Cores(ThreadPoolExecutor(self.jobs), threading.Event())
-        self._thread = threading.local()
+        self._thread, self._turns, self._closed = threading.local(), threading.Semaphore(self.jobs), False
+        self._executor = Local(self.jobs) if scheduler is None else self._cluster(scheduler)
+
+    def _cluster(self, address: str) -> Executor:
+        if find_spec("distributed") is None:
+            remedy = 'Install bayeswf with its dask extra (pip install ".[dask]"), here and on every worker.'
+            raise InputError("--scheduler needs Dask, which is not installed.", remedy=remedy)
+        from bayeswf.cluster.client import Cluster
+
+        note = cache(lambda text: self._progress(Progress(text, 0, 0)))
+        return Cluster(address, Local(self.jobs), self._idle, note)
+
+    @property
+    def _in_map(self) -> bool:
+        return getattr(self._thread, "busy", False)
+
+    @contextmanager
+    def _idle(self) -> Iterator[None]:
+        """Only `jobs` of the threads compute at once. One that waits for a cluster gives up its turn."""
+        if self._in_map:
+            self._turns.release()
+        try:
+            yield
+        finally:
+            if self._in_map:
+                self._turns.acquire()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cores.stop.set()
-        self._cores.pool.shutdown(wait=False, cancel_futures=True)
+        self._closed = True
+        self._executor.close()
         self.cache.trim()
 
     def _stored(self, kind: str, key: str) -> Any:
@@ -77,22 +120,27 @@ class RunContext:
     def fit(
         self, model: Model, rows: Ints, label: str, encoding: Encoding | None = None, sampling: Sampling | None = None
     ) -> Posterior:
-        sampling, seed = sampling or model.sampling, self._seed("fit", model.name, label)
-        problem = cast(Fittable, model).problem(rows, encoding)
-        key = digest(problem.key, sampling, seed)
+        seed = self._seed("fit", model.name, label)
+        task = Task(cast(Fittable, model), rows, encoding, sampling or model.sampling, seed)
+        problem, key = task.problem, digest(task.problem.key, task.sampling, seed)
         if stored := self._stored("fits", key):
             return problem.posterior(Fit.of(stored))
-        fit = sample(problem, sampling, seed, self._cores)
+        fit = self._executor.sample(task)
         self.cache.put("fits", key, fit.arrays())
+        self.cache.trim_if_grown()
         return problem.posterior(fit)
 
     def map[T, R](self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
         def run(item: T) -> R:
-            if self._cores.stop.is_set():
+            if self._closed:
                 raise Stopped
             return work(item)
 
-        if getattr(self._thread, "busy", False):
+        def take_turn(item: T) -> R:
+            with self._turns:
+                return run(item)
+
+        if self._in_map:
             return [run(item) for item in items]
         report = self._progress if label and items else lambda _: None
         report(Progress(label, 0, len(items)))
@@ -100,9 +148,9 @@ class RunContext:
             results = [run(items[0])]
             report(Progress(label, 1, 1))
             return results
-        pool = ThreadPoolExecutor(self.jobs, initializer=lambda: setattr(self._thread, "busy", True))
+        pool = ThreadPoolExecutor(self._executor.width, initializer=lambda: setattr(self._thread, "busy", True))
         try:
-            futures = [pool.submit(run, item) for item in items]
+            futures = [pool.submit(take_turn, item) for item in items]
             for done, future in enumerate(as_completed(futures), 1):
                 future.result()
                 report(Progress(label, done, len(items)))

@@ -34,7 +34,7 @@ class Lines:
                 return
             self._seen.add(event.label)
             self._spoke = now
-            count = f": {event.done} of {event.total}" if event.done else f": {event.total} to do"
+            count = f": {event.done} of {event.total}" if event.done else f": {event.total} to do" * bool(event.total)
             click.echo(f"[{now - self._start:5.1f} s] {printable(event.label)}{count}", err=True)
 
 
@@ -49,6 +49,9 @@ def _bars() -> Iterator[Callable[["Progress"], None]]:
     lock = threading.Lock()
 
     def update(event: "Progress") -> None:
+        if not event.total:
+            bars.console.print(printable(event.label), markup=False, highlight=False, emoji=False)
+            return
         with lock:
             if event.label not in tasks:
                 tasks[event.label] = bars.add_task(printable(event.label))
