@@ -55,7 +55,7 @@ class Effects(Protocol):
     """The effects that belong to one unit of rows alone, in unconstrained coordinates whose prior is near N(0, 1).
 
     The integral of `exp(terms(z).sum(0))` over z is the unit's likelihood as a unit never seen. The terms are the
-    rows' log-likelihoods and the effects' conditional log priors; a term is NaN where the model is undefined.
+    rows' log-likelihoods, in order, then the effects' conditional log priors; NaN where the model is undefined.
     """
 
     @property
@@ -117,6 +117,9 @@ class Draws(Protocol):
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
         """For those of `rows` that use a level which no other training row uses, the labels of such effects."""
+
+    def level_rows(self) -> list[Ints]:
+        """For each level that has effects, the training rows that use it."""
 
     def effects(self, rows: Ints) -> Effects | None:
         """The effects used by `rows` and by no training row outside them, unseen levels included."""

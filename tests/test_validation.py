@@ -117,6 +117,38 @@ def test_loo_integrates_an_own_effect_and_repairs_an_outlier(prepare, data):
     assert "u[8]" in findings["own-effects"].message
 
 
+def exact_loo(covariance, y):
+    """Each row's error and SD given the others (Sundararajan and Keerthi 2001)."""
+    precision = np.linalg.inv(covariance)
+    return precision @ y / np.diag(precision), np.diag(precision) ** -0.5
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [np.zeros(200, dtype=int), np.arange(200) // 4, (np.arange(200) * 37 % 200) // 4],
+    ids=["one", "nested", "crossed"],
+)
+def test_loo_does_not_flatter_many_pairs(outer, prepare):
+    rng, g = np.random.default_rng(0), np.arange(200) // 2
+    y = 2 * rng.normal(size=100)[g] + rng.normal(size=50)[outer] + rng.normal(size=200) / 2
+    model = "v[outer] ~ normal(0, 1)\nu[g] ~ normal(0, 2)\ny ~ normal(v[outer] + u[g], 0.5)"
+    data = pd.DataFrame({"g": g, "outer": outer, "y": y}).sample(frac=1, random_state=0)
+    score = evaluate(prepare(data, {"m": model}, {"loo": {"metrics": METRICS}}))[0].models["m"]
+    errors, sds = exact_loo((outer[:, None] == outer) + 4 * (g[:, None] == g) + np.eye(200) / 4, y)
+    assert score.reliable
+    assert score.mcse < 0.4
+    assert score.elpd == pytest.approx(stats.norm.logpdf(errors, 0, sds).sum(), abs=4 * score.mcse + 0.01)
+    assert score.metrics["rmse"].value == pytest.approx(math.sqrt(np.mean(errors**2)), rel=0.02)
+
+
+def test_loo_of_poisson_pairs_with_gamma_effects_is_negative_binomial(prepare):
+    rng, g = np.random.default_rng(0), np.arange(60) // 2
+    y = rng.poisson(rng.gamma(2, 10, 30)[g])
+    model = "u[g] ~ gamma(2, 0.1)\ny ~ poisson(u[g])"
+    score = evaluate(prepare(pd.DataFrame({"g": g, "y": y}), {"m": model}, "loo"))[0].models["m"]
+    assert score.pointwise.elpd == pytest.approx(stats.nbinom.logpmf(y, 2 + y[np.arange(60) ^ 1], 1.1 / 2.1), abs=0.03)
+
+
 def test_a_gross_outlier_is_bridged_where_a_plain_refit_is_far_off(prepare, data):
     data.loc[0, ["x", "y"]] = 8, 30
     result, _, fits = evaluate(prepare(data, {"m": LINE}, {"kfold": {"folds": "part"}}))

@@ -4,7 +4,9 @@ Normal models take one Newton step, which is exact. Otherwise every draw gets a 
 rule that agrees with a far finer one on a few draws that span the posterior.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -32,19 +34,23 @@ class Integral:
 
 
 @np.errstate(all="ignore")
-def integrate(integrand: Integrand, size: int, rng: np.random.Generator) -> Integral:
-    """The integral of the integrand over coordinates whose prior is near N(0, 1), for each of `size` draws."""
+def integrate(integrand: Integrand, size: int, rng: np.random.Generator, apart: bool = False) -> Integral:
+    """The integral of the integrand over coordinates whose prior is near N(0, 1), for each of `size` draws.
+
+    With `apart`, the log values are parts by draws, and the error is that of the worst part.
+    """
+    gather = np.asarray if apart else partial(np.sum, axis=0)
     draws = np.arange(size)
-    if undefined := _undefined(integrand, _spaced(draws, 1000), rng):
-        return Integral(np.full(size, np.nan), undefined=undefined)
-    pilot = _spaced(draws, PILOT)
+    if undefined := _undefined(integrand, spaced(draws, 1000), rng):
+        return Integral(gather(np.full((len(integrand.parts), size), np.nan)), undefined=undefined)
+    pilot = spaced(draws, PILOT)
     if _is_quadratic(integrand, pilot, rng):
-        return Integral(fit_quadratic(integrand, draws).log_mass(integrand).sum(axis=0))
+        return Integral(gather(fit_quadratic(integrand, draws).log_mass(integrand)))
     fits = [fit_modes(integrand, start, draws, rng) for start in _starts(integrand, pilot, rng)]
-    return _by_cheapest_rule(integrand, fits, draws, rng)
+    return _by_cheapest_rule(integrand, fits, draws, rng, gather)
 
 
-def _spaced(values: Ints, count: int) -> Ints:
+def spaced(values: Ints, count: int) -> Ints:
     """Evenly spaced values, the first and the last among them."""
     return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(np.int64)]
 
@@ -104,9 +110,11 @@ def _apart(integrand: Integrand, one: Laplace, other: Laplace) -> np.ndarray:
     return np.maximum(*distances) > 1
 
 
-def _by_cheapest_rule(integrand: Integrand, fits: list[Laplace], draws: Ints, rng: np.random.Generator) -> Integral:
+def _by_cheapest_rule(
+    integrand: Integrand, fits: list[Laplace], draws: Ints, rng: np.random.Generator, gather: Callable[[Floats], Floats]
+) -> Integral:
     def apply(rule: quadrature.Rule, chosen: Ints) -> Floats:
-        return quadrature.apply(rule, integrand, [fit.take(chosen) for fit in fits], chosen, rng)
+        return gather(quadrature.apply(rule, integrand, [fit.take(chosen) for fit in fits], chosen, rng))
 
     ladder, pilot = quadrature.ladder(integrand.width), _spanning(integrand, fits[0])
     reference = apply(ladder.reference, pilot)
@@ -116,22 +124,22 @@ def _by_cheapest_rule(integrand: Integrand, fits: list[Laplace], draws: Ints, rn
             break
     values = apply(rule, draws) - shift
     if (stray := np.flatnonzero(~np.all([fit.converged for fit in fits], axis=0))).size:
-        values[stray] = apply(ladder.rules[-1], stray)
-    own_error = np.abs(_gaps(apply(ladder.coarser, pilot), reference)).mean()
+        values[..., stray] = apply(ladder.rules[-1], stray)
+    own_error = np.abs(_gaps(apply(ladder.coarser, pilot), reference)).mean(axis=-1).max()
     return Integral(values, float(np.hypot(error, own_error if isinstance(rule, quadrature.Grid) else 0)))
 
 
 def _spanning(integrand: Integrand, fit: Laplace) -> Ints:
     """A few draws that run from the least integral to the greatest, and from the narrowest mode to the widest."""
     orders = (np.argsort(values.sum(axis=0)) for values in (fit.log_mass(integrand), fit.log_volume(integrand)))
-    return np.unique([_spaced(order, PILOT // 2) for order in orders])
+    return np.unique([spaced(order, PILOT // 2) for order in orders])
 
 
 def _gaps(values: Floats, reference: Floats) -> Floats:
     return np.where(values == reference, 0, values - reference)
 
 
-def _bias(rule: quadrature.Rule, gaps: Floats) -> tuple[float, float]:
+def _bias(rule: quadrature.Rule, gaps: Floats) -> tuple[Floats | float, float]:
     """A rule's usual error, which can be taken off, and what is left of it.
 
     The noise of a sample averages out over the draws, but biases importance weights by its variance.
@@ -139,6 +147,6 @@ def _bias(rule: quadrature.Rule, gaps: Floats) -> tuple[float, float]:
     if not np.isfinite(gaps).all():
         return 0.0, np.inf
     if isinstance(rule, quadrature.Sample):
-        return 0.0, float(np.mean(gaps**2))
-    shift = float(np.median(gaps))
-    return shift, float(np.sqrt(np.mean((gaps - shift) ** 2)))
+        return 0.0, float(np.mean(gaps**2, axis=-1).max())
+    shift = np.median(gaps, axis=-1, keepdims=True)
+    return shift, float(np.sqrt(np.mean((gaps - shift) ** 2, axis=-1).max()))

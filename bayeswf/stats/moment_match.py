@@ -12,7 +12,7 @@ from bayeswf.arrays import Floats
 from bayeswf.stats import psis
 
 STEPS = 8
-AIM = 0.4
+AIM = 0.5
 ENOUGH = 0.6
 """Steps go on until the Pareto k reaches `AIM`. The steps are chosen for their k, which flatters it, so a result
 counts only with a k well inside the usual threshold."""
@@ -20,9 +20,10 @@ counts only with a k well inside the usual threshold."""
 
 @dataclass(frozen=True)
 class Proposal:
-    """Draws, the unit's log-likelihood at them, and their log importance ratios for the posterior without it."""
+    """Draws, the log density and the unit's log-likelihood at them, and their log ratios for leaving it out."""
 
     position: Floats
+    density: Floats
     log_lik: Floats
     log_ratios: Floats
 
@@ -58,8 +59,8 @@ def match(
     """
 
     def propose(moved: Floats) -> tuple[Proposal, Floats, float]:
-        own = log_lik(moved)
-        proposal = Proposal(moved, own, _left_out(log_density(moved), own) - density)
+        own, there = log_lik(moved), density if moved is position else log_density(moved)
+        proposal = Proposal(moved, there, own, _left_out(there, own) - density)
         log_weights, k = psis.smooth(proposal.log_ratios)
         return proposal, np.exp(log_weights), float(k)
 
@@ -71,7 +72,7 @@ def match(
             break
         step, current, weights, k = better
         steps.append(step)
-    return _split(start, current, steps, density, log_density) if steps and k <= ENOUGH else None
+    return _split(start, current, steps, log_density) if steps and k <= ENOUGH else None
 
 
 def _left_out(log_density: Floats, log_lik: Floats) -> Floats:
@@ -94,17 +95,16 @@ def _steps(position: Floats, weights: Floats) -> Iterator[_Affine]:
         yield _Affine(origin, target, want @ np.linalg.inv(have))
 
 
-def _split(
-    start: Proposal, moved: Proposal, steps: list[_Affine], density: Floats, log_density: Callable[[Floats], Floats]
-) -> Proposal:
+def _split(start: Proposal, moved: Proposal, steps: list[_Affine], log_density: Callable[[Floats], Floats]) -> Proposal:
     """Every other draw moved, weighted as a mixture: the score's numerator needs the draws where they were."""
-    is_moved = np.arange(len(density)) % 2 == 0
+    is_moved = np.arange(len(start.density)) % 2 == 0
     position = np.where(is_moved, moved.position, start.position)
     source = start.position[:, ~is_moved]
     for step in reversed(steps):
         source = step.backward(source)
-    here, before = density.copy(), density.copy()
-    here[is_moved], before[~is_moved] = log_density(position[:, is_moved]), log_density(source)
+    here, before = np.where(is_moved, moved.density, start.density), start.density.copy()
+    before[~is_moved] = log_density(source)
     mixture = np.logaddexp(here, before - sum(step.log_jacobian for step in steps))
     log_lik = np.where(is_moved, moved.log_lik, start.log_lik)
-    return Proposal(position, np.where(np.isfinite(here), log_lik, -np.inf), _left_out(here, log_lik) - mixture)
+    ratios = _left_out(here, log_lik) - mixture
+    return Proposal(position, here, np.where(np.isfinite(here), log_lik, -np.inf), ratios)

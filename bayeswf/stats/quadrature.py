@@ -92,7 +92,7 @@ def ladder(width: int) -> Ladder:
 
 
 def apply(rule: Rule, integrand: Integrand, fits: Sequence[Laplace], draws: Ints, rng: np.random.Generator) -> Floats:
-    """The log integral for each draw. Each of `fits` serves the region around its own mode."""
+    """Parts by draws: the log integrals. Each of `fits` serves the region around its own mode."""
 
     def around(fit: Laplace, others: list[Laplace], block: Ints) -> Floats:
         white, log_factors = rule.points(integrand, len(block), rng)
@@ -103,10 +103,10 @@ def apply(rule: Rule, integrand: Integrand, fits: Sequence[Laplace], draws: Ints
     def in_block(block: slice) -> Floats:
         local = [fit.take(block) for fit in fits]
         regions = [around(fit, [other for other in local if other is not fit], draws[block]) for fit in local]
-        return np.logaddexp.reduce(regions).sum(axis=0)
+        return np.logaddexp.reduce(regions)
 
     cells = integrand.size * rule.size(integrand.width)
-    return np.concatenate([in_block(block) for block in blocks(len(draws), cells)])
+    return np.concatenate([in_block(block) for block in blocks(len(draws), cells)], axis=1)
 
 
 def _log_share(integrand: Integrand, fit: Laplace, others: list[Laplace], z: Floats) -> Floats | float:

@@ -16,6 +16,7 @@ from bayeswf.validation.requirements import check_models, leak_findings
 from bayeswf.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.validation.summary import Attempt
 from bayeswf.validation.units import Repair, Units
+from bayeswf.validation.within_group import integrate_influential
 from bayeswf.workflow.spec import Loo, Workflow
 
 
@@ -40,5 +41,5 @@ def _attempt(method: Loo, job: Job) -> Attempt:
     integrated = np.flatnonzero(np.isin(rows, list(own)))
     outcomes = first.put(integrated, score_each(job, posterior, integrated, left_out(job)))
     outcomes = outcomes.amend(lambda note: replace(note, repair=Repair.INTEGRATION), integrated)
-    outcomes, refits = repair(job, outcomes, method.max_refits)
+    outcomes, refits = repair(job, integrate_influential(job, outcomes), method.max_refits)
     return Attempt(replace(outcomes, lpd=first.lpd), first, threshold, refits)

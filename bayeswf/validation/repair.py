@@ -1,4 +1,4 @@
-"""Repairing the units that importance sampling from the full fit cannot leave out: moment matching, then refits."""
+"""Repairing the units that importance sampling from the full fit cannot leave out, by the cheapest means that works."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from bayeswf.validation.job import Job
 from bayeswf.validation.refit import refit_without, without
 from bayeswf.validation.scoring import Estimator, joint_log_lik, unit_errors
 from bayeswf.validation.units import Fault, Outcomes, Repair
+from bayeswf.validation.within_group import integrate_given_peers
 
 LARGE_P = 1.0
 SUSPECT_K = 0.4
@@ -32,6 +33,8 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
     """The outcomes after repair, and the number of refits. Chains that have not mixed are past repair."""
     if job.posterior.health.max_rhat > UNMIXED:
         return outcomes, 0
+    if job.units.kind == "row":
+        outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))
     outcomes = _demand_refits(_match_moments(job, outcomes), _holding_a_reference(job))
     chosen = _mildest_first(job, outcomes)[::-1][:max_refits]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
@@ -71,9 +74,8 @@ def _too_high(job: Job, outcomes: Outcomes) -> Bools:
 
 def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
     suspect = (outcomes.lpd - outcomes.elpd > LARGE_P) & (outcomes.k > SUSPECT_K)
-    chosen = np.flatnonzero(_too_high(job, outcomes) | suspect)
-    notes = outcomes.notes[chosen]
-    chosen = chosen[[note.fault is None and note.repair is not Repair.MOMENT_MATCHING for note in notes]]
+    settled = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes]) | outcomes.faulty
+    chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]
 
 

@@ -65,7 +65,7 @@ def score_conditionally(job: Job, draws: Draws, units: Ints, estimator: Estimato
     def score(block: Ints) -> Outcomes:
         rows = job.units.rows(block)
         estimates, weights = estimator(draws.log_lik(rows))
-        return Outcomes.of(estimates, errors=_row_errors(job, draws, rows, weights))
+        return Outcomes.of(estimates, errors=row_errors(job, [draws], rows, weights))
 
     return in_blocks(score, units, draws.size, job.context.map)
 
@@ -107,8 +107,8 @@ def unit_errors(job: Job, draws: Draws, unit: int, weights: Floats, note: Note) 
     if job.metrics and note.levels:
         draws = draws.forget(rows)
     if job.units.overlap and job.model.lags:
-        return _row_errors(job, draws, rows, weights, forecast=True).sum(axis=0, keepdims=True)
-    pieces = [_row_errors(job, draws, rows[block], weights) for block in blocks(len(rows), draws.size)]
+        return row_errors(job, [draws], rows, weights, forecast=True).sum(axis=0, keepdims=True)
+    pieces = [row_errors(job, [draws], rows[block], weights) for block in blocks(len(rows), draws.size)]
     return np.concatenate(pieces).sum(axis=0, keepdims=True)
 
 
@@ -116,14 +116,19 @@ def no_errors(job: Job, count: int) -> Floats:
     return np.full((count, len(job.model.responses) if job.metrics else 0, len(metrics.KINDS)), np.nan)
 
 
-def _row_errors(job: Job, draws: Draws, rows: Ints, weights: Floats, forecast: bool = False) -> Floats:
-    """Rows by responses by kinds. A `forecast` feeds its own lags back. Censored rows add nothing."""
+def row_errors(job: Job, sets: list[Draws], rows: Ints, weights: Floats, forecast: bool = False) -> Floats:
+    """Rows by responses by kinds, from sets of draws laid end to end.
+
+    A `forecast` feeds its own lags back. Censored rows add nothing.
+    """
     errors = no_errors(job, len(rows))
     if job.metrics:
-        replicates = draws.simulate(rows, job.rng("metrics", int(rows[0]), len(rows)), feedback=forecast)
-        means = replicates if forecast else draws.expectation(rows)
+        rng = job.rng("metrics", int(rows[0]), len(rows))
+        replicates = [draws.simulate(rows, rng, feedback=forecast) for draws in sets]
+        means = replicates if forecast else [draws.expectation(rows) for draws in sets]
         observed, censored = job.model.observed(rows), job.model.censored(rows)
         for at, name in enumerate(job.model.responses):
-            errors[:, at] = metrics.row_errors(observed[name], means[name], replicates[name], weights)
+            mean, replicate = (np.hstack([each[name] for each in values]) for values in (means, replicates))
+            errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights)
             errors[np.flatnonzero(censored.get(name, 0)), at] = 0
     return errors

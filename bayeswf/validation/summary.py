@@ -103,8 +103,9 @@ def _troubles(units: Units, attempt: Attempt) -> tuple[Trouble, ...]:
     """The units that needed more than the method's plain estimate, the unrepaired and the worst first."""
     outcomes, notes = attempt.outcomes, attempt.outcomes.notes
     before = outcomes.k if attempt.first is None else attempt.first.k
+    routine = None, Repair.INTEGRATION, Repair.GROUP_INTEGRATION
     unsound = np.array([note.fault not in (None, Fault.REFIT_UNHEALTHY) for note in notes], dtype=bool)
-    repaired = np.array([note.repair not in (None, Repair.INTEGRATION) for note in notes], dtype=bool)
+    repaired = np.array([note.repair not in routine for note in notes], dtype=bool)
     chosen = np.flatnonzero(unsound | (repaired & ~(before <= 0)) | (before > attempt.threshold))
     chosen = chosen[np.lexsort((outcomes.elpd[chosen], -before[chosen], ~unsound[chosen]))]
     return tuple(

@@ -61,6 +61,7 @@ class Fault(StrEnum):
 
 class Repair(StrEnum):
     INTEGRATION = "integration"
+    GROUP_INTEGRATION = "group integration"
     MOMENT_MATCHING = "moment matching"
     REFIT = "refit"
     BRIDGE = "bridge sampling"

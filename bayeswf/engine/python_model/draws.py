@@ -114,6 +114,10 @@ class Points:
         own = {row: self._dependence.own(np.array([row])) for row in rows.tolist()}
         return {row: tuple(map(self._dependence.label, found)) for row, found in own.items() if found}
 
+    def level_rows(self) -> list[Ints]:
+        used = (terms[np.isin(terms, self.rows)] for terms in self._dependence.moves)
+        return [rows for rows in used if len(rows) < len(self.rows)]
+
     def effects(self, rows: Ints) -> UnitEffects | None:
         return self._integrands.of(rows)
 

@@ -88,9 +88,9 @@ class Integrands:
             return None
         moved = np.unique(np.concatenate([self._dependence.moves[coordinate] for coordinate in own]))
         priors = moved[moved >= self._density.row_count]
-        terms = np.concatenate([priors, rows])
+        terms = np.concatenate([rows, priors])
         touches = _touches([self._dependence.moves[coordinate] for coordinate in own], terms)
-        standardise = self._standardiser(own, self._raw(own, priors), touches[: len(priors)])
+        standardise = self._standardiser(own, self._raw(own, priors), touches[len(rows) :])
         return UnitEffects([self._dependence.label(at) for at in own], touches, standardise(self._raw(own, terms)))
 
     def _standardiser(self, own: list[int], prior: Terms, touches: Ints) -> Callable[[Terms], Terms]:
@@ -142,12 +142,12 @@ class Integrands:
 
 
 def _shifted(terms: Terms, centre: Floats, scale: Floats, log_mass: Floats | float = 0.0) -> Terms:
-    """The terms at `centre + scale * z`. The first takes the Jacobian, less `log_mass`."""
+    """The terms at `centre + scale * z`. The last takes the Jacobian, less `log_mass`."""
     extra = np.log(scale).sum(axis=0) - log_mass
 
     def at(z: Floats, draws: Ints) -> Floats:
         values = terms(centre[:, draws] + scale[:, draws] * z, draws)
-        values[0] += extra[draws]
+        values[-1] += extra[draws]
         return values
 
     return at
