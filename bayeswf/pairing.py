@@ -53,7 +53,11 @@ def members(validation: Validation, data: DataRecord) -> Sequence[tuple[int, ...
 
 
 def pair_units(old: Results, new: Results, method: str) -> Pairing:
-    """A row is shared if both runs have it unrevised; a group or origin, if both have just the same rows in it."""
+    """A row is shared if both runs have it unrevised; a group or origin, if both have just the same rows in it.
+
+    Rows with equal responses and no id are told apart by all their other columns, so even an unused column can move
+    them to other folds. That is the same split drawn again, and no reason to refuse.
+    """
     before, after = old.validation[method], new.validation[method]
     if old.data is None or new.data is None:
         raise MismatchError("one of them does not record its rows, as it was not written by `bayeswf run`")
@@ -61,18 +65,18 @@ def pair_units(old: Results, new: Results, method: str) -> Pairing:
     check_responses(old.data.responses, new.data.responses)
     if old.data.scale != new.data.scale:
         raise MismatchError(f"the scoring scale differs: a {old.data.scale} in one and a {new.data.scale} in the other")
-    old_rows, new_rows = identity.pair(_apart_from_folds(old.data, old), _apart_from_folds(new.data, new))
+    refolded = identity.pair(_apart_from_folds(old.data, old), _apart_from_folds(new.data, new))
+    old_rows, new_rows = max(identity.pair(old.data, new.data), refolded, key=lambda rows: len(rows[0]))
     renumbered = dict(zip(old_rows.tolist(), new_rows.tolist(), strict=True))
     known = {frozenset(map(renumbered.get, rows)): unit for unit, rows in enumerate(members(before, old.data))}
     found = [known.get(frozenset(rows), -1) for rows in members(after, new.data)]
     new_units = np.flatnonzero(np.array(found) >= 0)
     old_units = np.array(found, dtype=np.int64)[new_units]
     moved = _moved(before, after, old_units, new_units)
-    same_rows = len(old_rows) == len(old.data.lines) == len(new.data.lines)
     if moved and (column := after.options.get("folds")):
         raise MismatchError(f"the split differs: the column {column} puts the same rows in other folds")
-    if moved and same_rows:
-        raise MismatchError("the split differs: the same rows fall into other folds")
+    if moved and set(old.data.id) != set(new.data.id):
+        raise MismatchError("the split differs: other columns identify the rows, so they fall into other folds")
     return Pairing(old_units, new_units, len(members(before, old.data)) - len(old_units), found.count(-1), moved)
 
 

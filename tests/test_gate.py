@@ -2,6 +2,7 @@
 
 import math
 
+import modelling
 import numpy as np
 import pytest
 from records import COLUMNS, GOOD, POOR, ROWS, data_record, model, results, score
@@ -156,6 +157,36 @@ def test_folds_that_move_with_the_rows_still_pair():
     assert codes(judged).keys() == {"gate-rows-changed", "gate-folds-moved"}
 
 
+def with_id(run):
+    return run.model_copy(update={"data": run.data.model_copy(update={"id": ("note",)})})
+
+
+def test_an_unused_column_that_moves_tied_rows_to_other_folds_passes(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {"x": (x := rng.normal(size=80).round(3)), "y": (x + rng.logistic(size=80) > 0).astype(int)}
+    settings = {"validation": [{"kfold": {"k": 2}}], "gate": {"max_loss": 0.001, "se": 0.001}}
+
+    def fitted(columns, formula="y ~ x"):
+        return modelling.results(tmp_path, columns, {"m": {"formula": formula, "family": "bernoulli"}}, **settings)
+
+    wider = {"batch": rng.permutation(80), **columns}
+    before, after = fitted(columns), fitted(wider)
+    for judged in (judge(after, before), judge(before, after)):
+        assert exit_status(judged) == 0
+        assert "gate-folds-moved" in codes(judged)
+    assert failures(judge(fitted(wider, "y ~ 1"), before)) == [("baseline", "m")]
+
+
+def test_equal_rows_keep_their_folds_when_the_file_is_shuffled_and_renumbered():
+    def run(order, first):
+        columns = {"y": order % 2, "x": order % 3, "f": order % 5, "line": first + np.arange(ROWS)}
+        units = {"rows": tuple(range(ROWS)), "split": tuple(map(str, order % 5))}
+        return results({"good": GOOD[order]}, data_record(columns, used=("x", "f")), "kfold", {"folds": "f"}, units)
+
+    judged = judge(run(np.random.default_rng(0).permutation(ROWS), 1000), run(np.arange(ROWS), 0))
+    assert (exit_status(judged), codes(judged)) == (0, {})
+
+
 def test_renamed_folds_are_the_same_split():
     assert not codes(judge(kfold(split=tuple(f"f{fold}" for fold in FOLDS), folds="f"), kfold(folds="f")))
 
@@ -166,7 +197,7 @@ def test_renamed_folds_are_the_same_split():
         (BASELINE, results({"good": GOOD}, method="waic"), "method differs: loo in the baseline and waic now"),
         (BASELINE, BASELINE.model_copy(update={"validation": {}}), "loo in the baseline and none now"),
         (kfold(), kfold(k=10), "k of kfold is 5 in one and 10 in the other"),
-        (kfold(), kfold(split=tuple(sorted(FOLDS))), "the same rows fall into other folds"),
+        (kfold(), with_id(kfold(split=tuple(sorted(FOLDS)))), "other columns identify the rows"),
         (kfold(folds="f"), kfold(slice(1, None), tuple(sorted(FOLDS[1:])), folds="f"), "the column f puts"),
         (BASELINE, results({"good": GOOD}, data_record(COLUMNS, ["x"], ["y"])), "response differs: y in one and x"),
         (BASELINE, results({"good": GOOD}, data_record(COLUMNS, scale="probability")), "scoring scale differs"),

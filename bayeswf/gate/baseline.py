@@ -114,8 +114,8 @@ def _row_changes(pairing: Pairing, validation: Validation) -> Iterator[Finding]:
         yield Finding(
             code="gate-folds-moved",
             severity="note",
-            message="As the rows changed, some shared rows fell into other folds, which itself moves the scores.",
-            advice="To keep each row in its fold, give kfold a `folds` column.",
+            message="As the data file changed, some shared rows fell into other folds, which itself moves the scores.",
+            advice="To keep each row in its fold, set data.id or give kfold a `folds` column.",
         )
 
 
@@ -149,7 +149,9 @@ class Contest:
         loss = Loss.between(self.before, reference, self.after, name, (self.pairing.old, self.pairing.new))
         passed, why = loss.judged(changes.thresholds(self.new))
         unchanged = not edits and not changes.is_code(new) and self.pairing.complete
-        if not passed and unchanged and loss.amount <= loss.noise + self._doubt(reference, name):
+        if not passed and self._only_folds_moved(reference, [name] if rule == "baseline" else self.after.models):
+            passed, why = True, "neither the model nor its data changed, and the rows only fell into other folds"
+        elif not passed and unchanged and loss.amount <= loss.noise + self._doubt(reference, name):
             passed, why = True, "neither it nor the data changed, and its unreliable scores can differ by that much"
         details = (
             *(() if passed else self._worst(loss)),
@@ -161,6 +163,12 @@ class Contest:
             message = f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss} against {rival}"
             message += f": {why}." if loss.amount > 0 else "."
         return GateOutcome(rule=rule, model=name, passed=passed, message=message, details=details)
+
+    def _only_folds_moved(self, reference: str, names: Iterable[str]) -> bool:
+        """Whether one of `names` is the baseline's `reference` over again, on the same rows in other folds."""
+        old, models = self.old.models[reference], (self.new.models[name] for name in names)
+        same = any(not changes.statement_changes(old, new) and not changes.is_code(new) for new in models)
+        return same and self.pairing.moved and self.pairing.complete
 
     def _doubt(self, reference: str, name: str) -> float:
         """How far the two scores could be off, if either is unreliable; without bound where that is not known."""
