@@ -1,0 +1,6 @@
+# Categories without an order.
+data: ../garden.csv
+models:
+  example:
+    formula: colour ~ water
+    family: categorical

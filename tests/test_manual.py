@@ -1,0 +1,72 @@
+"""Every workflow and command that the project ships or documents must work."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from bayeswf.cli import main
+from bayeswf.run import RunOptions, prepare, run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FILES = sorted([*ROOT.glob("workflows/*.yaml"), *ROOT.glob("examples/*/*.yaml")])
+SMALL = [path for path in FILES if path.parent.name in ("models", "ode", "validation")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def short(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "workflows" / "data", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "workflows", tmp_path / "workflows")
+    shutil.copytree(ROOT / "examples" / "python_model", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("path", FILES, ids=short)
+def test_a_shipped_workflow_is_valid(path):
+    assert prepare(path, run_python=False).workflow.models
+
+
+@pytest.mark.parametrize("path", SMALL, ids=short)
+def test_an_example_runs_to_a_trusted_result(path):
+    results = run(prepare(path), RunOptions()).results
+    assert all(model.health.reliable for model in results.models.values())
+    assert next(iter(results.validation.values())).trusted
+
+
+@pytest.mark.parametrize("page", PAGES, ids=short)
+def test_the_workflows_on_a_page_are_valid_and_its_links_lead_somewhere(page, folder):
+    for text in blocks(page, "yaml"):
+        if {"data", "models"} <= set(yaml.safe_load(text)):
+            (folder / "page.yaml").write_text(text)
+            assert prepare(folder / "page.yaml", run_python=False).workflow.models
+    for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+        assert (page.parent / target).exists()
+
+
+def test_the_commands_of_getting_started(folder):
+    for line in "".join(blocks(ROOT / "docs" / "getting-started.md", "sh")).splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "cp":
+            shutil.copy(*arguments)
+        else:
+            assert main(arguments) == 0, line
+
+
+def test_the_glossary_has_every_finding_code():
+    source = "".join(path.read_text() for path in ROOT.glob("bayeswf/**/*.py"))
+    listed = set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs" / "findings.md").read_text(), re.MULTILINE))
+    assert set(re.findall(r'code="([a-z-]+)"', source)) <= listed
+    assert [code for code in listed if f'"{code.removeprefix("misfit-")}"' not in source] == []
