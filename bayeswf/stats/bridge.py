@@ -19,6 +19,7 @@ FOLDS = 5
 MIN_DRAWS = 100
 MAX_MCSE = 0.3
 MAX_PARETO_K = 0.7
+UNSEEN_DRAWS = 3
 FULL_RANK = 600
 LOW_RANK = 100
 
@@ -151,7 +152,9 @@ def _effective(values: Floats, chains: int) -> float:
 def _relative_variance(log_terms: Floats, chains: int | None) -> float:
     """The squared relative error of the terms' mean. They are independent unless they come from chains."""
     terms = np.exp(log_terms - log_mean_exp(log_terms))
-    return float(terms.var() / (_effective(terms, chains) if chains else len(terms)))
+    count = _effective(terms, chains) if chains else len(terms)
+    unseen = UNSEEN_DRAWS / count if chains else 0  # nearly equal terms say nothing of a tail that the chains missed
+    return float(terms.var() / count + unseen**2)
 
 
 def _fault(mcse: float, *log_terms: Floats) -> str:
