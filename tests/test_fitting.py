@@ -6,7 +6,7 @@ from modelling import fit, results
 from scipy import stats
 
 from bayeswf import context
-from bayeswf.engine import jit
+from bayeswf.engine import diagnosis, jit, sampler
 from bayeswf.run import RunOptions
 from bayeswf.stats.diagnostics import summarise
 
@@ -143,3 +143,13 @@ def test_a_start_is_found_where_many_effects_must_all_be_positive(tmp_path):
     text = "h[g] ~ normal(2, 4)\ny ~ normal(log(h[g]), 0.05)"
     posterior = fit(tmp_path, {"y": np.ones(30), "g": range(30)}, text, sampling={"draws": 300})
     assert np.mean(list(posterior.parameters().values())) == pytest.approx(np.e * np.exp(0.05**2 * 1.5), abs=0.01)
+
+
+def test_a_near_miss_keeps_its_draws_and_makes_the_chains_longer(tmp_path, monkeypatch):
+    first = fit(tmp_path, LINE, {"formula": "y ~ x"}, seed=5)
+    for module in (diagnosis, sampler):
+        monkeypatch.setattr(module, "MIN_ESS", 4000)
+    with context.RunContext(5, reuse=False) as fresh:
+        longer = fresh.fit(first.model, first.rows, "test")
+    assert longer.health.reliable and longer.health.remedies == (f"more draws ({longer.health.draws} a chain)",)
+    np.testing.assert_array_equal(longer.position.reshape(3, 4, -1)[:, :, :1000], first.position.reshape(3, 4, -1))

@@ -23,4 +23,9 @@ models:
       referendum: theta[new]    # the vote itself, as one more poll
     hypotheses: theta[new] > 0.5
 
+checks:
+  - posterior_predictive:
+      statistics:
+        landslides: sum(remain >= 9)
+
 validation: loo

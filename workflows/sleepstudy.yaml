@@ -18,11 +18,13 @@ models:
     formula: Reaction ~ Days
     group: Subject
     pooling: partial
+    checks: [posterior_predictive]
   robust:                       # the same, allowing for the odd very slow or fast day
     formula: Reaction ~ Days
     group: Subject
     pooling: partial
     family: student_t
     hypotheses: b_Days > 0
+    checks: [fake_data, posterior_predictive]
 
 validation: loo

@@ -13,7 +13,7 @@ from bayeswf.engine.effects import UnitEffects
 from bayeswf.engine.graph import Node
 from bayeswf.engine.interpret import run
 from bayeswf.engine.ode import TOLERANCE, Grid
-from bayeswf.engine.random import draw
+from bayeswf.engine.random import draw, draw_rows
 from bayeswf.language.syntax import Name
 from bayeswf.model.design import REFERENCE, Design, Simulated
 from bayeswf.protocol import Encoding
@@ -121,18 +121,21 @@ class Sample:
             return known.take(places)
         values = np.zeros((len(rows), self.size))
         values[places >= 0] = known.take(places[places >= 0])
-        for level in np.unique(wanted[(places < 0) & (wanted != REFERENCE)]):
-            values[wanted == level] = self._unseen(name, int(level), rows[wanted == level][:1])
+        if (unseen := (places < 0) & (wanted != REFERENCE)).any():
+            levels, first, inverse = np.unique(wanted[unseen], return_index=True, return_inverse=True)
+            values[unseen] = self._unseen(name, levels, rows[unseen][first])[inverse]
         return values
 
-    def _unseen(self, name: str, level: int, row: Ints) -> Floats:
-        """A draw from the conditional prior that depends on the level alone, so it can be forgotten and made again."""
-        if (values := self._memo.get((name, level))) is None:
-            rng = np.random.default_rng(int(digest(self.seed, name, level), 16))
-            values = self.draw_prior(name, row, rng)
-            if len(self._memo) * self.size > _MEMO_CELLS:
+    def _unseen(self, name: str, levels: Ints, rows: Ints) -> Floats:
+        """Draws from the conditional prior. Each depends on its level alone, so it can be forgotten and made again."""
+        key = name, levels.tobytes()
+        if (values := self._memo.get(key)) is None:
+            dist, seed = self.model.program.priors[name].dist, int(digest(self.seed, name), 16)
+            generators = (np.random.default_rng([seed, level - _NOVEL]) for level in levels.tolist())
+            values = draw_rows(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), generators)
+            if len(self._memo) * values.size > _MEMO_CELLS:
                 self._memo.clear()
-            self._memo[name, level] = values
+            self._memo[key] = values
         return values
 
     def draw_prior(self, name: str, rows: Ints, rng: np.random.Generator) -> Floats:
@@ -227,9 +230,13 @@ class Sample:
         return found
 
     def level_rows(self) -> list[Ints]:
-        indices = dict.fromkeys(map(self.design.structure.index_of, self._trained[1]))
-        by_index = (self.design.levels(index, self.rows) for index in indices)
-        return [self.rows[at] for levels in by_index for at in members(levels) if levels[at[0]] != REFERENCE]
+        names = {self.design.structure.index_of(name): name for name in self._trained[1]}.values()
+        return [
+            self.rows[at // uses.shape[1]]
+            for uses in (self._uses(name, self.rows) for name in names)
+            for at in members(uses.ravel())
+            if uses.flat[at[0]] != REFERENCE
+        ]
 
     def _own_levels(self, rows: Ints) -> dict[str, Ints]:
         """By parameter, a row for each level that no training row outside `rows` uses."""

@@ -108,6 +108,13 @@ def _dot(*pairs: Any) -> Any:
     return np.hstack(columns) @ np.vstack(weights)
 
 
+def _lgamma(x: Any) -> Any:
+    """A prior's constant is one number, which is no reason to import SciPy."""
+    if np.size(x) == 1 and 0 < np.ravel(x)[0] < 1e300:
+        return np.full_like(x, math.lgamma(np.ravel(x)[0]))
+    return ELEMENTWISE["lgamma"].apply(x)
+
+
 # What each operation means. `check` is NaN unless its second argument holds; `scaled` is 0 wherever its first is.
 NUMPY: dict[str, Callable[..., Any]] = {name: function.apply for name, function in ELEMENTWISE.items()} | {
     "-": np.subtract,
@@ -115,6 +122,7 @@ NUMPY: dict[str, Callable[..., Any]] = {name: function.apply for name, function 
     "check": lambda x, ok: _where(ok, x, np.nan),
     "scaled": lambda weight, x: np.where(weight == 0, 0.0, weight * x),
     "dot": _dot,
+    "lgamma": _lgamma,
     "square": np.square,
     "sign": np.sign,
     "floor": np.floor,

@@ -151,7 +151,7 @@ class _Pass:
                     out.add_to(sums[node], result)
                 elif node is free:
                     out.write(out.gradient, self._coordinate(index), result)
-                else:
+                elif node is not None:
                     for cell, lane in zip(cells[node], out.lanes(result), strict=True):
                         out.add_to(out.cell(out.adjoints, cell), lane)
         for node, address in sums.items():
@@ -161,7 +161,7 @@ class _Pass:
         return self.out.builder.add(next(iter(self.seeds.values())), index)
 
     @contextmanager
-    def _rows(self, roots: Sequence[Node]) -> Iterator[tuple[Value, dict[Node | None, list[Value]]]]:
+    def _rows(self, roots: Sequence[Node]) -> Iterator[tuple[Value, dict[Node, list[Value]]]]:
         """Loop over the rows, a few lanes at a time, with all leaves loaded and what does not vary done beforehand."""
         if not self.block.looped:
             yield LONG(0), self._load(LONG(0))
@@ -170,7 +170,7 @@ class _Pass:
         with self.out.loop(self.count) as index:
             yield index, self._load(index)
 
-    def _load(self, index: Value) -> dict[Node | None, list[Value]]:
+    def _load(self, index: Value) -> dict[Node, list[Value]]:
         """Returns where in the buffer each lane of each reference points."""
         out, builder, lanes = self.out, self.out.builder, self.block.lanes
         row = out.cell(self.matrix, builder.mul(index, LONG(len(self.columns))), self.kind)
@@ -183,4 +183,4 @@ class _Pass:
         rows = [builder.add(builder.mul(index, LONG(lanes)), LONG(lane)) for lane in range(lanes)]
         cells = {n: [out.read_index(slot, row) for row in rows] for n, slot in self.references.items() if n.varies}
         out.values |= {node: out.vector([out.read(out.stored, cell) for cell in cells[node]]) for node in cells}
-        return dict(cells)
+        return cells

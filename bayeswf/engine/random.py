@@ -1,6 +1,6 @@
 """Random draws and means of a `Dist`, given the values of its nodes. An argument outside its domain gives NaN."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -46,7 +46,7 @@ class Numeric:
     def using(self, dist: Dist) -> "Numeric":
         return Numeric(dist, self.values)
 
-    def where(self, chosen: np.ndarray) -> "Numeric":
+    def where(self, chosen: np.ndarray | slice) -> "Numeric":
         return Numeric(self.dist, [values[chosen] for values in self.values])
 
     def draw(self, rng: np.random.Generator) -> Floats:
@@ -142,3 +142,12 @@ class Numeric:
 @np.errstate(all="ignore")
 def draw(dist: Dist, values: Sequence[Floats], shape: tuple[int, int], rng: np.random.Generator) -> Floats:
     return Numeric.of(dist, values, shape).draw(rng).reshape(shape)
+
+
+@np.errstate(all="ignore")
+def draw_rows(
+    dist: Dist, values: Sequence[Floats], shape: tuple[int, int], generators: Iterable[np.random.Generator]
+) -> Floats:
+    """As `draw`, with a generator for each row."""
+    numeric, width = Numeric.of(dist, values, shape), shape[1]
+    return np.array([numeric.where(slice(k * width, (k + 1) * width)).draw(rng) for k, rng in enumerate(generators)])

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from bayeswf.protocol import MAX_RHAT, MIN_ESS, FitError, Sampling
 MAX_GROWTH = 16  # remedies take at most this many times the draws asked for
 MAX_CELLS = 2 * 10**8  # ...and never more draws times coordinates than this
 PILOTS = (ChainSettings(60, 10, max_depth=5), ChainSettings(60, 32, max_depth=5))
+NEAR_MISS = 1.02  # under this R-hat, the chains are only made longer
 BRINKS = 25  # the divergences of each chain that are located
 POINTS = 16  # the draws at which curvature is measured
 
@@ -36,6 +38,14 @@ class _Attempt:
     affine: Affine
     settings: ChainSettings
     starts: Floats | None = None  # coordinates by chains; else each chain finds its own
+    earlier: Fit | None = None  # the draws that these chains carry on from
+    restarted: bool = False  # chains that find their own starts get stranded
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    fit: Fit
+    stricter: Problem | None
 
 
 def sample(problem: Problem, sampling: Sampling, seed: int, cores: Cores) -> Fit:
@@ -43,13 +53,13 @@ def sample(problem: Problem, sampling: Sampling, seed: int, cores: Cores) -> Fit
     rng = np.random.default_rng(seed)
     settings = ChainSettings(sampling.warmup, sampling.draws, sampling.target_accept)
     attempt = _Attempt(*cores.pool.submit(_pilot, problem, rng, cores.stop).result(), settings)
-    remedies: list[str] = []
+    remedies: dict[str, str] = {}  # the last of each kind
     for left in range(sampling.remedies, -1, -1):
-        fit, stricter = _run(attempt, sampling.chains, rng, cores)
-        if fit.health.reliable or not left or not (remedy := _remedy(attempt, fit, stricter, sampling, bool(remedies))):
+        fit = (outcome := _run(attempt, sampling.chains, rng, cores)).fit
+        if fit.health.reliable or not left or not (remedy := _remedy(attempt, outcome, sampling, bool(remedies))):
             break
-        attempt, remedies = remedy[0], [*remedies, *remedy[1]]
-    return replace(fit, health=fit.health.model_copy(update={"remedies": tuple(dict.fromkeys(remedies))}))
+        attempt, remedies = remedy[0], remedies | {change.partition(" (")[0]: change for change in remedy[1]}
+    return replace(fit, health=fit.health.model_copy(update={"remedies": tuple(remedies.values())}))
 
 
 def _start(problem: Problem, rng: np.random.Generator) -> Floats:
@@ -87,44 +97,61 @@ def _tune(problem: Problem, position: Floats, points: int) -> tuple[Problem, Aff
     return problem, precondition(problem.entry(), problem.plates, position), position
 
 
-def _run(attempt: _Attempt, count: int, rng: np.random.Generator, cores: Cores) -> tuple[Fit, Problem | None]:
-    starts = [None] * count if attempt.starts is None else list(attempt.starts.T[-count:])
-    pending = [
-        cores.pool.submit(_chain, attempt, starts[k % len(starts)], own, cores.stop)
-        for k, own in enumerate(rng.spawn(count))
-    ]
-    chains = [future.result() for future in pending]
-    position = np.hstack([chain.position for chain in chains])
-    stats = {name: np.concatenate([chain.stats[name] for chain in chains]) for name in chains[0].stats}
+def _run(attempt: _Attempt, count: int, rng: np.random.Generator, cores: Cores) -> _Outcome:
+    starts = [None] * count if attempt.starts is None else list(attempt.starts.T)
+    pairs = zip(starts, rng.spawn(count), strict=True)
+    pending = [cores.pool.submit(_chain, attempt, start, own, cores.stop) for start, own in pairs]
+    chains, earlier = [future.result() for future in pending], attempt.earlier
+    position = _joined([chain.position for chain in chains], earlier.position if earlier else None)
+    stats = {
+        name: _joined([chain.stats[name] for chain in chains], earlier.stats[name] if earlier else None)
+        for name in chains[0].stats
+    }
     fault, stricter = attempt.problem.audit(position) or (None, None)
     health = diagnose(attempt.problem, position, stats, chains, [fault] if fault else [])
-    return Fit(position, stats, health, attempt.problem.tuning), stricter
+    return _Outcome(Fit(position, stats, health, attempt.problem.tuning), stricter)
 
 
-def _remedy(
-    attempt: _Attempt, fit: Fit, stricter: Problem | None, sampling: Sampling, again: bool
-) -> tuple[_Attempt, list[str]] | None:
+def _joined(chains: Sequence[Floats], earlier: Floats | None) -> Floats:
+    """The draws chain by chain, each after its own earlier ones."""
+    if earlier is not None:
+        chains = [part for pair in zip(np.split(earlier, len(chains), axis=-1), chains, strict=True) for part in pair]
+    return np.concatenate(chains, axis=-1)
+
+
+def _draws_wanted(fit: Fit, sampling: Sampling) -> int:
+    """For each chain, to mend R-hat and ESS within the bounds; no more than it has if they need no mending."""
+    health = fit.health
+    ess = min(health.min_ess_bulk, health.min_ess_tail)
+    if ess >= MIN_ESS and health.max_rhat <= MAX_RHAT:
+        return health.draws
+    most = min(MAX_GROWTH * sampling.draws, MAX_CELLS // (health.chains * len(fit.position)))
+    return max(health.draws, min(most, health.draws * min(4, max(2, math.ceil(2 * MIN_ESS / max(ess, 1))))))
+
+
+def _remedy(attempt: _Attempt, outcome: _Outcome, sampling: Sampling, again: bool) -> tuple[_Attempt, list[str]] | None:
     """The next attempt and what it changes, or None where nothing more could help."""
-    health, settings, stranded = fit.health, replace(attempt.settings, locate=True), stranded_chains(fit)
+    fit, stricter = outcome.fit, outcome.stricter
+    health, stranded, draws = fit.health, stranded_chains(fit), _draws_wanted(fit, sampling)
+    diverged = health.divergences > stray(health.chains * health.draws)
     if again and health.max_rhat > 1.5 and not stranded.any() and not stricter:
         return None
+    if health.max_rhat < NEAR_MISS and draws > health.draws and not (diverged or stricter):
+        ends = fit.position[:, health.draws - 1 :: health.draws]
+        settings = replace(attempt.settings, draws=draws - health.draws)
+        return replace(attempt, settings=settings, starts=ends, earlier=fit), [f"more draws ({draws} a chain)"]
     by_chain = fit.position.reshape(len(fit.position), health.chains, -1)[:, ~stranded]
     problem, affine, points = _tune(stricter or attempt.problem, by_chain.reshape(len(by_chain), -1), 2 * POINTS)
+    settings = replace(attempt.settings, draws=health.draws, locate=True)
     changes = ["parameterisation chosen again from the draws"] + ["tighter ODE tolerance"] * bool(stricter)
     if stranded.any():
         changes.append("restarted chains that were stuck where the posterior has no mass")
-    elif health.divergences > stray(health.chains * health.draws):
-        accept = max(settings.target_accept, 0.95 if settings.target_accept < 0.95 else 0.99)
-        settings = replace(settings, target_accept=accept, warmup=max(settings.warmup, 800))
-        changes.append(f"smaller steps (target_accept {accept:g})")
-    ess = min(health.min_ess_bulk, health.min_ess_tail)
-    if not stranded.any() and (ess < MIN_ESS or health.max_rhat > MAX_RHAT):
-        most = min(MAX_GROWTH * sampling.draws, MAX_CELLS // (health.chains * len(by_chain)))
-        draws = min(most, settings.draws * min(4, max(2, math.ceil(2 * MIN_ESS / max(ess, 1)))))
-        if draws > settings.draws:
-            settings = replace(settings, draws=draws, warmup=max(settings.warmup, 800))
-            changes.append(f"more draws ({draws} a chain)")
+    elif diverged or draws > health.draws:
+        accept = max(settings.target_accept, 0.95 if settings.target_accept < 0.95 else 0.99) if diverged else None
+        settings = replace(settings, draws=draws, warmup=max(settings.warmup, 800))
+        settings = replace(settings, target_accept=accept) if accept else settings
+        changes += [f"smaller steps (target_accept {accept:g})"] if accept else []
+        changes += [f"more draws ({draws} a chain)"] * (draws > health.draws)
     spread = points[:, np.linspace(0, points.shape[1] - 1, health.chains).astype(int)]
-    return _Attempt(
-        problem, affine, settings, spread if stranded.any() or attempt.starts is not None else None
-    ), changes
+    keep_off = stranded.any() or attempt.restarted
+    return _Attempt(problem, affine, settings, spread if keep_off else None, restarted=bool(keep_off)), changes
