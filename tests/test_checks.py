@@ -317,7 +317,7 @@ def test_several_responses_and_labels(run):
 
 
 def test_no_matrix_of_rows_by_draws_is_held(prepare):
-    prepared = prepare(LINE, PPC, line(8000))
+    prepared = prepare(LINE, {PPC: {"statistics": {"high": "sum(y > 3)"}}}, line(8000))
     with Swapped(lambda model, *_: model) as context:
         context.jobs = 1
         fits = {"m": context.fit(prepared.study.models["m"], prepared.study.rows, "all rows")}

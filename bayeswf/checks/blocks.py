@@ -5,7 +5,7 @@ import numpy as np
 from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.protocol import Draws
 
-DRAW_CELLS = 1 << 21
+DRAW_CELLS = 1 << 20
 
 
 def total_log_lik(draws: Draws, rows: Ints) -> Floats:

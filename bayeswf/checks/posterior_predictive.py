@@ -86,11 +86,13 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     written, kinds = written_statistics(job.request), dict(_built_in(job))
     unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind, _ in kinds.values()))
     picks = spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
-    statistics = {name: statistic for name, (_, statistic) in kinds.items()}
-    ours = replicate(job, fit, picks, statistics, feedback=False, impute=True)
-    theirs = replicate(job, fit, picks, written, feedback=True, impute=True)
-    own = {name: _verdict(name, "statistic", each) for name, each in theirs.items()}
-    return own, {name: _verdict(name, kinds[name][0], each) for name, each in ours.items()}, unit
+    ours = {name: statistic for name, (_, statistic) in kinds.items()}
+    theirs = {f"statistics.{name}": statistic for name, statistic in written.items()}
+    found: dict[str, Compared] = {}
+    for statistics, feedback in [(ours, False), (theirs, True)] if job.model.lags else [(ours | theirs, False)]:
+        found |= replicate(job, fit, picks, statistics, feedback, impute=True)
+    own = {name: _verdict(name, "statistic", found[key]) for name, key in zip(written, theirs, strict=True)}
+    return own, {name: _verdict(name, kind, found[name]) for name, (kind, _) in kinds.items()}, unit
 
 
 def _built_in(job: Job) -> Iterator[tuple[str, tuple[str, Statistic]]]:

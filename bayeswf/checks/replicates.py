@@ -88,7 +88,7 @@ def replicate(
         completed = {name: _completed(part, rows, name, side, rng) for name, side in censored.items() if side.any()}
         return measure(part.simulate(rows, rng, feedback)), measure(observed | completed) if completed else plain
 
-    plain, cut = measure(observed), draw_blocks(picks, len(rows), DRAW_CELLS * (8 if stepwise else 1))
+    plain, cut = measure(observed), draw_blocks(picks, len(rows), DRAW_CELLS * (16 if stepwise else 1))
     done = job.context.map(work, list(enumerate(cut)), job.label if len(cut) > 8 else "") if statistics else []
 
     def joined(side: int, at: int) -> Floats:

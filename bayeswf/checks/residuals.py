@@ -96,7 +96,7 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
         pits = {name: tests.randomised_pit(*cdf, rng.random(cdf[0].shape)) for name, cdf in part.log_cdf(rows).items()}
         return {name: _measure(tests.quantile_residuals(pit), means.get(name), layout) for name, pit in pits.items()}
 
-    done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), DRAW_CELLS // 4)))), {}
+    done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), DRAW_CELLS // 2)))), {}
     for response, first in done[0].items():
         found = {key: _typical(np.hstack([each[response][key] for each in done])) for key in first}
         farthest = np.bincount(np.concatenate([each[response]["row", ""][0] for each in done]).astype(np.int64))
