@@ -293,6 +293,17 @@ def test_lfo_with_a_lag_in_two_series(options, prepare):
     assert "future-leaks" not in findings
 
 
+@pytest.mark.parametrize("method", ["loo", {"lgo": {"group": "g"}}, {"lfo": {"last": 3, "horizon": 2}}])
+def test_a_lagged_effect_is_integrated_with_all_the_rows_that_it_reaches(method, prepare, data):
+    model = "e[t] ~ normal(0, 1)\na ~ normal(0, 5)\ny ~ normal(a + e[t] + 0.8 * lag(e[t], 1), 0.5)"
+    result, _, _ = evaluate(prepare(data := data[:20], {"m": model}, method, {"time": "t"}))
+    normal, rows = Normal(data, 0), np.arange(1, 20)
+    normal.covariance = 25 + 1.89 * np.eye(20) + 0.8 * (np.eye(20, k=1) + np.eye(20, k=-1))
+    units = [list(unit) for unit in result.members or rows[:, None]]
+    train = [rows[rows < unit[0]] if result.unit == "origin" else np.setdiff1d(rows, unit) for unit in units]
+    normal.check(result.models["m"], list(zip(units, train, strict=True)))
+
+
 def test_the_errors_of_a_long_forecast_come_from_its_own_lags(prepare, data):
     method = {"lfo": {"last": 20, "horizon": 3, "metrics": ["mae"]}}
     model = "b ~ normal(0.8, 0.001)\ny ~ normal(b * lag(y, 1), 1)"

@@ -4,12 +4,14 @@ Points are coordinates by points by draws, and the last axis always lines up wit
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints, blocks, members
+from bayeswf.arrays import Bools, Floats, Ints, blocks, members
 from bayeswf.stats.cholesky import Pattern
 
 type Terms = Callable[[Floats, Ints], Floats]
@@ -36,6 +38,18 @@ class Integrand:
     def width(self) -> int:
         """The most coordinates in one part."""
         return max(map(len, self.parts))
+
+    def without(self, dropped: Ints) -> Self:
+        """The same integrand with these terms set to 0."""
+
+        def terms(z: Floats, draws: Ints) -> Floats:
+            values = self._terms(z, draws)
+            values[dropped] = 0
+            return values
+
+        other = copy(self)
+        other._terms = terms
+        return other
 
     def terms(self, z: Floats, draws: Ints) -> Floats:
         """Terms by points by draws."""
@@ -93,6 +107,16 @@ class Integrand:
         terms = np.flatnonzero((touched >= 0).all(axis=1))
         groups = members(np.ravel_multi_index(tuple(touched[terms].T), (self.size,) * len(parameters)))
         return [(touched[terms[group[0]]].tolist(), terms[group]) for group in groups]
+
+
+def lay_out(moves: Bools) -> Ints:
+    """`touches` from coordinates by terms: each coordinate in the first column where it shares no term with another."""
+    columns: list[Ints] = []
+    for coordinate, touched in enumerate(moves):
+        if (free := next((column for column in columns if (column[touched] < 0).all()), None)) is None:
+            columns.append(free := np.full(len(touched), -1))
+        free[touched] = coordinate
+    return np.column_stack(columns)
 
 
 def _sums(values: Floats, groups: Sequence[Ints]) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.errors import listing
-from bayeswf.protocol import Draws
+from bayeswf.protocol import Draws, Effects
 from bayeswf.stats import elpd, metrics
-from bayeswf.stats.integrand import Integrand
+from bayeswf.stats.integrand import Integrand, lay_out
 from bayeswf.stats.integrate import integrate
 from bayeswf.validation.job import Job
 from bayeswf.validation.matrix import in_blocks
@@ -37,11 +37,23 @@ def summed_log_lik(draws: Draws, rows: Ints) -> Floats:
     return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
 
 
+@np.errstate(all="ignore")
+def touches_of(job: Job, effects: Effects) -> Ints:
+    """Through a lag, one term can depend on several levels of a parameter. Moving each in turn shows which."""
+    if not job.model.lags:
+        return effects.touches
+    size = len(effects.names)
+    steps = np.eye(size, size + 1, 1) / 2 + np.linspace(0.1, 0.2, size)[:, None]
+    terms = effects.terms(steps, np.zeros(size + 1, dtype=np.int64)).T
+    stated = (effects.touches == np.arange(size)[:, None, None]).any(axis=2)
+    return lay_out(stated | (terms[1:] != terms[0]))
+
+
 def joint_log_lik(job: Job, draws: Draws, rows: Ints) -> tuple[Floats, Note]:
     """The log-likelihood of `rows` together in each draw, as a unit never seen."""
     if draws.model.lacks & {"effects"} or (effects := draws.effects(rows)) is None:
         return summed_log_lik(draws, rows), PLAIN
-    integrand = Integrand(effects.terms, effects.touches, len(effects.names))
+    integrand = Integrand(effects.terms, touches_of(job, effects), len(effects.names))
     integral = integrate(integrand, draws.size, job.rng("integral", int(rows[0])))
     note = Note(levels=tuple(effects.names))
     if integral.undefined:

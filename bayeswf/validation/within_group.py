@@ -12,12 +12,12 @@ from functools import partial
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints, members
-from bayeswf.protocol import Draws, Effects
+from bayeswf.protocol import Draws
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.integrate import Integral, integrate, spaced
 from bayeswf.validation.job import Job
-from bayeswf.validation.scoring import INTEGRAL_ERROR, no_errors, row_errors
+from bayeswf.validation.scoring import INTEGRAL_ERROR, no_errors, row_errors, touches_of
 from bayeswf.validation.units import Note, Outcomes, Repair
 
 ROW_P, GROUP_P = 0.1, 0.25
@@ -89,7 +89,7 @@ def _rescored(job: Job, outcomes: Outcomes, groups: list[Group]) -> Outcomes:
     crossed, size = np.bincount(np.concatenate([group.rows for group in groups])).max() > 1, job.posterior.size
     draws = job.posterior.select(spaced(np.arange(size), size if crossed else THINNED))
     unit_of = dict(zip(job.units.rows(job.units.all).tolist(), job.units.all.tolist(), strict=True))
-    batches = list(_batches(groups, 1 if job.model.lags else BATCH_ROWS))
+    batches = list(_batches(groups))
     done = job.context.map(lambda batch: list(_score(job, draws, batch)), batches, job.progress("group integrals"))
     if not (pairs := [pair for each in done for pair in each]):
         return outcomes
@@ -100,11 +100,11 @@ def _rescored(job: Job, outcomes: Outcomes, groups: list[Group]) -> Outcomes:
     return outcomes.put(units[sound], [scored.take(sound)])
 
 
-def _batches(groups: list[Group], most_rows: int) -> Iterator[list[Group]]:
+def _batches(groups: list[Group]) -> Iterator[list[Group]]:
     """Groups with no row in common, to share calls. Those with as many wanted rows go together."""
     batch, rows = list[Group](), set[int]()
     for group in sorted(groups, key=lambda each: len(each.wanted)):
-        if batch and (len(rows) + len(group.rows) > most_rows or rows.intersection(group.rows.tolist())):
+        if batch and (len(rows) + len(group.rows) > BATCH_ROWS or rows.intersection(group.rows.tolist())):
             yield batch
             batch, rows = [], set()
         batch.append(group)
@@ -124,9 +124,12 @@ def _score(job: Job, draws: Draws, groups: list[Group]) -> Iterator[tuple[Ints, 
 def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcomes] | None:
     rows = np.concatenate([group.rows for group in groups])
     owner = np.repeat(np.arange(len(groups)), [len(group.rows) for group in groups])
-    if (effects := draws.effects(rows)) is None or (parts := _parts_of(effects, owner)) is None:
+    if (effects := draws.effects(rows)) is None:
         return None
-    without = partial(_integral, effects, parts, draws.size, job.rng("group integral", int(rows[0])))
+    integrand = Integrand(effects.terms, touches_of(job, effects), len(effects.names))
+    if (parts := _parts_of(integrand, owner)) is None:
+        return None
+    without = partial(_integral, integrand, parts, draws.size, job.rng("group integral", int(rows[0])))
     if not (whole := without(rows[:0])).error <= INTEGRAL_ERROR:
         return None
     places, scored = [], []
@@ -145,25 +148,18 @@ def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcom
     return rows[np.concatenate(places)], Outcomes.join(scored)
 
 
-def _parts_of(effects: Effects, owner: Ints) -> Floats | None:
+def _parts_of(integrand: Integrand, owner: Ints) -> Floats | None:
     """Groups by the integrand's independent parts: 1 where the part is that group's. None if groups share a part."""
-    integrand = Integrand(effects.terms, effects.touches, len(effects.names))
-    touched, parts = effects.touches[: len(owner)].max(axis=1), np.zeros((owner[-1] + 1, len(integrand.parts)))
+    touched, parts = integrand.touches[: len(owner)].max(axis=1), np.zeros((owner[-1] + 1, len(integrand.parts)))
     if len(parts) == 1:
         return parts + 1
     parts[owner, integrand.part_of[touched]] = 1
     return parts if touched.min() >= 0 and (parts.sum(axis=0) == 1).all() else None
 
 
-def _integral(effects: Effects, parts: Floats, size: int, rng: np.random.Generator, out: Ints) -> Integral:
+def _integral(integrand: Integrand, parts: Floats, size: int, rng: np.random.Generator, out: Ints) -> Integral:
     """Groups by draws: the log integrals without the terms at `out`. The error is infinite if any is not finite."""
-
-    def terms(z: Floats, draws: Ints) -> Floats:
-        values = effects.terms(z, draws)
-        values[out] = 0
-        return values
-
-    integral = integrate(Integrand(terms, effects.touches, len(effects.names)), size, rng, apart=True)
+    integral = integrate(integrand.without(out), size, rng, apart=True)
     if not np.isfinite(integral.log_value).all():
         return replace(integral, error=math.inf)
     return replace(integral, log_value=parts @ integral.log_value)

@@ -10,7 +10,7 @@ from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.python_model.compiled import Window
 from bayeswf.engine.python_model.density import Density
 from bayeswf.engine.python_model.slices import Entangled, Slices
-from bayeswf.stats.integrand import Integrand, Terms
+from bayeswf.stats.integrand import Integrand, Terms, lay_out
 from bayeswf.stats.integrate import integrate
 from bayeswf.stats.laplace import fit_modes
 
@@ -89,7 +89,7 @@ class Integrands:
         moved = np.unique(np.concatenate([self._dependence.moves[coordinate] for coordinate in own]))
         priors = moved[moved >= self._density.row_count]
         terms = np.concatenate([rows, priors])
-        touches = _touches([self._dependence.moves[coordinate] for coordinate in own], terms)
+        touches = lay_out(np.array([np.isin(terms, self._dependence.moves[coordinate]) for coordinate in own]))
         standardise = self._standardiser(own, self._raw(own, priors), touches[len(rows) :])
         return UnitEffects([self._dependence.label(at) for at in own], touches, standardise(self._raw(own, terms)))
 
@@ -151,14 +151,3 @@ def _shifted(terms: Terms, centre: Floats, scale: Floats, log_mass: Floats | flo
         return values
 
     return at
-
-
-def _touches(moves: Sequence[Ints], terms: Ints) -> Ints:
-    """Terms by columns, each coordinate in the first column where it shares no term with another."""
-    columns: list[Ints] = []
-    for coordinate, moved in enumerate(moves):
-        touched = np.isin(terms, moved)
-        if (free := next((column for column in columns if (column[touched] < 0).all()), None)) is None:
-            columns.append(free := np.full(len(terms), -1))
-        free[touched] = coordinate
-    return np.column_stack(columns)
