@@ -15,7 +15,7 @@ from bayeswf.store.whole import WRITING
 GRACE_SECONDS = 1.2  # for the main thread to tidy up after Ctrl-C
 WRITE_SECONDS = 0.5  # for a cache entry that is being written
 ASKED = threading.Event()
-_leaving = threading.Lock()
+_explained, _leaving = threading.Event(), threading.Lock()
 
 
 def watch(farewell: Callable[[], int]) -> None:
@@ -35,13 +35,14 @@ def watch(farewell: Callable[[], int]) -> None:
         while reader.recv(1)[0] != signal.SIGINT:
             continue
         time.sleep(GRACE_SECONDS)
-        _exit(farewell)
+        _exit((lambda: 128 + signal.SIGINT) if _explained.is_set() else farewell)
 
     threading.Thread(target=wait, daemon=True).start()
 
 
 def leave_threads(status: int) -> None:
     """Exit at once if there are threads, whose work nobody now wants, for which Python would wait."""
+    _explained.set()
     if sum(not thread.daemon for thread in threading.enumerate()) > 1:
         _exit(lambda: status)
 

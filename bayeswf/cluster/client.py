@@ -1,12 +1,13 @@
 """`Executor` on a Dask cluster. The scheduler gives a dead worker's fits to the others."""
 
+import logging
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import cast
 
 import numpy as np
 from distributed import Client, Future, KilledWorker
@@ -55,6 +56,7 @@ class Cluster:
         # Versions that matter are refused below, and a table is rightly part of its task, which can then be retried.
         warnings.filterwarnings("ignore", category=VersionMismatchWarning)
         warnings.filterwarnings("ignore", "Sending large graph")
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # tracebacks of what `_explained` reports
         try:
             return Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="bayeswf")
         except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -66,8 +68,8 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise InputError("the scheduler has no workers.", remedy="Start some with `dask worker ADDRESS`.")
             time.sleep(0.2)
-        replies: Any = self._client.run(*sealed(worker.require, self._software), on_error="return")
-        for address, reply in replies.items():
+        replies = self._client.run(*sealed(worker.require, self._software), on_error="return")
+        for address, reply in cast(dict[str, object], replies).items():
             if isinstance(reply, InputError):
                 raise InputError(reply.cause.replace("a worker", f"the worker {address}"), remedy=reply.remedy)
             if reply is not None and not isinstance(reply, OSError):  # which is that of a worker that has just died
@@ -128,4 +130,4 @@ class Cluster:
             over.set()
         self._local.close()
         with suppress(OSError):
-            self._client.close(timeout=1)
+            self._client.close(timeout=0.5)
