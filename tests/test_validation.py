@@ -149,6 +149,15 @@ def test_loo_of_poisson_pairs_with_gamma_effects_is_negative_binomial(prepare):
     assert score.pointwise.elpd == pytest.approx(stats.nbinom.logpmf(y, 2 + y[np.arange(60) ^ 1], 1.1 / 2.1), abs=0.03)
 
 
+def test_loo_of_unpooled_pairs_has_metrics_under_a_prior_that_overflows(prepare, data):
+    data = pd.DataFrame({"g": np.arange(20) // 2, "y": np.exp(data.x[:20] / 3)})
+    model = "u[g] ~ normal(0, 500)\ny ~ lognormal(u[g], 0.3)"
+    score = evaluate(prepare(data, {"m": model}, {"loo": {"metrics": ["mae"]}}))[0].models["m"]
+    y, other = data.y.to_numpy(), data.y.to_numpy()[np.arange(20) ^ 1]
+    assert score.elpd == pytest.approx(stats.lognorm.logpdf(y, 0.3 * math.sqrt(2), scale=other).sum(), abs=0.01)
+    assert score.metrics["mae"].value == pytest.approx(np.abs(y - other * math.exp(0.09)).mean(), rel=0.1)
+
+
 def test_a_gross_outlier_is_bridged_where_a_plain_refit_is_far_off(prepare, data):
     data.loc[0, ["x", "y"]] = 8, 30
     result, _, fits = evaluate(prepare(data, {"m": LINE}, {"kfold": {"folds": "part"}}))

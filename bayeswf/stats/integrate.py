@@ -44,7 +44,7 @@ def integrate(integrand: Integrand, size: int, rng: np.random.Generator, apart: 
     if undefined := _undefined(integrand, spaced(draws, 1000), rng):
         return Integral(gather(np.full((len(integrand.parts), size), np.nan)), undefined=undefined)
     pilot = spaced(draws, PILOT)
-    if _is_quadratic(integrand, pilot, rng):
+    if is_quadratic(integrand, pilot, rng):
         return Integral(gather(fit_quadratic(integrand, draws).log_mass(integrand)))
     fits = [fit_modes(integrand, start, draws, rng) for start in _starts(integrand, pilot, rng)]
     return _by_cheapest_rule(integrand, fits, draws, rng, gather)
@@ -66,7 +66,8 @@ def _undefined(integrand: Integrand, draws: Ints, rng: np.random.Generator) -> t
     return tuple(np.unique(coordinates[coordinates >= 0]).tolist())
 
 
-def _is_quadratic(integrand: Integrand, draws: Ints, rng: np.random.Generator) -> bool:
+@np.errstate(all="ignore")
+def is_quadratic(integrand: Integrand, draws: Ints, rng: np.random.Generator) -> bool:
     """Whether one quadratic predicts the log integrand both around its top and over the prior's range."""
     fit, noise = fit_quadratic(integrand, draws), 2 * rng.standard_normal((integrand.size, 4, len(draws)))
     z = np.concatenate([noise, fit.mode[:, None] + integrand.pattern.colour(fit.lower, noise)], axis=1)

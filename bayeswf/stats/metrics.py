@@ -19,6 +19,7 @@ def row_errors(observed: Floats, means: Floats, replicates: Floats, weights: Flo
     A row is covered where it lies between the 5% and 95% quantiles of its replicates, both included. The
     noise is the Monte Carlo variance of its predictive mean.
     """
+    means, replicates = (np.where(weights > 0, values, 0) for values in (means, replicates))  # they may overflow there
     mean, misses = np.vecdot(weights, means), replicates - observed[:, None]
     error, noise = mean - observed, np.vecdot(weights**2, (means - mean[:, None]) ** 2)
     covered = np.minimum(np.vecdot(weights, misses <= 0), np.vecdot(weights, misses >= 0)) >= TAIL

@@ -38,23 +38,22 @@ def summed_log_lik(draws: Draws, rows: Ints) -> Floats:
 
 
 @np.errstate(all="ignore")
-def touches_of(job: Job, effects: Effects) -> Ints:
+def integrand_of(job: Job, effects: Effects) -> Integrand:
     """Through a lag, one term can depend on several levels of a parameter. Moving each in turn shows which."""
-    if not job.model.lags:
-        return effects.touches
     size = len(effects.names)
+    if not job.model.lags:
+        return Integrand(effects.terms, effects.touches, size)
     steps = np.eye(size, size + 1, 1) / 2 + np.linspace(0.1, 0.2, size)[:, None]
     terms = effects.terms(steps, np.zeros(size + 1, dtype=np.int64)).T
     stated = (effects.touches == np.arange(size)[:, None, None]).any(axis=2)
-    return lay_out(stated | (terms[1:] != terms[0]))
+    return Integrand(effects.terms, lay_out(stated | (terms[1:] != terms[0])), size)
 
 
 def joint_log_lik(job: Job, draws: Draws, rows: Ints) -> tuple[Floats, Note]:
     """The log-likelihood of `rows` together in each draw, as a unit never seen."""
     if draws.model.lacks & {"effects"} or (effects := draws.effects(rows)) is None:
         return summed_log_lik(draws, rows), PLAIN
-    integrand = Integrand(effects.terms, touches_of(job, effects), len(effects.names))
-    integral = integrate(integrand, draws.size, job.rng("integral", int(rows[0])))
+    integral = integrate(integrand_of(job, effects), draws.size, job.rng("integral", int(rows[0])))
     note = Note(levels=tuple(effects.names))
     if integral.undefined:
         names = listing(effects.names[at] for at in integral.undefined)

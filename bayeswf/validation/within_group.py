@@ -15,14 +15,14 @@ from bayeswf.arrays import Floats, Ints, members
 from bayeswf.protocol import Draws
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.integrand import Integrand
-from bayeswf.stats.integrate import Integral, integrate, spaced
+from bayeswf.stats.integrate import Integral, integrate, is_quadratic, spaced
 from bayeswf.validation.job import Job
-from bayeswf.validation.scoring import INTEGRAL_ERROR, no_errors, row_errors, touches_of
+from bayeswf.validation.scoring import INTEGRAL_ERROR, integrand_of, no_errors, row_errors
 from bayeswf.validation.units import Note, Outcomes, Repair
 
-ROW_P, GROUP_P = 0.1, 0.25
+ROW_P, GROUP_P, LARGE_P = 0.1, 0.25, 0.4
 """In simulations of normal groups, reweighting showed no bias in rows with a pointwise p under `ROW_P`, nor in groups
-of a size whose mean p is under `GROUP_P`."""
+of a size whose mean p is well under `GROUP_P`. It flattered each row of a triple by 0.005, and of a pair by 0.02."""
 
 SMALL_GROUP, LARGEST_GROUP = 5, 100
 MANY_ROWS, MANY_GROUPS = 100, 30
@@ -45,16 +45,22 @@ def integrate_influential(job: Job, outcomes: Outcomes) -> Outcomes:
     """
     p = np.zeros(len(job.model.table))
     p[job.units.rows(job.units.all)] = outcomes.lpd - outcomes.elpd
-    groups, influential = _groups(job, job.posterior.rows), list[Group]()
-    for alike in members(np.array([len(each.rows) for each in groups])):
-        if np.concatenate([p[groups[at].wanted] for at in alike]).mean() > GROUP_P:
-            influential += [
-                replace(each, wanted=each.wanted[p[each.wanted] > ROW_P]) for each in (groups[at] for at in alike)
-            ]
-    groups = [each for each in influential if len(each.wanted)]
+    everyone = _groups(job, job.posterior.rows)
+    by_size = ([everyone[at] for at in alike] for alike in members(np.array([len(each.rows) for each in everyone])))
+    chosen = (group for alike in by_size if _are_influential(job, alike, p) for group in alike)
+    groups = [replace(each, wanted=wanted) for each in chosen if len(wanted := each.wanted[p[each.wanted] > ROW_P])]
     if sum(len(each.wanted) for each in groups) < MANY_ROWS:
         groups = [each for each in groups if len(each.rows) <= SMALL_GROUP]
     return _rescored(job, outcomes, groups)
+
+
+def _are_influential(job: Job, alike: list[Group], p: Floats) -> bool:
+    """Where the bias is slight, only small groups and those whose integrals have a closed form are worth the cost."""
+    mean, rows = np.concatenate([p[each.wanted] for each in alike]).mean(), alike[0].rows
+    if not GROUP_P < mean < LARGE_P or len(rows) <= SMALL_GROUP:
+        return bool(mean > GROUP_P)
+    integrand = _integrand(job, job.posterior, rows)
+    return bool(integrand and is_quadratic(integrand, np.arange(2), job.rng("quadratic")))
 
 
 def integrate_given_peers(job: Job, outcomes: Outcomes, units: Ints) -> Outcomes:
@@ -124,10 +130,7 @@ def _score(job: Job, draws: Draws, groups: list[Group]) -> Iterator[tuple[Ints, 
 def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcomes] | None:
     rows = np.concatenate([group.rows for group in groups])
     owner = np.repeat(np.arange(len(groups)), [len(group.rows) for group in groups])
-    if (effects := draws.effects(rows)) is None:
-        return None
-    integrand = Integrand(effects.terms, touches_of(job, effects), len(effects.names))
-    if (parts := _parts_of(integrand, owner)) is None:
+    if (integrand := _integrand(job, draws, rows)) is None or (parts := _parts_of(integrand, owner)) is None:
         return None
     without = partial(_integral, integrand, parts, draws.size, job.rng("group integral", int(rows[0])))
     if not (whole := without(rows[:0])).error <= INTEGRAL_ERROR:
@@ -146,6 +149,11 @@ def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcom
         places.append(out)
         scored.append(Outcomes.of(estimates, note, errors))
     return rows[np.concatenate(places)], Outcomes.join(scored)
+
+
+def _integrand(job: Job, draws: Draws, rows: Ints) -> Integrand | None:
+    effects = draws.effects(rows)
+    return None if effects is None else integrand_of(job, effects)
 
 
 def _parts_of(integrand: Integrand, owner: Ints) -> Floats | None:
