@@ -20,6 +20,7 @@ from bayeswf.engine.nuts import Stopped
 from bayeswf.engine.problem import Fit
 from bayeswf.errors import InputError, Place
 from bayeswf.executor import Executor, Task
+from bayeswf.store.cache import Arrays
 
 CONNECT_SECONDS = 10.0  # for the scheduler to answer, and again for a first worker
 DESERTED_SECONDS = 60.0  # for a worker to return, once all have gone
@@ -69,7 +70,7 @@ class Cluster:
                 raise InputError("the scheduler has no workers.", remedy="Start some with `dask worker ADDRESS`.")
             time.sleep(0.2)
         replies = self._client.run(*sealed(worker.require, self._software), on_error="return")
-        for address, reply in cast(dict[str, object], replies).items():
+        for address, reply in replies.items():
             if isinstance(reply, InputError):
                 raise InputError(reply.cause.replace("a worker", f"the worker {address}"), remedy=reply.remedy)
             if reply is not None and not isinstance(reply, OSError):  # which is that of a worker that has just died
@@ -90,7 +91,7 @@ class Cluster:
             del parcel
             with self._idle():
                 self._wait(future)
-            arrays = future.result()
+            arrays = cast(Arrays, future.result())
             future.release()
         return Fit.of({name: np.array(array) for name, array in arrays.items()})  # as writable and aligned as our own
 
