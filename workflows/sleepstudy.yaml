@@ -25,6 +25,8 @@ models:
     pooling: partial
     family: student_t
     hypotheses: b_Days > 0
-    checks: [fake_data, posterior_predictive]
+    checks:
+      - fake_data: {truth: posterior}   # would this design recover values like the fitted ones?
+      - posterior_predictive
 
 validation: loo
