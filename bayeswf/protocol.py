@@ -10,7 +10,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.errors import Place
 from bayeswf.results import Health
 from bayeswf.table import Table
@@ -239,6 +239,12 @@ class Model(Protocol):
 
     def widened(self, factor: float) -> Self:
         """The model with the spread of each top-level prior multiplied by `factor`, where it has one to change."""
+
+
+def summed_log_lik(draws: Draws, rows: Ints) -> Floats:
+    """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
+    start = np.zeros(draws.size)
+    return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
 
 
 class Context(Protocol):

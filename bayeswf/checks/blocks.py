@@ -1,16 +1,10 @@
-"""Walking through a model's rows or draws in blocks, so that no rows-by-draws matrix is ever held."""
+"""Choosing draws and walking through them in blocks, so that no rows-by-draws matrix is ever held."""
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints, blocks
-from bayeswf.protocol import Draws
+from bayeswf.arrays import Ints
 
 DRAW_CELLS = 1 << 20
-
-
-def total_log_lik(draws: Draws, rows: Ints) -> Floats:
-    start = np.zeros(draws.size)
-    return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
 
 
 def spaced(size: int, count: int) -> Ints:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.checks.blocks import total_log_lik
 from bayeswf.checks.job import FIGURES, Job, Outcome, Quantities, stacked
 from bayeswf.checks.trials import prior_draws
 from bayeswf.errors import listing
-from bayeswf.protocol import Posterior
+from bayeswf.protocol import Posterior, summed_log_lik
 from bayeswf.results import Finding
 from bayeswf.stats import psis
 from bayeswf.stats.learning import conflict, normal_tails
@@ -26,7 +25,7 @@ def evaluate(job: Job) -> Outcome:
         return job.unfitted()
     densities, draws = fit.log_prior(), stacked(fit.parameters())
     log_prior = sum((densities[info.name] for info in job.model.parameter_info if info.top_level), np.zeros(fit.size))
-    prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, total_log_lik(fit, job.rows))
+    prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(fit, job.rows))
     labels, _, scale = prior_draws(job)
     quantities, shift = Quantities.of(job.model, labels), conflict(scale.scores(draws))
     leans, top = prior >= THRESHOLD, quantities.top_level

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.checks.blocks import spaced, total_log_lik
+from bayeswf.checks.blocks import spaced
 from bayeswf.checks.job import FIGURES, Job, Outcome, Quantities, p_text, stacked
 from bayeswf.checks.trials import LEAST_ESS, Trial, run_trials
 from bayeswf.errors import listing
-from bayeswf.protocol import Draws
+from bayeswf.protocol import Draws, summed_log_lik
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below, fractional_ranks
 from bayeswf.workflow.spec import Sbc
 
@@ -68,7 +68,7 @@ def evaluate(job: Job) -> Outcome:
 
 def _ranks(job: Job, trial: Trial, number: int) -> Floats:
     def measured(draws: Draws) -> Floats:
-        return np.vstack([stacked(draws.parameters()), total_log_lik(draws, job.rows)])
+        return np.vstack([stacked(draws.parameters()), summed_log_lik(draws, job.rows)])
 
     thinned = trial.fit.select(spaced(trial.fit.size, THINNED))
     truth, draws = measured(trial.truth)[:, 0], measured(thinned)

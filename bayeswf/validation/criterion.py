@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.protocol import Context, Draws, Posterior, Study
+from bayeswf.protocol import Context, Draws, Posterior, Study, summed_log_lik
 from bayeswf.results import Finding, Record, Score, Validation
-from bayeswf.validation.scoring import summed_log_lik
 
 
 class Criterion(Record):

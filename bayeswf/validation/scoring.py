@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.errors import listing
-from bayeswf.protocol import Draws, Effects
+from bayeswf.protocol import Draws, Effects, summed_log_lik
 from bayeswf.stats import elpd, metrics
 from bayeswf.stats.integrand import Integrand, lay_out
 from bayeswf.stats.integrate import integrate
@@ -30,11 +30,6 @@ def unseen(log_lik: Floats) -> tuple[elpd.Estimates, Floats]:
 
 def own_effects(draws: Draws, rows: Ints) -> dict[int, tuple[str, ...]]:
     return {} if draws.model.lacks & {"own_effects", "effects"} else draws.own_effects(rows)
-
-
-def summed_log_lik(draws: Draws, rows: Ints) -> Floats:
-    start = np.zeros(draws.size)
-    return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
 
 
 @np.errstate(all="ignore")
