@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bayeswf.cores import available_cores
 from bayeswf.errors import InputError, Place
 from bayeswf.results import Results
 from bayeswf.store import results_file
@@ -116,7 +117,7 @@ def compare(
             arguments.append(sources.split_name(os.fspath(fit)))
     if not arguments or method in DISPLAY_ONLY:
         raise InputError("Give at least one fit, and a method that can rank models.")
-    return rank_stored(sources.gather(arguments), method, variables, jobs or min(8, os.cpu_count() or 1))
+    return rank_stored(sources.gather(arguments), method, variables, jobs or min(8, available_cores()))
 
 
 def load_results(path: PathLike) -> Results:

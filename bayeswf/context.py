@@ -1,6 +1,5 @@
 """The services of a run: `protocol.Context` on threads, the cache and, if asked, a cluster."""
 
-import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -8,13 +7,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from bayeswf.arrays import Ints
+from bayeswf.cores import available_cores
 from bayeswf.engine.nuts import Stopped
 from bayeswf.engine.problem import Fit, Fittable
 from bayeswf.engine.sampler import Cores, sample
@@ -31,19 +30,6 @@ class Progress:
     label: str
     done: int
     total: int
-
-
-def available_cores() -> int:
-    """The processors that this process may use, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in files).split())
-            cores = min(cores, -(-quota // period)) if quota > 0 else cores
-    return cores
-
-
-CGROUP = Path("/sys/fs/cgroup")
 
 
 @cache
