@@ -57,6 +57,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
     workflow, study, findings = prepared.workflow, prepared.study, list(prepared.findings)
     seed = workflow.seed if options.seed is None else options.seed
     with RunContext(seed, options.jobs, options.reuse, options.scheduler, progress) as context:
+        checks.preflight(workflow, study, context)
         outcomes = context.map(lambda model: _fit(model, prepared, context), list(study.models.values()), "Fitting")
         fits = {name: fit for name, (fit, _, _) in zip(study.models, outcomes, strict=True) if fit}
         models = {name: result for name, (_, result, _) in zip(study.models, outcomes, strict=True)}

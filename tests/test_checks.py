@@ -133,13 +133,17 @@ def test_fake_data_fails_where_the_prior_keeps_the_fit_from_the_truth(run):
     assert check_of(results, "own").parameters["b"]["truth"] == pytest.approx([2, 2], abs=0.5)
 
 
-def test_a_truth_is_checked(prepare, run):
+def test_a_truth_is_checked(prepare):
     for name in ("tua", "u[12]", "a[1]"):
         with pytest.raises(InputError, match="No model has a parameter"):
             prepare({"m": GROUPS, "line": LINE}, {"fake_data": {"truth": {name: 1}}})
     assert list(prepare({"m": GROUPS, "l": LINE}, {"fake_data": {"truth": {"tau": 1}}}, only=["l"]).study.models) == [
         "l"
     ]
+
+
+def test_a_truth_that_the_prior_rules_out_is_refused_before_any_fit(run, monkeypatch):
+    monkeypatch.setattr(RunContext, "fit", lambda *_: pytest.fail("a model was fitted"))
     with pytest.raises(InputError, match="rules out the true value"):
         run(LINE, {"fake_data": {"truth": {"s": -1}}})
 

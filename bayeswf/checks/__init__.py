@@ -1,6 +1,7 @@
-"""The checks in `CHECKS`. Each is a module of this package, imported when a workflow names it, with two functions:
+"""The checks in `CHECKS`. Each is a module of this package, imported when a workflow names it, with these functions:
 
-    def precheck(requests, workflow) -> None    # raises InputError; never samples, and never imports PyMC
+    def precheck(requests, workflow) -> None    # optional; raises InputError; never samples or imports PyMC
+    def preflight(job) -> None                  # optional; the same, for what needs the model's densities
     def evaluate(job) -> Outcome
 
 `requests` are those of all the models that share one entry of the workflow. A check that spans the models has
@@ -63,6 +64,13 @@ def precheck(workflow: Workflow, study: Study) -> None:
     for requests in shared.values():
         if hook := getattr(CHECKS[requests[0].spec.name].load(), "precheck", None):
             hook(requests, workflow)
+
+
+def preflight(workflow: Workflow, study: Study, context: Context) -> None:
+    """Refuse, before the first fit, what only a model's densities can show."""
+    for request in _requests(workflow, study):
+        if hook := getattr(CHECKS[request.spec.name].load(), "preflight", None):
+            hook(Job(request, None, context))
 
 
 def evaluate(

@@ -66,6 +66,12 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
         check_names(requests, spec.truth)
 
 
+def preflight(job: Job) -> None:
+    """Refuse a truth that the prior rules out."""
+    if isinstance(job.options(FakeData).truth, dict):
+        draw_truths(job)
+
+
 def evaluate(job: Job) -> Outcome:
     if (truths := draw_truths(job)) is None:
         return job.unfitted()

@@ -8,6 +8,7 @@ import numpy as np
 from bayeswf.checks.job import Job, Request
 from bayeswf.checks.trials import posterior_truths
 from bayeswf.errors import InputError, nearest
+from bayeswf.language.syntax import bare
 from bayeswf.protocol import Draws, Model
 from bayeswf.workflow.spec import FakeData
 
@@ -16,7 +17,7 @@ def check_names(requests: Sequence[Request], truth: Mapping[str, float]) -> None
     """Refuse a name that none of these models has."""
     offered = [info.name for request in requests for info in request.model.parameter_info]
     for key in truth:
-        if not any(_may_have(request.model, _bare(key)) for request in requests):
+        if not any(_may_have(request.model, bare(key)) for request in requests):
             raise _unknown(requests[0], key, offered)
 
 
@@ -28,7 +29,7 @@ def draw_truths(job: Job) -> Draws | None:
     fixed = given(job)
     truths = model.prior(job.rows, spec.repeats, rng, fixed)
     for name, density in truths.log_prior().items() if fixed and "log_prior" not in model.lacks else ():
-        keys = [key for key in fixed if _bare(name) in (_bare(key), _bare(key).partition("[")[0])]
+        keys = [key for key in fixed if bare(name) in (bare(key), bare(key).partition("[")[0])]
         if keys and np.isneginf(density).all():
             cause = f"The prior of {name} in the model '{model.name}' rules out the true value given for it."
             raise InputError(cause, job.request.place("truth", keys[0]), "Choose a value that the prior allows.")
@@ -41,26 +42,22 @@ def given(job: Job) -> dict[str, float]:
     if isinstance(truth, str):
         return {}
     labels = [*model.prior(job.rows, 1, job.rng("names")).parameters(defined=False)]
-    known = {_bare(name) for name in (*labels, *(info.name for info in model.parameter_info))}
+    known = {bare(name) for name in (*labels, *(info.name for info in model.parameter_info))}
     for key in truth:
-        if _bare(key) not in known and _may_have(model, _bare(key)):
+        if bare(key) not in known and _may_have(model, bare(key)):
             raise _unknown(job.request, key, labels)
-    return {key: value for key, value in truth.items() if _bare(key) in known}
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[\s`]", "", name)
+    return {key: value for key, value in truth.items() if bare(key) in known}
 
 
 def _may_have(model: Model, key: str) -> bool:
     """Judged without compiling the model, so a level is held only against the columns of its index."""
     for info in model.parameter_info:
-        if key == _bare(info.name):
+        if key == bare(info.name):
             return True
-        if info.index and key.startswith(f"{_bare(info.name)}[") and key.endswith("]"):
-            level = key[len(_bare(info.name)) + 1 : -1]
+        if info.index and key.startswith(f"{bare(info.name)}[") and key.endswith("]"):
+            level = key[len(bare(info.name)) + 1 : -1]
             labels = {
-                _bare(label)
+                bare(label)
                 for name in info.index
                 if name in model.table
                 for label in model.table.column(name).factor[0]
