@@ -234,6 +234,9 @@ class Model(Protocol):
     ) -> Draws:
         """Draws from the prior for the design of `rows`. `fixed` sets parameters by name, with or without an index."""
 
+    def with_bins(self, responses: frozenset[str]) -> Self:
+        """The model with these responses, where it is continuous, scored by the unit bin round each value."""
+
     def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
         """The model on fake data. A row that was censored stays so if its new value lies beyond the old."""
 

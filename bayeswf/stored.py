@@ -16,7 +16,8 @@ from bayeswf.workflow.spec import Workflow
 
 def save(folder: Path, run: Run, workflow_text: bytes) -> None:
     arrays = {name: fit.arrays() for name, fit in run.fits.items()}
-    kept = state.State(run.workflow.path.name, workflow_text, _used_part(run), arrays)
+    binned = frozenset(response for model in run.study.models.values() for response in model.binned)
+    kept = state.State(run.workflow.path.name, workflow_text, _used_part(run), arrays, binned)
     run_folder.save(folder, run.results, run.fits, kept)
 
 
@@ -36,6 +37,7 @@ def reopen(path: Path) -> Run:
     kept = state.read_state(folder / state.NAME)
     workflow = _workflow(kept)
     study, _ = build_study(workflow, list(results.models), table=kept.table)
+    study = replace(study, models={name: model.with_bins(kept.binned) for name, model in study.models.items()})
     fits = {name: study.models[name].restore(arrays) for name, arrays in kept.fits.items()}
     return Run(workflow=workflow, study=study, results=results, fits=fits)
 

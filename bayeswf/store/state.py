@@ -20,10 +20,13 @@ type Arrays = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class State:
+    """`binned` names the responses on unit bins, which a Python model can call for only while its code runs."""
+
     workflow_name: str
     workflow_text: bytes
     table: Table
     fits: Mapping[str, Arrays]
+    binned: frozenset[str]
 
 
 def write_state(path: Path, state: State) -> None:
@@ -43,6 +46,7 @@ def write_state(path: Path, state: State) -> None:
         "columns": {name: [add(column.numbers), add(column.text)] for name, column in table.columns.items()},
         "files": [list(files), add(np.array([files[file] for file in table.files]))],
         "lines": add(table.lines),
+        "binned": sorted(state.binned),
         "roles": [table.time, table.series, table.id],
         "fits": {name: {key: add(array) for key, array in fit.items()} for name, fit in state.fits.items()},
     }
@@ -65,4 +69,4 @@ def _state(header: dict[str, Any], archive: Arrays) -> State:
     table = Table(columns, files, archive[header["lines"]], {}, time, series, tuple(identifying))
     fits = {name: {key: archive[member] for key, member in fit.items()} for name, fit in header["fits"].items()}
     workflow_name, workflow_text = header["workflow"]
-    return State(workflow_name, archive[workflow_text].tobytes(), table, fits)
+    return State(workflow_name, archive[workflow_text].tobytes(), table, fits, frozenset(header.get("binned", ())))

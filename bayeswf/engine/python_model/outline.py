@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -62,6 +63,10 @@ class Outline:
 
     def encode(self, rows: Ints) -> Encoding:
         return Encoding()
+
+    def with_bins(self, responses: frozenset[str]) -> Self:
+        """Unchanged: `check` refuses a Python model that would need them."""
+        return self
 
     def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:
         """Refuse what the model cannot do in this study, and warn of what it would mislead about."""
