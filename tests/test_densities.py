@@ -267,3 +267,21 @@ def test_vector_functions_equal_numpys_over_all_doubles(name):
     ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(function)(found.ctypes.data, len(x) // simd.LANES)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(found, getattr(np, name)(x), rtol=1e-15, atol=1e-322)
+
+
+@pytest.mark.parametrize(
+    ("law", "y", "exact", "limit"),
+    [
+        ("beta(0.25 * k, 0.75 * k)", 0.25, stats.beta(2e6, 6e6).logpdf, stats.norm(0.25, (3 / 16e20) ** 0.5).logpdf),
+        ("gamma(k, k / 2)", 2, stats.gamma(8e6, scale=1 / 4e6).logpdf, stats.norm(2, 2e-10).logpdf),
+        ("beta_binomial(9, 0.25 * k, 0.75 * k)", 4, stats.betabinom(9, 2e6, 6e6).logpmf, stats.binom(9, 0.25).logpmf),
+    ],
+    ids=["beta", "gamma", "beta_binomial"],
+)
+def test_a_huge_concentration_keeps_its_precision(tmp_path, law, y, exact, limit):
+    y = np.array([y, y + (0 if y == 4 else 2.0**-33), y + (1 if y == 4 else 2e-4)])
+    model, rows = build(tmp_path, {"y": y}, f"k ~ lognormal(16, 0.1)\ny ~ {law}")
+    large, huge = (model.prior(rows, 1, np.random.default_rng(0), {"k": k}).log_lik(rows)[:, 0] for k in (8e6, 1e20))
+    np.testing.assert_allclose(large, exact(y), atol=1e-6)
+    np.testing.assert_allclose(huge[:2], limit(y[:2]), atol=1e-4)
+    assert_gradient_is_right(problem := model.problem(rows), points(problem))

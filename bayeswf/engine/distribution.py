@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol
 
+from bayeswf.engine.concentrated import steadied
 from bayeswf.engine.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.engine.pymc_densities import Kind, instantiate
 from bayeswf.language.distributions import DISTRIBUTIONS, template
@@ -152,7 +153,8 @@ class Dist:
             shape, centre, radius = self.args
             density = Dist("beta", (shape, shape), False)._plain(kind, 0.5 + 0.5 * (x - centre) / radius)
             return density - log(2 * radius)
-        return instantiate(self.name, kind, x, self.args) or self._own_tail(kind, x)
+        graph = instantiate(self.name, kind, x, self.args) or self._own_tail(kind, x)
+        return steadied(self.name, graph, x, self.args) if kind == "logp" else graph
 
     def _own_tail(self, kind: Kind, x: Node) -> Node:
         """The two CDFs that PyMC lacks."""
