@@ -36,9 +36,16 @@ def build_study(
             raise InputError(f"There is no model '{name}'.", workflow.place("models"), nearest(name, workflow.models))
     findings: list[Finding] = []
     code = Code(workflow, run=run_python and table is None)  # a stored run never runs anyone's code
+    read = read_table(workflow.data, workflow.path.parent, workflow.place("data")) if table is None else table
+    models = _build_models(workflow, read)
     if table is None:
-        table, findings = _load_table(workflow, code)
-    models = _build_models(workflow, table)
+        table, findings = _usable(read, list(models.values()), workflow, code)
+    if table is not read:
+        models = _build_models(workflow, table)
+    pairs = ((dose, name) for m in models.values() for dose in m.structure.dose_columns for name in m.responses)
+    if dosing := tuple(dict.fromkeys(pairs)):
+        table = replace(table, dosing=dosing)
+        models = {name: model.on(table) for name, model in models.items()}
     coded: dict[str, Any] = code.models(table, partial(sampling, workflow), _responses(models))
     agreement.check_responses(models | coded)
     scored = agreement.scored_rows(table, [model.structure for model in models.values()], workflow)
@@ -57,11 +64,9 @@ def _responses(models: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys(column for model in models.values() for column in model.responses))
 
 
-def _load_table(workflow: Workflow, code: Code) -> tuple[Table, list[Finding]]:
+def _usable(table: Table, models: Sequence[Any], workflow: Workflow, code: Code) -> tuple[Table, list[Finding]]:
     """The data and any test file, less the rows that lack a value which some model or method needs."""
     folder = workflow.path.parent
-    table = read_table(workflow.data, folder, workflow.place("data"))
-    models = _build_models(workflow, table).values()
     doses = {column for model in models for column in model.structure.dose_columns}
     responses = {column for model in models for column in model.responses}
     columns = list(dict.fromkeys(column for model in models for column in model.columns if column not in doses))
@@ -90,7 +95,14 @@ def _complete(table: Table, columns: Sequence[str], doses: set[str], responses: 
     numbered = table.with_columns(filled)
     kept = complete_rows(numbered, columns, workflow.data)
     keys = [each.lines * 2 + (each.files != table.files[0]) for each in (table, kept)]
-    return table.take(np.flatnonzero(np.isin(*keys)))
+    stays = np.isin(*keys)
+    if len(lost := np.flatnonzero(dosed & ~stays)):
+        raise InputError(
+            "This row gives a dose and lacks another value. Dropping it would change every later state of its series.",
+            table.place(lost[0], next((name for name in columns if numbered.column(name).missing[lost[0]]), None)),
+            "Fill the value in, or remove the whole series.",
+        )
+    return table.take(np.flatnonzero(stays))
 
 
 def _written(workflow: Workflow, texts: Mapping[str, str], *keys: str) -> dict[str, WrittenPrior]:

@@ -57,6 +57,7 @@ class Table:
 
     `time` and `series` name the columns that order rows and tell series apart; `id` names those that identify a row.
     `faults` holds, for a column that could not be read, the error to raise should anything use it.
+    `dosing` pairs dose columns with responses: lags pass over a row that has the dose and lacks the response.
     """
 
     columns: Mapping[str, Column]
@@ -66,6 +67,7 @@ class Table:
     time: str | None = None
     series: str | None = None
     id: tuple[str, ...] = ()
+    dosing: tuple[tuple[str, str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -86,7 +88,7 @@ class Table:
             raise InputError(
                 f"The column '{name}' holds labels, such as '{column.labels[0]}', where numbers are needed.",
                 asked_at,
-                f'Use it as an index, as in effect[{name}], or compare it with a label: {name} == "{column.labels[0]}".',
+                f'Use it as an index, as in effect[{name}], or compare it to a label: {name} == "{column.labels[0]}".',
             )
         return column.numbers
 
@@ -110,10 +112,19 @@ class Table:
         times = self.numbers(self.time) if self.time else np.zeros(len(self))
         return np.lexsort((times, self.series_codes))
 
+    @cached_property
+    def dose_only(self) -> Bools:
+        pairs = ((np.nan_to_num(self.numbers(dose)) != 0) & self.column(name).missing for dose, name in self.dosing)
+        return np.any([np.zeros(len(self), dtype=bool), *pairs], axis=0)
+
     def lagged(self, steps: int) -> Ints:
         """For each row, the row that many steps earlier in its series, or -1."""
+        if not steps:
+            return np.arange(len(self))
         order, earlier = self.time_order, np.full(len(self), -1)
-        later, before = order[steps:], order[: max(0, len(order) - steps)]
+        counts = ~self.dose_only[order]
+        back = np.cumsum(counts) - counts - steps
+        later, before = order[back >= 0], order[counts][back[back >= 0]]
         earlier[later] = np.where(self.series_codes[later] == self.series_codes[before], before, -1)
         return earlier
 

@@ -48,6 +48,7 @@ def by_group(*names):
             "y ~ (x | g)",
             f"Intercept sd_g_Intercept sd_g_x cor_g_Intercept_x {by_group('r_g_Intercept', 'r_g_x')} sigma",
         ),
+        ("y ~ (0 + x | p)", "Intercept sd_p_x r_p_x[1] r_p_x[2] sigma"),
         ("y ~ 0 + (0 + x | p)", "sd_p_x r_p_x[1] r_p_x[2] sigma"),
         ({"formula": ["y ~ 1", "sigma ~ x"]}, "Intercept sigma_Intercept sigma_b_x"),
         ({"formula": "y ~ x", "group": "g", "pooling": "none"}, f"{by_group('Intercept', 'b_x')} sigma"),
@@ -117,8 +118,8 @@ def test_bases_equal_those_of_r_inside_and_beyond_the_training_range(function, w
 def test_what_explain_prints_is_the_same_model(tmp_path, model):
     formula, rows = build(tmp_path, DATA, model)
     written, _ = build(tmp_path, DATA, "\n".join(formula.statements(rows)))
-    position = points(formula.problem(rows), spread=0.3)
-    first, second = (each.problem(rows).unfold(position) for each in (formula, written))
+    first = formula.problem(rows).unfold(points(formula.problem(rows), 1, spread=0.3))
+    second = written.prior(rows, 1, np.random.default_rng(0), {name: x[0] for name, x in first.parameters().items()})
     assert list(first.parameters()) == list(second.parameters())
     np.testing.assert_allclose(first.log_lik(rows), second.log_lik(rows), rtol=1e-9)
     np.testing.assert_allclose(*(sum(each.log_prior().values()) for each in (first, second)), rtol=1e-9)
@@ -207,6 +208,18 @@ PRIOR = "a ~ normal(0, 1)\n"
         ({"formula": "y ~ x", "hypotheses": "b_x"}, "not a claim"),
         ({"formula": "y ~ x", "hypotheses": "b_x > x"}, "for each row"),
         ({"formula": "y ~ f", "hypotheses": "b_f[d] > 0"}, "no level 'd'"),
+        ({"formula": "y ~ 1 + x | g"}, "no brackets"),
+        ({"formula": "y ~ g + (1 | g)"}, r"For a trend, write I\(g\)"),
+        ({"formula": "y ~ s(x)"}, r"write bs\("),
+        ({"formula": "y ~ as.factor(g)"}, r"Write factor\(x\)"),
+        ({"formula": "y ~ ."}, "List the columns"),
+        ({"formula": "y ~ (" + " + ".join(f"I(x + {k})" for k in range(1500)) + ") / z"}, "more than 20 variables"),
+        ({"formula": "y ~ " + " + ".join(["(x + z + t + g + p + k + f)^7"] * 2000)}, "more than 2,000 terms"),
+        ({"formula": "y | left_cens(y < 9) + trunc(lower=min(y)) ~ x"}, "has nothing beyond it"),
+        (PRIOR + "m[i] = a * x\ny ~ normal(m, 1)", "Rows need no index"),
+        (PRIOR + "s ~ normal(0, 1) T[0, ]\ny ~ normal(a, s)", "lower=0"),
+        (PRIOR + "real s\ny ~ normal(a, 1)", "no blocks, declarations"),
+        (PRIOR + "y ~ mixture(0.5, normal(a, 1), mixture(0.5, normal(a, 2), normal(a, 3), lower=0))", "inside a mix"),
         (PRIOR + "yy ~ normal(a, 1)", "no likelihood.*\nDid you mean 'y'"),
         (PRIOR + "y ~ normal(a + b, 1)", "'b' is not a column"),
         (PRIOR + "a ~ normal(1, 1)\ny ~ normal(a, 1)", "declared twice"),
@@ -229,6 +242,12 @@ def test_refusals(tmp_path, model, words):
     with pytest.raises(InputError, match=words) as error:
         build(tmp_path, DATA, model)
     assert error.value.place.line
+
+
+def test_lags_of_lags_cannot_multiply_without_bound(tmp_path):
+    lines = "".join(f"d{k + 1} = d{k} + lag(d{k}, {2**k}, fill=0)\n" for k in range(13))
+    with pytest.raises(InputError, match="more than 500 different lags"):
+        build(tmp_path, DATA, f"{PRIOR}d0 = x\n{lines}y ~ normal(a * d13, 1)", {"time": "t"})
 
 
 def test_a_shared_prior_must_be_read_on_one_scale(tmp_path):
@@ -263,3 +282,147 @@ def test_mangled_models_give_a_density_or_a_located_error(tmp_path):
             built += 1
             assert model.problem(rows).key and model.statements(rows)
     assert built > 5
+
+
+def design_matrix(folder, columns, formula):
+    """Each coefficient's column, as the change in the expectation when it goes from 0 to 1."""
+    model, rows = build(folder, columns, {"formula": formula})
+    zeros = dict.fromkeys(set(model.prior(rows, 1, RNG).parameters()) - {"sigma"}, 0.0)
+    return np.hstack([model.prior(rows, 1, RNG, zeros | {name: 1.0}).expectation(rows)["y"] for name in zeros])
+
+
+@pytest.mark.parametrize(
+    ("terms", "width", "rank"),  # of R's model.matrix, on the same data
+    [
+        ("f:h", 7, 6),
+        ("0 + f:h", 6, 6),
+        ("f + f:h", 6, 6),
+        ("0 + f * h", 6, 6),
+        ("0 + x + f + h", 5, 5),
+        ("f:x + h:x", 5, 5),
+        ("f:h + f:e", 10, 9),
+        ("0 + f:h + h:e", 8, 8),
+        ("f * h * x", 12, 12),
+        ("f / h / x", 12, 12),
+        ("x:z + x:f", 5, 5),  # R has 4: it takes x:z to span x, and leaves the first level without a slope
+    ],
+)
+def test_factors_are_coded_as_in_r(tmp_path, terms, width, rank):
+    matrix = design_matrix(
+        tmp_path, DATA | {"h": [*"uv"] * 12, "e": [*"mn"] * 3 + [*"nm"] * 3 + [*"mmnn"] * 3}, f"y ~ {terms}"
+    )
+    assert (matrix.shape[1], np.linalg.matrix_rank(matrix)) == (width, rank)
+
+
+YEARS = np.arange(1990, 2020).repeat(2)
+FAR = {"year": YEARS, "p": 1000 + RNG.normal(size=60), "f": [*"ab"] * 30, "n": np.full(60, 1e7)}
+FAR["y"] = (YEARS - 2005) * (1 + (YEARS - 2005) / 5 + (FAR["p"] - 1000)) + RNG.normal(size=60)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "y ~ year + I(year^2)",
+        "y ~ f * (year + I(year^2))",
+        "y ~ year * p",
+        "y ~ year + p + I(year * p)",
+        "y ~ f / year",
+        "y ~ f:year",
+        "y ~ 0 + f + year",
+        "y ~ 0 + f + offset(n)",
+        {"formula": "y ~ year", "group": "f", "pooling": "none"},
+        {"formula": "y ~ year", "group": "f", "pooling": "none", "varying": "year"},
+    ],
+    ids=str,
+)
+def test_default_priors_allow_the_least_squares_fit_far_from_zero(tmp_path, model):
+    model, rows = build(tmp_path, FAR, {"formula": model} if isinstance(model, str) else model)
+    zeros = dict.fromkeys(set(model.prior(rows, 1, RNG).parameters()) - {"sigma"}, 0.0)
+
+    def at(values):
+        return model.prior(rows, 1, RNG, values | {"sigma": 1.0})
+
+    base = at(zeros).expectation(rows)["y"]
+    matrix = np.hstack([at(zeros | {name: 1.0}).expectation(rows)["y"] - base for name in zeros])
+    norms = np.linalg.norm(matrix, axis=0)
+    best = np.linalg.lstsq(matrix / norms, FAR["y"] - base[:, 0])[0] / norms
+    fitted, flat = at(dict(zip(zeros, best, strict=True))).log_prior(), at(zeros).log_prior()
+    assert all(fitted[name] > flat[name] - 1 for name in fitted)
+
+
+def default(folder, columns, model, key):
+    model, rows = build(folder, columns, model)
+    return [float(number) for number in re.findall(r"-?[\d.]+", model.default_priors(rows)[key])]
+
+
+def test_default_priors_see_past_known_errors_censoring_and_rare_events(tmp_path):
+    studies = {"y": [0.50, 0.51, 0.50], "s": [0.4] * 3}
+    assert default(tmp_path, studies, {"formula": "y | se(s) ~ 1"}, "Intercept")[1] == 2.5 * 0.4
+    standard = stats.norm.ppf(np.arange(0.5, 400) / 400)  # the true mean is 0
+    mean, sd = default(tmp_path, {"y": standard.clip(max=-2)}, {"formula": "y | cens(y >= -2) ~ 1"}, "Intercept")
+    assert abs(mean) < sd
+    rare = {"formula": "k | trials(1000000) ~ 1", "family": "binomial"}
+    assert default(tmp_path, {"k": [1, 0, 2]}, rare, "Intercept") == [round(np.log(1e-6)), 2.5]
+    assert default(tmp_path, {"k": [0, 0, 0]}, rare, "Intercept") == [0, 2.5]
+
+
+def test_explain_prints_no_idle_terms_and_keeps_parameters_apart_from_columns(tmp_path):
+    columns = {"y": [-1, 0, 1], "x": [-3, -2, -1], "z": [1, -2, 1], "sigma": [1, 2, 3]}
+    model, rows = build(tmp_path, columns, {"formula": "y ~ x + z"})
+    lines = model.statements(rows)
+    assert lines[0] == "Intercept ~ normal(2 * b_x, 2.5)  # default"
+    assert lines[-1] == "y ~ normal(Intercept + b_x * x + b_z * z, sigma_)"
+    assert build(tmp_path, columns, "\n".join(lines))[0].responses == ("y",)
+
+
+def test_a_prior_for_a_name_that_a_column_has_is_not_taken_for_a_likelihood(tmp_path):
+    with pytest.raises(InputError, match="'x' is a column of the data, so this line is a likelihood"):
+        build(tmp_path, DATA, "x ~ normal(0, 10)\ns ~ exponential(1)\ny ~ normal(x, s)")
+
+
+def test_functions_of_stan_and_r_and_comparisons_with_dates(tmp_path):
+    columns = {"y": [1, 2, 4], "x": [1, 2, 8], "d": ["2024-02-28", "2024-02-29", "2024-03-01"]}
+    text = PRIOR + 'log2(y) ~ normal(a + ifelse(d >= "2024-02-29", pow(square(x), 0.5), fmin(log2(x), -inv(x))), 1)'
+    model, rows = build(tmp_path, columns, text)
+    expected = stats.norm([-1, 2, 8]).logpdf([0, 1, 2]) - np.log(np.log(2) * np.array(columns["y"]))
+    np.testing.assert_allclose(model.prior(rows, 1, RNG, {"a": 0}).log_lik(rows)[:, 0], expected)
+
+
+def test_a_share_of_trials_is_another_scale_than_a_count(tmp_path):
+    models = {
+        "share": {"formula": "k | trials(9) ~ x", "family": "binomial", "link": "log"},
+        "count": {"formula": "k ~ x", "family": "poisson"},
+    }
+    with pytest.raises(InputError, match=r"scale of log\(k / 9\) and 'count' on the scale of log\(k\)"):
+        prepare(write(tmp_path, DATA, models, priors={"Intercept": "normal(0, 1)"}))
+
+
+DOSED = {"hour": [0, 1, 2, 2, 3], "dose": [8, None, None, 8, None], "y": [None, 5, 1, None, 6], "w": [1, 1, 1, None, 1]}
+
+
+def dosed(mean):
+    ode = {"states": {"N": {"initial": "0", "rate": "-a * N"}}, "doses": {"state": "N", "amount": "dose"}}
+    return {"model": f"a ~ exponential(1)\ny ~ normal({mean}, 1)", "ode": ode}
+
+
+def test_lags_pass_over_rows_that_only_give_a_dose(tmp_path):
+    model, rows = build(tmp_path, DOSED, dosed("N + 0.5 * lag(y - N, 1, fill=0)"), {"time": "hour"})
+    means = model.prior(rows, 1, RNG, {"a": np.log(2)}).expectation(rows)["y"][:, 0]
+    np.testing.assert_allclose(means, [4, 10 + (5 - 4) / 2, 5 + (1 - 10) / 2], rtol=1e-5)
+
+
+def test_a_dose_is_never_dropped_for_a_missing_value(tmp_path):
+    with pytest.raises(InputError, match=r"line 5 \(column w\): This row gives a dose"):
+        build(tmp_path, DOSED, dosed("N / w"), {"time": "hour", "missing": "drop"})
+
+
+def test_t_cannot_be_both_the_time_and_another_column(tmp_path):
+    with pytest.raises(InputError, match="'t' could be the time or the column"):
+        build(tmp_path, DOSED | {"t": [20] * 5}, dosed("N * t"), {"time": "hour"})
+
+
+def test_summaries_of_summaries_are_worked_out_once(tmp_path):
+    lines = "".join(f"d{k + 1}[g] = (mean(d{k}) + d{k}[9]) / 2\n" for k in range(18))
+    model, rows = build(tmp_path, DATA, f"d0[g] ~ normal(0, 1)\n{lines}y ~ normal(d0, 1)")
+    at = model.prior(rows, 1, RNG, {"d0": 1, "d0[9]": 5}).parameters()
+    assert at["d18[4]"] == pytest.approx([3.5])

@@ -23,7 +23,7 @@ from bayeswf.model import explain
 from bayeswf.model.design import Design
 from bayeswf.model.laws import widened
 from bayeswf.model.names import Names
-from bayeswf.model.resolve import Source, is_prior, resolve
+from bayeswf.model.resolve import Source, priors_among, resolve
 from bayeswf.model.soundness import check_claim, check_scalar
 from bayeswf.model.structure import Structure
 from bayeswf.protocol import Encoding, ParameterInfo, Sampling
@@ -257,10 +257,11 @@ class StatementModel:
             {n.partition("[")[0] for n, p in self.structure.parameters.items() if p.top_level},
         )
 
-        def widen(line: Tilde) -> Tilde:
+        def widen(line: Tilde, is_prior: bool) -> Tilde:
             head = line.targets[0]
-            chosen = is_prior(line, lines, self.table) and isinstance(head, Name) and head.id.partition("[")[0] in top
+            chosen = is_prior and isinstance(head, Name) and head.id.partition("[")[0] in top
             return replace(line, law=widened(line.law, factor, line.place)) if chosen else line
 
-        source = replace(self.source, statements=tuple(widen(x) if isinstance(x, Tilde) else x for x in lines))
+        pairs = zip(lines, priors_among(lines, self.table), strict=True)
+        source = replace(self.source, statements=tuple(widen(x, p) if isinstance(x, Tilde) else x for x, p in pairs))
         return self.of(self.name, source, self.table, self.sampling).with_bins(self.binned)

@@ -148,6 +148,7 @@ ALIASES: dict[str, tuple[str, str]] = {
     "binomial_logit": ("n eta", "binomial(n, inv_logit(eta))"),
     "poisson_log": ("eta", "poisson(exp(eta))"),
     "neg_binomial_2": ("mean phi", "neg_binomial(mean, phi)"),
+    "neg_binomial_2_log": ("eta phi", "neg_binomial(exp(eta), phi)"),
     "double_exponential": ("mu sigma", "laplace(mu, sigma)"),
     "std_normal": ("", "normal(0, 1)"),
     "zero_inflated_poisson": ("mean zi", "mixture(zi, bernoulli(0), poisson(mean))"),

@@ -22,11 +22,12 @@ def evaluate(expr: Expr, resolve: Callable[[Expr], Floats]) -> Floats:
         return ELEMENTWISE[expr.function].apply(*arguments)
 
 
-def reduce_rows(expr: Call, values: Floats, rows: int) -> Floats:
-    """Apply a reduction to the values of its first argument, giving one row."""
+def reduce_rows(expr: Call, values: Floats, rows: int, *others: Floats) -> Floats:
+    """Apply a reduction to the values of its first argument, and of any `others` that it has, giving one row."""
     options = [argument.value for argument in expr.args[1:] if isinstance(argument, Number)]
+    arrays = [np.broadcast_to(each, (rows, each.shape[1])) for each in (values, *others)]
     with np.errstate(all="ignore"):
-        return REDUCTIONS[expr.function].apply(np.broadcast_to(values, (rows, values.shape[1])), *options)[None, :]
+        return REDUCTIONS[expr.function].apply(*arrays, *(options if expr.function == "quantile" else ()))[None, :]
 
 
 def statistic(expr: Expr, columns: Mapping[str, Floats], place: Place) -> Floats:

@@ -75,10 +75,15 @@ ELEMENTWISE: dict[str, Function] = {
 }
 
 
-def _spread(x: Any) -> Any:
-    """The SD, or a stand-in of the right size where all values are equal."""
+def _spread(x: Any, *others: Any) -> Any:
+    """The SD, or a stand-in of the right size where all values are equal; of what `others` leave unexplained."""
     size = np.abs(x).max(axis=0)
-    return np.where(np.ptp(x, axis=0) > 1e-12 * size, x.std(axis=0, ddof=min(1, len(x) - 1)), np.where(size, size, 1))
+    sd = np.where(np.ptp(x, axis=0) > 1e-12 * size, x.std(axis=0, ddof=min(1, len(x) - 1)), np.where(size, size, 1))
+    if not others or not np.isfinite(columns := np.column_stack([x, *others])).all():
+        return sd
+    standard = (columns - columns.mean(axis=0)) / _spread(columns)
+    rest = standard[:, 0] - standard[:, 1:] @ np.linalg.lstsq(standard[:, 1:], standard[:, 0])[0]
+    return sd * share if (share := rest.std(ddof=min(1, len(x) - 1))) > 1e-8 else sd
 
 
 def _centre(x: Any) -> Any:
@@ -99,10 +104,32 @@ REDUCTIONS: dict[str, Function] = {
     "min": Function(lambda x: x.min(axis=0)),
     "max": Function(lambda x: x.max(axis=0)),
     "centre": Function(_centre),
-    "spread": Function(_spread),
+    "spread": Function(_spread, None),
 }
 
 CONSTANTS = {"pi": np.pi, "TRUE": 1.0, "FALSE": 0.0, "true": 1.0, "false": 0.0}
+
+# What Stan and R call things that the language has under another name: the arguments, and the meaning.
+SYNONYMS = {
+    "pow": ("x y", "x^y"),
+    "square": ("x", "x^2"),
+    "inv": ("x", "1 / x"),
+    "log2": ("x", "log(x) / 0.6931471805599453"),
+    "log1m": ("x", "log1p(-x)"),
+    "fabs": ("x", "abs(x)"),
+    "plogis": ("x", "inv_logit(x)"),
+    "qlogis": ("x", "logit(x)"),
+    "ifelse": ("test yes no", "where(test, yes, no)"),
+    **dict.fromkeys(("fmin", "pmin"), ("x y", "min(x, y)")),
+    **dict.fromkeys(("fmax", "pmax"), ("x y", "max(x, y)")),
+}
+_ELSEWHERE = {
+    **dict.fromkeys(("s", "ns", "te", "gp"), "For a smooth curve, write bs(x, df=5)."),
+    **dict.fromkeys(
+        ("C", "as.factor", "factor"), "Write factor(x) as a term of a formula, or effect[x] in statements."
+    ),
+}
+_INTERNAL = {"neg", "not", "centre", "spread", "rounded"}
 
 
 def is_reduction(expr: Expr) -> bool:
@@ -119,12 +146,14 @@ def check_call(expr: Call, place: Place, others: tuple[str, ...] = ()) -> None:
     """Refuse an unknown function or the wrong arguments. `others` are further functions to suggest."""
     name = expr.function
     function = (ELEMENTWISE if is_elementwise(expr) else REDUCTIONS).get(name)
-    if function is None and not name.isidentifier():
+    if name in _ELSEWHERE:
+        raise InputError(f"'{unparse(expr)}' has no meaning here.", place, _ELSEWHERE[name])
+    if function is None and not name.replace(".", "_").isidentifier():
         raise InputError(f"'{unparse(expr)}' has no meaning here: {name} belongs to formulas or distributions.", place)
     if function is None:
         choices = [choice for choice in (*ELEMENTWISE, *REDUCTIONS, *others) if choice.isidentifier()]
-        raise InputError(f"There is no function '{name}'.", place, nearest(name, set(choices) - {"neg", "not"}))
-    if expr.keywords or len(expr.args) != (function.arity or len(expr.args)):
+        raise InputError(f"There is no function '{name}'.", place, nearest(name, sorted(set(choices) - _INTERNAL)))
+    if expr.keywords or len(expr.args) != (function.arity or len(expr.args) or 1):
         count = {1: "one argument", None: "its arguments"}.get(function.arity, f"{function.arity} arguments")
         raise InputError(f"In '{unparse(expr)}', {name}() takes {count}, without keywords.", place)
     if name == "quantile" and not (isinstance(expr.args[1], Number) and 0 <= expr.args[1].value <= 1):

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from functools import cache, reduce
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
@@ -14,6 +14,7 @@ from bayeswf.language.syntax import IDENTIFIER, Call, Define, Expr, Name, Number
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 60
+MAX_STATEMENTS = 5000
 
 _QUOTED = r"`(?:[^`]|``)+`"
 _STRING = r'"(?:[^"]|"")*"' + r"|'(?:[^']|'')*'"
@@ -48,6 +49,16 @@ _GRAMMAR = rf"""
     %ignore /\s+|#[^\n]*/
 """
 _SPELLINGS = {"or": "|", "and": "&", "&&": "&", "**": "^"}
+_HABITS = {  # of Stan, BUGS and R
+    r"\)\s*T\s*[\[(]": "Truncate with keywords, as in normal(0, 1, lower=0).",
+    r"//": "A comment starts with #.",
+    r"^\s*(real|int|vector|array|parameters|model|data|for|target)\b\s*[^\s~=]": (
+        "There are no blocks, declarations or loops: write name ~ distribution(...), or name[column] ~ for each level."
+    ),
+    r";\s*[^\s#]": "Put each statement on a line of its own.",
+    r"~\s*\.(?!\d)": "List the columns: a dot does not stand for all of them.",
+    r"%in%": "Write a / b for b within a.",
+}
 
 
 def _unquote(token: str) -> str:
@@ -141,10 +152,12 @@ def _syntax_error(text: str, error: UnexpectedInput, place: Place) -> InputError
             f"'{_brief(text)}' ends too early.", place, "Close each bracket, and give each operator its operand."
         )
     start = error.pos_in_stream or 0
+    habit = next((remedy for pattern, remedy in _HABITS.items() if re.search(pattern, text)), "")
     return InputError(
         f"Cannot read '{_brief(text)}' from '{_brief(text[start : start + 20])}' on.",
         place.below(text.count("\n", 0, start)),
-        "Look for a missing operator, comma or bracket. Put a name with spaces or symbols in backticks: `my column`.",
+        habit
+        or "Look for a missing operator, comma or bracket. A name with spaces or symbols needs backticks: `my column`.",
     )
 
 
@@ -172,11 +185,21 @@ def parse_formula(text: str, place: Place) -> tuple[Expr, Expr]:
     left, relation, right = _parse(text, place)
     if relation != "~" or len(left) > 1:
         raise InputError(f"'{_brief(text)}' is not a formula.", place, "Write it as: response ~ terms.")
+    if _is_bar(right) and _is_bar(_parse(f"{text.rstrip().removesuffix(';')}\n+ 1", place)[2]):  # brackets would hold
+        raise InputError(
+            f"In '{_brief(text)}', the group part has no brackets.", place, "Write it as: y ~ x + (1 + x | group)."
+        )
     return left[0], right
 
 
+def _is_bar(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.function in ("|", "||")
+
+
 def parse_statements(text: str, place: Place) -> list[Statement]:
-    return [_statement(line, place.below(offset)) for offset, line in _logical_lines(text)]
+    if len(lines := list(islice(_logical_lines(text), MAX_STATEMENTS + 1))) > MAX_STATEMENTS:
+        raise InputError(f"The model has more than {MAX_STATEMENTS:,} statements.", place, "Use indices.")
+    return [_statement(line, place.below(offset)) for offset, line in lines]
 
 
 def _statement(text: str, place: Place) -> Statement:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bayeswf.errors import Place
 from bayeswf.table import number_label
@@ -39,6 +40,17 @@ class Call:
     function: str
     args: tuple["Expr", ...]
     keywords: tuple[tuple[str, "Expr"], ...] = ()
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.function, self.args, self.keywords))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Without the hash, which holds in this process only."""
+        return Call, (self.function, self.args, self.keywords)
 
 
 type Expr = Number | Text | Name | Call

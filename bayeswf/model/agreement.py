@@ -51,7 +51,7 @@ def scored_rows(table: Table, structures: Sequence[Structure], workflow: Workflo
 def _steps(table: Table) -> tuple[Ints, np.ndarray]:
     assert table.time is not None
     earlier, times = table.lagged(1), table.numbers(table.time)
-    rows = np.flatnonzero(earlier >= 0)
+    rows = np.flatnonzero((earlier >= 0) & ~table.dose_only)
     return rows, times[rows] - times[earlier[rows]]
 
 
@@ -70,7 +70,7 @@ def notes(models: Mapping[str, Model], table: Table, rows: Ints) -> list[Finding
     findings = [finding for model in models.values() for finding in _model_notes(model, rows)]
     if not any(model.lags for model in models.values()):
         return findings
-    if history := np.count_nonzero(table.files == table.files[0]) - len(rows):
+    if history := np.count_nonzero((table.files == table.files[0]) & ~table.dose_only) - len(rows):
         message = f"{history:,} row{'s serve' if history > 1 else ' serves'} only as history for lags."
         advice = "No model is fitted to them or scored on them."
         findings.append(Finding(code="history-rows", severity="note", message=message, advice=advice))

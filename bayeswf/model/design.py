@@ -64,8 +64,10 @@ class Design:
                 if node.function in BASES and (basis := Basis.read(node, _HERE)).key not in learnt:
                     learnt[basis.key] = basis.learn(design.column(basis.of, rows))
                 elif is_reduction(node) and unparse(node) not in learnt:
-                    values = design.at(rows).value(node.args[0])
-                    learnt[unparse(node)] = [float(reduce_rows(node, values, len(rows))[0, 0])]
+                    first, *others = map(
+                        design.at(rows).value, node.args if node.function == "spread" else node.args[:1]
+                    )
+                    learnt[unparse(node)] = [float(reduce_rows(node, first, len(rows), *others)[0, 0])]
         owners = [*self.structure.parameters.values(), *self.structure.definitions.values()]
         items = {item for owner in owners for item in owner.index if item is not without_contrast(item)}  # type: ignore[attr-defined]
         firsts = {unparse(item): self._item(item).factor for item in items}
@@ -167,7 +169,9 @@ class Frame:
     rows: Ints
     unknowns: Unknowns | None = None
     simulated: Simulated | None = None
-    _named: dict[tuple[str, int], Floats] = field(default_factory=dict)
+    _summaries: dict[tuple[Expr, bool], Floats] = field(default_factory=dict)  # shared with the frames made for them
+    _novel: bool = False
+    _named: dict[tuple[str, int], Floats] = field(default_factory=dict, init=False)
 
     def value(self, expr: Expr, lag: int = 0) -> Floats:
         return evaluate(expr, lambda node: self._node(node, lag))
@@ -175,8 +179,8 @@ class Frame:
     def _node(self, node: Expr, lag: int) -> Floats:
         design = self.design
         match node:
-            case Name(name, (Text(level),)):
-                return self._level(name, level)
+            case Name(_, (Text(),)):
+                return self._summary(node)
             case Name(name):
                 if (name, lag) not in self._named:
                     self._named[name, lag] = self._name(name, lag)
@@ -194,7 +198,7 @@ class Frame:
                 return basis.apply(self.value(basis.of, lag), design.encoding.learnt[basis.key])
         assert isinstance(node, Call)
         if design.structure.facts(node).unknowns:
-            return self._reduce(node)
+            return self._summary(node)
         return np.full((1, 1), design.encoding.learnt[unparse(node)][0])
 
     def _name(self, name: str, lag: int) -> Floats:
@@ -210,12 +214,19 @@ class Frame:
             return np.where(slots[:, None] >= 0, self.simulated.values[name][slots], observed)
         return observed
 
-    def _level(self, name: str, level: str) -> Floats:
-        assert self.unknowns is not None
-        row = self.design.rows_by_label(self.design.structure.index_of(name)).get(level)
+    def _summary(self, node: Name | Call) -> Floats:
+        if (key := (node, self._novel)) not in self._summaries:
+            self._summaries[key] = self._level(node) if isinstance(node, Name) else self._reduce(node)
+        return self._summaries[key]
+
+    def _level(self, name: Name) -> Floats:
+        level = name.index[0]
+        assert self.unknowns is not None and isinstance(level, Text)
+        row = self.design.rows_by_label(self.design.structure.index_of(name.id)).get(level.value)
         if row is None:
-            return self.design.at(self.rows[:1], self.unknowns.novel()).value(Name(name))
-        return self.design.at(np.array([row]), self.unknowns).value(Name(name))
+            frame = replace(self, rows=self.rows[:1], unknowns=self.unknowns.novel(), simulated=None, _novel=True)
+            return frame.value(Name(name.id))
+        return replace(self, rows=np.array([row]), simulated=None).value(Name(name.id))
 
     def _reduce(self, node: Call) -> Floats:
         """A reduction of parameters runs over their levels, or over the training rows if it reads a column too."""
@@ -227,4 +238,4 @@ class Frame:
         elif not facts.columns and facts.unknowns <= structure.parameters.keys():
             index = tuple(item for name in sorted(facts.unknowns) for item in structure.index_of(name))
             rows = self.design.representatives(index, rows)
-        return reduce_rows(node, self.design.at(rows, self.unknowns).value(first), len(rows))
+        return reduce_rows(node, replace(self, rows=rows, simulated=None).value(first), len(rows))

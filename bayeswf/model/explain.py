@@ -1,6 +1,8 @@
 """A model as statements that run as they stand, with numbers in place of what default priors learn from the data."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 from bayeswf.arrays import Ints
 from bayeswf.language.functions import is_elementwise, is_reduction
@@ -11,6 +13,7 @@ from bayeswf.language.syntax import (
     Number,
     Statement,
     Tilde,
+    call,
     names,
     rewrite,
     statement_text,
@@ -19,7 +22,7 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.model.design import Design
 from bayeswf.model.names import Names
-from bayeswf.model.resolve import is_prior
+from bayeswf.model.resolve import priors_among
 
 
 def _filled(line: Tilde, design: Design, lookup: Names, rows: Ints, plain: bool = False) -> Expr:
@@ -38,16 +41,46 @@ def _filled(line: Tilde, design: Design, lookup: Names, rows: Ints, plain: bool 
         return Number(0.0) if is_elementwise(node) else None
 
     law = rewrite(line.law, number)
-    return rewrite(law, drop) if plain else law
+    return rewrite(law, drop if plain else _tidy)
+
+
+def _tidy(node: Expr) -> Expr | None:
+    """`0 - 0 * a - -2 * b` as `2 * b`."""
+    if not (isinstance(node, Call) and node.function == "+"):
+        return None
+    terms: list[Expr] = []
+    for term in node.args:
+        match term:
+            case Number(0) | Call("*", (Number(0), _)) | Call("neg", (Call("*", (Number(0), _)),)):
+                pass
+            case Call("neg", (Call("*", (Number(weight), name)),)) if weight < 0 or not terms:
+                terms.append(call("*", -weight, name))
+            case _:
+                terms.append(term)
+    return total(terms)
+
+
+def _unshadowed(line: Statement, new: Mapping[str, str]) -> Statement:
+    def rename(node: Expr) -> Expr | None:
+        return replace(node, id=new[node.id]) if isinstance(node, Name) and node.id in new else None
+
+    if not (new and isinstance(line, Tilde)):
+        return line
+    return replace(line, targets=tuple(rewrite(each, rename) for each in line.targets), law=rewrite(line.law, rename))
 
 
 def statements(design: Design, lookup: Names, rows: Ints) -> tuple[str, ...]:
+    """A formula's parameter with the name of an unused column gains a `_`, or its prior would be a likelihood."""
+
     def shown(line: Statement) -> str:
         if isinstance(line, Tilde) and line.default:
-            return statement_text(replace(line, law=_filled(line, design, lookup, rows))) + "  # default"
-        return statement_text(line)
+            filled = replace(line, law=_filled(line, design, lookup, rows))
+            return statement_text(_unshadowed(filled, new)) + "  # default"
+        return statement_text(_unshadowed(line, new))
 
     structure = design.structure
+    written = (line for line in structure.statements if isinstance(line, Tilde) and line.key is not None)
+    new = {name: f"{name}_" for line in written for name in names(line.targets[0])[:1] if name in design.table}
     equations = [
         f"# {state.name}: initial {unparse(state.initial)}, rate {unparse(state.rate)}"
         + "".join(f", dosed by {column}" for column in state.doses)
@@ -60,8 +93,8 @@ def statements(design: Design, lookup: Names, rows: Ints) -> tuple[str, ...]:
 def default_priors(design: Design, lookup: Names, rows: Ints) -> dict[str, str]:
     """The priors that look at the responses or that the user did not write, by key."""
     structure, found = design.structure, {}
-    for line in structure.statements:
-        if isinstance(line, Tilde) and is_prior(line, structure.statements, design.table):
+    for line in compress(structure.statements, priors_among(structure.statements, design.table)):
+        if isinstance(line, Tilde):
             head = line.targets[0]
             assert isinstance(head, Name)
             known = [Name(name) for name in names(line.law) if name in lookup.declared or name in structure.responses]

@@ -8,7 +8,7 @@ from bayeswf.language.distributions import Domain
 
 @dataclass(frozen=True)
 class Link:
-    """`inverse` is an expression in eta. Default priors take their `centre` and `unit` from the response, y."""
+    """`inverse` is an expression in eta. Default priors take `centre` and `unit` from the response y and its SD u."""
 
     inverse: str
     centre: str = "0"
@@ -36,22 +36,23 @@ class Family:
 
 
 _SIZE = "max(abs(mean(y)), spread(y) / 10)"
+_SHARE = "where(0 < mean(y) < 1, mean(y), 0.5)"
 LINKS = {
-    "identity": Link("eta", "centre(y)", "spread(y)"),
+    "identity": Link("eta", "centre(y)", "u"),
     "log": Link("exp(eta)", f"rounded(log({_SIZE}))"),
     "sqrt": Link("eta^2", f"rounded(sqrt({_SIZE}))", f"sqrt({_SIZE}) / 2"),
     "inverse": Link("1 / eta", f"rounded(1 / {_SIZE})", f"1 / {_SIZE}"),
-    "softplus": Link("log1p(exp(eta))", "centre(y)", "max(spread(y), 1)"),
-    "logit": Link("inv_logit(eta)"),
-    "probit": Link("Phi(eta)", unit="0.6"),
-    "cloglog": Link("-expm1(-exp(eta))", unit="0.6"),
+    "softplus": Link("log1p(exp(eta))", "centre(y)", "max(u, 1)"),
+    "logit": Link("inv_logit(eta)", f"rounded(logit({_SHARE}))"),
+    "probit": Link("Phi(eta)", f"rounded(0.5 * logit({_SHARE}))", "0.6"),
+    "cloglog": Link("-expm1(-exp(eta))", f"rounded(log(-log1p(-{_SHARE})))", "0.6"),
 }
 
 _REAL = ("identity", "log", "inverse", "sqrt", "softplus", "logit")
 _POSITIVE = ("log", "identity", "inverse", "sqrt", "softplus")
 _UNIT = ("logit", "probit", "cloglog", "log", "identity")
 
-_SIGMA = Auxiliary("positive", "half_student_t(3, rounded(spread(y)))", "log", "rounded(log(spread(y)))")
+_SIGMA = Auxiliary("positive", "half_student_t(3, rounded(u))", "log", "rounded(log(u))")
 _NU = Auxiliary("positive", "gamma(2, 0.1)", "log", "2.7")
 _SHAPE = Auxiliary("positive", "lognormal(1, 2)", "log", "1")
 _PHI = Auxiliary("positive", "lognormal(1.5, 2)", "log", "1.5")

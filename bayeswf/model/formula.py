@@ -1,5 +1,6 @@
 """A formula model as statements."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -77,7 +78,17 @@ class _Lowering:
         self.read = names(left) + names(right)
         self.trials = self._trials()
         self.y = template(self.family.response, {"y": self.target, "n": self.trials})
+        self.data = {"y": self.y, "u": self._spread()}
         self.priors: list[Tilde] = []
+
+    def _spread(self) -> Expr:
+        """The SD that the response may have: known errors add to it, and censoring or truncation hides some of it."""
+        spread: Expr = call("spread", self.y)
+        if "se" in self.additions:
+            spread = template("sqrt(u^2 + mean(x^2))", {"u": spread, "x": self.additions["se"]["x"]})
+        if flags := [self.additions[name]["x"] for name in ("cens", "left_cens") if name in self.additions]:
+            spread = template("u / max(mean(x == 0), 0.01)", {"u": spread, "x": total(flags)})
+        return call("*", 2, spread) if "trunc" in self.additions else spread
 
     def statements(self) -> list[Tilde]:
         self._check_columns(self.read, self.place)
@@ -99,14 +110,13 @@ class _Lowering:
 
     def _check_names(self) -> None:
         declared = [target.id for prior in self.priors for target in prior.targets if isinstance(target, Name)]
-        if clash := next((name for name in declared if name in self.read), None):
+        if clash := min(set(declared).intersection(self.read), default=None):
             raise InputError(
                 f"The column '{clash}' has the name of one of this model's parameters.",
                 self.place,
                 "Rename the column.",
             )
-        if len(set(declared)) < len(declared):
-            twice = next(name for name in declared if declared.count(name) > 1)
+        if twice := next((name for name, count in Counter(declared).items() if count > 1), None):
             raise InputError(
                 f"The formula gives the parameter '{twice}' twice.",
                 self.place,
@@ -124,23 +134,35 @@ class _Lowering:
         return self.additions["trials"]["n"] if counted else Number(1.0)
 
     def _scale(self, link: str) -> str:
-        shown = label(self.y if self.family_name == "lognormal" else self.target)
+        shown = label(call("/", self.target, self.trials) if "trials" in self.additions else self.y)
         return shown if link == "identity" else f"{link}({shown})"
 
     def _predictor(self, terms: Terms, place: Place, centre: str, unit: str, scale: str, prefix: str = "") -> Predictor:
         grouping = {variable for group in terms.groups for variable in group.group}
         grouping |= {Name(self.spec.group)} if self.spec.group else set()
-        centred, sized = (template(text, {"y": self.y}) for text in (centre, unit))
         shares_keys = self.family_name == "categorical"
+        centred, sized = (template(text, self.data) for text in ("0" if shares_keys else centre, unit))
         return Predictor(
             self.table, place, self.book, frozenset(grouping), centred, sized, scale, prefix, shares_keys, self.priors
         )
 
     def _main(self, prefix: str = "", intercept: bool = True) -> tuple[Expr, Predictor]:
         terms, unpooled = self._pooling()
+        self._check_trends(terms)
         link = LINKS[self.link]
         predictor = self._predictor(terms, self.place, link.centre, link.unit, self._scale(self.link), prefix)
         return predictor.write(terms, unpooled, intercept), predictor
+
+    def _check_trends(self, terms: Terms) -> None:
+        """A grouping column is categorical, where lme4 would read `year + (1 | year)` as a trend."""
+        for group in {each.group for each in terms.groups if () in each.terms}.intersection(terms.fixed):
+            column = group[0]
+            if len(group) == 1 and isinstance(column, Name) and self.table.column(column.id).numbers is not None:
+                raise InputError(
+                    f"'{column.id}' is a grouping column, and so has categories, but it is also a term of numbers.",
+                    self.place,
+                    f"For a trend, write I({unparse(column)}).",
+                )
 
     def _law(self) -> Expr:
         if self.family_name == "ordered_logistic":
@@ -179,7 +201,7 @@ class _Lowering:
     def _auxiliary(self, name: str, row: Auxiliary, formula: tuple[Terms, Place] | None) -> Expr:
         scale = self._scale("identity") if name == "sigma" else ""
         if formula is None:
-            default = template(row.prior, {"y": self.y})
+            default = template(row.prior, self.data)
             self.priors.append(self.book.statement([Name(name)], [name], default, self.place, scale, row.domain))
             return Name(name)
         predictor = self._predictor(*formula, row.centre, "0.6", scale, f"{name}_")
@@ -189,8 +211,8 @@ class _Lowering:
         self._further_formulas({})
         self._known_errors()
         eta, predictor = self._main(intercept=False)
-        default = call("normal", total(predictor.shift), 2.5)
-        scale = self._scale(self.link)
+        default, scale = predictor.cutpoint, self._scale(self.link)
+        assert default is not None
         self.priors.append(self.book.statement([Name("cutpoint")], ["cutpoint"], default, self.place, scale))
         return call("ordered_probit" if self.link == "probit" else "ordered_logistic", eta, Name("cutpoint"))
 

@@ -121,6 +121,8 @@ def _mixture(arguments: dict[str, Expr], place: Place) -> Law:
         )
     if unfit := next((part.name for part in (first, second) if part.name in COMPOUND and not part.parts), None):
         raise InputError(f"{unfit}() cannot be part of a mixture.", place)
+    if any(part.parts and (part.lower or part.upper) for part in (first, second)):
+        raise InputError("A mixture inside a mixture cannot be truncated.", place, "Truncate its parts, or the whole.")
     return Law("mixture", (arguments["weight"],), (first, second))
 
 

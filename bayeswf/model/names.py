@@ -3,11 +3,26 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from bayeswf.errors import InputError, Place, nearest
-from bayeswf.language.functions import CONSTANTS, bind_arguments, check_call, whole_number
+from bayeswf.language.distributions import template
+from bayeswf.language.functions import CONSTANTS, SYNONYMS, bind_arguments, check_call, whole_number
 from bayeswf.language.parse import parse_expression
-from bayeswf.language.syntax import Call, Expr, Name, Number, Text, bare, call, label, quote, rewrite, unparse
+from bayeswf.language.syntax import (
+    COMPARISONS,
+    Call,
+    Expr,
+    Name,
+    Number,
+    Text,
+    bare,
+    call,
+    label,
+    quote,
+    rewrite,
+    unparse,
+)
 from bayeswf.model.bases import BASES, Basis
 from bayeswf.model.laws import Law
 from bayeswf.model.structure import Index
@@ -18,6 +33,19 @@ MAX_LAG = 10_000
 
 def without_contrast(item: Expr) -> Expr:
     return item.args[0] if isinstance(item, Call) and item.function == "contrast" and len(item.args) == 1 else item
+
+
+def respelt(expr: Expr, place: Place) -> Expr:
+    """The expression with the functions of Stan and R in our spelling."""
+
+    def ours(node: Expr) -> Expr | None:
+        if not (isinstance(node, Call) and node.function in SYNONYMS):
+            return None
+        formals, meaning = SYNONYMS[node.function]
+        given = bind_arguments(node, tuple(formals.split()), len(formals.split()), place)
+        return template(meaning, {formal: respelt(value, place) for formal, value in given.items()})
+
+    return rewrite(expr, ours)
 
 
 @dataclass(frozen=True)
@@ -54,6 +82,9 @@ class Names:
                     "Write name[column] for all its levels.",
                 )
             if isinstance(inner, Name) and inner.id not in self.declared:
+                if inner.id in ("i", "j", "n") and inner.id not in self.table:
+                    remedy = "Rows need no index: write mu = a + b * x. For groups, name their column: a[school]."
+                    raise InputError(f"The index '{inner.id}' is not a column.", place, remedy)
                 self.table.column(inner.id, place)
                 return written
             return self.resolve(inner, place) if inner is written else call("contrast", self.resolve(inner, place))
@@ -76,6 +107,13 @@ class Names:
                 )
             case Call("lag"):
                 return self._lag(node, place)
+            case Call(function) if function in SYNONYMS:
+                return self.resolve(respelt(node, place), place)
+            case Call(function, (Name(column, ()), Text(text)) | (Text(text), Name(column, ()))) if (
+                function in COMPARISONS and self._is_dates(column)
+            ):
+                sides = (self._day(text, place) if isinstance(side, Text) else side for side in node.args)
+                return call(function, *sides)
             case Call(function) if function in BASES:
                 return self._basis(node, place)
             case Call("==" | "!=", (Name(column, ()), Text() | Number() as other)) if self._is_labels(column, other):
@@ -84,6 +122,19 @@ class Names:
             case Call():
                 check_call(node, place, ("lag", *BASES))
         return None
+
+    def _is_dates(self, name: str) -> bool:
+        if name in self.declared or name not in self.table:
+            return False
+        column = self.table.column(name)
+        return column.numbers is not None and column.text is not None
+
+    def _day(self, text: str, place: Place) -> Number:
+        try:
+            moment = datetime.fromisoformat(text)
+            return Number((moment - datetime(1970, 1, 1)) / timedelta(days=1))
+        except (ValueError, TypeError):
+            raise InputError(f'"{text}" is not a date.', place, 'Write it as "2024-03-31".') from None
 
     def _is_labels(self, name: str, other: Expr) -> bool:
         if name in self.declared or name not in self.table:
@@ -102,6 +153,9 @@ class Names:
         if name.id in self.declared:
             return self._indexed(name, place)
         if self.timed and name.id == "t" and self.table.time:
+            if "t" in self.table and self.table.time != "t":
+                remedy = f"Write {quote(self.table.time)} for the time. To use the column, rename it."
+                raise InputError("'t' could be the time or the column of that name.", place, remedy)
             return Name(self.table.time)
         if name.id not in self.table:
             if name.id in CONSTANTS:
@@ -157,7 +211,8 @@ class Names:
 
 def _quote_reported(text: str, declared: Mapping[str, Index]) -> str:
     """Put backticks round the declared names in `text`, and quotes round the labels that follow them."""
-    present = sorted((name for name in declared if bare(name) in bare(text)), key=len)
+    plain = bare(text)
+    present = sorted((name for name in declared if bare(name) in plain), key=len)
     spellings = [r"\s*".join(map(re.escape, re.findall(r"[\w.]+|\S", name))) for name in reversed(present)]
     choice = "|".join(f"({spelling})" for spelling in spellings)
 

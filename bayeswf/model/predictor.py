@@ -9,8 +9,10 @@ from math import prod
 from bayeswf.errors import InputError, Place
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import bind_arguments
+from bayeswf.language.parse import MAX_STATEMENTS
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, Tilde, call, label, product, total
 from bayeswf.model.bases import Basis
+from bayeswf.model.defaults import Coefficient, Sizes
 from bayeswf.model.laws import read_law
 from bayeswf.model.priors import PriorBook
 from bayeswf.model.terms import MAX_TERMS, GroupTerms, Term, Terms, term_name
@@ -18,16 +20,6 @@ from bayeswf.table import Table
 
 MAX_CORRELATED = 20
 _WIDTH = 2.5  # a default prior's SD, in units of the predictor's scale for one SD of the variable
-
-
-@dataclass(frozen=True)
-class Coefficient:
-    """What one coefficient multiplies: numeric `values`, within the levels of `index`. `suffix` numbers a basis."""
-
-    term: Term
-    values: tuple[Expr, ...]
-    index: tuple[Expr, ...]
-    suffix: str = ""
 
 
 @dataclass
@@ -47,26 +39,42 @@ class Predictor:
     prefix: str = ""
     shares_keys: bool = False
     statements: list[Tilde] = field(default_factory=list)
-    shift: list[Expr] = field(default_factory=list)
+    cutpoint: Expr | None = None
 
     def write(self, terms: Terms, unpooled: dict[Term, Expr], intercept: bool = True) -> Expr:
-        """`unpooled` gives the group for each term that has its own coefficient in each group."""
+        """`unpooled` gives the group for each term that has its own coefficient in each group.
+
+        Without `intercept`, cutpoints take its place, and `cutpoint` becomes their default prior.
+        """
         present = terms.fixed if intercept else ((), *(term for term in terms.fixed if term))
-        coefficients = [item for item in self._coefficients(present) if item.term or intercept]
-        names = {item: self._name(item, unpooled) for item in coefficients}
-        self.shift = [call("centre", offset) for offset in terms.offsets]
-        self.shift += [
-            call("*", call("centre", product(item.values)), name)
-            for item, name in names.items()
-            if item.values and not item.index and (not name.index or () in unpooled)
-        ]
-        for item, name in names.items():
-            keys = self._keys(*((f"b_{term_name(item.term)}", "b") if item.term else ("Intercept",)))
-            default = self._default(item, coefficients, () in present)
-            self.statements.append(self.book.statement([name], keys, default, self.place, self.scale))
+        coefficients = self._coefficients(present)
+        sizes, has_intercept = Sizes(coefficients, self.unit), () in present
+        names = {item: self._name(item, unpooled) for item in coefficients if item.term or intercept}
+        centred = {item for item in sizes.slopes if not item.index and (not names[item].index or () in unpooled)}
+        offsets = [call("centre", offset) for offset in terms.offsets]
+        shifts = offsets + [call("*", sizes.middle(item), names[item]) for item in sizes.slopes if item in centred]
+        for item in coefficients:
+            if item.term:
+                default = self._default(item, sizes, None if has_intercept else offsets)
+            else:
+                mean = self._less(shifts) if intercept else total(shifts)
+                default = call("normal", mean, call("rounded", call("*", _WIDTH, sizes.of(item, centred))))
+            if item in names:
+                keys = self._keys(*((f"b_{term_name(item.term)}", "b") if item.term else ("Intercept",)))
+                self._add(self.book.statement([names[item]], keys, default, self.place, self.scale))
+            else:
+                self.cutpoint = default
         addends = [product([name, *item.values]) for item, name in names.items()]
         addends += [addend for group in terms.groups for addend in self._group_effects(group)]
         return total([*addends, *terms.offsets])
+
+    def _add(self, statement: Tilde) -> None:
+        self.statements.append(statement)
+        if len(self.statements) >= MAX_STATEMENTS:
+            raise InputError(f"The formula needs more than {MAX_STATEMENTS:,} statements.", self.place, "Simplify it.")
+
+    def _less(self, shifts: Sequence[Expr]) -> Expr:
+        return total([self.centre, *(call("neg", shift) for shift in shifts)])
 
     def _keys(self, *keys: str) -> list[str]:
         return [self.prefix + key for key in keys] + (list(keys) if self.shares_keys else [])
@@ -94,17 +102,21 @@ class Predictor:
         return [("", variable)]
 
     def _coefficients(self, terms: Sequence[Term]) -> list[Coefficient]:
-        """A factor loses its reference level where the rest of its term is in the model already."""
-        spanned = set(map(frozenset, terms))
+        """A factor loses its reference level where an earlier term spans the rest of its term.
+
+        That is R's rule, except that `x:z` does not span `x`: there R drops a column that the model needs.
+        """
+        earlier: dict[frozenset[Expr], set[frozenset[Expr]]] = {}  # sets of factors, by their numeric variables
         found: list[Coefficient] = []
         for term in terms:
             factors = {variable: levels for variable in term if (levels := self._factor(variable)) is not None}
+            own, spanned = frozenset(factors), earlier.setdefault(frozenset(term).difference(factors), set())
             index = tuple(
-                call("contrast", levels) if frozenset(term) - {variable} in spanned else levels
+                call("contrast", levels) if rest in spanned or any(map(rest.issubset, spanned)) else levels
                 for variable, levels in factors.items()
+                for rest in [own - {variable}]
             )
-            if len(term) == len(factors) == 1:
-                spanned.add(frozenset())
+            spanned.add(own)
             choices = [self._columns(variable) for variable in term if variable not in factors]
             self._check_width(len(found) + prod(map(len, choices)))
             for columns in combine(*choices):
@@ -116,36 +128,14 @@ class Predictor:
         if count > MAX_TERMS:
             raise InputError(f"The formula expands to more than {MAX_TERMS:,} columns.", self.place, "Simplify it.")
 
-    def _spread(self, values: Sequence[Expr]) -> Expr:
-        """The size of a coefficient that moves the predictor by one unit for one SD of each variable."""
-        return call("/", self.unit, product([call("spread", value) for value in values])) if values else self.unit
-
-    def _reach(self, item: Coefficient, others: Sequence[Coefficient]) -> Expr:
-        """`_spread`, widened by the interactions that shift this coefficient where a variable is far from 0."""
-        mine = set(item.term)
-        sizes = [self._spread(item.values)] + [
-            product([self._spread(other.values), *(call("mean", v) for v in other.values if v not in item.values)])
-            for other in others
-            if mine < set(other.term) and len(other.index) == len(item.index) and set(item.values) < set(other.values)
-        ]
-        return call("sqrt", total([call("^", size, 2) for size in sizes])) if len(sizes) > 1 else sizes[0]
-
-    def _default(self, item: Coefficient, others: Sequence[Coefficient], has_intercept: bool) -> Expr:
-        if not item.term:
-            mean = total([self.centre, *(call("neg", shift) for shift in self.shift)])
-            return call("normal", mean, call("rounded", call("*", _WIDTH, self.unit)))
-        width: Expr = call("*", _WIDTH * (2 if item.index and not item.values else 1), self._reach(item, others))
-        if not has_intercept:
-            width = self._without_intercept(item, width)
+    def _default(self, item: Coefficient, sizes: Sizes, offsets: Sequence[Expr] | None) -> Expr:
+        """`offsets` are given where there is no intercept: then a term may have to carry the response's level too."""
+        width: Expr = call("*", _WIDTH * (1 if item.values else 2), sizes.of(item))
+        if offsets is not None:
+            level: Expr = call("*", _WIDTH, call("abs", self._less(offsets)))
+            size = template("sqrt(mean(x)^2 + spread(x)^2)", {"x": product(item.values)})
+            width = call("+", width, call("/", level, size) if item.values else level)
         return call("normal", 0, call("rounded", width))
-
-    def _without_intercept(self, item: Coefficient, width: Expr) -> Expr:
-        """A term may have to carry the level of the response as well, less what the other terms give."""
-        level = call("abs", self.centre)
-        if not item.values:
-            return call("+", width, call("*", _WIDTH, level))
-        size = template("sqrt(mean(x)^2 + spread(x)^2)", {"x": product(item.values)})
-        return call("+", width, call("/", call("*", _WIDTH, level), size))
 
     def _dummies(self, item: Coefficient) -> list[tuple[str, Coefficient]]:
         """A coefficient for each level of its factors, since each has its own SD among the groups."""
@@ -169,15 +159,15 @@ class Predictor:
     def _group_effects(self, group: GroupTerms) -> list[Expr]:
         name, index = term_name(group.group), tuple(self._factor(variable) or variable for variable in group.group)
         coefficients = self._coefficients(group.terms)
-        columns, sds = {}, []
+        columns, sds, sizes = {}, [], Sizes(coefficients, self.unit)
         for item in coefficients:
-            width = call("rounded", self._reach(item, coefficients))
+            width = call("rounded", sizes.of(item))
             for text, column in self._dummies(item):
                 columns[text] = column
                 sds.append(Name(f"{self.prefix}sd_{name}_{text}"))
                 keys = self._keys(f"sd_{name}_{text}", f"sd_{name}", "sd")
                 default = call("half_student_t", 3, width)
-                self.statements.append(self.book.statement(sds[-1:], keys, default, self.place, self.scale, "positive"))
+                self._add(self.book.statement(sds[-1:], keys, default, self.place, self.scale, "positive"))
         effects = [Name(f"{self.prefix}r_{name}_{text}", index) for text in columns]
         if group.correlated and len(effects) > 1:
             lists = ([Number(0.0)] * len(sds), sds, self._correlations(name, list(columns)))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import compress
 
 from bayeswf.errors import InputError, Place, listing, nearest
 from bayeswf.language.distributions import Domain
@@ -11,11 +12,12 @@ from bayeswf.model import joint
 from bayeswf.model.laws import ORDINAL, Law, confined, read_law
 from bayeswf.model.names import Names
 from bayeswf.model.response import read_likelihood, split_censoring
-from bayeswf.model.structure import Definition, Likelihood, Parameter, State, Structure
+from bayeswf.model.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.table import Table
 
-MAX_STATEMENTS = 5000
 MAX_NESTING = 120
+MAX_PIECES = 10_000
+MAX_LAGS = 500
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,6 @@ class Source:
 
 
 def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
-    if len(source.statements) > MAX_STATEMENTS:
-        raise InputError(f"The model has more than {MAX_STATEMENTS:,} statements.", source.place, "Use indices.")
     likelihoods, categories = _likelihoods(source, table)
     statements = _confine(source.statements, table)
     pieces, likelihoods = _expand(statements, likelihoods, table)
@@ -50,20 +50,48 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         categories,
     )
     for definition in structure.definitions.values():  # in order, so that no recursion runs deep
-        if structure.facts(Name(definition.name)).depth > MAX_NESTING and not definition.hidden:
+        facts = structure.facts(Name(definition.name))
+        if facts.depth > MAX_NESTING and not definition.hidden:
             raise InputError(f"'{definition.name}' is nested more than {MAX_NESTING} deep.", definition.place)
+        _check_lags(facts, definition.place)
+    _check_lags(structure.overall, source.place)
+    _check_not_meant_as_priors(structure)
     if not structure.parameters:
-        raise InputError("The model has no parameter.", source.place, "Add a prior, such as mu ~ normal(0, 1).")
+        remedy = "Add a prior, such as mu ~ normal(0, 1). For a point null, add one that nothing uses."
+        raise InputError("The model has no parameter.", source.place, remedy)
     return replace(structure, likelihoods=_likelihoods_in_order(structure)), lookup
 
 
-def is_prior(statement: Statement, statements: Sequence[Statement], table: Table) -> bool:
-    if not isinstance(statement, Tilde):
-        return False
-    head = statement.targets[0]
-    if statement.key is not None or len(statement.targets) > 1:
-        return True
-    return isinstance(head, Name) and head.id not in table and head.id not in _defined(statements)
+def _check_lags(facts: Facts, place: Place) -> None:
+    if len(facts.steps) > MAX_LAGS:
+        raise InputError(f"The model reads more than {MAX_LAGS} different lags.", place, "Use fewer.")
+
+
+def _check_not_meant_as_priors(structure: Structure) -> None:
+    """`mu ~ normal(0, 1)` is a likelihood if the data happen to have a column `mu`."""
+    used = structure.facts(
+        *(expr for each in (*structure.likelihoods, *structure.parameters.values()) for expr in each.law.expressions())
+    )
+    for each in structure.likelihoods:
+        own = structure.facts(*each.law.expressions())
+        if each.response in used.current and not own.unknowns and each.response not in own.current:
+            raise InputError(
+                f"'{each.response}' is a column of the data, so this line is a likelihood, yet it has no parameter.",
+                each.place,
+                "If it is meant as a prior, give the parameter a name that no column has.",
+            )
+
+
+def priors_among(statements: Sequence[Statement], table: Table) -> list[bool]:
+    """For each statement, whether it is a prior."""
+    defined = _defined(statements)
+
+    def is_prior(line: Tilde) -> bool:
+        head = line.targets[0]
+        is_new = isinstance(head, Name) and head.id not in table and head.id not in defined
+        return is_new or line.key is not None or len(line.targets) > 1
+
+    return [isinstance(line, Tilde) and is_prior(line) for line in statements]
 
 
 def _defined(statements: Sequence[Statement]) -> dict[str, Expr]:
@@ -73,9 +101,10 @@ def _defined(statements: Sequence[Statement]) -> dict[str, Expr]:
 def _likelihoods(source: Source, table: Table) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
     found: dict[str, Likelihood] = {}
     categories: dict[str, tuple[str, ...]] = {}
-    for statement in source.statements:
-        if isinstance(statement, Tilde) and not is_prior(statement, source.statements, table):
-            target = substitute(statement.targets[0], _defined(source.statements))
+    defined = _defined(source.statements)
+    for statement, is_prior in zip(source.statements, priors_among(source.statements, table), strict=True):
+        if isinstance(statement, Tilde) and not is_prior:
+            target = substitute(statement.targets[0], defined)
             if isinstance(statement.targets[0], Name) and not any(name in table for name in names(target)):
                 raise InputError(
                     f"'{unparse(statement.targets[0])}' is both defined and given a prior.",
@@ -112,32 +141,33 @@ def _confine(statements: Sequence[Statement], table: Table) -> tuple[Statement, 
         if isinstance(arg, Name):
             needs.setdefault(arg.id, []).append(domain)
 
-    def confine(line: Statement) -> Statement:
-        if isinstance(line, Tilde) and isinstance(line.targets[0], Name) and is_prior(line, statements, table):
-            for domain in needs.get(line.targets[0].id, ()):
+    def confine(line: Statement, is_prior: bool) -> Statement:
+        if isinstance(line, Tilde) and isinstance(line.targets[0], Name) and is_prior:
+            for domain in dict.fromkeys(needs.get(line.targets[0].id, ())):
                 line = replace(line, law=confined(line.law, domain, line.place))
         return line
 
-    return tuple(map(confine, statements))
+    return tuple(map(confine, statements, priors_among(statements, table)))
 
 
 def _expand(
     statements: Sequence[Statement], likelihoods: Sequence[Likelihood], table: Table
 ) -> tuple[joint.Pieces, list[Likelihood]]:
-    priors = [line for line in statements if isinstance(line, Tilde) and is_prior(line, statements, table)]
+    priors = [line for line in compress(statements, priors_among(statements, table)) if isinstance(line, Tilde)]
     unknown = {name for line in priors for target in line.targets for name in names(target)[:1]}
     cutpoints = {
         each.law.args[1].id: len(each.outcomes) - 1
         for each in likelihoods
         if each.law.name in ORDINAL and isinstance(each.law.args[1], Name) and each.law.args[1].id in unknown
     }
-    defined = _defined(statements)
-    for _ in defined:
-        unknown |= {name for name, value in defined.items() if unknown.intersection(names(value))}
+    unknown = _with_dependants(unknown, _defined(statements))
     pieces: joint.Pieces = []
     for line in priors:
         top = line.default or not unknown.intersection(names(line.law))
         pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, cutpoints)]
+        if len(pieces) > MAX_PIECES:
+            cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
+            raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
     defines = (line for line in statements if isinstance(line, Define))
     pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
     lists = {name: Call("[]", tuple(Name(f"{name}[{k + 1}]") for k in range(n))) for name, n in cutpoints.items()}
@@ -147,6 +177,18 @@ def _expand(
         else each
         for each in likelihoods
     ]
+
+
+def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
+    users: dict[str, list[str]] = {}
+    for name, value in defined.items():
+        for used in names(value):
+            users.setdefault(used, []).append(name)
+    found, pending = set(roots), list(roots)
+    while pending:
+        pending += (fresh := set(users.get(pending.pop(), ())) - found)
+        found |= fresh
+    return found
 
 
 def _prior(line: Tilde, cutpoints: Mapping[str, int]) -> Sequence[Parameter | Definition]:
@@ -207,7 +249,9 @@ def _sorted(needs: Mapping[str, Collection[str]], places: Mapping[str, Place], r
     try:
         rank: dict[str, int] = {}
         positions = {name: position * len(needs) for position, name in enumerate(needs)}
-        for name in TopologicalSorter({key: set(value) & needs.keys() for key, value in needs.items()}).static_order():
+        for name in TopologicalSorter(
+            {key: [n for n in value if n in needs] for key, value in needs.items()}
+        ).static_order():
             rank[name] = max([positions[name], *(rank[other] + 1 for other in needs[name] if other in needs)])
     except CycleError as error:
         cycle = list(dict.fromkeys(error.args[1]))

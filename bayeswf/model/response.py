@@ -10,6 +10,7 @@ from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, rewrite, total, unparse, walk
 from bayeswf.model.joint import listed
 from bayeswf.model.laws import CATEGORICAL, ORDINAL, Law, read_law
+from bayeswf.model.names import respelt
 from bayeswf.model.structure import Likelihood
 from bayeswf.table import Table
 
@@ -66,7 +67,7 @@ def split_censoring(law: Expr) -> tuple[Expr, dict[str, Expr]]:
 def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likelihood, tuple[str, ...]]:
     """The likelihood, and the labels of its response if that is text."""
     place, (written, flags) = statement.place, split_censoring(statement.law)
-    law, target = read_law(written, place), rewrite(target, _unscaled)
+    law, target = read_law(written, place), rewrite(respelt(target, place), _unscaled)
     if law.name in ("lkj", "multi_normal"):
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
     if flags and (not law.has_cdf or law.name in CATEGORICAL):

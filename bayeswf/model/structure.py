@@ -72,13 +72,15 @@ class Facts:
 
     `unknowns` are parameters and states, read at the lags in `lags`. `columns` are read row by row, `current` ones
     without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist,
-    and `reach` how far back it looks. `by_level` is true where it has a value for each level of some parameter, and
+    `reach` how far back it looks, and `steps` every lag on the way.
+    `by_level` is true where it has a value for each level of some parameter, and
     `summary` where it picks or reduces levels, which only a reported quantity may do.
     """
 
     unknowns: frozenset[str] = frozenset()
     lags: frozenset[int] = frozenset()
     columns: frozenset[str] = frozenset()
+    steps: frozenset[int] = frozenset()
     current: frozenset[str] = frozenset()
     read: frozenset[str] = frozenset()
     history: int = 0
@@ -93,8 +95,14 @@ class Facts:
         return bool(self.columns) or self.by_level or self.reach > 0
 
 
+_NO_FACTS = Facts()
+
+
 def _merge(parts: Iterable[Facts]) -> Facts:
-    fields = zip(*(vars(part).values() for part in (Facts(), *parts)), strict=True)
+    telling = [part for part in parts if part is not _NO_FACTS]
+    if len(telling) < 2:
+        return telling[0] if telling else _NO_FACTS
+    fields = zip(*(vars(part).values() for part in telling), strict=True)
     return Facts(*(frozenset().union(*each) if isinstance(each[0], frozenset) else max(each) for each in fields))  # type: ignore[arg-type]
 
 
@@ -122,12 +130,15 @@ class Structure:
     _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def facts(self, *expressions: Expr) -> Facts:
-        for expr in expressions:
-            if expr not in self._known:
-                facts = self._name_facts(expr) if isinstance(expr, Name) else self._call_facts(expr)
-                self._known[expr] = replace(facts, depth=facts.depth + 1)
-        found = [self._known[expr] for expr in expressions]
-        return found[0] if len(found) == 1 else _merge(found)
+        return _merge(map(self._facts, expressions))
+
+    def _facts(self, expr: Expr) -> Facts:
+        if not isinstance(expr, Name | Call):
+            return _NO_FACTS
+        if (facts := self._known.get(expr)) is None:
+            facts = self._name_facts(expr) if isinstance(expr, Name) else self._call_facts(expr)
+            facts = self._known[expr] = replace(facts, depth=facts.depth + 1)
+        return facts
 
     def _name_facts(self, name: Name) -> Facts:
         if name.index:
@@ -146,6 +157,7 @@ class Structure:
             return replace(
                 inner,
                 lags=frozenset(lag + steps for lag in inner.lags),
+                steps=frozenset(step + steps for step in inner.steps | {0}),
                 current=frozenset(),
                 history=0 if fill else inner.history + steps,
                 reach=inner.reach + steps,

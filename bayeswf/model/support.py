@@ -126,7 +126,7 @@ class Support:
         values = self.design.column(target, self.rows)
         flags = [self.design.column(flag, self.rows) for flag in likelihood.censoring]
         for flag, expr in zip(flags, likelihood.censoring, strict=True):
-            remedy = "Write a comparison, such as status == 0."
+            remedy = "Write a comparison, such as status == 0. Left-censored rows take left_cens() or left_censored=."
             self._require((flag == 0) | (flag == 1), expr, place, "a censoring flag must be 0 or 1", remedy)
         self._require(np.sum(flags, axis=0) + 0 * values != 2, target, place, "a row cannot be censored on both sides")
         if likelihood.outcomes:
@@ -138,6 +138,24 @@ class Support:
         for good, need in self._bounds(law, values):
             self._require(good, target, place, need)
         self._one_to_one(likelihood)
+        if isinstance(target, Name) and not law.discrete and not likelihood.binned:
+            self._room_beyond(likelihood, values)
+
+    def _room_beyond(self, likelihood: Likelihood, values: Floats) -> None:
+        """A continuous value censored at the bound that it cannot pass has probability 0."""
+        law = likelihood.law
+        lower, upper = zip(law.support(), (law.lower, law.upper), strict=True)
+        for flag, edges in ((likelihood.left_censored, lower), (likelihood.censored, upper)):
+            for edge in edges:
+                if flag and edge and (bound := self._known(edge)) is not None:
+                    self._require(
+                        (values != bound) | (self.design.column(flag, self.rows) == 0),
+                        likelihood.target,
+                        likelihood.place,
+                        f"a row censored at the bound {label(edge)} has nothing beyond it",
+                        "Truncation says that values past the bound are never seen, and censoring that they are "
+                        "recorded at it. Keep the one that is true.",
+                    )
 
     def _bounds(self, law: Law, values: Floats) -> Iterator[tuple[Bools, str]]:
         strict = law.name in DISTRIBUTIONS and DISTRIBUTIONS[law.name].strict

@@ -1,14 +1,16 @@
 """The right side of a formula as lists of terms, by the rules of R and lme4."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from itertools import chain
 
 from bayeswf.errors import InputError, Place
 from bayeswf.language.functions import bind_arguments, whole_number
-from bayeswf.language.syntax import Call, Expr, Name, Number, label, unparse
+from bayeswf.language.syntax import IDENTIFIER, Call, Expr, Name, Number, children, label, unparse
 
 MAX_TERMS = 2000
+MAX_ORDER = 20  # variables in one interaction, and offsets in one formula
 
 type Term = tuple[Expr, ...]  # the variables that interact; none for the intercept
 
@@ -34,61 +36,15 @@ def term_name(term: Term) -> str:
 
 
 def read_terms(expr: Expr, place: Place) -> Terms:
-    if isinstance(expr, Call) and expr.function in ("|", "||") and _is_sum(expr.args[0]):
-        raise InputError(
-            f"'{unparse(expr)}' has group effects and nothing else.",
-            place,
-            "Put the group part in brackets and add it to the other terms: y ~ x + (1 + x | group).",
-        )
-    return _read(expr, place)
+    return _Reader(place).read(expr)
 
 
 def _is_sum(expr: Expr) -> bool:
     return isinstance(expr, Call) and expr.function == "+"
 
 
-def _read(expr: Expr, place: Place) -> Terms:
-    fixed: dict[frozenset[Expr], Term] = {frozenset(): ()}
-    groups: list[GroupTerms] = []
-    offsets: list[Expr] = []
-    for part in _addends(expr):
-        match part:
-            case Number(1) | Call("neg", (Number(0),)):
-                fixed[frozenset()] = ()
-            case Number(0) | Number(-1) | Call("neg", (Number(1),)):
-                fixed.pop(frozenset(), None)
-            case Call("neg", (removed,)):
-                for term in _expand(removed, place):
-                    fixed.pop(frozenset(term), None)
-            case Call("|" | "||"):
-                groups += _group_terms(part, place)
-            case Call("offset"):
-                offsets.append(bind_arguments(part, ("x",), 1, place)["x"])
-            case _:
-                for term in _expand(part, place):
-                    fixed.setdefault(frozenset(term), term)
-        _check_count(len(fixed) + len(groups), place)
-    return Terms(tuple(sorted(fixed.values(), key=len)), tuple(groups), tuple(offsets))
-
-
 def _addends(expr: Expr) -> list[Expr]:
-    if isinstance(expr, Call) and expr.function == "+":
-        return [part for arg in expr.args for part in _addends(arg)]
-    return [expr]
-
-
-def _group_terms(expr: Call, place: Place) -> list[GroupTerms]:
-    inner = _read(expr.args[0], place)
-    if inner.groups or inner.offsets or not inner.fixed:
-        raise InputError(
-            f"Cannot read the group effects '{unparse(expr)}'.", place, "Write them as (1 | group) or (x | group)."
-        )
-    return [GroupTerms(inner.fixed, group, expr.function == "|") for group in _expand(expr.args[1], place)]
-
-
-def _check_count(count: int, place: Place) -> None:
-    if count > MAX_TERMS:
-        raise InputError(f"The formula has more than {MAX_TERMS:,} terms.", place, "Use fewer interactions.")
+    return [part for arg in children(expr) for part in _addends(arg)] if _is_sum(expr) else [expr]
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:
@@ -98,40 +54,87 @@ def _distinct(terms: Iterable[Term]) -> list[Term]:
     return list(found.values())
 
 
-def _interact(left: Sequence[Term], right: Sequence[Term], place: Place) -> list[Term]:
-    _check_count(len(left) * len(right) // 20, place)
-    terms = _distinct(a + b for a in left for b in right)
-    _check_count(len(terms), place)
-    return terms
+@dataclass
+class _Reader:
+    """`formed` counts the products formed so far, repeats included, which bounds the work that a formula can ask."""
 
+    place: Place
+    formed: int = 0
 
-def _expand(expr: Expr, place: Place) -> list[Term]:
-    match expr:
-        case Call("+", args):
-            terms: list[Term] = []
-            for arg in args:
-                if isinstance(arg, Call) and arg.function == "neg":
-                    gone = set(map(frozenset, _expand(arg.args[0], place)))
-                    terms = [term for term in terms if frozenset(term) not in gone]
-                else:
-                    terms += _expand(arg, place)
-                _check_count(len(terms), place)
-            return _distinct(terms)
-        case Call(":" | "*" | "/" as symbol, args):
-            left, right = (_expand(arg, place) for arg in args)
-            if symbol == "/":
-                return _distinct(left + _interact([sum(left, ())], right, place))
-            return _distinct((left + right if symbol == "*" else []) + _interact(left, right, place))
-        case Call("^", (base, power)) if _is_sum(base):
-            terms = _expand(base, place)
-            order = whole_number(power, "The order of interactions", 1, 10, place)
-            return reduce(lambda found, _: _distinct(found + _interact(found, terms, place)), range(order - 1), terms)
-        case Name(_, ()):
-            return [(expr,)]
-        case Call(function) if function.isidentifier() and function not in ("neg", "not", "offset"):
-            return [(expr,)]
-    raise InputError(
-        f"'{unparse(expr)}' is not a term that a formula can hold here.",
-        place,
-        "Put arithmetic inside I(), as in I(x^2), and add group effects and offsets with +.",
-    )
+    def read(self, expr: Expr) -> Terms:
+        fixed: dict[frozenset[Expr], Term] = {frozenset(): ()}
+        groups: list[GroupTerms] = []
+        offsets: list[Expr] = []
+        for part in _addends(expr):
+            match part:
+                case Number(1) | Call("neg", (Number(0),)):
+                    fixed[frozenset()] = ()
+                case Number(0) | Number(-1) | Call("neg", (Number(1),)):
+                    fixed.pop(frozenset(), None)
+                case Call("|" | "||"):
+                    groups += self._group_terms(part)
+                case Call("offset"):
+                    offsets.append(bind_arguments(part, ("x",), 1, self.place)["x"])
+                case _:
+                    self._include(fixed, part)
+            self._check_count(len(fixed) + len(groups))
+        if len(offsets) > MAX_ORDER:
+            raise InputError(f"The formula has more than {MAX_ORDER} offsets.", self.place, "Add them up in one.")
+        return Terms(tuple(sorted(fixed.values(), key=len)), tuple(groups), tuple(offsets))
+
+    def _include(self, terms: dict[frozenset[Expr], Term], part: Expr) -> None:
+        """Add the terms of one part of a sum, or remove them if it is subtracted."""
+        if isinstance(part, Call) and part.function == "neg":
+            for term in self._expand(part.args[0]):
+                terms.pop(frozenset(term), None)
+        else:
+            for term in self._expand(part):
+                terms.setdefault(frozenset(term), term)
+        self._check_count(len(terms))
+
+    def _group_terms(self, expr: Call) -> list[GroupTerms]:
+        inner = self.read(expr.args[0])
+        if inner.groups or inner.offsets or not inner.fixed:
+            remedy = "Write them as (1 | group) or (x | group)."
+            raise InputError(f"Cannot read the group effects '{unparse(expr)}'.", self.place, remedy)
+        return [GroupTerms(inner.fixed, group, expr.function == "|") for group in self._expand(expr.args[1])]
+
+    def _check_count(self, count: int) -> None:
+        if count > MAX_TERMS:
+            raise InputError(f"The formula has more than {MAX_TERMS:,} terms.", self.place, "Use fewer interactions.")
+
+    def _interact(self, left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+        self.formed += len(left) * len(right)
+        self._check_count(self.formed // 50)
+        terms = _distinct(a + b for a in left for b in right)
+        self._check_count(len(terms))
+        if max(map(len, terms), default=0) > MAX_ORDER:
+            raise InputError(f"An interaction has more than {MAX_ORDER} variables.", self.place, "Use fewer.")
+        return terms
+
+    def _expand(self, expr: Expr) -> list[Term]:
+        match expr:
+            case Call("+", args):
+                kept: dict[frozenset[Expr], Term] = {}
+                for arg in args:
+                    self._include(kept, arg)
+                return list(kept.values())
+            case Call(":" | "*" | "/" as symbol, args):
+                left, right = map(self._expand, args)
+                if symbol == "/":
+                    return _distinct(left + self._interact([tuple(dict.fromkeys(chain(*left)))], right))
+                return _distinct((left + right if symbol == "*" else []) + self._interact(left, right))
+            case Call("^", (base, power)) if _is_sum(base):
+                found = terms = self._expand(base)
+                for _ in range(whole_number(power, "The order of interactions", 1, 10, self.place) - 1):
+                    found = _distinct(found + self._interact(found, terms))
+                return found
+            case Name(_, ()):
+                return [(expr,)]
+            case Call(name) if re.fullmatch(IDENTIFIER, name) and name not in ("neg", "not", "offset"):
+                return [(expr,)]
+        raise InputError(
+            f"'{unparse(expr)}' is not a term that a formula can hold here.",
+            self.place,
+            "Put arithmetic inside I(), as in I(x^2), and add group effects and offsets with +.",
+        )
