@@ -158,6 +158,21 @@ def test_loo_of_unpooled_pairs_has_metrics_under_a_prior_that_overflows(prepare,
     assert score.metrics["mae"].value == pytest.approx(np.abs(y - other * math.exp(0.09)).mean(), rel=0.1)
 
 
+def test_loo_integrates_the_pairs_of_a_python_model(prepare, data, tmp_path):
+    (tmp_path / "pairs.py").write_text(
+        "import pymc as pm\n"
+        "def build(data):\n"
+        "    with pm.Model() as model:\n"
+        "        u = pm.Normal('u', pm.Normal('a', 0, 5), 2, shape=10)\n"
+        "        pm.Normal('y', u[data.g.to_numpy(dtype=int)], 0.5, observed=data.y)\n"
+        "    return model\n"
+    )
+    g, y = np.arange(20) // 2, data.y.to_numpy()[:20]
+    score = evaluate(prepare(pd.DataFrame({"g": g, "y": y}), {"m": {"python": "pairs.py:build"}}, "loo"))[0].models["m"]
+    errors, sds = exact_loo(25 + 4 * (g[:, None] == g) + np.eye(20) / 4, y)
+    assert score.pointwise.elpd == pytest.approx(stats.norm.logpdf(errors, 0, sds), abs=0.03)
+
+
 def test_a_gross_outlier_is_bridged_where_a_plain_refit_is_far_off(prepare, data):
     data.loc[0, ["x", "y"]] = 8, 30
     result, _, fits = evaluate(prepare(data, {"m": LINE}, {"kfold": {"folds": "part"}}))

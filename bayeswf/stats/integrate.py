@@ -6,7 +6,6 @@ rule that agrees with a far finer one on a few draws that span the posterior.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -39,7 +38,10 @@ def integrate(integrand: Integrand, size: int, rng: np.random.Generator, apart: 
 
     With `apart`, the log values are parts by draws, and the error is that of the worst part.
     """
-    gather = np.asarray if apart else partial(np.sum, axis=0)
+
+    def gather(by_part: Floats) -> Floats:
+        return by_part if apart else by_part.sum(axis=0)
+
     draws = np.arange(size)
     if undefined := _undefined(integrand, spaced(draws, 1000), rng):
         return Integral(gather(np.full((len(integrand.parts), size), np.nan)), undefined=undefined)
