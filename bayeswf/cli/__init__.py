@@ -3,6 +3,7 @@
 A command's file imports the rest of bayeswf inside its function, so that `--help` loads no scientific library.
 """
 
+import gc
 import io
 import os
 import sys
@@ -62,10 +63,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Without `arguments` it is the whole process, which it may end."""
     if arguments is not None:
         return _run(list(arguments))
+    gc.set_threshold(20_000)  # imports make many objects and no garbage
     stopping.watch(_interrupted)
     status = _run(sys.argv[1:])
     if status in (BAD_INPUT, BUG, INTERRUPTED):
         stopping.leave_threads(status)
+    gc.freeze()  # so that exiting does not search them all once more
     return status
 
 
