@@ -8,7 +8,7 @@
 `evaluate(jobs, study, fits, judge)` instead, with a job for each model that names it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -19,6 +19,7 @@ from bayeswf.errors import InputError
 from bayeswf.protocol import Context, Posterior, Study
 from bayeswf.results import Check, Finding
 from bayeswf.store.cache import digest
+from bayeswf.table import Table
 from bayeswf.workflow.spec import Workflow
 
 SERVICES = {
@@ -89,7 +90,8 @@ def evaluate(
         findings += outcome.findings
     for name, jobs in spanning.items():
         rivals = [model.fingerprint for model in study.models.values()]
-        key = digest([_key(job.request) for job in jobs], rivals, workflow.validation, _cells(study))
+        cells = _cells(study.table, study.table.columns)  # a validation method may split the rows by any column
+        key = digest([_key(job.request) for job in jobs], rivals, workflow.validation, cells)
         outcome = context.remember(
             ["check", key], Outcome, partial(CHECKS[name].load().evaluate, jobs, study, fits, judge)
         )
@@ -120,15 +122,15 @@ def _refuse_lacking(request: Request, study: Study) -> None:
 
 
 def _key(request: Request) -> str:
-    """All that an outcome depends on. A statistic may read any column that its text names."""
-    workflow, table, options = request.workflow, request.model.table, request.spec.model_dump_json()
-    named = [column for name, column in table.columns.items() if any(name in text for text in request.expressions)]
-    cells = (column.text if column.numbers is None else column.numbers for column in named)
-    methods = [method.name for method in workflow.validation]
-    return digest(options, request.model.fingerprint, request.rows, table.lines, request.claims, methods, *cells)
+    """All that an outcome depends on. A statistic may read any column that its text names, and a finding any id."""
+    table, options = request.model.table, request.spec.model_dump_json()
+    named = [name for name in table.columns if any(name in text for text in request.expressions)]
+    methods = [method.name for method in request.workflow.validation]
+    cells = _cells(table, [*named, *table.id])
+    return digest(options, request.model.fingerprint, request.rows, table.lines, request.claims, methods, cells)
 
 
-def _cells(study: Study) -> str:
-    """Every cell, since a validation method may split the rows by any column."""
-    columns = study.table.columns.values()
-    return digest(study.table.id, *(column.text if column.numbers is None else column.numbers for column in columns))
+def _cells(table: Table, names: Iterable[str]) -> str:
+    columns = {name: table.column(name) for name in names}
+    cells = (column.text if column.numbers is None else column.numbers for column in columns.values())
+    return digest(table.id, list(columns), *cells)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeswf.arrays import Ints
 from bayeswf.errors import InputError, Place, nearest
+from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import COMPARISONS, Call, Expr, Name, Text, label, unparse, walk
 from bayeswf.model.bases import BASES
 from bayeswf.model.design import NEW, Design
@@ -170,3 +171,17 @@ def check_scalar(design: Design, expr: Expr, place: Place) -> None:
             if indexed
             else "Put a number in place of the column.",
         )
+    if facts.read and not _reads_only_known(design.structure, expr):
+        raise InputError(
+            f"'{label(expr)}' summarises data in a way that the model does not.",
+            place,
+            "Name that quantity under derived, and use its name here.",
+        )
+
+
+def _reads_only_known(structure: Structure, expr: Expr) -> bool:
+    """Only the model's own columns are checked and stored, and only its own summaries of them are learnt."""
+    known = {node for own, _ in structure.expressions() for node in walk(own)}
+    calls = [(node, structure.facts(node)) for node in walk(expr) if isinstance(node, Call) and node not in known]
+    learnt = (not facts.unknowns for node, facts in calls if is_reduction(node) or node.function in BASES)
+    return structure.facts(expr).read <= structure.overall.read and not any(learnt)
