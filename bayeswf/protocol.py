@@ -40,7 +40,10 @@ class Encoding:
 
 @dataclass(frozen=True)
 class ParameterInfo:
-    """A sampled parameter, named without its index. `top_level` is false where its prior has parameters of its own."""
+    """A sampled parameter, named without its index.
+
+    `top_level` is false where its prior has parameters of its own, or its levels share a scale, as in `sigma * z[g]`.
+    """
 
     name: str
     index: tuple[str, ...]

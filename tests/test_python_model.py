@@ -255,6 +255,30 @@ def test_a_continuous_python_model_cannot_meet_a_count_model(tmp_path):
     assert "unit bins" in refusal(tmp_path, LINE.replace("data.y", 'data["count"]'), others=counts)
 
 
+def test_a_reopened_run_keeps_the_unit_bins_that_a_python_count_model_called_for(tmp_path):
+    body = '\npm.Poisson("count", pm.Gamma("rate", 2, 1), observed=data["count"])'
+    path = write(tmp_path, body, "none", others={"smooth": {"formula": "count ~ 1"}})
+    done = bayeswf.run_workflow(path, out=tmp_path / "out", models=["smooth"]).fits["smooth"]
+    again = stored.reopen(tmp_path / "out").fits["smooth"]
+    assert again.model.binned == {"count"}
+    np.testing.assert_allclose(again.log_lik(again.rows), done.log_lik(done.rows))
+
+
+@pytest.mark.parametrize(
+    ("mean", "is_pooled"),
+    [
+        ('pm.Deterministic("u", 1 + s * z)[fold]', True),
+        ("s * data.x.to_numpy() * z[fold]", True),
+        ("s + z[fold]", False),
+        ("s * pm.math.exp(z[fold])", False),
+    ],
+)
+def test_effects_written_non_centred_are_pooled(tmp_path, mean, is_pooled):
+    priors = '\ns, z, fold = pm.HalfNormal("s"), pm.Normal("z", shape=3), data.fold.to_numpy().astype(int)\n'
+    model = model_of(tmp_path, f'{priors}pm.Normal("y", {mean}, observed=data.y)')
+    assert {info.name: info.top_level for info in model.parameter_info} == {"s": True, "z": not is_pooled}
+
+
 @pytest.mark.parametrize(("old", "new"), [("0, 2", "data.y.mean(), 2"), ("data.x.to_numpy()", "np.roll(data.y, 1)")])
 def test_a_response_that_reaches_the_fit_another_way_is_a_warning(tmp_path, old, new):
     findings = run.prepare(write(tmp_path, LINE.replace(old, new))).findings

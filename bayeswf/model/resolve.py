@@ -11,6 +11,7 @@ from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, 
 from bayeswf.model import joint
 from bayeswf.model.laws import ORDINAL, Law, confined, read_law
 from bayeswf.model.names import Names
+from bayeswf.model.pooling import with_pooling
 from bayeswf.model.response import read_likelihood, split_censoring
 from bayeswf.model.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.table import Table
@@ -59,7 +60,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     if not structure.parameters:
         remedy = "Add a prior, such as mu ~ normal(0, 1). For a point null, add one that nothing uses."
         raise InputError("The model has no parameter.", source.place, remedy)
-    return replace(structure, likelihoods=_likelihoods_in_order(structure)), lookup
+    return with_pooling(replace(structure, likelihoods=_likelihoods_in_order(structure))), lookup
 
 
 def _check_lags(facts: Facts, place: Place) -> None:

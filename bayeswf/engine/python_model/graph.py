@@ -13,10 +13,11 @@ from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, clone_replace
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.traversal import graph_inputs
 
 from bayeswf.arrays import Floats
 from bayeswf.engine.python_model.digest import calls_python, graph_digest
+from bayeswf.engine.python_model.pooling import pooled
 from bayeswf.engine.python_model.rows import checked_by_row
 from bayeswf.protocol import ParameterInfo
 from bayeswf.table import number_label
@@ -107,9 +108,10 @@ class Graph:
 
     @cached_property
     def parameter_info(self) -> list[ParameterInfo]:
-        free, dims = self.model.free_RVs, self.model.named_vars_to_dims
-        above = {rv.name: set(ancestors(rv.owner.inputs)) & set(free) for rv in free}
-        return [ParameterInfo(name, tuple(filter(None, dims.get(name, ()))), not above[name]) for name in above]
+        dims, lower = self.model.named_vars_to_dims, pooled(self.model)
+        return [
+            ParameterInfo(name, tuple(filter(None, dims.get(name, ()))), name not in lower) for name in self.sampled
+        ]
 
     @cached_property
     def digest(self) -> str:
