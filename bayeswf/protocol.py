@@ -67,7 +67,7 @@ class Effects(Protocol):
 
     @property
     def touches(self) -> Ints:
-        """Terms by parameters: the one coordinate of that parameter on which the term depends, or -1."""
+        """For each term, the coordinates on which it depends, padded with -1. A coordinate keeps to one column."""
 
     def terms(self, z: Floats, draws: Ints) -> Floats:
         """Terms by draws, for `z` of coordinates by draws. `draws` may repeat, to try many points for one draw."""

@@ -150,8 +150,8 @@ def growth(bench: Bench) -> None:
 
 
 def parts(bench: Bench) -> None:
-    bench.script("psis.py", *(["--rscript", bench.options.rscript] if bench.options.rscript else []))
-    bench.script("compare.py")
+    bench.script("psis.py")
+    bench.script("compare.py", "--repeats", "1")
     bench.script("lgo.py")
     if bench.options.peer:
         bench.script("sbc.py", "--peer", bench.options.peer)

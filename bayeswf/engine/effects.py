@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.graph import Node, depending, frontier
+from bayeswf.stats.integrand import lay_out
 
 if TYPE_CHECKING:
     from bayeswf.engine.draws import Sample
@@ -27,21 +28,28 @@ class UnitEffects:
     def names(self) -> list[str]:
         return [label for name, firsts in self.own.items() for label in self.sample.design.reported_names(name, firsts)]
 
+    def _coordinates(self, rows: Ints) -> Ints:
+        """Rows by parameters: the coordinate of the row's level, or -1."""
+        design, columns = self.sample.design, []
+        for name, firsts in self.own.items():
+            index = design.structure.index_of(name)
+            place = self.sample.levels_at(name, firsts, _ZERO).find(design.levels(index, rows))
+            columns.append(np.where(place < 0, -1, self.spans[name].start + place))
+        return np.column_stack(columns)
+
     @cached_property
     def touches(self) -> Ints:
-        term_rows, columns = np.concatenate([self.rows, *self.own.values()]), []
-        for name, firsts in self.own.items():
-            levels = self.sample.levels_at(name, firsts, _ZERO)
-            place = levels.find(self.sample.design.levels(self.sample.design.structure.index_of(name), term_rows))
-            columns.append(np.where(place < 0, -1, self.spans[name].start + place))
-        touches, structure = np.column_stack(columns), self.sample.design.structure
+        design, priors = self.sample.design, self._coordinates(np.concatenate([*self.own.values()]))
         behind: dict[str, set[str]] = {}
         for name, span in self.spans.items():  # a prior term touches its own parameter and that one's ancestors only
-            parents = structure.facts(*structure.parameters[name].law.expressions())
+            parents = design.structure.facts(*design.structure.parameters[name].law.expressions())
             behind[name] = {name}.union(*(behind[other] for other in parents.unknowns if other in behind))
-            unrelated = [k for k, other in enumerate(self.own) if other not in behind[name]]
-            touches[len(self.rows) + span.start : len(self.rows) + span.stop, unrelated] = -1
-        return touches
+            priors[span, [k for k, other in enumerate(self.own) if other not in behind[name]]] = -1
+        by_lag = [np.vstack([self._coordinates(rows), priors]) for rows in design.reached(self.rows)]
+        if len(by_lag) == 1:
+            return by_lag[0]
+        # Through a lag, a row uses several levels of one parameter, which must then go in different columns.
+        return lay_out((np.hstack(by_lag) == np.arange(len(priors))[:, None, None]).any(axis=2))
 
     def _moves(self, leaf: Node) -> bool:
         if leaf.op == "value":

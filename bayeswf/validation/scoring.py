@@ -9,7 +9,7 @@ from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.errors import listing
 from bayeswf.protocol import Draws, Effects, summed_log_lik
 from bayeswf.stats import elpd, metrics
-from bayeswf.stats.integrand import Integrand, lay_out
+from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.integrate import integrate
 from bayeswf.validation.job import Job
 from bayeswf.validation.matrix import in_blocks
@@ -33,22 +33,15 @@ def own_effects(draws: Draws, rows: Ints) -> dict[int, tuple[str, ...]]:
 
 
 @np.errstate(all="ignore")
-def integrand_of(job: Job, effects: Effects) -> Integrand:
-    """Through a lag, one term can depend on several levels of a parameter. Moving each in turn shows which."""
-    size = len(effects.names)
-    if not job.model.lags:
-        return Integrand(effects.terms, effects.touches, size)
-    steps = np.eye(size, size + 1, 1) / 2 + np.linspace(0.1, 0.2, size)[:, None]
-    terms = effects.terms(steps, np.zeros(size + 1, dtype=np.int64)).T
-    stated = (effects.touches == np.arange(size)[:, None, None]).any(axis=2)
-    return Integrand(effects.terms, lay_out(stated | (terms[1:] != terms[0])), size)
+def integrand_of(effects: Effects) -> Integrand:
+    return Integrand(effects.terms, effects.touches, len(effects.names))
 
 
 def joint_log_lik(job: Job, draws: Draws, rows: Ints) -> tuple[Floats, Note]:
     """The log-likelihood of `rows` together in each draw, as a unit never seen."""
     if draws.model.lacks & {"effects"} or (effects := draws.effects(rows)) is None:
         return summed_log_lik(draws, rows), PLAIN
-    integral = integrate(integrand_of(job, effects), draws.size, job.rng("integral", int(rows[0])))
+    integral = integrate(integrand_of(effects), draws.size, job.rng("integral", int(rows[0])))
     note = Note(levels=tuple(effects.names))
     if integral.undefined:
         names = listing(effects.names[at] for at in integral.undefined)

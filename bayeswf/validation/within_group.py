@@ -153,7 +153,7 @@ def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcom
 
 def _integrand(job: Job, draws: Draws, rows: Ints) -> Integrand | None:
     effects = draws.effects(rows)
-    return None if effects is None else integrand_of(job, effects)
+    return None if effects is None else integrand_of(effects)
 
 
 def _parts_of(integrand: Integrand, owner: Ints) -> Floats | None:
