@@ -37,6 +37,8 @@ def read_results(path: Path) -> Results:
     place, remedy = Place(str(file)), "Give a run folder, or the results.json that `bayeswf run` wrote."
     if not file.exists():
         raise InputError("there is no such file.", place, remedy)
+    if file.suffix.lower() in (".yaml", ".yml"):
+        raise InputError("this is a workflow, not its run. By default, runs are saved in bayeswf-runs.", place, remedy)
     try:
         content = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
