@@ -73,6 +73,29 @@ def test_no_number_is_cut_from_a_wide_table(width):
     assert max(map(len, text.splitlines())) <= width
 
 
+@pytest.mark.parametrize("status", ["", "confounded"])
+def test_the_fake_data_table_is_one_block_at_80_columns(status):
+    header = "parameter", "truth", "q5", "q95", "cover", "z", "contraction", ""
+    table = (
+        ("Intercept", 245.1234, 243.1234, 273.1234, "90%", "+0.0", "0.99", ""),
+        ("cor_Subject_Intercept_Days", 0.011912, -0.50312, 0.22312, "100%", "-0.2", "0.77", status),
+    )
+    blocks = list(document.check_blocks(None, "c", Check(passed=True, summary="", header=header, table=table)))
+    lines = shown([Section("checks", "", blocks)]).splitlines()
+    assert lines[-1].split() == f"cor_Subject_Intercept_Days 0.0119 -0.503 0.223 100% -0.2 0.77 {status}".split()
+    assert max(map(len, lines)) <= 80
+    assert blocks[1].words == ([0, 7] if status else [0])
+
+
+@pytest.mark.parametrize("length", [14, 22, 30])
+def test_the_fits_table_is_one_block_at_80_columns(length):
+    fitted = ModelResult(health=HEALTHY.model_copy(update={"divergences": 900, "max_rhat": 1.5, "faults": ("R-hat",)}))
+    lines = shown(document.sections(Results(rows=9, models={"m" * length: fitted}))[:1]).splitlines()
+    (row,) = (line.split() for line in lines if line.startswith("mm"))
+    assert (len(row), row[0], row[-1]) == (8, "m" * length, "UNRELIABLE")
+    assert max(map(len, lines)) <= 80
+
+
 def test_a_checks_numbers_show_no_false_digits():
     table = (("a", 0.006, 251.405, "90%"), ("b", 0.0, 0.012345, "100%"), ("c", None, math.nan, "80%"))
     _, grid = document.check_blocks(None, "c", Check(passed=True, summary="", header=tuple("wxyz"), table=table))

@@ -40,14 +40,15 @@ def check_blocks(model: str | None, name: str, check: Check) -> Iterator[Block]:
     tone: Tone = "good" if check.passed else "bad" if check.required else "warning"
     subject = name + (f" of {model}" if model else "") + (" (required)" if check.required else "")
     yield Item("passed" if check.passed else "FAILED", subject, check.summary, tone=tone)
-    if check.table:
-        columns = list(zip(*check.table, strict=True))
-        words = [at for at, column in enumerate(columns) if any(map(_is_word, column))]
-        yield Grid(check.header, list(zip(*map(_cells, columns), strict=True)), words)
+    if check.header and check.table:
+        titled = zip(check.header, zip(*check.table, strict=True), strict=False)
+        header, columns = zip(*((title, column) for title, column in titled if title or any(column)), strict=True)
+        words = [at for at, column in enumerate(columns) if at == 0 or any(map(_is_word, column))]
+        yield Grid(header, list(zip(*map(_cells, columns), strict=True)), words)
 
 
 def _is_word(value: Cell) -> bool:
-    return isinstance(value, str) and not re.fullmatch(r"\d+%", value)
+    return isinstance(value, str) and not re.fullmatch(r"[<>+-]?\d+(\.\d+)?%?|-", value)
 
 
 def _cells(column: Sequence[Cell]) -> list[str]:

@@ -19,7 +19,9 @@ from bayeswf.report.text import MISSING, printable
 
 STYLES = {"plain": "", "muted": "dim", "good": "green", "warning": "yellow", "bad": "bold red"}
 WIDEST, NARROWEST = 110, 40
-GAP, LEAST_WRAPPED = 2, 16
+LEAST_WRAPPED = 16
+# The gap between columns and whether numbers are set tight, in the order tried. A table that fits none gets the last.
+SETTINGS = (2, False), (2, True), (1, True), (2, False)
 ASCII_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 
 
@@ -60,18 +62,20 @@ def _hanging(line: str, console: Console) -> Text:
 
 
 def _tables(grid: Grid, console: Console) -> Iterator[RenderableType]:
-    """The grid as one table, or as several that repeat its first column if it is too wide."""
-    columns = [_column(grid, at) for at in range(len(grid.header))]
-    widths = [max(map(cell_len, column)) for column in columns]
-    least = [
-        _least_width(column, console.width) if at in grid.words else widths[at] for at, column in enumerate(columns)
-    ]
+    """The grid as one table, set tighter if need be; failing that, as several that repeat its first column."""
+    for gap, tight in SETTINGS:
+        columns = [_column(grid, at, tight) for at in range(len(grid.header))]
+        widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
+        least = [
+            _least_width(each, console.width) if at in grid.words else widths[at] for at, each in enumerate(columns)
+        ]
+        if len(parts := _share_out(least, console.width, gap)) == 1:
+            break
     lines = ASCII_HEAD if console.options.ascii_only else box.SIMPLE_HEAD
-    for part, chosen in enumerate(_share_out(least, console.width)):
-        table = Table(box=lines, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-        cuts = _cuts(
-            {at: widths[at] - least[at] for at in chosen}, sum(widths[at] + GAP for at in chosen) - GAP - console.width
-        )
+    for part, chosen in enumerate(parts):
+        table = Table(box=lines, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap - 1))
+        excess = sum(widths[at] + gap for at in chosen) - gap - console.width
+        cuts = _cuts({at: widths[at] - least[at] for at in chosen}, excess)
         for at in chosen:
             table.add_column(Text(columns[at][0]), width=widths[at] - cuts[at], overflow="fold")
         for row in range(len(grid.rows)):
@@ -93,23 +97,26 @@ def _cuts(slack: Mapping[int, int], excess: int) -> Counter[int]:
     return cuts
 
 
-def _column(grid: Grid, at: int) -> list[str]:
-    """The title and the cells; numbers stand on the right, lined up on their decimal points."""
+def _column(grid: Grid, at: int, tight: bool) -> list[str]:
+    """The title and the cells. Numbers stand on the right; unless `tight`, lined up on their decimal points."""
     title, cells = printable(grid.header[at]), [printable(row[at]) for row in grid.rows]
     if at in grid.words:
         return [title, *cells]
-    tails = [len(found[0]) if (found := re.search(r"\.\d+$", cell)) else 0 for cell in cells]
-    longest = max(tails, default=0)
-    cells = [cell + " " * (longest - tail) * (cell != MISSING) for cell, tail in zip(cells, tails, strict=True)]
-    width = max(map(cell_len, [title, *cells]))
-    return [" " * (width - cell_len(cell)) + cell for cell in (title, *cells)]
+    if not tight:
+        tails = [len(found[0]) if (found := re.search(r"\.\d+$", cell)) else 0 for cell in cells]
+        longest = max(tails, default=0)
+        cells = [cell + " " * (longest - tail) * (cell != MISSING) for cell, tail in zip(cells, tails, strict=True)]
+    titles = title.rsplit(" ", 1) if tight else [title]
+    width = max(map(cell_len, [*titles, *cells]))
+    padded = [" " * (width - cell_len(cell)) + cell for cell in (*titles, *cells)]
+    return ["\n".join(padded[: len(titles)]), *padded[len(titles) :]]
 
 
-def _share_out(widths: Sequence[int], room: int) -> list[list[int]]:
+def _share_out(widths: Sequence[int], room: int, gap: int) -> list[list[int]]:
     """The columns of each table: the first, and an even share of the others."""
     others = range(1, len(widths))
     for count in range(1, len(widths)):
         parts = [[0, *part] for part in batched(others, math.ceil(len(others) / count))]
-        if all(sum(widths[at] + GAP for at in part) - GAP <= room for part in parts):
+        if all(sum(widths[at] + gap for at in part) - gap <= room for part in parts):
             return parts
     return [[0, at] for at in others] or [[0]]
