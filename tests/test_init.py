@@ -75,6 +75,17 @@ def test_a_group_gives_the_three_poolings():
     ]
 
 
+def test_codes_and_trials_are_pointed_out():
+    size, period = np.arange(ROWS) % 17 + 20, np.arange(ROWS) % 4 + 1
+    columns = {"y": RESPONSES["poisson"], "size": size, "period": period, "days": np.arange(ROWS) % 5, "x": X}
+    init(columns)
+    text = Path("d.yaml").read_text()
+    assert "factor(period)" in text and text.count("factor(") == 1
+    assert "y | trials(size) ~" in text
+    init(columns | {"size": size - 20}, "--out", "exceeded.yaml", out="exceeded.yaml")
+    assert "trials(" not in Path("exceeded.yaml").read_text()
+
+
 def test_the_workflow_runs_as_it_is():
     init({"y": 2 * X + NOISE, "x": X})
     assert main(["run", "d.yaml", "--out", "run"]) == 0

@@ -26,7 +26,7 @@ _POOLING = {
 _PRIORS = """\
 # The default priors are weakly informative, and `bayeswf explain` prints them. To set your own:
 # priors:
-#   Intercept: normal(0, 10)
+#   Intercept: normal(CENTRE, SD)  # where all predictors are 0, on the scale of the link
 """
 _CHECKS = """\
 # Do data simulated from each fit look like yours? Other checks: prior_predictive, fake_data.
@@ -60,7 +60,7 @@ def starter(data: DataSpec, response: str, group: str | None, folder: Path) -> s
     sections = [
         _data(data.model_copy(update={"path": path.as_posix()}), dropped),
         _PRIORS.splitlines(),
-        _reasons(response, family, predictors),
+        [*_reasons(response, family, predictors), *_doubts(table, response, family.name, predictors.chosen)],
         _models(table, response, group, family.name, predictors.chosen),
         [_CHECKS, *([f"  # - lgo: {{group: {_scalar(group)}}}  # a group never seen"] if group else [])],
     ]
@@ -93,6 +93,15 @@ def _reasons(response: str, family: suggest.Family, predictors: suggest.Predicto
         yield f"#   {name!r}: {reason}"
     if (more := len(predictors.left_out) - _MOST_LISTED) > 0:
         yield f"#   and {more} more"
+
+
+def _doubts(table: Table, response: str, family: str, terms: Sequence[str]) -> Iterator[str]:
+    """Other readings of the columns, which only their owner can settle."""
+    for name in suggest.codes(table, terms):
+        yield f"# {name!r} gets a slope. If its few whole numbers stand for categories, write factor({_term(name)})."
+    if family in ("poisson", "neg_binomial") and (trials := suggest.trials(table, response, terms)):
+        yield f"# If {response!r} counts successes out of {trials!r}, drop that term, use binomial and write"
+        yield f"#   {_term(response)} | trials({_term(trials)}) ~ ..."
 
 
 def _models(table: Table, response: str, group: str | None, family: str, terms: Sequence[str]) -> Iterator[str]:

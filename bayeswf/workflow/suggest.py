@@ -1,6 +1,7 @@
 """First guesses from a table: a family for the response, and the columns that could predict it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ MOST_LEVELS = 10
 ROWS_PER_COEFFICIENT = 5
 
 _PARAMETER_NAME = re.compile(r"(.*_)?Intercept|sigma|phi|(b|sd|r|cor)_.+")
+_TOTAL_NAME = re.compile(r"(?i)(.*[\W_])?(n|size|total|trials|attempts|tested)([\W_].*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|key|uuid)|id[\W_].*|row(_?names?)?|obs|unnamed: \d+)|.*[a-z]I[dD]")
 
 
@@ -83,6 +85,23 @@ def predictors(table: Table, response: str, group: str | None) -> Predictors:
             chosen.append(name)
             design = wider
     return Predictors(tuple(chosen), left_out)
+
+
+def codes(table: Table, terms: Sequence[str]) -> list[str]:
+    """The predictors whose numbers may be labels, as when R writes a factor with the levels 1 to 4."""
+    levels = {name: np.unique(x) for name, x in _whole(table, terms).items()}
+    return [name for name, x in levels.items() if 2 < len(x) <= MOST_LEVELS and x[0] > 0 and (np.diff(x) == 1).all()]
+
+
+def trials(table: Table, response: str, terms: Sequence[str]) -> str | None:
+    """A predictor that is named like a total, and that the counts never exceed."""
+    totals = (name for name in _whole(table, terms) if _TOTAL_NAME.fullmatch(name))
+    return next((name for name in totals if not (table.numbers(response) > table.column(name).numbers).any()), None)
+
+
+def _whole(table: Table, terms: Sequence[str]) -> dict[str, Floats]:
+    known = {name: x[~np.isnan(x)] for name in terms if (x := table.column(name).numbers) is not None}
+    return {name: x for name, x in known.items() if (x == np.round(x)).all()}
 
 
 def _unfit(name: str, column: Column) -> str | None:
