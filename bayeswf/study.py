@@ -73,7 +73,7 @@ def _usable(table: Table, models: Sequence[Any], workflow: Workflow, code: Code)
     columns += [column for column in code.read_columns(table, sorted(responses)) if column not in columns]
     for column in validation.columns(workflow):
         table.column(column, workflow.place("validation"))
-    size = len(table)
+    size, lacking = len(table), [f"'{column}'" for column in columns if table.column(column).missing.any()]
     table = _complete(table, [*columns, *validation.columns(workflow)], doses, responses, workflow)
     dropped = size - len(table)
     for method in workflow.validation:
@@ -82,6 +82,7 @@ def _usable(table: Table, models: Sequence[Any], workflow: Workflow, code: Code)
             table = _complete(table, columns, doses, responses, workflow)
             dropped += size - len(table)
     message = f"{dropped:,} row{'s were' if dropped > 1 else ' was'} left out of every model for a missing value."
+    message += f" The data have gaps in {', '.join(lacking)}." if lacking else ""
     advice = "Scores and estimates hold for the complete rows only."
     return table, [Finding(code="rows-dropped", severity="note", message=message, advice=advice)] if dropped else []
 

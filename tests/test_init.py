@@ -68,6 +68,11 @@ def test_only_columns_that_can_predict_are_used():
     assert "'patient_id': looks like an id" in Path("d.yaml").read_text()
 
 
+def test_validate_names_the_columns_that_cost_rows(capsys):
+    init({"y": NOISE, "x": np.where(np.arange(ROWS) == 3, np.nan, X), "z": X**2})
+    assert "gaps in 'x'." in " ".join(capsys.readouterr().out.split())
+
+
 def test_a_group_gives_the_three_poolings():
     workflow = init({"y": NOISE, "x": X, "altitude": np.repeat(X[:6], 10), "g": GROUPS}, "--group", "g")
     assert [(model.formula, model.group, model.pooling, model.varying) for model in workflow.models.values()] == [
