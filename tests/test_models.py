@@ -167,6 +167,14 @@ def test_derived_quantities_spell_names_as_the_results_do(tmp_path):
     )
 
 
+def test_a_level_can_be_picked_whatever_its_label(tmp_path):
+    columns = DATA | {"drug": ["control", "drug"] * 12, "age": ["(0,5]", "(5,10]", "[10,20)"] * 8}
+    model, rows = build(tmp_path, columns, {"formula": "y ~ drug * f + age"})
+    draws = model.prior(rows, 3, RNG)
+    for name in ("b_drug[drug]", "b_age[(5,10]]", "b_age[[10,20)]", "b_drug:f[drug, c]"):
+        np.testing.assert_array_equal(draws.evaluate(name), draws.parameters()[name.replace(" ", "")])
+
+
 def test_lags_follow_time_within_each_series(tmp_path):
     columns = {"t": [3, 1, 2, 2, 1, 3], "s": [*"aaabbb"], "y": [30, 10, 20, 2, 1, 3]}
     text = "a ~ normal(0, 1)\ne = y - a\ny ~ normal(lag(y, 1) + 100 * lag(e, 2, fill=0), 1)"
@@ -386,6 +394,17 @@ def test_functions_of_stan_and_r_and_comparisons_with_dates(tmp_path):
     model, rows = build(tmp_path, columns, text)
     expected = stats.norm([-1, 2, 8]).logpdf([0, 1, 2]) - np.log(np.log(2) * np.array(columns["y"]))
     np.testing.assert_allclose(model.prior(rows, 1, RNG, {"a": 0}).log_lik(rows)[:, 0], expected)
+
+
+def test_unit_bins_and_censoring_pass_through_a_transform(tmp_path):
+    columns, counts = {"k": [0, 1, 4], "c": [0, 1, 0]}, {"formula": "k ~ 1", "family": "poisson"}
+    models = {"counts": counts, "m": {"model": PRIOR + "-sqrt(k) ~ normal(a, 2, censored=c)"}}
+    study = prepare(write(tmp_path, columns, models)).study
+    below = stats.norm(-1, 2).sf(-np.sqrt([0.5, 3.5, 4.5]))
+    log_lik = study.models["m"].prior(study.rows, 1, RNG, {"a": -1}).log_lik(study.rows)[:, 0]
+    np.testing.assert_allclose(np.exp(log_lik), [below[0], 1 - below[0], below[2] - below[1]])
+    with pytest.raises(InputError, match="only above 0"):
+        prepare(write(tmp_path, columns, {"counts": counts, "m": {"formula": "I(k^2) ~ 1"}}))
 
 
 def test_a_share_of_trials_is_another_scale_than_a_count(tmp_path):

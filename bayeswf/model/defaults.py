@@ -11,7 +11,7 @@ from bayeswf.model.names import without_contrast
 from bayeswf.model.terms import Term
 
 _MOST_RELATIVES = 12
-_MOST_INTERACTIONS = 30
+_MOST_INTERACTIONS = 8  # that widen the prior of an interaction of three or more variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,8 @@ class Sizes:
 
     def of(self, item: Coefficient, centred: Collection[Coefficient] = ()) -> Expr:
         """The size of `item`, whose prior already follows the `centred` slopes."""
-        others = islice((other for other in self._shifting(item) if other not in centred), _MOST_INTERACTIONS)
+        most = _MOST_INTERACTIONS if len(item.term) > 2 and item is not self.level else None
+        others = islice((other for other in self._shifting(item) if other not in centred), most)
         sizes = [self._own(item)] + [
             product([self._own(other), *(call("mean", value) for value in other.values if value not in item.values)])
             for other in others

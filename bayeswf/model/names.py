@@ -93,7 +93,7 @@ class Names:
 
     def reported(self, text: str, place: Place) -> Expr:
         """Parse and resolve text in which parameters are spelt as in the results, such as `b_Diet:Time[2]`."""
-        return self.resolve(parse_expression(_quote_reported(text, self.declared), place), place)
+        return self.resolve(parse_expression(_quote_reported(text, self.declared, self.table), place), place)
 
     def _node(self, node: Expr, place: Place) -> Expr | None:
         match node:
@@ -180,11 +180,9 @@ class Names:
             if isinstance(item, Text | Number) or (isinstance(item, Name) and item.id not in self.table)
         ]
         if not declared or len(labels) < len(name.index):
-            raise InputError(
-                f"'{unparse(name)}' is not indexed as it was declared.",
-                place,
-                f"Write {unparse(Name(name.id, declared))}.",
-            )
+            remedy = f"It is {unparse(Name(name.id, declared))} everywhere"
+            remedy += "; another column needs a parameter of its own." if declared else ", without an index."
+            raise InputError(f"'{unparse(name)}' is not indexed as it was declared.", place, remedy)
         return Name(name.id, (Text(",".join(labels)),))
 
     def _lag(self, node: Call, place: Place) -> Expr:
@@ -209,7 +207,14 @@ class Names:
         return rewrite(node, lambda part: resolved if part is basis.of else None)
 
 
-def _quote_reported(text: str, declared: Mapping[str, Index]) -> str:
+def _is_whole_index(text: str, index: Index, table: Table) -> bool:
+    """Whether `name[text]` means all the levels. A level called as its column is, such as treatment, means itself."""
+    if bare(text) != ",".join(bare(label(without_contrast(item))) for item in index):
+        return False
+    return text not in table.columns or text not in table.column(text).factor[0]
+
+
+def _quote_reported(text: str, declared: Mapping[str, Index], table: Table) -> str:
     """Put backticks round the declared names in `text`, and quotes round the labels that follow them."""
     plain = bare(text)
     present = sorted((name for name in declared if bare(name) in plain), key=len)
@@ -222,9 +227,11 @@ def _quote_reported(text: str, declared: Mapping[str, Index]) -> str:
         if name is None:
             return match[0]
         level = index and index.strip()
-        if level and bare(level) == ",".join(bare(label(without_contrast(item))) for item in declared[name]):
+        if level and _is_whole_index(level, declared[name], table):
             return quote(name)
+        if level and level.count(",") == len(declared[name]) - 1:
+            level = ",".join(part.strip() for part in level.split(","))
         return quote(name) + ("" if index is None else f"[{level if level[:1] in '"\'' else unparse(Text(level))}]")
 
-    pattern = rf"`[^`]*`|(?<![\w.])(?:{choice})(?![\w.(])(?:\[([^\]]+)\])?"
+    pattern = rf"`[^`]*`|(?<![\w.])(?:{choice})(?![\w.(])(?:\[([^\]]+\]*)\])?"
     return re.sub(pattern, quoted, text) if present else text

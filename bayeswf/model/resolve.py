@@ -70,9 +70,8 @@ def _check_lags(facts: Facts, place: Place) -> None:
 
 def _check_not_meant_as_priors(structure: Structure) -> None:
     """`mu ~ normal(0, 1)` is a likelihood if the data happen to have a column `mu`."""
-    used = structure.facts(
-        *(expr for each in (*structure.likelihoods, *structure.parameters.values()) for expr in each.law.expressions())
-    )
+    laws = [each.law for each in structure.likelihoods] + [each.law for each in structure.parameters.values()]
+    used = structure.facts(*(expr for law in laws for expr in law.expressions()))
     for each in structure.likelihoods:
         own = structure.facts(*each.law.expressions())
         if each.response in used.current and not own.unknowns and each.response not in own.current:

@@ -164,10 +164,11 @@ def check_scalar(design: Design, expr: Expr, place: Place) -> None:
     facts = design.structure.facts(expr)
     if facts.varies:
         indexed = sorted(name for name in facts.unknowns if design.structure.index_of(name))
+        levels = design.rows_by_label(design.structure.index_of(indexed[0])) if indexed else {}
         raise InputError(
             f"'{label(expr)}' has a value for each {'level' if indexed else 'row'}, where one number is needed.",
             place,
-            f"Pick a level, as in {indexed[0]}[new], or use mean()."
+            f"Pick a level, as in {indexed[0]}[{[*levels][-1]}], or use mean()."
             if indexed
             else "Put a number in place of the column.",
         )

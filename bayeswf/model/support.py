@@ -175,6 +175,8 @@ class Support:
             is_power = isinstance(node, Call) and node.function in ("sqrt", "^")
             if is_power and likelihood.response in self.design.structure.facts(base := children(node)[0]).columns:
                 values = self.design.column(base, self.rows)
-                good = values >= 0 if likelihood.binned or likelihood.law.discrete else values > 0
+                power = children(node)[-1]
+                folds = isinstance(power, Number) and power.value.is_integer()  # a bin round 0 would fold onto itself
+                good = values >= 0 if likelihood.law.discrete or (likelihood.binned and not folds) else values > 0
                 shown = label(node)
                 self._require(good, base, likelihood.place, f"{shown} gives a density only above 0")
