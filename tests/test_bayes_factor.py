@@ -2,6 +2,7 @@
 
 import textwrap
 
+import modelling
 import numpy as np
 import pytest
 import yaml
@@ -26,10 +27,8 @@ MEANS = {
 
 
 def write(folder, models, method="bayes_factor", **keys):
-    cells = np.column_stack([Y, X, HITS, np.arange(12), X > 0])
-    np.savetxt(folder / "d.csv", cells, "%.17g", ",", header="y,x,hits,row,late", comments="")
-    (folder / "w.yaml").write_text(yaml.safe_dump({"data": "d.csv", "models": models, "validation": method, **keys}))
-    return folder / "w.yaml"
+    columns = {"y": Y, "x": X, "hits": HITS, "row": np.arange(12), "late": (X > 0).astype(int)}
+    return modelling.write(folder, columns, models, validation=method, **keys)
 
 
 def results(*args, **keys):

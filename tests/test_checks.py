@@ -5,10 +5,9 @@ import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
+import modelling
 import numpy as np
-import pandas as pd
 import pytest
-import yaml
 from scipy import stats
 
 from bayeswf import checks
@@ -44,17 +43,10 @@ def autocorrelated(n, slope, seed=0):
 @pytest.fixture
 def prepare(tmp_path):
     def make(models, check, columns=None, data=(), only=(), **keys):
-        pd.DataFrame(columns or line()).to_csv(tmp_path / "data.csv", index=False)
         models = {"m": models} if isinstance(models, str) else models
-        workflow = {
-            "data": {"path": "data.csv", **dict(data)},
-            "models": {name: {"model": spec} if isinstance(spec, str) else spec for name, spec in models.items()},
-            "checks": [check],
-            "validation": "none",
-            "sampling": {"chains": 2},
-        }
-        (tmp_path / "w.yaml").write_text(yaml.safe_dump(workflow | keys, sort_keys=False))
-        return runner.prepare(tmp_path / "w.yaml", only)
+        specs = {name: modelling.spec(model) for name, model in models.items()}
+        keys = {"checks": [check], "sampling": {"chains": 2}} | keys
+        return runner.prepare(modelling.write(tmp_path, columns or line(), specs, dict(data), **keys), only)
 
     return make
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-import yaml
+from modelling import build
 from scipy import integrate, special, stats
 
-from bayeswf import run
 from bayeswf.context import RunContext
 from bayeswf.validation.marginal import refitted
 
@@ -166,12 +165,9 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_marginal_likelihood_keeps_every_constant(case, tmp_path):
     spec, truth = CASES[case]
-    cells = np.column_stack([Y, X, W, GROUP, COUNT, RANK, np.ones(8)])
-    np.savetxt(tmp_path / "d.csv", cells, "%g", ",", header="y,x,w,group,count,rank,one", comments="")
-    workflow = {"data": "d.csv", "models": {"m": spec}, "validation": "bayes_factor"}
-    (tmp_path / "w.yaml").write_text(yaml.safe_dump(workflow))
-    study = run.prepare(tmp_path / "w.yaml").study
+    columns = {"y": Y, "x": X, "w": W, "group": GROUP, "count": COUNT, "rank": RANK, "one": np.ones(8)}
+    model, rows = build(tmp_path, columns, spec, validation="bayes_factor")
     with RunContext(1) as context:
-        found = refitted(study.models["m"], study.rows, "test", context)
+        found = refitted(model, rows, "test", context)
     assert found.mcse < 0.04
     assert abs(found.value - truth()) < 4 * found.mcse
