@@ -8,12 +8,11 @@ elpd and bayeswf is at least 5 times as fast on the matrix.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import Timing, timed
 
 CHAINS, DRAWS = 4, 1000
 
@@ -39,16 +38,8 @@ else:
 """
 
 
-def measure(*arguments: object) -> tuple[float, float, str]:
-    """Seconds, peak resident megabytes (on Linux) and standard output."""
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} ended with status {os.waitstatus_to_exitcode(status)}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
+def measure(*arguments: object) -> Timing:
+    return timed([sys.executable, *map(str, arguments)])
 
 
 def race(file: Path, repeats: int) -> tuple[float, float]:
@@ -56,11 +47,11 @@ def race(file: Path, repeats: int) -> tuple[float, float]:
     commands = ("-m", "bayeswf", "compare", file, "--format", "json"), ("-c", ARVIZ, file)
     rounds = [[measure(*command) for command in commands] for _ in range(repeats)]
     ours, theirs = map(min, zip(*rounds, strict=True))
-    elpds = json.loads(ours[2])["validation"]["loo"]["models"]["fit"]["elpd"], float(theirs[2])
-    for tool, (seconds, megabytes, _), elpd in zip(("bayeswf", "ArviZ"), (ours, theirs), elpds, strict=True):
-        print(f"{file.name:8} {tool:8} {seconds:6.1f} s {megabytes:6.0f} MB  elpd {elpd:.4f}")
-    print(f"{file.name:8} {theirs[0] / ours[0]:.1f} times as fast", flush=True)
-    return theirs[0] / ours[0], abs(elpds[0] - elpds[1])
+    elpds = json.loads(ours.output)["validation"]["loo"]["models"]["fit"]["elpd"], float(theirs.output)
+    for tool, timing, elpd in zip(("bayeswf", "ArviZ"), (ours, theirs), elpds, strict=True):
+        print(f"{file.name:8} {tool:8} {timing.seconds:6.1f} s {timing.megabytes:6.0f} MB  elpd {elpd:.4f}")
+    print(f"{file.name:8} {theirs.seconds / ours.seconds:.1f} times as fast", flush=True)
+    return theirs.seconds / ours.seconds, abs(elpds[0] - elpds[1])
 
 
 def main() -> int:

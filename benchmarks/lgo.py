@@ -9,14 +9,12 @@ one fit is at least 3 times as fast.
 import argparse
 import json
 import math
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from timing import timed
 
 WORKFLOW = """
 data: data.csv
@@ -38,14 +36,11 @@ def simulate(path: Path, groups: int, family: str) -> None:
 
 
 def measure(folder: Path, family: str, exact: bool) -> tuple[float, dict]:
-    (folder / "workflow.yaml").write_text(WORKFLOW.format(family=family, exact=json.dumps(exact)))
-    command = [sys.executable, "-m", "bayeswf", "run", "workflow.yaml", "--no-cache", "--format", "json"]
-    environment = os.environ | {"BAYESWF_CACHE_DIR": str(folder / "cache")}
-    start = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"exit status {done.returncode}\n{done.stderr}")
-    return time.perf_counter() - start, json.loads(done.stdout)["validation"]["lgo"]["models"]["slopes"]
+    path = folder / "workflow.yaml"
+    path.write_text(WORKFLOW.format(family=family, exact=json.dumps(exact)))
+    command = [sys.executable, "-m", "bayeswf", "run", path, "--no-cache", "--format", "json", "--out", folder / "run"]
+    timing = timed(command, {"BAYESWF_CACHE_DIR": str(folder / "cache")})
+    return timing.seconds, json.loads(timing.output)["validation"]["lgo"]["models"]["slopes"]
 
 
 def main() -> bool:

@@ -9,13 +9,11 @@ Bambi's time.
 
 import argparse
 import json
-import os
-import resource
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import timed
 
 DATA = Path(__file__).resolve().parents[1] / "workflows" / "data" / "sleepstudy.csv"
 WORKFLOW = """
@@ -65,10 +63,8 @@ def ours(simulations: int) -> tuple[float, float, dict]:
         path = Path(folder) / "workflow.yaml"
         path.write_text(WORKFLOW.format(data=json.dumps(str(DATA)), simulations=simulations))
         command = [sys.executable, "-m", "bayeswf", "run", path, "--format", "json", "--out", Path(folder) / "run"]
-        start, environment = time.perf_counter(), os.environ | {"BAYESWF_CACHE_DIR": str(Path(folder) / "cache")}
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment).stdout
-        wall, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, usage.ru_utime + usage.ru_stime, json.loads(output)["models"]["intercepts"]["checks"]["sbc"]
+        timing = timed(command, {"BAYESWF_CACHE_DIR": str(Path(folder) / "cache")})
+    return timing.seconds, timing.cpu_seconds, json.loads(timing.output)["models"]["intercepts"]["checks"]["sbc"]
 
 
 def main() -> int:
@@ -80,7 +76,7 @@ def main() -> int:
     wall, cpu, check = ours(arguments.simulations)
     print(f"bayeswf  {wall:6.1f} s, {cpu:6.1f} CPU s  {check['fits']}  {check['summary']}", flush=True)
     command = [arguments.peer, "-c", PEER, DATA, str(arguments.peer_fits)]
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
+    output = timed(command).output.splitlines()[-1]
     peer_wall, peer_cpu = (each * arguments.simulations / arguments.peer_fits for each in json.loads(output))
     print(f"Bambi    {peer_wall:6.1f} s, {peer_cpu:6.1f} CPU s, from {arguments.peer_fits} fits")
     print(f"ratio    {wall / peer_wall:6.3f}    {cpu / peer_cpu:6.3f}")
