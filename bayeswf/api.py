@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayeswf.cores import available_cores
+from bayeswf.cores import available_cores, one_blas_thread
 from bayeswf.errors import InputError, Place
 from bayeswf.results import Results
 from bayeswf.store import results_file
@@ -43,7 +43,8 @@ def run_workflow(
     prepared = runner.prepare(Path(workflow), models)
     text = Path(workflow).read_bytes()
     _precheck(prepared, out, baseline, old)
-    run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
+    with one_blas_thread():
+        run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
     results = gate.judge(run.results, left_out=_left_out(prepared))
     try:
         if baseline is not None:
@@ -117,7 +118,8 @@ def compare(
             arguments.append(sources.split_name(os.fspath(fit)))
     if not arguments or method in DISPLAY_ONLY:
         raise InputError("Give at least one fit, and a method that can rank models.")
-    return rank_stored(sources.gather(arguments), method, variables, jobs or min(8, available_cores()))
+    with one_blas_thread():
+        return rank_stored(sources.gather(arguments), method, variables, jobs or min(8, available_cores()))
 
 
 def load_results(path: PathLike) -> Results:

@@ -1,8 +1,10 @@
-"""How many threads to run by default."""
+"""How many threads to run."""
 
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 CGROUP = Path("/sys/fs/cgroup")
 
@@ -15,3 +17,8 @@ def available_cores() -> int:
             quota, period = map(int, " ".join((CGROUP / name).read_text() for name in files).split())
             cores = min(cores, -(-quota // period)) if quota > 0 else cores
     return cores
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our own threads fill the processors, and those of BLAS would only spin beside them."""
+    return threadpool_limits(1, "blas")
