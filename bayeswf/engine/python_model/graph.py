@@ -135,8 +135,8 @@ class Graph:
                 swaps[shared] = _like(shared, pt.constant(shared.get_value()))
         return [_tensor(graph) for graph in clone_replace(list(graphs), swaps, rebuild_strict=False)]
 
-    def at(self, graph: Variable, point: Floats) -> Any:
-        """The value of a function of `position`, by slow means that need no compiling."""
+    def at(self, graph: Variable | list[Variable], point: Floats) -> Any:
+        """The values of functions of `position`, by slow means that need no compiling."""
         return _evaluated(graph, {self.position: point})
 
     def shape(self, graph: Variable) -> tuple[int, ...]:
@@ -173,7 +173,7 @@ def _like(variable: Variable, tensor: Variable) -> Variable:
     return variable.type.filter_variable(tensor) if hasattr(variable.type, "dims") else tensor
 
 
-def _evaluated(graph: Variable, inputs: Mapping[Variable, Floats] | None = None) -> Any:
+def _evaluated(graph: Variable | list[Variable], inputs: Mapping[Variable, Floats] | None = None) -> Any:
     if isinstance(graph, Constant):
         return graph.data
     function = pm.compile(list(inputs or ()), graph, mode="FAST_COMPILE", on_unused_input="ignore")

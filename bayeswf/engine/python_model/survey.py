@@ -115,7 +115,7 @@ def _altered(table: Table, responses: Sequence[str]) -> Iterator[tuple[int, pd.D
 
 
 def _factors(graph: Graph, point: Floats) -> dict[str, Floats]:
-    return {name: graph.at(factor, point) for name, factor in graph.factors.items()}
+    return dict(zip(graph.factors, graph.at(list(graph.factors.values()), point), strict=True))
 
 
 @contextmanager
