@@ -120,6 +120,24 @@ def test_results_alone_give_fewer_plots_and_no_other_file_is_replaced(tmp_path):
     assert (tmp_path / "mine.html").read_text() == results.model_dump_json()
 
 
+def test_a_workflow_is_not_taken_for_its_run(grouped, capsys):
+    assert main(["report", str(grouped[0] / "w.yaml")]) == 2
+    assert "this is a workflow, not its run" in capsys.readouterr().err
+
+
+def test_images_lose_fine_digits_and_unlabelled_ticks_but_no_text():
+    title = '<path d="1.23456" 7.891'
+    with canvas.drawing():
+        figure, grid = canvas.panels(5, 3, 1, sharex=True, sharey=True)
+        grid[0].fill_between([0, 1 / 3], [0, 1 / 7], [1, 2])
+        grid[0].set_title(title)
+        image = ElementTree.fromstring(base64.b64decode(canvas.finish(figure, "", "").source.partition(",")[2]))
+    assert title in "".join(image.itertext())
+    assert not any(re.search(r"\.\d\d", each.get("d", "")) for each in image.iter())
+    assert [axes.xaxis.get_visible() for axes in grid] == [False, False, True, True, True]
+    assert [axes.yaxis.get_visible() for axes in grid] == [True, False, False, True, False]
+
+
 def test_a_large_run_makes_a_small_page():
     rng, rows = np.random.default_rng(2), 100_000
     pointwise = Pointwise(elpd=rng.normal(size=rows).tolist(), pareto_k=[np.inf, np.nan, *rng.random(rows - 2) / 2])

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,10 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 INK, GREY = "#1f2933", "#8792a0"
 WIDTH = 10.4  # inches: the page's text column
 
+# Matplotlib writes places to a millionth of a point, and a tenth is enough. Text cannot match, as its < is escaped.
+_GEOMETRY = re.compile(rb'<path (id="\w+" )?d="[^"]*"|<use xlink:href="#\w+" x="[^"]*" y="[^"]*"')
+_FINE_DIGITS = re.compile(rb"(?<=\.\d)\d+| (?=\n)")
+
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs is not a formula
     "svg.fonttype": "none",  # the browser has fonts for every script
@@ -32,6 +37,7 @@ STYLE: dict[Any, Any] = {
     "font.sans-serif": ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"],
     "font.size": 9.5,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or each title is placed by measuring every tick, twice
     "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED]),
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -69,12 +75,23 @@ def finish(figure: Figure, title: str, caption: str) -> Plot:
             cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > 500)
         for line in axes.lines:
             line.set_rasterized(np.size(line.get_xdata()) > 600)
+        _spare_ticks(axes)
     ConstrainedLayoutEngine().execute(figure)
     figure.set_layout_engine(None)  # or savefig would lay it out again, and draw everything twice
     figure.savefig(content := io.BytesIO(), format="svg", dpi=120, metadata={"Date": None, "Creator": None})
     pyplot.close(figure)
-    source = "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
-    return Plot(title, caption, source, figure.get_figwidth())
+    image = _GEOMETRY.sub(lambda found: _FINE_DIGITS.sub(b"", found[0]), content.getvalue())
+    return Plot(title, caption, "data:image/svg+xml;base64," + base64.b64encode(image).decode(), figure.get_figwidth())
+
+
+def _spare_ticks(axes: Axes) -> None:
+    """Ticks are most of the work of drawing. Those without labels go, and the rest are placed less often."""
+    for axis, side in ((axes.xaxis, "labelbottom"), (axes.yaxis, "labelleft")):
+        if not (axis.get_label_text() or axis.get_tick_params().get(side, True)):
+            axis.set_visible(False)
+        axis.set_remove_overlapping_locs(False)
+    for spine in axes.spines.values():
+        spine.set_in_layout(False)
 
 
 def grid_size(count: int, most_across: int, height: float, widest: float = 5.2) -> tuple[int, int, tuple[float, float]]:

@@ -17,10 +17,14 @@ def plot(fitted: Fitted) -> Plot:
     height = 3.2 if count == 1 else 2.4 if count <= 3 else 1.35
     across = 6 if count > 12 else 4
     figure, grid = panels(count, across, height, widest=9, sharex=True, sharey=_comparable(fitted))
+    for axes in grid:  # or all that share a scale are rescaled for each thing drawn
+        axes.set_autoscale_on(False)
     for axes, panel in zip(grid, fitted.panels, strict=True):
         (_bars if fitted.kind == "rows" else _bands)(axes, panel, not fitted.levels)
         _points(axes, panel)
         axes.set_title(label(panel.title, 22), size=9, pad=3)
+    for axes in grid:
+        axes.autoscale()
         if fitted.levels:
             axes.set_yticks([0, 0.5, 1], [label(fitted.levels[0], 12), "0.5", label(fitted.levels[1], 12)])
     if fitted.dates:

@@ -91,7 +91,7 @@ def _wrapped(plot: Any, tree: xarray.DataTree, title: str, caption: str, **optio
 
 
 def _densities(tree: xarray.DataTree, common: Mapping[str, Any], remark: str) -> Plot:
-    visuals = {"face": {"alpha": 0.15}, "point_estimate_text": False}
+    visuals = {"point_estimate_text": False}
     caption = "The dot is the median, and the bar is the central 90% interval." + remark
     options = {"kind": "kde", "point_estimate": "median", "ci_kind": "eti", "ci_prob": 0.9, "visuals": visuals}
     return _wrapped(arviz_plots.plot_dist, tree, "Posteriors", caption, **options, **common)
@@ -100,7 +100,8 @@ def _densities(tree: xarray.DataTree, common: Mapping[str, Any], remark: str) ->
 def _traces(tree: xarray.DataTree, common: Mapping[str, Any], diverged: bool) -> Plot:
     caption = "A colour for each chain. Chains that mixed well overlap and show no drift."
     caption += " Black ticks mark divergences." * diverged
-    visuals = {"trace": {"width": 0.4, "alpha": 0.7}, "xlabel": False}
+    # Without antialiasing the image has few colours, and packs into a fraction of the bytes.
+    visuals = {"trace": {"width": 0.4, "alpha": 0.5, "antialiased": False}, "xlabel": False}
     return _wrapped(arviz_plots.plot_trace, tree, "Traces", caption, visuals=visuals, **common)
 
 
