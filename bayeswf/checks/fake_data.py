@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeswf.arrays import Bools, Floats
 from bayeswf.checks.identification import Gaps, agreed, find_gaps
-from bayeswf.checks.job import FIGURES, Job, Outcome, Quantities, Request, stacked
+from bayeswf.checks.job import FIGURES, Job, Outcome, Request
+from bayeswf.checks.quantities import Quantities, stacked
 from bayeswf.checks.trials import Trial, prior_draws, run_trials
 from bayeswf.checks.truth import check_names, draw_truths, given
 from bayeswf.errors import listing

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.checks.job import Job, Quantities
+from bayeswf.checks.job import Job
+from bayeswf.checks.quantities import Quantities
 from bayeswf.checks.trials import Trial, point
 from bayeswf.protocol import Draws
 from bayeswf.stats.learning import UNLEARNT, confounded

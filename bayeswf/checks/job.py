@@ -1,21 +1,19 @@
 """What every check is given, and the form of its answer."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.arrays import Ints
 from bayeswf.errors import Place
 from bayeswf.protocol import Context, Model, Posterior, Study
 from bayeswf.results import Check, Finding, Record, Validation
 from bayeswf.workflow.spec import CheckSpec, Method, Workflow
 
 LEVEL = 0.01  # the most that a correct model's chance of failing a check may be
-TABLE_ROWS = 12
 FIGURES = 40  # the most quantities whose figures are stored
 
 type Judge = Callable[[Method, Workflow, Study, Mapping[str, Posterior], Context], tuple[Validation, list[Finding]]]
@@ -107,51 +105,11 @@ class Job:
         )
 
 
-@dataclass(frozen=True)
-class Quantities:
-    """A model's reported scalars, each with the parameter that it is a level of."""
-
-    labels: Sequence[str]
-    families: Sequence[str]
-    top_level: Bools
-
-    @classmethod
-    def of(cls, model: Model, labels: Iterable[str]) -> "Quantities":
-        labels, top = list(labels), {info.name: info.top_level for info in model.parameter_info}
-        families = [label if label in top else label.partition("[")[0] for label in labels]
-        return cls(labels, families, np.array([top.get(family, False) for family in families], dtype=bool))
-
-    @property
-    def indexed(self) -> Bools:
-        return np.array(self.labels) != np.array(self.families)
-
-    def shares(self, among: Bools | None = None) -> Floats:
-        """Each one's part of `LEVEL`: equal for each parameter, so that thousands of effects do not drown a slope."""
-        sizes = Counter(family for at, family in enumerate(self.families) if among is None or among[at])
-        return np.array([LEVEL / (len(sizes) * sizes[family] or 1) for family in self.families])
-
-    def shown(self, flagged: Bools, concern: Floats, most: int) -> list[int]:
-        """The flagged ones, the scalars, and then levels by falling concern."""
-        ranking = np.where(flagged | self.indexed, -np.nan_to_num(concern), 0)
-        return np.lexsort((ranking, ~flagged & self.indexed, ~flagged))[:most].tolist()
-
-    def tabled(self, flagged: Bools, concern: Floats) -> list[int]:
-        """For a terminal: as `shown`, with no more than three levels that are not flagged."""
-        return self.shown(flagged, concern, min(TABLE_ROWS, int((flagged | ~self.indexed).sum()) + 3))
-
-    def named(self, chosen: Bools) -> list[str]:
-        return [self.labels[at] for at in np.flatnonzero(chosen).tolist()]
-
-
 def p_text(p_value: float) -> str | None:
     """For a table: three decimals, which never round to a certainty."""
     if math.isnan(p_value):
         return None
     return "<0.001" if p_value < 0.001 else ">0.999" if p_value > 0.999 else f"{p_value:.3f}"
-
-
-def stacked(values: Mapping[str, Floats]) -> Floats:
-    return np.array(list(values.values()), dtype=np.float64)
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.checks.blocks import spaced
-from bayeswf.checks.job import Job, Quantities
+from bayeswf.checks.job import Job
+from bayeswf.checks.quantities import Quantities
 from bayeswf.checks.verdicts import Verdict
 from bayeswf.protocol import Draws, Posterior
 from bayeswf.stats import psis

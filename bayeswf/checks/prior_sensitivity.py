@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.checks.job import FIGURES, Job, Outcome, Quantities, stacked
+from bayeswf.checks.job import FIGURES, Job, Outcome
+from bayeswf.checks.quantities import Quantities, stacked
 from bayeswf.checks.trials import prior_draws
 from bayeswf.errors import listing
 from bayeswf.protocol import Posterior, summed_log_lik

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeswf.arrays import Floats
 from bayeswf.checks.blocks import spaced
-from bayeswf.checks.job import FIGURES, Job, Outcome, Quantities, p_text, stacked
+from bayeswf.checks.job import FIGURES, Job, Outcome, p_text
+from bayeswf.checks.quantities import Quantities, stacked
 from bayeswf.checks.trials import LEAST_ESS, Trial, run_trials
 from bayeswf.errors import listing
 from bayeswf.protocol import Draws, summed_log_lik

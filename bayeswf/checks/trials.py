@@ -8,7 +8,8 @@ from enum import StrEnum
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.checks.job import Job, stacked
+from bayeswf.checks.job import Job
+from bayeswf.checks.quantities import stacked
 from bayeswf.protocol import Draws, FitError, Model, Posterior
 from bayeswf.results import Finding, Health
 from bayeswf.stats.learning import PriorScale
