@@ -8,38 +8,18 @@ lynx-hare data, with columns year, hare and lynx. A job whose peer is not given 
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import jobs
 import pandas as pd
 import yaml
+from timing import Timing, timed
 
 HERE = Path(__file__).resolve().parent
-
-
-@dataclass(frozen=True)
-class Timing:
-    seconds: float
-    megabytes: float
-    output: str
-
-
-def timed(command: list, environment: dict[str, str] | None = None) -> Timing:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors, env=os.environ | (environment or {}))
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        output.seek(0), errors.seek(0)
-        if process.returncode:
-            sys.exit(f"{command} ended with {process.returncode}:\n{errors.read()[-2000:]}")
-        return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read())
 
 
 def show(job: str, tool: str, timing: Timing, ess: float | None = None, notes: str = "") -> None:
