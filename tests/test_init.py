@@ -81,7 +81,7 @@ def test_a_group_gives_the_three_poolings():
 
 
 def test_codes_and_trials_are_pointed_out():
-    size, period = np.arange(ROWS) % 17 + 20, np.arange(ROWS) % 4 + 1
+    size, period = np.append(np.nan, np.arange(1, ROWS) % 17 + 20), np.arange(ROWS) % 4 + 1
     columns = {"y": RESPONSES["poisson"], "size": size, "period": period, "days": np.arange(ROWS) % 5, "x": X}
     init(columns)
     text = Path("d.yaml").read_text()

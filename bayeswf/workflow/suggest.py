@@ -96,7 +96,7 @@ def codes(table: Table, terms: Sequence[str]) -> list[str]:
 def trials(table: Table, response: str, terms: Sequence[str]) -> str | None:
     """A predictor that is named like a total, and that the counts never exceed."""
     totals = (name for name in _whole(table, terms) if _TOTAL_NAME.fullmatch(name))
-    return next((name for name in totals if not (table.numbers(response) > table.column(name).numbers).any()), None)
+    return next((name for name in totals if not (table.numbers(response) > table.numbers(name)).any()), None)
 
 
 def _whole(table: Table, terms: Sequence[str]) -> dict[str, Floats]:
