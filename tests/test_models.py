@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from modelling import build, points, write
+from modelling import build, points, results, write
 from scipy import stats
 
 from bayeswf.errors import InputError
@@ -405,6 +405,15 @@ def test_unit_bins_and_censoring_pass_through_a_transform(tmp_path):
     np.testing.assert_allclose(np.exp(log_lik), [below[0], 1 - below[0], below[2] - below[1]])
     with pytest.raises(InputError, match="only above 0"):
         prepare(write(tmp_path, columns, {"counts": counts, "m": {"formula": "I(k^2) ~ 1"}}))
+
+
+def test_a_point_null_has_its_likelihood_as_its_evidence(tmp_path):
+    columns = {"k": [3, 5, 5, 8, 6]}
+    found = results(tmp_path, columns, {"null": PRIOR + "k ~ binomial(10, 0.5)"}, validation=["bayes_factor", "loo"])
+    exact = stats.binom(10, 0.5).logpmf(columns["k"]).sum()
+    evidence = found.validation["bayes_factor"].models["null"]
+    assert evidence.log_marginal_likelihood == pytest.approx(exact, abs=4 * evidence.mcse)
+    assert found.validation["loo"].models["null"].elpd == pytest.approx(exact)
 
 
 def test_a_share_of_trials_is_another_scale_than_a_count(tmp_path):

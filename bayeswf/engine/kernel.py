@@ -48,7 +48,7 @@ class Block:
     @cached_property
     def inputs(self) -> list[Node]:
         """The largest parts that no parameter affects, which NumPy works out once for each fit."""
-        return frontier([self.term, *self.outputs], lambda node: not node.unknown)
+        return frontier([self.term, *self.outputs], lambda node: not node.unknown and WEIGHT not in node.args)
 
     @property
     def numbers(self) -> list[Node]:
