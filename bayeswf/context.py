@@ -14,9 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from bayeswf.arrays import Ints
 from bayeswf.cores import available_cores
-from bayeswf.engine.nuts import Stopped
-from bayeswf.engine.problem import Fit, Fittable
-from bayeswf.engine.sampler import Cores, sample
+from bayeswf.engine.sampling.nuts import Stopped
+from bayeswf.engine.sampling.problem import Fit, Fittable
+from bayeswf.engine.sampling.sampler import Cores, sample
 from bayeswf.errors import InputError
 from bayeswf.executor import Executor, Task
 from bayeswf.protocol import Encoding, Model, Posterior, Sampling

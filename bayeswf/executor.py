@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 from bayeswf.arrays import Ints
-from bayeswf.engine.problem import Fit, Fittable, Problem
+from bayeswf.engine.sampling.problem import Fit, Fittable, Problem
 from bayeswf.protocol import Encoding, Sampling
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bayeswf import stored
-from bayeswf.engine.draws import Sample
+from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.errors import InputError, Place
 from bayeswf.predict import curves
 from bayeswf.report import html

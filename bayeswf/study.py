@@ -10,7 +10,7 @@ import numpy as np
 from bayeswf import validation
 from bayeswf.arrays import Ints
 from bayeswf.engine.python_model import Code
-from bayeswf.engine.statement_model import StatementModel
+from bayeswf.engine.statement_model.model import StatementModel
 from bayeswf.errors import InputError, nearest
 from bayeswf.language.parse import parse_expression, parse_statements
 from bayeswf.model import agreement

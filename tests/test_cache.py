@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from bayeswf.engine import jit
+from bayeswf.engine.compiler import jit
 from bayeswf.store.cache import Cache
 
 ENTRY = {"x": np.arange(2000.0)}

@@ -24,7 +24,7 @@ from bayeswf import InputError, context, run_workflow
 from bayeswf.cli import main
 from bayeswf.cluster import client, parcel, worker
 from bayeswf.context import RunContext
-from bayeswf.engine.nuts import Stopped
+from bayeswf.engine.sampling.nuts import Stopped
 from bayeswf.executor import Task
 from bayeswf.protocol import FitError, Sampling
 from bayeswf.run import prepare
@@ -94,7 +94,7 @@ def test_fits_refits_and_simulations_equal_a_local_run(cluster, tmp_path, forbid
     local = run_workflow(path, cache=False).results.model_dump_json()
     forbid_local_fits()
     assert run_workflow(path, cache=False, jobs=1, scheduler=cluster.address).results.model_dump_json() == local
-    compiled = cluster.observer.run(lambda: sys.modules["bayeswf.engine.jit"].compilations["density"])
+    compiled = cluster.observer.run(lambda: sys.modules["bayeswf.engine.compiler.jit"].compilations["density"])
     assert all(1 <= count <= len(MODELS) for count in compiled.values())
     assert not list(cluster.root.glob("*/cache/fits"))
     monkeypatch.setattr(client.Cluster, "sample", lambda *_: pytest.fail("the client kept no fit"))

@@ -8,8 +8,8 @@ from llvmlite import ir
 from modelling import assert_gradient_is_right, build, log_jacobian, points
 from scipy import integrate, special, stats
 
-from bayeswf.engine import jit, simd
-from bayeswf.engine.emit import LONG, POINTER, Writer
+from bayeswf.engine.compiler import jit, simd
+from bayeswf.engine.compiler.emit import LONG, POINTER, Writer
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.model.families import FAMILIES
 
@@ -197,7 +197,7 @@ def test_a_family_simulates_from_the_distribution_that_it_scores(tmp_path, famil
 
 
 def test_a_correlated_model_has_the_density_of_the_same_model_in_pymc(tmp_path):
-    from bayeswf.engine.pymc_densities import import_pymc
+    from bayeswf.engine.statement_model.pymc_densities import import_pymc
 
     pm, data = import_pymc(), family_data("normal") | {"z": np.linspace(-1, 1, 24)}
     priors = {"Intercept": "normal(3, 2)", "b": "normal(0, 1)", "sd": "half_normal(2)", "cor": "lkj(3)"}

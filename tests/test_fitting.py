@@ -6,7 +6,8 @@ from modelling import fit, results
 from scipy import stats
 
 from bayeswf import context
-from bayeswf.engine import diagnosis, jit, sampler
+from bayeswf.engine.compiler import jit
+from bayeswf.engine.sampling import diagnosis, sampler
 from bayeswf.run import RunOptions
 from bayeswf.stats.diagnostics import summarise
 

@@ -16,7 +16,7 @@ from scipy.interpolate import BSpline
 import bayeswf
 from bayeswf import InputError
 from bayeswf.cli import main
-from bayeswf.engine.predictive import Outcome
+from bayeswf.engine.statement_model.predictive import Outcome
 from bayeswf.predict import paths
 from bayeswf.predict.summary import Response, summarise
 

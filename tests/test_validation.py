@@ -16,7 +16,7 @@ from scipy import special, stats
 from bayeswf import run as runner
 from bayeswf import validation
 from bayeswf.context import RunContext
-from bayeswf.engine import jit
+from bayeswf.engine.compiler import jit
 from bayeswf.errors import InputError
 from bayeswf.protocol import FitError
 

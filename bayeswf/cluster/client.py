@@ -16,8 +16,8 @@ from distributed.versions import VersionMismatchWarning
 
 from bayeswf.cluster import worker
 from bayeswf.cluster.parcel import pack, sealed
-from bayeswf.engine.nuts import Stopped
-from bayeswf.engine.problem import Fit
+from bayeswf.engine.sampling.nuts import Stopped
+from bayeswf.engine.sampling.problem import Fit
 from bayeswf.errors import InputError, Place
 from bayeswf.executor import Executor, Task
 from bayeswf.store.cache import Arrays

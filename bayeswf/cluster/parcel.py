@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bayeswf.engine.statement_model import Compiled, StatementModel
+from bayeswf.engine.statement_model.model import Compiled, StatementModel
 from bayeswf.executor import Task
 from bayeswf.table import Column, Table
 

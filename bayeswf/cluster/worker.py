@@ -11,7 +11,7 @@ from importlib.metadata import version
 from distributed import get_worker
 
 from bayeswf import __version__
-from bayeswf.engine.sampler import Cores, sample
+from bayeswf.engine.sampling.sampler import Cores, sample
 from bayeswf.errors import InputError
 from bayeswf.store.cache import Arrays, library_versions, source_key
 

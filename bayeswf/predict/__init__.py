@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayeswf.arrays import Ints
-from bayeswf.engine.draws import Sample
-from bayeswf.engine.predictive import Outcome
+from bayeswf.engine.statement_model.draws import Sample
+from bayeswf.engine.statement_model.predictive import Outcome
 from bayeswf.errors import InputError, listing
 from bayeswf.predict import mix, paths
 from bayeswf.predict.new_rows import NewRows, read_new_rows

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints, blocks, members
-from bayeswf.engine.draws import Sample
+from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.language.syntax import Name
 from bayeswf.model.names import without_contrast
 from bayeswf.predict.mix import moved

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayeswf import outcome
 from bayeswf.arrays import Ints
-from bayeswf.engine.draws import Sample
-from bayeswf.engine.posterior import Restored
+from bayeswf.engine.statement_model.draws import Sample
+from bayeswf.engine.statement_model.posterior import Restored
 from bayeswf.errors import InputError, listing, nearest
 from bayeswf.model.design import REFERENCE
 from bayeswf.report import verdict

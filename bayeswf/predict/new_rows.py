@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeswf.arrays import Bools, Floats, Ints
-from bayeswf.engine.draws import Sample
+from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.errors import InputError, nearest
 from bayeswf.language.syntax import Call, Expr, Name, walk
 from bayeswf.model.design import Design

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bayeswf.arrays import Ints
-from bayeswf.engine.draws import Sample
-from bayeswf.engine.predictive import Outcome, forecast
+from bayeswf.engine.statement_model.draws import Sample
+from bayeswf.engine.statement_model.predictive import Outcome, forecast
 from bayeswf.model.design import Simulated
 
 BLOCK_CELLS, ODE_BLOCK_CELLS = 1 << 19, 1 << 22  # each block solves its equations from their start

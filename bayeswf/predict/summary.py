@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from bayeswf.arrays import Bools, Floats
-from bayeswf.engine.draws import Sample
-from bayeswf.engine.predictive import Outcome
+from bayeswf.engine.statement_model.draws import Sample
+from bayeswf.engine.statement_model.predictive import Outcome
 from bayeswf.model.laws import ORDINAL
 from bayeswf.table import number_label
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from bayeswf.engine.pymc_densities import import_pymc
 from bayeswf.engine.python_model import source
 from bayeswf.engine.python_model.outline import Outline
+from bayeswf.engine.statement_model.pymc_densities import import_pymc
 from bayeswf.errors import Place
 from bayeswf.protocol import Sampling
 from bayeswf.table import Table

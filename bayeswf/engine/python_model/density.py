@@ -12,7 +12,7 @@ from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from pytensor.graph import Variable, clone_replace, rewrite_graph
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.entry import Entry
+from bayeswf.engine.compiler.entry import Entry
 from bayeswf.engine.python_model.compiled import COMPILING, Stacked, jit
 from bayeswf.engine.python_model.graph import Graph
 from bayeswf.engine.python_model.rows import taken

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Self, cast
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.entry import Entry
-from bayeswf.engine.problem import Fit
+from bayeswf.engine.compiler.entry import Entry
 from bayeswf.engine.python_model.compiled import Window
 from bayeswf.engine.python_model.effects import Dependence, Integrands, UnitEffects
 from bayeswf.engine.python_model.outline import Kept
 from bayeswf.engine.python_model.proper import improper
+from bayeswf.engine.sampling.problem import Fit
 from bayeswf.protocol import Encoding, Posterior
 from bayeswf.results import Health
 from bayeswf.store.cache import Arrays, digest

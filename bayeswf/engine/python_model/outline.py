@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.problem import Fit
 from bayeswf.engine.python_model.expressions import Labels, Quantities
+from bayeswf.engine.sampling.problem import Fit
 from bayeswf.errors import Place
 from bayeswf.protocol import Encoding, ParameterInfo, Sampling
 from bayeswf.results import Finding, Health

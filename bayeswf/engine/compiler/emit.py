@@ -7,9 +7,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from bayeswf.engine import simd
-from bayeswf.engine.graph import Node, in_order
-from bayeswf.engine.jit import SCIPY
+from bayeswf.engine.compiler import simd
+from bayeswf.engine.compiler.graph import Node, in_order
+from bayeswf.engine.compiler.jit import SCIPY
 
 type Value = Any
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.graph import Node, depending, frontier
+from bayeswf.engine.compiler.graph import Node, depending, frontier
 from bayeswf.stats.integrand import lay_out
 
 if TYPE_CHECKING:
-    from bayeswf.engine.draws import Sample
+    from bayeswf.engine.statement_model.draws import Sample
 
 _ZERO = np.zeros((1, 1))
 

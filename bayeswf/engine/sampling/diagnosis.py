@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.nuts import MAX_DEPTH, Chain
-from bayeswf.engine.problem import Fit, Problem
+from bayeswf.engine.sampling.nuts import MAX_DEPTH, Chain
+from bayeswf.engine.sampling.problem import Fit, Problem
 from bayeswf.errors import listing
 from bayeswf.protocol import MAX_RHAT, MIN_ESS
 from bayeswf.results import Health

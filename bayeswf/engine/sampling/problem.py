@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.entry import Entry
+from bayeswf.engine.compiler.entry import Entry
 from bayeswf.protocol import Encoding, Model, Posterior
 from bayeswf.results import Health
 from bayeswf.store.cache import Arrays, as_array

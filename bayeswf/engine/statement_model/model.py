@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.bound import Bound
-from bayeswf.engine.draws import Levels, Sample
-from bayeswf.engine.kernel import Plan
-from bayeswf.engine.layout import Layout
-from bayeswf.engine.ode import System
-from bayeswf.engine.posterior import Restored
-from bayeswf.engine.problem import Fit
-from bayeswf.engine.program import Program
+from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.statement_model.bound import Bound
+from bayeswf.engine.statement_model.draws import Levels, Sample
+from bayeswf.engine.statement_model.kernel import Plan
+from bayeswf.engine.statement_model.layout import Layout
+from bayeswf.engine.statement_model.ode import System
+from bayeswf.engine.statement_model.posterior import Restored
+from bayeswf.engine.statement_model.program import Program
 from bayeswf.errors import InputError, Place, nearest
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.model import explain

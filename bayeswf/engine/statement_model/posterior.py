@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.draws import Sample
-from bayeswf.engine.problem import Fit
+from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.results import Health
 from bayeswf.store.cache import as_array
 
 if TYPE_CHECKING:
-    from bayeswf.engine.bound import Bound
+    from bayeswf.engine.statement_model.bound import Bound
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.diagnosis import diagnose, stranded_chains, stray
-from bayeswf.engine.entry import Affine
-from bayeswf.engine.geometry import precondition
-from bayeswf.engine.nuts import Chain, ChainSettings, run_chain
-from bayeswf.engine.problem import Fit, Problem
+from bayeswf.engine.compiler.entry import Affine
+from bayeswf.engine.sampling.diagnosis import diagnose, stranded_chains, stray
+from bayeswf.engine.sampling.geometry import precondition
+from bayeswf.engine.sampling.nuts import Chain, ChainSettings, run_chain
+from bayeswf.engine.sampling.problem import Fit, Problem
 from bayeswf.protocol import MAX_RHAT, MIN_ESS, FitError, Sampling
 
 MAX_GROWTH = 16  # remedies take at most this many times the draws asked for

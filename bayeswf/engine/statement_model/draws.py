@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints, members
-from bayeswf.engine import predictive
-from bayeswf.engine.effects import UnitEffects
-from bayeswf.engine.graph import Node
-from bayeswf.engine.interpret import run
-from bayeswf.engine.ode import TOLERANCE, Grid
-from bayeswf.engine.random import draw, draw_rows
+from bayeswf.engine.compiler.graph import Node
+from bayeswf.engine.compiler.interpret import run
+from bayeswf.engine.statement_model import predictive
+from bayeswf.engine.statement_model.effects import UnitEffects
+from bayeswf.engine.statement_model.ode import TOLERANCE, Grid
+from bayeswf.engine.statement_model.random import draw, draw_rows
 from bayeswf.language.syntax import Name
 from bayeswf.model.design import REFERENCE, Design, Simulated
 from bayeswf.protocol import Encoding
 from bayeswf.store.cache import digest
 
 if TYPE_CHECKING:
-    from bayeswf.engine.statement_model import StatementModel
+    from bayeswf.engine.statement_model.model import StatementModel
 
 _NOVEL = -2  # the level of every row in `Sample.novel`
 _MEMO_CELLS = 1 << 24

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.draws import Levels, Sample
-from bayeswf.engine.entry import offsets
-from bayeswf.engine.graph import Node
-from bayeswf.engine.kernel import WEIGHT, Block
-from bayeswf.engine.ode import Grid
+from bayeswf.engine.compiler.entry import offsets
+from bayeswf.engine.compiler.graph import Node
+from bayeswf.engine.statement_model.draws import Levels, Sample
+from bayeswf.engine.statement_model.kernel import WEIGHT, Block
+from bayeswf.engine.statement_model.ode import Grid
 from bayeswf.model.design import REFERENCE, Design
 
 if TYPE_CHECKING:
-    from bayeswf.engine.statement_model import StatementModel
+    from bayeswf.engine.statement_model.model import StatementModel
 
 type Item = int | float | np.ndarray
 

@@ -10,8 +10,8 @@ import numpy as np
 from llvmlite import ir
 
 from bayeswf.arrays import Floats, Ints, blocks
-from bayeswf.engine import jit
-from bayeswf.engine.emit import DENSITY, DOUBLE, LONG, POINTER, Writer
+from bayeswf.engine.compiler import jit
+from bayeswf.engine.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Writer
 
 
 class Slots:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.entry import Affine, Entry
+from bayeswf.engine.compiler.entry import Affine, Entry
 
 MAX_DENSE = 200
 MAX_TIES = 40  # scalars to which each level of the largest plate is tied

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
-from bayeswf.engine.graph import Node, apply, constant
+from bayeswf.engine.compiler.graph import Node, apply, constant
 from bayeswf.language.distributions import DISTRIBUTIONS, Distribution
 from bayeswf.store.cache import Cache, as_array
 

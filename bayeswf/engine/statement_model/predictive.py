@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints, members
-from bayeswf.engine.derivative import gradient
-from bayeswf.engine.graph import Node, depending, frontier
-from bayeswf.engine.program import DRAWN, Observation
-from bayeswf.engine.random import Numeric, draw
+from bayeswf.engine.compiler.derivative import gradient
+from bayeswf.engine.compiler.graph import Node, depending, frontier
+from bayeswf.engine.statement_model.program import DRAWN, Observation
+from bayeswf.engine.statement_model.random import Numeric, draw
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.model.design import Simulated
 
 if TYPE_CHECKING:
-    from bayeswf.engine.draws import Sample
+    from bayeswf.engine.statement_model.draws import Sample
 
 
 def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:

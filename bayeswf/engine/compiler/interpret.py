@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.graph import NUMPY, Node, in_order
+from bayeswf.engine.compiler.graph import NUMPY, Node, in_order
 
 type Leaves = Callable[[Node], Floats]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from bayeswf.engine.graph import Node, Operand, apply, constant, depending, exp, in_order, log, square
+from bayeswf.engine.compiler.graph import Node, Operand, apply, constant, depending, exp, in_order, log, square
 
 _ROOT_PI = math.sqrt(math.pi)
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)

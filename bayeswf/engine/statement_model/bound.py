@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.draws import Levels, Sample
-from bayeswf.engine.entry import Entry, Slots
-from bayeswf.engine.geometry import Curvature
-from bayeswf.engine.graph import Node
-from bayeswf.engine.kernel import SOLVER_SLOTS
-from bayeswf.engine.layout import Item, Layout
-from bayeswf.engine.ode import TOLERANCE
-from bayeswf.engine.posterior import Fitted
-from bayeswf.engine.problem import Fit
+from bayeswf.engine.compiler.entry import Entry, Slots
+from bayeswf.engine.compiler.graph import Node
+from bayeswf.engine.sampling.geometry import Curvature
+from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.statement_model.draws import Levels, Sample
+from bayeswf.engine.statement_model.kernel import SOLVER_SLOTS
+from bayeswf.engine.statement_model.layout import Item, Layout
+from bayeswf.engine.statement_model.ode import TOLERANCE
+from bayeswf.engine.statement_model.posterior import Fitted
 from bayeswf.store.cache import Arrays, digest
 
 

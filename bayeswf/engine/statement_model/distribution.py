@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol
 
-from bayeswf.engine.concentrated import steadied
-from bayeswf.engine.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
-from bayeswf.engine.pymc_densities import Kind, instantiate
+from bayeswf.engine.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
+from bayeswf.engine.statement_model.concentrated import steadied
+from bayeswf.engine.statement_model.pymc_densities import Kind, instantiate
 from bayeswf.language.distributions import DISTRIBUTIONS, template
 from bayeswf.language.syntax import Call, Expr, Name, Number
 from bayeswf.model.laws import CATEGORICAL, ORDINAL

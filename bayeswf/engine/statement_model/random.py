@@ -7,9 +7,9 @@ from itertools import count
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.distribution import Dist, constrain
-from bayeswf.engine.graph import Depends, Node, constant, leaf
-from bayeswf.engine.interpret import run
+from bayeswf.engine.compiler.graph import Depends, Node, constant, leaf
+from bayeswf.engine.compiler.interpret import run
+from bayeswf.engine.statement_model.distribution import Dist, constrain
 from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
 
 REJECTION_ROUNDS = 30

@@ -1,6 +1,6 @@
 """A model's log density and gradient as one C function, with a fused loop for each statement.
 
-The function reads all its sizes and addresses from an array of 64-bit slots, which `engine.bound` fills. Parameter
+The function reads all its sizes and addresses from an array of 64-bit slots, which `bound.py` fills. Parameter
 values, ODE arguments and states live in one buffer, and their adjoints in a twin of it.
 """
 
@@ -13,11 +13,11 @@ from typing import Any
 
 from llvmlite import ir
 
-from bayeswf.engine import jit, simd
-from bayeswf.engine.derivative import gradient
-from bayeswf.engine.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
-from bayeswf.engine.graph import Depends, Node, constant, frontier, in_order, leaf, replaced
-from bayeswf.engine.program import Program
+from bayeswf.engine.compiler import jit, simd
+from bayeswf.engine.compiler.derivative import gradient
+from bayeswf.engine.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
+from bayeswf.engine.compiler.graph import Depends, Node, constant, frontier, in_order, leaf, replaced
+from bayeswf.engine.statement_model.program import Program
 from bayeswf.store.cache import digest
 
 WEIGHT = leaf("weight", depends=Depends.ROW)

@@ -2,7 +2,7 @@
 
 The solved vector is the state followed by its derivative in each direction. Only the state steers the step, so a solve
 without derivatives gives the same states. Methods and the stiffness test are from Hairer and Wanner, Solving Ordinary
-Differential Equations I and II. numba compiles this once, without its runtime, and `engine.jit` keeps the code.
+Differential Equations I and II. numba compiles this once, without its runtime, and `jit` keeps the code.
 """
 
 from typing import Any

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bayeswf.engine.derivative import gradient
-from bayeswf.engine.distribution import IMPOSSIBLE, Dist, between, constrain, operation
-from bayeswf.engine.graph import Depends, Node, apply, constant, leaf, log, replaced, sqrt, square, where
+from bayeswf.engine.compiler.derivative import gradient
+from bayeswf.engine.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, sqrt, square, where
+from bayeswf.engine.statement_model.distribution import IMPOSSIBLE, Dist, between, constrain, operation
 from bayeswf.language.syntax import Call, Expr, Name, Number, call
 from bayeswf.model.joint import listed
 from bayeswf.model.laws import Law

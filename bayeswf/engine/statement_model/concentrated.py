@@ -7,7 +7,7 @@ there whenever the groups are alike, and chains then stick on the noise. These f
 import math
 from collections.abc import Callable, Sequence
 
-from bayeswf.engine.graph import Node, apply, log, where
+from bayeswf.engine.compiler.graph import Node, apply, log, where
 
 LARGE = 1e6
 

@@ -10,12 +10,12 @@ import numpy as np
 from llvmlite import ir
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine import jit
-from bayeswf.engine.derivative import gradient
-from bayeswf.engine.emit import DOUBLE, POINTER, Writer
-from bayeswf.engine.entry import Slots, offsets
-from bayeswf.engine.graph import apply, constant, depending, frontier, leaf, replaced
-from bayeswf.engine.program import TIME, Equations
+from bayeswf.engine.compiler import jit
+from bayeswf.engine.compiler.derivative import gradient
+from bayeswf.engine.compiler.emit import DOUBLE, POINTER, Writer
+from bayeswf.engine.compiler.entry import Slots, offsets
+from bayeswf.engine.compiler.graph import apply, constant, depending, frontier, leaf, replaced
+from bayeswf.engine.statement_model.program import TIME, Equations
 from bayeswf.model.design import Design
 from bayeswf.store.cache import digest
 
@@ -105,7 +105,7 @@ class System:
     def _slots(
         self, grid: Grid, arguments: Floats, states: Floats, slopes: Floats | None, tolerance: float, failures: Ints
     ) -> Slots:
-        """The layout that `engine.integrator` reads."""
+        """The layout that `engine.statement_model.integrator` reads."""
         size, count = len(self.states), len(self.arguments)
         directions = np.array([] if slopes is None else self.directions, dtype=np.int64)
         copies, length = len(arguments) // (count * len(grid.series)), size * (1 + len(directions))
@@ -139,7 +139,7 @@ class System:
 
 def _solver() -> int:
     def source() -> str:
-        from bayeswf.engine.integrator import llvm_source
+        from bayeswf.engine.statement_model.integrator import llvm_source
 
         return llvm_source()
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.entry import Entry, address
+from bayeswf.engine.compiler.entry import Entry, address
 from bayeswf.protocol import FitError
 
 MAX_DEPTH = 10

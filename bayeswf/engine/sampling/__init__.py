@@ -1,0 +1,1 @@
+"""From any compiled density to a diagnosed fit."""

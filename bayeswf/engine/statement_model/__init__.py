@@ -1,0 +1,1 @@
+"""Formula, statement and ODE models: their densities, bound to data, and their draws."""
