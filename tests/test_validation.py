@@ -133,7 +133,8 @@ def test_loo_does_not_flatter_many_pairs(outer, prepare):
     y = 2 * rng.normal(size=100)[g] + rng.normal(size=50)[outer] + rng.normal(size=200) / 2
     model = "v[outer] ~ normal(0, 1)\nu[g] ~ normal(0, 2)\ny ~ normal(v[outer] + u[g], 0.5)"
     data = pd.DataFrame({"g": g, "outer": outer, "y": y}).sample(frac=1, random_state=0)
-    score = evaluate(prepare(data, {"m": model}, {"loo": {"metrics": METRICS}}))[0].models["m"]
+    prepared = prepare(data, {"m": model}, {"loo": {"metrics": METRICS}}, sampling={"draws": 1500})
+    score = evaluate(prepared)[0].models["m"]
     errors, sds = exact_loo((outer[:, None] == outer) + 4 * (g[:, None] == g) + np.eye(200) / 4, y)
     assert score.reliable
     assert score.mcse < 0.4

@@ -127,6 +127,7 @@ def _report(
     flagged, findings = ~np.isin(status, ["weak", "recovered"]), list(_findings(job, quantities, status, gaps, z))
     summary = " ".join(finding.message for finding in findings if finding.severity != "note") or (
         f"In {repeats} fake data set{'s' * (repeats > 1)}, 90% intervals held {coverage.mean():.0%} of the true values."
+        + " The table's truth and interval are those of the first." * (repeats > 1)
     )
     first = (recovery.truth[:, 0], recovery.q5[:, 0], recovery.q95[:, 0])
     return job.outcome(

@@ -155,7 +155,7 @@ class Contest:
             passed, why = True, "neither it nor the data changed, and its unreliable scores can differ by that much"
         details = (
             *(() if passed else self._worst(loss)),
-            *(changes.explanation(old, new) if edits or not passed else ()),
+            *(changes.explanation(old, new) if not passed or (edits and rule == "baseline") else ()),
         )
         rival = "the baseline" if reference == name else f"the baseline's {reference}"
         message = f"{name} scores the same as {rival}."
