@@ -56,13 +56,22 @@ def test_the_workflows_on_a_page_are_valid_and_its_links_lead_somewhere(page, fo
         assert (page.parent / target).exists()
 
 
-def test_the_commands_of_getting_started(folder):
-    for line in "".join(blocks(ROOT / "docs" / "getting-started.md", "sh")).splitlines():
-        program, *arguments = shlex.split(line)
+def commands(page):
+    lines = [*"".join(blocks(page, "sh")).splitlines(), *re.findall(r"^\$ (.*)", page.read_text(), re.MULTILINE)]
+    return [shlex.split(line, comments=True) for line in lines if line.startswith(("bayeswf ", "cp "))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=short)
+def test_the_commands_on_a_page(page, folder):
+    """Those that need a cluster or another tool's files have tests of their own, so only their options are read."""
+    (folder / "workflow.yaml").write_text("data: sleepstudy.csv\nmodels:\n  line:\n    formula: Reaction ~ Days\n")
+    (folder / "new.csv").write_text("Days,Subject\n10,308\n10,newcomer\n")
+    for program, *arguments in commands(page):
         if program == "cp":
             shutil.copy(*arguments)
         else:
-            assert main(arguments) == 0, line
+            needs_more = "--scheduler" in arguments or any(argument.endswith(".nc") for argument in arguments)
+            assert main(arguments + ["--help"] * needs_more) == 0, arguments
 
 
 def test_the_glossary_has_every_finding_code():
