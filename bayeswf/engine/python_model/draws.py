@@ -1,6 +1,5 @@
 """A Python model on its training rows: what the sampler needs of it, and the draws that come back."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, cast
@@ -13,9 +12,8 @@ from bayeswf.engine.python_model.compiled import Window
 from bayeswf.engine.python_model.effects import Dependence, Integrands, UnitEffects
 from bayeswf.engine.python_model.outline import Kept
 from bayeswf.engine.python_model.proper import improper
-from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.sampling.problem import Fit, HasFit
 from bayeswf.protocol import Encoding, Posterior
-from bayeswf.results import Health
 from bayeswf.store.cache import Arrays, digest
 
 if TYPE_CHECKING:
@@ -137,18 +135,10 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitted(Points):
+class Fitted(Points, HasFit):
     """`protocol.Posterior`."""
 
     fit: Fit
-
-    @property
-    def health(self) -> Health:
-        return self.fit.health
-
-    @property
-    def sample_stats(self) -> Mapping[str, Floats]:
-        return self.fit.stats
 
     def log_density(self, position: Floats) -> Floats:
         return self.model.density.log_density(position, self.rows)

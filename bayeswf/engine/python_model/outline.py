@@ -10,10 +10,10 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.python_model.expressions import Labels, Quantities
-from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.sampling.problem import Fit, HasFit
 from bayeswf.errors import Place
 from bayeswf.protocol import Encoding, ParameterInfo, Sampling
-from bayeswf.results import Finding, Health
+from bayeswf.results import Finding
 from bayeswf.store.cache import Arrays, as_array
 from bayeswf.table import Column, Table
 from bayeswf.workflow.spec import Workflow
@@ -87,7 +87,7 @@ class Outline:
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class Kept(HasFit):
     """A fit as a run folder keeps it. `values` holds the elements of `model.labels`, in order, by draws."""
 
     model: Outline
@@ -99,14 +99,6 @@ class Kept:
     @property
     def size(self) -> int:
         return self.values.shape[1]
-
-    @property
-    def health(self) -> Health:
-        return self.fit.health
-
-    @property
-    def sample_stats(self) -> Mapping[str, Floats]:
-        return self.fit.stats
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
         sampled = None if defined else [info.name for info in self.model.parameter_info]

@@ -36,6 +36,20 @@ class Fit:
         return cls(arrays["position"], group("stats."), health, group("tuning."))
 
 
+class HasFit:
+    """The part of `protocol.Stored` that comes from the sampler's record."""
+
+    fit: Fit
+
+    @property
+    def health(self) -> Health:
+        return self.fit.health
+
+    @property
+    def sample_stats(self) -> Mapping[str, Floats]:
+        return self.fit.stats
+
+
 class Problem(Protocol):
     """A log density over unconstrained coordinates, which may adapt its own parameterisation."""
 

@@ -136,22 +136,24 @@ def _remedy(attempt: _Attempt, outcome: _Outcome, sampling: Sampling, again: boo
     diverged = health.divergences > stray(health.chains * health.draws)
     if again and health.max_rhat > 1.5 and not stranded.any() and not stricter:
         return None
-    if health.max_rhat < NEAR_MISS and draws > health.draws and not (diverged or stricter):
+    longer = [f"more draws ({draws} a chain)"] if draws > health.draws else []
+    if health.max_rhat < NEAR_MISS and longer and not (diverged or stricter):
         ends = fit.position[:, health.draws - 1 :: health.draws]
         settings = replace(attempt.settings, draws=draws - health.draws)
-        return replace(attempt, settings=settings, starts=ends, earlier=fit), [f"more draws ({draws} a chain)"]
+        return replace(attempt, settings=settings, starts=ends, earlier=fit), longer
     by_chain = fit.position.reshape(len(fit.position), health.chains, -1)[:, ~stranded]
     problem, affine, points = _tune(stricter or attempt.problem, by_chain.reshape(len(by_chain), -1), 2 * POINTS)
     settings = replace(attempt.settings, draws=health.draws, locate=True)
     changes = ["parameterisation chosen again from the draws"] + ["tighter ODE tolerance"] * bool(stricter)
     if stranded.any():
         changes.append("restarted chains that were stuck where the posterior has no mass")
-    elif diverged or draws > health.draws:
-        accept = max(settings.target_accept, 0.95 if settings.target_accept < 0.95 else 0.99) if diverged else None
+    elif diverged or longer:
         settings = replace(settings, draws=draws, warmup=max(settings.warmup, 800))
-        settings = replace(settings, target_accept=accept) if accept else settings
-        changes += [f"smaller steps (target_accept {accept:g})"] if accept else []
-        changes += [f"more draws ({draws} a chain)"] * (draws > health.draws)
+        if diverged:
+            accept = 0.95 if settings.target_accept < 0.95 else max(settings.target_accept, 0.99)
+            settings = replace(settings, target_accept=accept)
+            changes.append(f"smaller steps (target_accept {accept:g})")
+        changes += longer
     spread = points[:, np.linspace(0, points.shape[1] - 1, health.chains).astype(int)]
     keep_off = stranded.any() or attempt.restarted
     return _Attempt(problem, affine, settings, spread if keep_off else None, restarted=bool(keep_off)), changes

@@ -1,16 +1,14 @@
 """A statement model's draws together with the density that they came from: `protocol.Posterior`."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.sampling.problem import Fit, HasFit
 from bayeswf.engine.statement_model.draws import Sample
-from bayeswf.results import Health
 from bayeswf.store.cache import as_array
 
 if TYPE_CHECKING:
@@ -18,18 +16,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Restored(Sample):
+class Restored(Sample, HasFit):
     """A fit as a run folder keeps it: the parameters' values, whose meaning no later engine can change."""
 
     fit: Fit
-
-    @property
-    def health(self) -> Health:
-        return self.fit.health
-
-    @property
-    def sample_stats(self) -> Mapping[str, Floats]:
-        return self.fit.stats
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What `StatementModel.restore` needs."""
