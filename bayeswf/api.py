@@ -134,8 +134,12 @@ def load_run(folder: PathLike) -> "Run":
     return reopen(Path(folder))
 
 
-def load_draws(run: "PathLike | Run", model: str) -> "DataTree":
-    """One model's draws as ArviZ holds them, from a run folder or from what `run_workflow` returned."""
+def load_draws(run: "PathLike | Run", model: str, *, groups: Collection[str] = ()) -> "DataTree":
+    """One model's draws as ArviZ holds them, from a run folder or from what `run_workflow` returned.
+
+    `groups` adds "posterior_predictive", which `loo_pit` needs; "log_prior", which `psense_summary` needs; or
+    "log_likelihood", whatever its size.
+    """
     import io
 
     import xarray
@@ -143,10 +147,13 @@ def load_draws(run: "PathLike | Run", model: str) -> "DataTree":
     from bayeswf.errors import nearest
     from bayeswf.store import folder, netcdf
 
+    groups = [groups] if isinstance(groups, str) else groups
+    if groups and isinstance(run, str | os.PathLike):
+        run = load_run(run)
     if isinstance(run, str | os.PathLike):
         content = folder.draws_path(Path(run), model).read_bytes()
     elif model in run.fits:
-        content = netcdf.as_netcdf(run.fits[model])
+        content = netcdf.as_netcdf(run.fits[model], groups, run.results.seed)
     else:
         raise InputError(f"The run has no fit of '{model}'.", remedy=nearest(model, run.fits))
     with xarray.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:

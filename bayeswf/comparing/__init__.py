@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayeswf import __version__
-from bayeswf.arrays import Ints
+from bayeswf.arrays import Floats, Ints
 from bayeswf.comparing import alignment, scoring
 from bayeswf.comparing.evidence import weigh
 from bayeswf.comparing.sources import Source
@@ -18,7 +18,7 @@ from bayeswf.outcome import verdict_method
 from bayeswf.pairing import MismatchError, pair_units
 from bayeswf.results import Evidence, Finding, ModelResult, Pointwise, Results, Score
 from bayeswf.store import foreign
-from bayeswf.store.foreign.source import LogLikelihood
+from bayeswf.store.foreign.source import LogLikelihood, check_choices
 from bayeswf.store.results_file import read_results
 from bayeswf.validation import rank
 
@@ -38,16 +38,24 @@ def rank_stored(sources: Sequence[Source], method: str | None, variables: Sequen
     runs = {source: read_results(source.paths[0]) for source in sources if source.is_run}
     fits = {source: foreign.read(source.paths, variables) for source in sources if not source.is_run}
     method = _method(method, runs, list(fits))
+    check_choices(list(fits.values()), variables)
     for fit in fits.values():
         scoring.check_size(fit)
     aligned = _align(runs, fits, method)
     entries = list(_run_entries(runs, method, {source.name for source in fits}))
     with ThreadPoolExecutor(jobs) as pool:
-        for source, fit in fits.items():
-            score, findings = scoring.score(source.name, fit, "waic" if method == "waic" else "loo", pool)
-            entries.append(Entry(source.name, _reordered(score, aligned[source].order), findings))
+        for source, found in aligned.items():
+            score, findings = scoring.score(source.name, fits[source], "waic" if method == "waic" else "loo", pool)
+            known = (_pointwise(entry.score) for entry in entries if isinstance(entry.score, Score))
+            order = found.order(next(known, np.zeros(fits[source].size)), _pointwise(score))
+            entries.append(Entry(source.name, _reordered(score, order), findings))
     notes = _pairing_notes(aligned) if len(sources) > 1 else ()
     return _results(entries, method, next(iter(runs.values()), None), list(notes))
+
+
+def _pointwise(score: Score) -> Floats:
+    assert score.pointwise is not None
+    return np.array(score.pointwise.elpd)
 
 
 def _method(asked: str | None, runs: Mapping[Source, Results], others: Sequence[Source]) -> str:
@@ -88,10 +96,10 @@ def _align(
     """Each fit against the first run or, with no run, against the fit that says most about its observations."""
     aligned = {}
     first = next(iter(runs), None) or max(fits, key=lambda s: (bool(fits[s].observed), bool(fits[s].identities)))
-    for source, fit in fits.items():
+    for source, fit in sorted(fits.items(), key=lambda item: item[0] is not first):
         with _naming(first, source):
             if source is first:
-                aligned[source] = alignment.Alignment(np.arange(fit.size), "identity")
+                aligned[source] = alignment.Alignment([np.arange(fit.size)], named=True, checked=True)
             elif first in fits:
                 aligned[source] = alignment.with_fit(fits[first], fit)
             elif data := runs[first].data:
@@ -101,13 +109,13 @@ def _align(
     labelled = [source for source, fit in fits.items() if fit.identities and first.name != source.name]
     for source in labelled[1:] if first in runs or not fits[first].identities else ():
         with _naming(labelled[0], source):
-            order = alignment.with_fit(fits[labelled[0]], fits[source]).order[aligned[labelled[0]].order]
-        aligned[source] = alignment.Alignment(order, aligned[source].basis)
+            order = alignment.with_fit(fits[labelled[0]], fits[source]).orders[0]
+        aligned[source] = replace(aligned[source], orders=[order[each] for each in aligned[labelled[0]].orders])
     return aligned
 
 
 def _pairing_notes(aligned: Mapping[Source, alignment.Alignment]) -> Iterator[Finding]:
-    if blind := [source.name for source, found in aligned.items() if found.basis == "position"]:
+    if blind := [source.name for source, found in aligned.items() if not found.named and not found.checked]:
         yield Finding(
             code="paired-by-position",
             severity="warning",
@@ -115,7 +123,7 @@ def _pairing_notes(aligned: Mapping[Source, alignment.Alignment]) -> Iterator[Fi
             "are no shared labels or observed values to check.",
             advice="Make sure that all score the same rows, in the same order, on the same scale of the response.",
         )
-    if checked := [source.name for source, found in aligned.items() if found.basis == "data"]:
+    if checked := [source.name for source, found in aligned.items() if found.checked and not found.named]:
         message = f"The observations of {listing(checked)} are paired by position, and the observed values agree."
         yield Finding(code="paired-by-values", severity="note", message=message)
 

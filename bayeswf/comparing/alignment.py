@@ -1,7 +1,9 @@
 """Line up the observations of a fit made elsewhere with those of another fit or a run, and check that they agree."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -18,38 +20,91 @@ POSITION = "(position)"
 
 @dataclass(frozen=True)
 class Alignment:
-    """`order` is the fit's position of each of the reference's units. `basis` is what shows that they are the same."""
+    """Each of `orders` holds the fit's position of each of the reference's units; there are two where the files do
+    not tell which is right. `named` is true if labels pair the units, and `checked` if their observed values agree.
+    """
 
-    order: Ints
-    basis: Literal["identity", "data", "position"]
+    orders: Sequence[Ints]
+    named: bool = False
+    checked: bool = False
+
+    def order(self, reference: Floats, scores: Floats) -> Ints:
+        """The one under which the two fits' pointwise scores agree best: models find much the same rows hard."""
+        return min(self.orders, key=lambda order: np.var(scores[order] - reference))
 
 
-def _check_count(expected: int, fit: LogLikelihood) -> None:
-    if expected != fit.size:
-        raise MismatchError(f"the data differ: {expected} observations in one and {fit.size} in the other")
+def _layouts(expected: tuple[int, ...], found: tuple[int, ...]) -> list[Ints]:
+    """How an array of one shape may hold one of another. R and Stan flatten by columns, and NumPy by rows."""
+    if prod(expected) != prod(found):
+        raise MismatchError(f"the data differ: {prod(expected)} observations in one and {prod(found)} in the other")
+    expected, found = (tuple(length for length in shape if length > 1) for shape in (expected, found))
+    positions = np.arange(prod(found))
+    if expected == found:
+        return [positions]
+    if len(expected) == 1:
+        return [positions, positions.reshape(found).ravel(order="F")]
+    if len(found) == 1:
+        return [positions, positions.reshape(expected, order="F").ravel()]
+    if expected == found[::-1]:
+        return [positions.reshape(found).T.ravel()]
+    one, other = (" by ".join(map(str, shape)) for shape in (expected, found))
+    raise MismatchError(f"the data differ: the observations are {one} in one and {other} in the other")
+
+
+def _agreeing(orders: Sequence[Ints], check: Callable[[Ints], object]) -> list[Ints]:
+    """The orders that pass the check. If none does, the first one's failure stands for all."""
+    passed, failures = [], []
+    for order in orders:
+        try:
+            check(order)
+            passed.append(order)
+        except MismatchError as failure:
+            failures.append(failure)
+    if not passed:
+        raise failures[0]
+    return passed
 
 
 def with_fit(reference: LogLikelihood, fit: LogLikelihood) -> Alignment:
-    _check_count(reference.size, fit)
+    if fit.dimensions != reference.dimensions and sorted(fit.dimensions) == sorted(reference.dimensions):
+        return _transposed(reference, fit)
     positions = {label: at for at, label in enumerate(fit.labels)}
-    order = np.arange(fit.size)
-    if len(positions) == fit.size and positions.keys() == set(reference.labels):
-        order = np.array([positions[label] for label in reference.labels])
-    elif reference.identities and fit.identities and (own := set(fit.identities) - set(reference.identities)):
+    labelled = reference.size == len(positions) == fit.size and positions.keys() == set(reference.labels)
+    if labelled:
+        orders = [np.array([positions[label] for label in reference.labels])]
+    else:
+        orders = _layouts(reference.shape, fit.shape)
+    if reference.identities and fit.identities and (own := set(fit.identities) - set(reference.identities)):
         raise MismatchError(f"the data differ: only one of them has the observations {listing(sorted(own), 3)}")
-    named = set(reference.identities) == positions.keys() and len(positions) == fit.size
+    named = labelled and bool(reference.identities)
     if not (reference.observed and fit.observed):
-        return Alignment(order, "identity" if named else "position")
+        return Alignment(orders, named)
     if len(reference.observed) != len(fit.observed):
         raise MismatchError(f"the responses differ: {listing(reference.observed)} against {listing(fit.observed)}")
     names = reference.observed if reference.observed.keys() == fit.observed.keys() else fit.observed
     for expected, name in zip(reference.observed.values(), names, strict=True):
-        _check_values(expected, fit.observed[name][order])
-    return Alignment(order, "identity" if named else "data")
+        orders = _agreeing(orders, partial(_check_values, expected, fit.observed[name]))
+    return Alignment(orders, named, checked=True)
 
 
-def _check_values(expected: Floats, found: Floats) -> None:
+def _transposed(reference: LogLikelihood, fit: LogLikelihood) -> Alignment:
+    """For a fit that has the reference's dimensions in another order."""
+    axes = [fit.dimensions.index(name) for name in reference.dimensions]
+    positions = np.arange(fit.size).reshape(fit.shape).transpose(axes)
+    turned = replace(
+        fit,
+        shape=positions.shape,
+        dimensions=reference.dimensions,
+        coordinates=tuple(fit.coordinates[axis] for axis in axes) if fit.coordinates else (),
+        observed={name: values[positions.ravel()] for name, values in fit.observed.items()},
+    )
+    found = with_fit(reference, turned)
+    return replace(found, orders=[positions.ravel()[order] for order in found.orders])
+
+
+def _check_values(expected: Floats, values: Floats, order: Ints) -> None:
     """Equal but for the rounding of single precision or of a text file."""
+    found = values[order]
     differs = np.flatnonzero(~np.isclose(expected, found, rtol=2e-7, atol=0, equal_nan=True))
     if not len(differs):
         return
@@ -62,14 +117,14 @@ def _check_values(expected: Floats, found: Floats) -> None:
 
 def with_run(data: DataRecord, rows: Ints, fit: LogLikelihood) -> Alignment:
     """By position, for a run keeps only digests of its cells; with these the fit's observed data are checked."""
-    _check_count(len(rows), fit)
+    orders = _layouts((len(rows),), fit.shape)
     if not fit.observed:
-        return Alignment(np.arange(fit.size), "position")
+        return Alignment(orders)
     if len(fit.observed) != len(data.responses):
         raise MismatchError(f"the responses differ: {listing(data.responses)} against {listing(fit.observed)}")
     names = data.responses if set(data.responses) == fit.observed.keys() else fit.observed
     confirmed = [_confirm(data, rows, own, fit.observed[name]) for own, name in zip(data.responses, names, strict=True)]
-    return Alignment(np.arange(fit.size), "data" if all(confirmed) else "position")
+    return Alignment(orders[:1], checked=all(confirmed))
 
 
 def _confirm(data: DataRecord, rows: Ints, response: str, values: Floats) -> bool:

@@ -1,17 +1,15 @@
 """From the arguments of `compare` to named fits: which files belong together, and what each fit is called."""
 
 import glob
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bayeswf.errors import InputError, Place
 from bayeswf.store import foreign, results_file
-from bayeswf.store.foreign.cmdstan import read_head
-
-CHAIN_NUMBER = re.compile(r"(-\d{12,14})?([-_.]?chain)?[-_.]?\d{1,2}$")
+from bayeswf.store.foreign.source import is_zarr
+from bayeswf.store.foreign.stan_head import FileName, fitted_params, read_head, rivals
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def split_name(argument: str) -> tuple[str | None, str]:
 
 
 def gather(arguments: Iterable[tuple[str | None, str]]) -> list[Source]:
-    """Files under one name are one fit. So are unnamed chains of one Stan program that differ only in a number."""
+    """Files under one name are one fit. So are unnamed chains of one run of Stan."""
     groups: dict[object, list[Path]] = {}
     for name, text in arguments:
         for path in _expand(text):
@@ -42,40 +40,61 @@ def gather(arguments: Iterable[tuple[str | None, str]]) -> list[Source]:
             if path.resolve() in map(Path.resolve, paths):
                 raise InputError("this is given twice.", Place(str(path)), "To compare it with itself, use two names.")
             paths.append(path)
-    sources = [
-        Source(key if isinstance(key, str) else _default_name(paths), tuple(paths), isinstance(key, str))
-        for key, paths in groups.items()
-    ]
+    sources: list[Source] = []
+    for key, paths in groups.items():
+        if isinstance(key, str):
+            sources.append(Source(key, tuple(paths), named=True))
+        elif len(paths) > 1 and rivals([read_head(path) for path in paths]):
+            sources += [Source(path.stem, (path,), named=False) for path in paths]
+        else:
+            sources.append(Source(_default_name(paths), tuple(paths), named=False))
     for source in sources:
         if source.is_run and len(source.paths) > 1:
             raise InputError(f"The name '{source.name}' is given to more than one run.", remedy="Give each its own.")
+    sources = _told_apart(sources, lambda source: source.name + FileName.of(source.paths[0]).stamp)
+    return _told_apart(sources, lambda source: str(source.paths[0]))
+
+
+def _told_apart(sources: list[Source], longer: Callable[[Source], str]) -> list[Source]:
     counts = Counter(source.name for source in sources)
-    return [s if s.named or counts[s.name] == 1 else replace(s, name=str(s.paths[0])) for s in sources]
+    return [each if each.named or counts[each.name] == 1 else replace(each, name=longer(each)) for each in sources]
 
 
 def _expand(text: str) -> list[Path]:
-    """A file; a run folder; a folder of CSV files; a pattern, which a shell leaves alone after `NAME=`; or a list."""
+    """A file or store; a run folder; a folder of CSV files; a pattern, which a shell leaves after `NAME=`; a list."""
     path = Path(text).expanduser()
-    if path.is_dir():
-        found = [path / results_file.NAME] if (path / results_file.NAME).exists() else sorted(path.glob("*.csv"))
+    if path.is_dir() and not is_zarr(path):
+        found = [path / results_file.NAME] if (path / results_file.NAME).exists() else _fits_among(path.glob("*.csv"))
         if not found:
             raise InputError("this folder holds neither results.json nor CSV files.", Place(text), foreign.KINDS)
         return found
-    if found := [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))):  # noqa: PTH207
+    if found := [path] if path.exists() else _fits_among(map(Path, glob.glob(str(path)))):  # noqa: PTH207
         return found
     if "," in text:
         return [path for part in text.split(",") if part for path in _expand(part)]
     raise InputError("there is no such file.", Place(text))
 
 
+def _fits_among(paths: Iterable[Path]) -> list[Path]:
+    """Without Stan's by-products, and without draws whose generated quantities are among the files."""
+    paths = sorted(paths)
+    heads = [read_head(path) for path in paths if path.suffix.lower() == ".csv" and path.is_file()]
+    spare = {head.path.resolve() for head in heads if head.is_by_product}
+    spare |= {sampled.path.resolve() for sampled in map(fitted_params, heads) if sampled and not sampled.has_log_lik}
+    return [path for path in paths if path.resolve() not in spare]
+
+
 def _fit_of(path: Path) -> object:
-    if foreign.is_stan(path) and "model" in (head := read_head(path)).settings:
-        return path.resolve().parent, CHAIN_NUMBER.sub("", path.stem), head.origin
+    if foreign.is_stan(path) and (head := read_head(path)).is_chain:
+        return head.run
     return path.resolve()
 
 
 def _default_name(paths: list[Path]) -> str:
-    path = paths[0]
+    """Without the time of a Stan run, so that the next run has the same name and meets this one in the gate."""
+    path, parts = paths[0], FileName.of(paths[0])
     if path.name == results_file.NAME:
         return path.resolve().parent.name
-    return (CHAIN_NUMBER.sub("", path.stem) if len(paths) > 1 else "") or path.stem
+    if len(paths) > 1 or (parts.stamp and foreign.is_stan(path)):
+        return parts.model or path.stem
+    return path.stem or path.resolve().stem

@@ -1,5 +1,7 @@
 """The run folder: `results.json`, a netCDF file of draws for each model, and the state that reopens the run."""
 
+import json
+import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,6 +12,8 @@ from bayeswf.results import Results
 from bayeswf.store import publish, results_file, state
 from bayeswf.store.cache import digest
 from bayeswf.store.names import file_stems
+
+MIXED = "Copy the run folder whole, or run the workflow again."
 
 
 def draws_names(models: Iterable[str]) -> dict[str, str]:
@@ -48,7 +52,13 @@ def _draws(fit: Stored, arrays: state.Arrays, versions: Mapping[str, str]) -> pu
 
 
 def open_folder(path: Path) -> tuple[Path, Results]:
-    """The folder that a path stands for, and its results, once it is known to hold one whole run."""
+    """The folder that a path stands for, and its results, once its state is known to be of the same run."""
+    folder, results = _open_results(path)
+    _check_belongs(folder / state.NAME)
+    return folder, results
+
+
+def _open_results(path: Path) -> tuple[Path, Results]:
     results = results_file.read_results(path)
     folder = path if path.is_dir() else path.parent
     manifest = publish.read_manifest(folder)
@@ -56,13 +66,41 @@ def open_folder(path: Path) -> tuple[Path, Results]:
         raise InputError("these results have no draws beside them.", Place(str(path)), "Give the whole run folder.")
     if not manifest.complete:
         raise InputError("the run was stopped while this was being saved.", Place(str(folder)), "Run it again.")
+    _check_belongs(results_file.locate(path))
+    if not manifest.files.get(state.NAME):
+        _check_same_fits(folder, results)
     return folder, results
 
 
+def _check_belongs(file: Path) -> None:
+    stamp = publish.read_manifest(file.parent).files.get(file.name)
+    if stamp is None or not file.is_file():
+        raise InputError("this file of the run is missing.", Place(str(file)), MIXED)
+    if stamp and not stamp.endswith(publish.checksum(file)):
+        cause = f"this is not the file that {publish.MANIFEST} lists: it is another run's, or was changed or damaged."
+        raise InputError(cause, Place(str(file)), MIXED)
+
+
+def _check_same_fits(folder: Path, results: Results) -> None:
+    """Format 1 has no checksum of the state or the results. But both hold each fit's diagnostics, to every digit."""
+    fits = state.read_state(folder / state.NAME).fits
+    kept = {name: json.loads(arrays["health"].tobytes()) for name, arrays in fits.items()}
+    reported = {name: model.health.model_dump(mode="json") for name, model in results.models.items() if model.health}
+    if kept.keys() != reported.keys() or any(_figures(kept[name]) != _figures(reported[name]) for name in kept):
+        cause = f"this and {results_file.NAME} belong to different runs."
+        raise InputError(cause, Place(str(folder / state.NAME)), MIXED)
+
+
+def _figures(health: Mapping[str, float | None]) -> list[float]:
+    figures = (health.get(key) for key in ("max_rhat", "min_ess_bulk", "min_ess_tail", "min_ebfmi"))
+    return [figure for figure in figures if figure is not None and math.isfinite(figure)]
+
+
 def draws_path(path: Path, model: str) -> Path:
-    folder, results = open_folder(path)
+    folder, results = _open_results(path)
     if model not in results.models:
         raise InputError(f"the run has no model '{model}'.", Place(str(folder)), nearest(model, results.models))
     if results.models[model].health is None:
         raise InputError(f"the fit of '{model}' failed, so it has no draws.", Place(str(folder)))
-    return folder / draws_names(results.models)[model]
+    _check_belongs(file := folder / draws_names(results.models)[model])
+    return file

@@ -1,7 +1,7 @@
 """A posterior as a netCDF file that ArviZ opens. Written with h5netcdf alone, as importing xarray would cost more."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from bayeswf import __version__
 from bayeswf.arrays import Floats, blocks
+from bayeswf.errors import InputError, nearest
 from bayeswf.protocol import Stored
 from bayeswf.store.names import families
 
 # The pointwise log-likelihood is stored up to this many rows times draws (40 MB).
 MOST_LOG_LIK_CELLS = 5_000_000
+
+# The groups that are computed on request, each with the method of `Draws` that it needs.
+FURTHER_GROUPS = {"log_likelihood": "log_lik", "log_prior": "log_prior", "posterior_predictive": "simulate"}
 
 STAT_TYPES = {"diverging": np.int8, "n_steps": np.int64, "tree_depth": np.int64}
 
@@ -94,12 +98,19 @@ def write_netcdf(path: Path, fit: Stored) -> None:
                 raise file.failure
 
 
-def as_netcdf(fit: Stored) -> bytes:
-    _write(content := io.BytesIO(), fit)
+def as_netcdf(fit: Stored, groups: Collection[str] = (), seed: int | None = None) -> bytes:
+    """With these of `FURTHER_GROUPS`. ArviZ uses each of them with the log-likelihood, so that comes too."""
+    for name in groups:
+        if name not in FURTHER_GROUPS:
+            raise InputError(f"There is no group '{name}' to add.", remedy=nearest(name, FURTHER_GROUPS))
+        if FURTHER_GROUPS[name] in fit.model.lacks:
+            remedy = "A `python:` model needs its code for this: give the Run that run_workflow returned, not a folder."
+            raise InputError(f"The model '{fit.model.name}' cannot give the group {name}.", remedy=remedy)
+    _write(content := io.BytesIO(), fit, groups, seed)
     return content.getvalue()
 
 
-def _write(target: io.IOBase, fit: Stored) -> None:
+def _write(target: io.IOBase, fit: Stored, further: Collection[str] = (), seed: int | None = None) -> None:
     """The groups posterior, sample_stats, observed_data and, if it is small enough, log_likelihood."""
     chains, model = fit.health.chains, fit.model
     lines = model.table.lines[fit.rows]
@@ -109,10 +120,33 @@ def _write(target: io.IOBase, fit: Stored) -> None:
         observed = Group(file, "observed_data", model.responses)
         for name, values in model.observed(fit.rows).items():
             observed.variable(name, [observed.dimension("line", lines)], values)
-        if len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS and "log_lik" not in model.lacks:
+        if (further or len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS) and "log_lik" not in model.lacks:
             group = Group(file, "log_likelihood", model.responses)
             dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
             group.variable("_".join(model.responses), dimensions, _log_lik(fit))
+        if "log_prior" in further:
+            _log_prior(file, fit)
+        if "posterior_predictive" in further:
+            _replicates(Group(file, "posterior_predictive", model.responses), fit, np.random.default_rng(seed))
+
+
+def _log_prior(file: h5netcdf.File, fit: Stored) -> None:
+    """Of the top-level parameters alone: power-scaling a hierarchy's inner priors would count them twice."""
+    names, densities = [info.name for info in fit.model.parameter_info if info.top_level], fit.log_prior()
+    group = Group(file, "log_prior", names)
+    draws = group.draws(fit.health.chains, fit.size)
+    for name in names:
+        group.variable(name, draws, densities[name])
+
+
+def _replicates(group: Group, fit: Stored, rng: np.random.Generator) -> None:
+    """Given the observed lags, as the log-likelihood is, and censored where the row was, as the observed data are."""
+    observed, censored = fit.model.observed(fit.rows), fit.model.censored(fit.rows)
+    dimensions = *group.draws(fit.health.chains, fit.size), group.dimension("line", fit.model.table.lines[fit.rows])
+    for name, values in fit.simulate(fit.rows, rng, feedback=False).items():
+        side = censored.get(name, np.zeros(len(fit.rows)))
+        lowest, highest = np.where(side == -1, observed[name], -np.inf), np.where(side == 1, observed[name], np.inf)
+        group.variable(name, dimensions, values.T.clip(lowest, highest))
 
 
 def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Stored) -> None:

@@ -31,18 +31,24 @@ class Output:
     key: str = ""
 
     def stamp(self, path: Path) -> str:
-        if not (self.key and path.is_file()):
-            return ""
-        checksum = 0
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                checksum = zlib.crc32(block, checksum)
-        return f"{self.key}-{checksum:08x}"
+        return f"{self.key}-{checksum(path)}"
+
+
+def checksum(path: Path) -> str:
+    """Of a JSON file, only the characters other than white space count: git and editors change those."""
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block.translate(None, b" \t\r\n") if path.suffix == ".json" else block, crc)
+    return f"{crc:08x}"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """The stamp of each file that bayeswf wrote, and whether they all come from one run."""
+    """The stamp of each file that bayeswf wrote, and whether they all come from one run.
+
+    A stamp ends in the file's checksum. In format 1, only the draws have one.
+    """
 
     files: Mapping[str, str] = field(default_factory=dict)
     complete: bool = False
@@ -101,7 +107,7 @@ def publish(folder: Path, outputs: Mapping[str, Output]) -> None:
 
 
 def _build(output: Output, current: Path, staged: Path, stamp: str | None) -> str:
-    if stamp and stamp == output.stamp(current):
+    if stamp and output.key and current.is_file() and stamp == output.stamp(current):
         return stamp
     output.write(staged)
     return output.stamp(staged)

@@ -5,23 +5,24 @@ from pathlib import Path
 
 from bayeswf.errors import InputError, Place
 from bayeswf.store.foreign import cmdstan, matrix
-from bayeswf.store.foreign.source import LogLikelihood
+from bayeswf.store.foreign.source import LogLikelihood, is_zarr
+from bayeswf.store.foreign.stan_head import read_head
 
-KINDS = "compare reads run folders, results.json, ArviZ's .nc, CmdStan's .csv, and matrices as .npy or .csv."
+KINDS = "compare reads run folders, results.json, ArviZ's .nc and zarr, Stan's .csv, and matrices as .npy or .csv."
 
 
 def is_stan(path: Path) -> bool:
-    return path.suffix.lower() == ".csv" and cmdstan.read_head(path).is_stan
+    return path.suffix.lower() == ".csv" and path.is_file() and read_head(path).is_stan
 
 
 def read(paths: Sequence[Path], variables: Sequence[str] = ()) -> LogLikelihood:
-    """One fit: a file, or CmdStan's files of several chains. `variables` choose among several log-likelihoods."""
+    """One fit: a file, or Stan's files of several chains. `variables` choose among several log-likelihoods."""
     if all(map(is_stan, paths)):
         return cmdstan.read(paths, variables)
     path, suffix = paths[0], paths[0].suffix.lower()
     if len(paths) > 1:
-        raise InputError("only CmdStan's files can be joined as chains.", Place(str(path)), "Give each its own name.")
-    if suffix in (".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
+        raise InputError("only Stan's files can be joined as chains.", Place(str(path)), "Give each its own name.")
+    if is_zarr(path) or suffix in (".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
         from bayeswf.store.foreign import arviz
 
         return arviz.read(path, variables)

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from bayeswf.arrays import Floats
 from bayeswf.errors import InputError, Place
-from bayeswf.store.foreign.source import PANEL_CELLS, LogLikelihood, spans
+from bayeswf.store.foreign.source import PANEL_CELLS, LogLikelihood, arrays_among, spans
 
 LAYOUT = "A matrix has a row for each draw and a column for each observation."
-BOOKKEEPING = {"", "unnamed: 0", "chain", "draw", "iteration", "sample", "index"}
+BOOKKEEPING = {"", "unnamed: 0", "chain", "draw", "iteration", "sample", "index", "chain__", "iter__", "draw__"}
 
 type Line = tuple[int, str]
 
@@ -49,7 +49,7 @@ def read_npy(path: Path) -> LogLikelihood:
     axes = (1, 0, 2) if array.ndim == 3 and array.shape[1] < array.shape[0] else range(array.ndim)
     panels = partial(_panels, lambda: np.lib.format.open_memmap(path, mode="r").transpose(axes))
     chains = min(array.shape[:2]) if array.ndim == 3 else None
-    return LogLikelihood(str(path), int(np.prod(array.shape[:-1])), array.shape[-1], panels, chains)
+    return LogLikelihood(str(path), int(np.prod(array.shape[:-1])), array.shape[-1:], panels, chains)
 
 
 def _check_orientation(matrix: NDArray[Any], place: Place) -> None:
@@ -83,7 +83,7 @@ class Spool:
     def result(self, file: str) -> LogLikelihood:
         if not self.rows or not self.width:
             raise InputError("this file holds no draws.", Place(file), LAYOUT)
-        return LogLikelihood(file, self.rows, self.width, partial(_panels, self.mapped))
+        return LogLikelihood(file, self.rows, (self.width,), partial(_panels, self.mapped))
 
 
 def numbered_lines(path: Path) -> Iterator[Line]:
@@ -133,9 +133,14 @@ def read_csv(path: Path) -> LogLikelihood:
     counting = any(header == [str(at + start) for at in range(len(header))] for start in (0, 1))
     titled = counting or not all(map(_is_number, filter(None, header))) or header[0] == ""
     used = [at for at, name in enumerate(header) if not titled or name.lower().strip(".") not in BOOKKEEPING]
+    shape: tuple[int, ...] = (len(used),)
+    labels = tuple(header[at] for at in used) if titled else ()
+    for array in arrays_among(header).values():
+        if len(array.shape) > 1 and set(array.columns) == set(used):
+            used, shape, labels = list(array.columns), array.shape, ()
     spool = Spool(len(used))
     for rows in parse(path, lines if titled else chain([first], lines), len(header), used, separator):
         spool.append(rows)
     result = spool.result(str(path))
     _check_orientation(spool.mapped(), Place(str(path)))
-    return replace(result, labels=tuple(header[at] for at in used) if titled else ())
+    return replace(result, shape=shape, coordinates=(labels,) if labels else ())
