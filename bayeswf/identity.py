@@ -42,7 +42,7 @@ def row_keys(table: Table, responses: Sequence[str]) -> Keys:
     """
     names = sorted(_identifying(table) or responses)
     keys = _combined((_cell_keys(table.column(name)) for name in names), len(table))
-    others = (column.factor[1] for name, column in table.columns.items() if name not in names)
+    others = (column.plain_factor[1] for name, column in table.columns.items() if name not in names)
     return _numbered(keys, chain([_appended(table)], others))
 
 

@@ -1,14 +1,19 @@
 """The data in memory. Everything else refers to rows by their position in a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.collation import sort_key
 from bayeswf.errors import InputError, Place, nearest
+
+# What a column's levels are for. New rows may well bring a new group. A "number" enters arithmetic too.
+type LabelUse = Literal["group", "factor", "number"]
 
 
 def number_label(value: float) -> str:
@@ -16,39 +21,99 @@ def number_label(value: float) -> str:
     return str(int(value)) if float(value).is_integer() and abs(value) < 1e16 else repr(float(value))
 
 
+def label_values(labels: Sequence[str] | NDArray[np.str_]) -> Floats | None:
+    """The numbers that the labels spell, if they all do. A missing one is NaN."""
+    text = np.asarray(labels, dtype=str)
+    try:
+        return np.where(text == "", "nan", text).astype(float)
+    except ValueError:
+        return None
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers (NaN where missing), labels ("" where missing), or both: a date is its day number and its ISO text."""
+    """Numbers (NaN where missing), labels ("" where missing), or both: a date is its day number and its ISO text.
+
+    `levels` is the declared order of labels, and may hold some that no row has.
+    `spelling` gives the labels of numbers that were not written plainly, such as 007.
+    `nominal` numbers were stored as text, so a formula takes them for a factor.
+    """
 
     numbers: Floats | None = None
     text: NDArray[np.str_] | None = None
+    levels: tuple[str, ...] = ()
+    spelling: Mapping[float, str] = field(default_factory=dict)
+    nominal: bool = False
 
     @cached_property
     def missing(self) -> Bools:
         return np.isnan(self.numbers) if self.numbers is not None else np.asarray(self.text == "")
 
+    @property
+    def is_factor(self) -> bool:
+        return self.numbers is None or self.nominal
+
     @cached_property
-    def factor(self) -> tuple[NDArray[np.str_], Ints]:
-        """The distinct labels in sorted order, by value where they are numbers, and each row's position among them."""
+    def plain_factor(self) -> tuple[NDArray[np.str_], Ints]:
+        """As `factor`, but by value or else by code point, whatever is declared. Stored formats rest on this order."""
         if self.numbers is not None:
             values, first, codes = np.unique(self.numbers, return_index=True, return_inverse=True)
             if self.text is not None:
                 return self.text[first], codes
             return np.array(["" if np.isnan(value) else number_label(value) for value in values], dtype=str), codes
         assert self.text is not None
-        levels, codes = np.unique(self.text, return_inverse=True)
-        try:
-            order = np.argsort(np.where(levels == "", "nan", levels).astype(float), kind="stable")
-        except ValueError:
-            return levels, codes
-        return levels[order], np.argsort(order)[codes]
+        labels, codes = np.unique(self.text, return_inverse=True)
+        if (spelt := label_values(labels)) is None:
+            return labels, codes
+        return _reordered(labels, codes, np.argsort(spelt, kind="stable"))
+
+    @cached_property
+    def factor(self) -> tuple[NDArray[np.str_], Ints]:
+        """The labels that some row has, and each row's position among them.
+
+        Declared levels come first, in their order. Others sort by value if all are numbers, and else as in R.
+        """
+        labels, codes = self.plain_factor
+        if self.spelling:
+            spelt = {number_label(value): text for value, text in self.spelling.items()}
+            return np.array([spelt.get(label, label) for label in labels.tolist()], dtype=str), codes
+        if self.numbers is not None:
+            return labels, codes
+        texts, order = labels.tolist(), list(range(len(labels)))
+        if label_values(labels) is None:
+            order.sort(key=lambda at: sort_key(texts[at]))
+        if self.levels:
+            ranks = {label: rank for rank, label in enumerate(self.levels)}
+            order.sort(key=lambda at: ranks.get(texts[at], len(ranks)))
+        return _reordered(labels, codes, np.array(order, dtype=np.int64))
+
+    @property
+    def present(self) -> tuple[str, ...]:
+        """The labels of `factor`, without that of a missing value."""
+        return tuple(label for label in self.factor[0].tolist() if label)
 
     @property
     def labels(self) -> NDArray[np.str_]:
         return self.text if self.text is not None else self.factor[0][self.factor[1]]
 
+    @property
+    def plain_labels(self) -> NDArray[np.str_]:
+        """The labels with each number spelt plainly, for what must not change with the file's format."""
+        return self.text if self.text is not None else self.plain_factor[0][self.plain_factor[1]]
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """All that a model can read in the column, as the parts of a digest."""
+        cells = self.text if self.numbers is None else self.numbers
+        return cells, self.levels, sorted(self.spelling.items()), self.nominal
+
     def take(self, rows: Ints) -> "Column":
-        return Column(*(None if part is None else part[rows] for part in (self.numbers, self.text)))  # type: ignore[arg-type]
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return replace(self, numbers=numbers, text=None if self.text is None else self.text[rows])
+
+
+def _reordered(labels: NDArray[np.str_], codes: Ints, order: Ints) -> tuple[NDArray[np.str_], Ints]:
+    return labels[order], np.argsort(order)[codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +123,8 @@ class Table:
     `time` and `series` name the columns that order rows and tell series apart; `id` names those that identify a row.
     `faults` holds, for a column that could not be read, the error to raise should anything use it.
     `dosing` pairs dose columns with responses: lags pass over a row that has the dose and lacks the response.
+    `written` holds the cells of the columns of numbers, from the reading until it is known which serve as labels.
+    `raw_durations` marks a stored table in which a duration may be a count of whatever unit its file used.
     """
 
     columns: Mapping[str, Column]
@@ -68,6 +135,8 @@ class Table:
     series: str | None = None
     id: tuple[str, ...] = ()
     dosing: tuple[tuple[str, str], ...] = ()
+    written: Mapping[str, Any] = field(default_factory=dict)
+    raw_durations: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -97,7 +166,7 @@ class Table:
 
     def take(self, rows: Ints) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, files=self.files[rows], lines=self.lines[rows])
+        return replace(self, columns=columns, files=self.files[rows], lines=self.lines[rows], written={})
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
         return replace(self, columns={**self.columns, **columns})

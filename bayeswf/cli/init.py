@@ -25,6 +25,6 @@ def command(data: Path, response: str, group: str | None, out: Path | None, **re
     from bayeswf.workflow.load import data_spec
     from bayeswf.workflow.starter import write_starter
 
-    out = out or Path(f"{data.stem}.yaml")
+    out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.yaml")
     write_starter(data_spec({"path": str(data), **reading}), response, group, out)
     click.echo(printable(f"Wrote {out}. Read it over, then: bayeswf run {shlex.quote(str(out))}"))

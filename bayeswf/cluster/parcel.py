@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bayeswf.engine.statement_model.model import Compiled, StatementModel
 from bayeswf.executor import Task
-from bayeswf.table import Column, Table
+from bayeswf.table import Table
 
 
 def pack(task: Task) -> bytes | None:
@@ -23,8 +23,8 @@ def _read_part(model: StatementModel) -> Table:
     """Every row goes, since lags and doses reach beyond the training rows."""
     table = model.table
     read = {name: table.column(name) for name in (*model.columns, table.time, table.series) if name}
-    columns = {name: Column(column.numbers, column.text) for name, column in read.items()}
-    return replace(table, columns=columns, faults={}, id=())
+    columns = {name: replace(column) for name, column in read.items()}
+    return replace(table, columns=columns, faults={}, id=(), written={})
 
 
 @dataclass(frozen=True)

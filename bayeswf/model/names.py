@@ -26,7 +26,8 @@ from bayeswf.language.syntax import (
 from bayeswf.model.bases import BASES, Basis
 from bayeswf.model.laws import Law
 from bayeswf.model.structure import Index
-from bayeswf.table import Table
+from bayeswf.table import Table, number_label
+from bayeswf.workflow.spelling import as_written, meaning
 
 MAX_LAG = 10_000
 
@@ -50,12 +51,16 @@ def respelt(expr: Expr, place: Place) -> Expr:
 
 @dataclass(frozen=True)
 class Names:
-    """`declared` gives the written index of each parameter, definition and state. With `timed`, `t` is the time."""
+    """`declared` gives the written index of each parameter, definition and state. With `timed`, `t` is the time.
+
+    `mentioned` are the columns that the model names. Any of them may be compared with a label that another holds.
+    """
 
     table: Table
     declared: Mapping[str, Index]
     categories: Mapping[str, tuple[str, ...]]
     timed: bool = False
+    mentioned: frozenset[str] = frozenset()
 
     def resolve(self, expr: Expr, place: Place) -> Expr:
         return rewrite(expr, lambda node: self._node(node, place))
@@ -117,7 +122,8 @@ class Names:
             case Call(function) if function in BASES:
                 return self._basis(node, place)
             case Call("==" | "!=", (Name(column, ()), Text() | Number() as other)) if self._is_labels(column, other):
-                same = self._is(column, other.value if isinstance(other, Text) else label(other), place)
+                text = other.value if isinstance(other, Text) else self._numbered(column, other, place)
+                same = self._is(column, text, place)
                 return same if node.function == "==" else call("not", same)
             case Call():
                 check_call(node, place, ("lag", *BASES))
@@ -141,12 +147,37 @@ class Names:
             return False
         return isinstance(other, Text) or self.table.column(name).numbers is None
 
+    def _labels(self, name: str) -> list[str]:
+        """A column's labels, declared or present. Numbers have those that they will keep if they serve as labels."""
+        column = self.table.column(name)
+        if name in self.table.written:
+            column = as_written(column, self.table.written[name])
+        return [*column.levels, *column.present]
+
+    def _numbered(self, column: str, number: Expr, place: Place) -> str:
+        """The label that is meant by a number, whose own spelling is lost once it is parsed."""
+        assert isinstance(number, Number)
+        spelt = list(dict.fromkeys(text for text in self._labels(column) if meaning(text) == number.value))
+        if len(spelt) > 1:
+            cause = f"The number {label(number)} could be the label '{spelt[0]}' or '{spelt[1]}' of '{column}'."
+            raise InputError(cause, place, f'Put the label in quotes, as in "{spelt[1]}".')
+        return spelt[0] if spelt else label(number)
+
+    def _as_spelt(self, column: str, text: str) -> str:
+        """The label 007 answers to "7" too, where it is the only spelling of that number."""
+        spelling = self.table.column(column).spelling
+        return next((spelt for value, spelt in spelling.items() if number_label(value) == text), text)
+
     def _is(self, column: str, text: str, place: Place) -> Expr:
-        labels = [str(level) for level in self.table.column(column).factor[0]]
-        if text not in labels:
+        text = self._as_spelt(column, text)
+        present = self.table.column(column).present
+        labels = present if text in present else self._labels(column)
+        others = (name for name in self.mentioned if self.table.column(name).is_factor)
+        if text not in labels and not any(text in self._labels(name) for name in others):
             raise InputError(f"The column '{column}' has no label '{text}'.", place, nearest(text, labels))
         if column in self.categories:
-            return call("==", Name(column), self.categories[column].index(text))
+            categories = self.categories[column]
+            return call("==", Name(column), categories.index(text) if text in categories else -1)
         return call("is", Name(column), Text(text))
 
     def _name(self, name: Name, place: Place) -> Expr:
@@ -183,6 +214,10 @@ class Names:
             remedy = f"It is {unparse(Name(name.id, declared))} everywhere"
             remedy += "; another column needs a parameter of its own." if declared else ", without an index."
             raise InputError(f"'{unparse(name)}' is not indexed as it was declared.", place, remedy)
+        for at, (item, index) in enumerate(zip(name.index, map(without_contrast, declared), strict=False)):
+            if isinstance(index, Name) and index.id in self.table:
+                numbered = isinstance(item, Number)
+                labels[at] = self._numbered(index.id, item, place) if numbered else self._as_spelt(index.id, labels[at])
         return Name(name.id, (Text(",".join(labels)),))
 
     def _lag(self, node: Call, place: Place) -> Expr:

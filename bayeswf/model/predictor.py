@@ -88,7 +88,7 @@ class Predictor:
         """What gives a categorical variable its levels; None for a numeric one."""
         if isinstance(variable, Call) and variable.function == "factor":
             return bind_arguments(variable, ("x",), 1, self.place)["x"]
-        labelled = isinstance(variable, Name) and self.table.column(variable.id, self.place).numbers is None
+        labelled = isinstance(variable, Name) and self.table.column(variable.id, self.place).is_factor
         return variable if labelled or variable in self.grouping else None
 
     def _columns(self, variable: Expr) -> list[tuple[str, Expr]]:

@@ -1,12 +1,12 @@
 """Predictions as a table for a reader, or as CSV or JSON for a program."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from bayeswf.controls import to_json, without_controls
 from bayeswf.predict import Prediction
 from bayeswf.report.sections import Block, Grid, Paragraph, Section
 from bayeswf.report.text import MISSING, counted, decimals_for, fixed, probability
@@ -23,11 +23,14 @@ def _chunks(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    if not isinstance(cell, str):
+        return cell
+    text = without_controls(cell)
+    return f"'{text}" if _FORMULA.match(cell) else text
 
 
 def as_csv(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe. Controls are spelt out."""
     for at, frame in enumerate(_chunks(frames)):
         words = {name: frame[name].map(_inert) for name in frame.select_dtypes(exclude="number")}
         inert = pd.DataFrame({name: words.get(name, frame[name]) for name in frame.columns})
@@ -37,10 +40,10 @@ def as_csv(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
 def as_json(about: Mapping[str, object], findings: Sequence[Finding], frames: Iterable[pd.DataFrame]) -> Iterator[str]:
     """Strict JSON with unrounded numbers, and a line for each row."""
     head = {**about, "findings": [finding.model_dump() for finding in findings]}
-    yield json.dumps(head, ensure_ascii=False)[:-1] + ', "rows": [\n'
+    yield to_json(head)[:-1] + ', "rows": [\n'
     for at, frame in enumerate(_chunks(frames)):
         plain = frame.astype(object).where(frame.notna() & ~frame.isin([np.inf, -np.inf]), None)
-        yield ",\n" * bool(at) + ",\n".join(json.dumps(row, ensure_ascii=False) for row in plain.to_dict("records"))
+        yield ",\n" * bool(at) + ",\n".join(to_json(row) for row in plain.to_dict("records"))
     yield "\n]}\n"
 
 

@@ -33,7 +33,8 @@ class Response:
         text = samples[0].model.categories.get(name, ())
         outcomes = likelihoods[0].outcomes if len({each.outcomes for each in likelihoods}) == 1 else ()
         ordered = not outcomes or any(each.law.name in ORDINAL for each in likelihoods)
-        return cls(name, (text or tuple(map(number_label, outcomes))) if outcomes else (), text, ordered, outcomes)
+        labels = tuple(text[int(outcome)] if text else number_label(outcome) for outcome in outcomes)
+        return cls(name, labels, text, ordered, outcomes)
 
     def spell(self, values: Floats) -> np.ndarray:
         if not self.text:

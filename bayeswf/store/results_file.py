@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from bayeswf import __version__
+from bayeswf import __version__, controls
 from bayeswf.errors import InputError, Place
 from bayeswf.results import FORMAT_VERSION, Results
 
@@ -19,11 +19,9 @@ def to_json(results: Results) -> str:
 
 def _lay_out(value: object, newline: str) -> str:
     if not isinstance(value, dict) or not any(isinstance(member, dict | list) for member in value.values()):
-        return json.dumps(value, ensure_ascii=False)
+        return controls.to_json(value)
     inner = newline + " "
-    members = (
-        f"{inner}{json.dumps(key, ensure_ascii=False)}: {_lay_out(member, inner)}" for key, member in value.items()
-    )
+    members = (f"{inner}{controls.to_json(key)}: {_lay_out(member, inner)}" for key, member in value.items())
     return "{" + ",".join(members) + newline + "}"
 
 

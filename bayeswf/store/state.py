@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +39,17 @@ def write_state(path: Path, state: State) -> None:
         arrays[key := str(len(arrays))] = array
         return key
 
+    def labelling(column: Column) -> dict[str, Any]:
+        """The order of all labels is stored, declared or not, so that no later rule for sorting can change it."""
+        levels = dict.fromkeys([*column.levels, *column.present]) if column.numbers is None else {}
+        return {"levels": list(levels), "spelling": list(column.spelling.items()), "nominal": column.nominal}
+
     table = state.table
     files = {file: at for at, file in enumerate(dict.fromkeys(table.files))}
     header = {
         "workflow": [state.workflow_name, add(np.frombuffer(state.workflow_text, np.uint8))],
         "columns": {name: [add(column.numbers), add(column.text)] for name, column in table.columns.items()},
+        "labelling": {name: labelling(column) for name, column in table.columns.items()},
         "files": [list(files), add(np.array([files[file] for file in table.files]))],
         "lines": add(table.lines),
         "binned": sorted(state.binned),
@@ -62,11 +68,26 @@ def read_state(path: Path) -> State:
         raise InputError("this file is missing or damaged.", Place(str(path)), "Run the workflow again.") from None
 
 
+def _labelled(column: Column, stored: dict[str, Any] | None) -> Column:
+    """Format 1 stores no order, and sorted labels by code point."""
+    if stored is not None:
+        return replace(
+            column, levels=tuple(stored["levels"]), spelling=dict(stored["spelling"]), nominal=stored["nominal"]
+        )
+    if column.numbers is not None:
+        return column
+    return replace(column, levels=tuple(label for label in column.plain_factor[0].tolist() if label))
+
+
 def _state(header: dict[str, Any], archive: Arrays) -> State:
     columns = {name: Column(*(key and archive[key] for key in keys)) for name, keys in header["columns"].items()}
+    labelling = header.get("labelling")
+    columns = {name: _labelled(column, labelling and labelling[name]) for name, column in columns.items()}
     (names, codes), (time, series, identifying) = header["files"], header["roles"]
     files = np.array(names, dtype=object)[archive[codes]]
-    table = Table(columns, files, archive[header["lines"]], {}, time, series, tuple(identifying))
+    table = Table(
+        columns, files, archive[header["lines"]], {}, time, series, tuple(identifying), raw_durations=labelling is None
+    )
     fits = {name: {key: archive[member] for key, member in fit.items()} for name, fit in header["fits"].items()}
     workflow_name, workflow_text = header["workflow"]
     return State(workflow_name, archive[workflow_text].tobytes(), table, fits, frozenset(header.get("binned", ())))

@@ -46,7 +46,7 @@ def split(method: Kfold, workflow: Workflow, study: Study) -> NDArray[np.str_]:
     if method.folds:
         return _from_column(method, table.column(method.folds, place), place)
     if method.group:
-        labels = table.column(method.group, place).labels
+        labels = table.column(method.group, place).plain_labels
         keys, item_of = np.unique(identity.label_keys(labels), return_inverse=True)
     else:
         keys, item_of = identity.row_keys(table, next(iter(study.models.values())).responses), np.arange(len(table))
@@ -63,7 +63,7 @@ def _from_column(method: Kfold, column: Column, place: Place) -> NDArray[np.str_
     if not 2 <= count <= MOST_FOLDS:
         cause = f"The number of fold labels in '{method.folds}' is {count}; it must be from 2 to {MOST_FOLDS}."
         raise InputError(cause, place, "Name a column that holds each row's fold.")
-    return column.labels
+    return column.plain_labels
 
 
 def _strata(method: Kfold, table: Table, item_of: Ints, place: Place) -> Keys | None:
@@ -74,7 +74,7 @@ def _strata(method: Kfold, table: Table, item_of: Ints, place: Place) -> Keys | 
     if column.numbers is not None and len(column.factor[0]) > BINS and (column.numbers % 1).any():
         edges = np.quantile(column.numbers, np.arange(1, BINS) / BINS)
         column = Column(np.searchsorted(edges, column.numbers).astype(float))
-    by_row = identity.label_keys(column.labels)
+    by_row = identity.label_keys(column.plain_labels)
     by_item = by_row[np.unique(item_of, return_index=True)[1]]
     if len(mixed := np.flatnonzero(by_item[item_of] != by_row)):
         cause = f"'{method.stratify}' varies within a level of '{method.group}', so it cannot stratify those groups."

@@ -1,6 +1,7 @@
 """What a column of text means: numbers, labels or dates. Where it has two meanings, it is refused at its line."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NoReturn
@@ -9,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from bayeswf.arrays import Bools, Floats
-from bayeswf.errors import InputError, Place
+from bayeswf.errors import InputError, Place, nearest
 from bayeswf.table import Column
-from bayeswf.workflow import dates
-from bayeswf.workflow.files import matching
+from bayeswf.workflow import dates, durations, spelling
+from bayeswf.workflow.files import Field, matching
 from bayeswf.workflow.sheet import MISSING_WORDS, Sheet
 from bayeswf.workflow.spec import DataSpec
 
 type Kind = Literal["numbers", "labels", "dates"]
 
 MAX_LABEL = 200
+_FEW_AMOUNTS = 5  # so many amounts with a unit, such as "10 mg", may be the arms of a trial; more are measurements
 
 _GROUPING = " '\u2019\xa0\u202f"
 _MINUS = "\u2212"
@@ -57,6 +59,17 @@ def _kind_of(column: Column) -> Kind:
     return "labels" if column.numbers is None else "numbers" if column.text is None else "dates"
 
 
+def _label(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.replace("\xa0", " "))
+
+
+def _in_declared_order(column: Column, field: Field) -> Column:
+    """A categorical that is merely sorted declares nothing: high, low, mid is no order for an ordinal response."""
+    levels = tuple(dict.fromkeys(_label(level) for level in field.levels if level))
+    merely_sorted = not field.ordered and levels == Column(text=np.array(levels, dtype=str)).present
+    return Column(text=column.text, levels=() if merely_sorted else levels)
+
+
 @dataclass(frozen=True)
 class Reader:
     """Reads the columns of one sheet."""
@@ -64,19 +77,33 @@ class Reader:
     sheet: Sheet
     spec: DataSpec
 
-    def column(self, name: str, like: Column | None = None) -> Column:
-        """The column as the kind that its cells show, or as a continuation of another file's."""
+    def column(self, name: str, like: Column | None = None, by_value: bool = False) -> Column:
+        """The column as the kind that its type or its cells show, or as a continuation of another file's.
+
+        `by_value` lets a number stand for the label of `like` that spells it otherwise, as 7 for 007.
+        """
         if name in self.sheet.faults:
             raise self.sheet.faults[name]
-        cells = self.sheet.cells[name]
-        declared = name in self.spec.categorical
-        filled = _Cells(self, name, cells[(cells != "") & (declared | ~cells.isin(MISSING_WORDS))])
-        kind = "labels" if declared else _kind_of(like) if like else filled.kind()
+        cells, field = self.sheet.cells[name], self.sheet.fields[name]
+        whole, by_value = _Cells(self, name, cells), by_value or field.storage in ("values", "durations")
+        if name in self.spec.levels:
+            return whole.among(self.spec.levels[name], by_value)
+        known = like.present if like and like.numbers is None else ()
+        filled = _Cells(self, name, cells[(cells != "") & ~cells.isin(MISSING_WORDS)])
+        if name in self.spec.categorical or (like is None and field.categorical and name != self.spec.time):
+            return _in_declared_order(whole.labels(True, known, by_value), field)
+        stored_as_codes = like is None and field.storage == "strings" and name != self.spec.time and filled.repeat()
+        kind = _kind_of(like) if like else filled.kind()
         if kind == "labels":
-            return _Cells(self, name, cells).labels(declared, like.factor[0].tolist() if like else [])
+            return whole.labels(field.categorical, known, by_value)
         if kind == "dates":
             return dates.date_column(filled.spread(filled.moments(), np.datetime64("NaT", "us")))
-        return Column(filled.spread(filled.numbers(), np.nan))
+        try:
+            return Column(filled.spread(filled.numbers(), np.nan), nominal=stored_as_codes)
+        except InputError:
+            if stored_as_codes:
+                return whole.labels(False, known, by_value)
+            raise
 
     def shows(self, mark: str) -> bool:
         """Whether the sheet as a whole leaves no doubt that this is its decimal mark."""
@@ -118,6 +145,10 @@ class _Cells:
         column[self.text.index] = values
         return column
 
+    def repeat(self) -> bool:
+        """Whether these are plain numbers that recur as codes do. Measurements have nearly a value for each row."""
+        return self._plain_numbers and 2 * self.text.nunique() <= len(self.text)
+
     def kind(self) -> Kind:
         """Numbers or dates if a fair share of the distinct cells are, so that a stray word is a fault, not a level."""
         if self.name == self.reader.spec.time and self.reader.spec.date_format:
@@ -128,6 +159,9 @@ class _Cells:
         distinct = counts.index.to_series()
         if matching(distinct, dates.DATE).mean() >= 0.5 or matching(distinct, dates.YEAR_AND_MONTH).all():
             return "dates"
+        if self._durations:
+            many_days = len(distinct) > _FEW_AMOUNTS and _all(distinct, r"-?\d+ days?")
+            return "numbers" if many_days or matching(distinct, durations.SURE_DURATION).any() else "labels"
         numeric = matching(distinct, _NUMBER_LIKE) | matching(distinct, _TRUTH)
         return "numbers" if numeric.mean() >= 0.2 or counts[numeric].sum() >= len(self.text) / 2 else "labels"
 
@@ -139,7 +173,14 @@ class _Cells:
     def _truths(self) -> bool:
         return _all(self.text, _TRUTH)
 
+    @cached_property
+    def _durations(self) -> bool:
+        return _all(self.text, durations.DURATION)
+
     def numbers(self) -> Floats:
+        if len(self.text) and self._durations:
+            codes, distinct = self.text.factorize()
+            return np.array([durations.days(cell) for cell in distinct.tolist()])[codes]
         if self._truths or matching(self.text.iloc[:1], _TRUTH).any():
             self.forbid(~matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
             return matching(self.text, "(?i:true)").astype(float)
@@ -176,6 +217,8 @@ class _Cells:
         """The mark that is stated, or that this column shows, or else that the rest of the sheet shows."""
         if self.reader.spec.decimal:
             return self.reader.spec.decimal
+        if self.reader.sheet.fields[self.name].storage in ("values", "durations"):
+            return "."
         marked = {mark: np.asarray(self.text.str.contains(mark, regex=False), dtype=bool) for mark in ".,"}
         if (both := marked["."] & marked[","]).any():
             return max(".,", key=self.text[both].iat[0].rindex)
@@ -202,20 +245,30 @@ class _Cells:
                 self.forbid((found[other] != found[ranked[0]])[codes], "{} could be day-first or month-first.", remedy)
         return found[ranked[0]][codes]
 
-    def labels(self, declared: bool, known: list[str]) -> Column:
+    def among(self, declared: Sequence[str], by_value: bool) -> Column:
+        """Labels that data.levels lists. A word for a missing value is one, unless it is listed."""
+        levels = tuple(_label(level.strip()) for level in declared)
+        absent = self.text.isin(set(MISSING_WORDS).difference(levels))
+        text = _Cells(self.reader, self.name, self.text.mask(absent, "")).labels(True, levels, by_value).labels
+        if (odd := ~np.isin(text, [*levels, ""])).any():
+            remedy = f"{nearest(str(text[odd][0]), levels)} Mend the cell, or add the label to data.levels."
+            self.refuse(odd, "{} is not among the column's labels in data.levels.", remedy)
+        return Column(text=text, levels=levels)
+
+    def labels(self, declared: bool, known: Sequence[str], by_value: bool) -> Column:
         codes, distinct = self.text.factorize()
         cause = f"{{}}... is free text: a label has at most {MAX_LABEL} characters."
         self.forbid(np.asarray(distinct.str.len() > MAX_LABEL, dtype=bool)[codes], cause, "Shorten it.")
-        levels = np.array(
-            [unicodedata.normalize("NFC", level.replace("\xa0", " ")) for level in distinct.tolist()], dtype=str
-        )
+        self.forbid(matching(distinct.to_series(), r"(?s:.*\x00.*)")[codes], "{} holds a NUL.", "Remove it.")
+        written = [_label(cell) for cell in distinct.tolist()]
+        levels = np.array(spelling.matched(written, known, by_value) if known else written, dtype=str)
         if not declared:
             self._refuse_doubtful_labels(pd.Series(levels, dtype=self.text.dtype), codes, known)
         return Column(text=levels[codes])
 
-    def _refuse_doubtful_labels(self, levels: pd.Series, codes: np.ndarray, known: list[str]) -> None:
+    def _refuse_doubtful_labels(self, levels: pd.Series, codes: np.ndarray, known: Sequence[str]) -> None:
         remedy = "If it is missing, empty the cell. If it is a label, list the column under data.categorical."
-        absent = levels.isin([*MISSING_WORDS, "None"]).to_numpy(bool)
+        absent = levels.isin({*MISSING_WORDS, "None"}.difference(known)).to_numpy(bool)
         self.forbid(absent[codes], "{} could be a label or a missing value.", remedy)
         met = pd.concat([pd.Series(known, dtype=levels.dtype), levels], ignore_index=True)
         variant = (_folded(met).duplicated() & ~met.duplicated()).to_numpy(bool)[len(known) :]
@@ -223,6 +276,6 @@ class _Cells:
         amounts = levels[levels != ""]
         if len(amounts) and not known and matching(amounts, _AMOUNT).all():
             units = set(amounts.str.replace(r"[-+()\d., ]", "", regex=True))
-            if len(units) == 1 and (len(amounts) > 5 or units & set("%$€£¥")) and units != {""}:
+            if len(units) == 1 and (len(amounts) > _FEW_AMOUNTS or units & set("%$€£¥")) and units != {""}:
                 remedy = f"Leave only the number in each cell. {_DECLARE}"
                 self.refuse((levels != "").to_numpy(bool)[codes], "{} is a number with a unit.", remedy)

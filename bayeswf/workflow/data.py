@@ -1,34 +1,67 @@
 """The table of a workflow: its data file, with the rows of a test file or of new cases appended."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from bayeswf.errors import InputError, Place, listing, nearest
-from bayeswf.table import Column, Table
+from bayeswf.table import Column, LabelUse, Table, number_label
+from bayeswf.workflow import spelling
 from bayeswf.workflow.cells import Reader
-from bayeswf.workflow.sheet import Sheet, read_sheet
+from bayeswf.workflow.files import format_suffix
+from bayeswf.workflow.sheet import MISSING_WORDS, PARQUET, WORKBOOKS, Sheet, read_sheet
 from bayeswf.workflow.spec import DataSpec
 
 
-def read_table(spec: DataSpec, folder: Path, place: Place) -> Table:
-    """A column that cannot be read goes to `Table.faults`, and costs nothing unless something uses it."""
-    sheet = read_sheet(folder / spec.path, spec, place)
+def read_table(spec: DataSpec, folder: Path, place: Place, names: Collection[str] = ()) -> Table:
+    """A column that cannot be read goes to `Table.faults`, and costs nothing unless something uses it.
+
+    `names` are those that columns may have, which tell the header from a title above it.
+    """
+    sheet = read_sheet(folder / spec.path, spec, place, names)
     reader, columns, faults = Reader(sheet, spec), {}, dict(sheet.faults)
     for name in sheet.cells:
         try:
             columns[name] = reader.column(name)
         except InputError as fault:
-            if name in spec.id and name != spec.time:
+            if name in spec.id and name != spec.time and name not in spec.levels:
                 columns[name] = Reader(sheet, spec.model_copy(update={"categorical": spec.id})).column(name)
             else:
                 faults[name] = fault
-    table = Table(columns, _files(sheet), sheet.lines, faults, spec.time, spec.series, spec.id)
+    written = {name: sheet.cells[name] for name, column in columns.items() if column.text is None}
+    for name in written.keys() & set(spec.id) - {spec.time}:
+        if (spelt := spelling.as_written(columns[name], written[name])).numbers is None:
+            columns[name] = spelt
+            del written[name]
+    table = Table(columns, _files(sheet), sheet.lines, faults, spec.time, spec.series, spec.id, written=written)
     _check_roles(table, spec, place)
     return table
+
+
+def with_spellings(table: Table, uses: Mapping[str, LabelUse]) -> Table:
+    """The table as just read, with the columns that serve as labels spelt as their cells are."""
+    columns = {}
+    for name in sorted(uses.keys() & table.written.keys()):
+        column = spelling.as_written(table.column(name), table.written[name])
+        if column.numbers is None and uses[name] == "number":
+            _refuse_two_spellings(table, name, column)
+        if column.numbers is None or column.spelling:
+            columns[name] = column
+    return replace(table.with_columns(columns), written={}) if columns else table
+
+
+def _refuse_two_spellings(table: Table, name: str, spelt: Column) -> NoReturn:
+    firsts = pd.Series(spelt.labels).groupby(table.numbers(name)).transform("first").fillna("").to_numpy(str)
+    row = int(np.argmax(firsts != spelt.labels))
+    raise InputError(
+        f"'{spelt.labels[row]}' and '{firsts[row]}' are two labels and one number, and the column is used as both.",
+        table.place(row, name),
+        "If it holds labels, list it under data.categorical. If it holds numbers, write them alike.",
+    )
 
 
 def _files(sheet: Sheet) -> np.ndarray:
@@ -43,6 +76,8 @@ def _check_roles(table: Table, spec: DataSpec, place: Place) -> None:
     for name in spec.categorical:
         if name not in table:
             table.column(name, replace(place, key="data.categorical"))
+    for name in spec.levels:
+        table.column(name, replace(place, key="data.levels"))
     if spec.time and (time := table.column(spec.time)).numbers is None:
         row = int(np.argmin(time.missing))
         raise InputError(
@@ -73,20 +108,66 @@ def _values(column: Column) -> np.ndarray:
     return column.labels if column.numbers is None else column.numbers
 
 
-def append_rows(table: Table, spec: DataSpec, path: Path, needed: Sequence[str]) -> Table:
+def append_rows(
+    table: Table, spec: DataSpec, path: Path, needed: Sequence[str], uses: Mapping[str, LabelUse] | None = None
+) -> Table:
     """Add another file's rows, read as the kinds of column that the table has. Only `needed` columns must be sound.
 
     The file finds its own header and separator. A column that it lacks is missing in the new rows.
+    `uses` names the columns that serve as labels. Where numbers do so alone, a new level may have any name.
     """
     for name in needed:
         table.column(name)
     sheet = other_sheet(path, spec, table)
     if lacking := [name for name in needed if name not in sheet]:
         raise InputError(f"The file has no column '{lacking[0]}'.", Place(str(path)), nearest(lacking[0], sheet.cells))
-    reader = Reader(sheet, spec)
-    columns = {name: _joined(old, _new_cells(reader, name, old, name in needed)) for name, old in table.columns.items()}
+    _refuse_unknown_units(table, sheet, needed)
+    reader, columns = Reader(sheet, spec), {}
+    for name, old in table.columns.items():
+        use = (uses or {}).get(name)
+        if use in ("group", "factor") and old.text is None and name in needed and name in sheet.cells:
+            columns[name] = _more_numbered_labels(table, reader, name, use)
+        else:
+            columns[name] = _joined(old, _new_cells(reader, name, old, name in needed))
     files, lines = np.concatenate([table.files, _files(sheet)]), np.concatenate([table.lines, sheet.lines])
     return replace(table, columns=columns, files=files, lines=lines)
+
+
+def _refuse_unknown_units(table: Table, sheet: Sheet, needed: Sequence[str]) -> None:
+    if table.raw_durations and format_suffix(Path(table.files[0])) in PARQUET:
+        for name in needed:
+            if name in sheet.fields and sheet.fields[name].storage == "durations":
+                raise InputError(
+                    "This is a duration, and the run was saved by a release that did not record the unit of one.",
+                    Place(sheet.file, key=f"column {name}"),
+                    "Run the workflow again, or give plain numbers in the unit that its data file stores.",
+                )
+
+
+def _more_numbered_labels(table: Table, reader: Reader, name: str, use: LabelUse) -> Column:
+    """A column of numbers that serve as labels, with new rows. It stays one of numbers while values tell levels apart.
+
+    Where both files hold text, a group's spelling is its name: the plot 1.10 is new beside 1.1. A factor's 0.50 is 0.5.
+    """
+    old, cells = table.column(name), reader.sheet.cells[name]
+    words = (cell for cell in cells.unique() if any(map(str.isalpha, cell)) and cell not in MISSING_WORDS)
+    was_text = old.nominal or format_suffix(Path(table.files[0])) not in PARQUET + WORKBOOKS
+    by_value = use == "factor" or not was_text or reader.sheet.fields[name].storage in ("values", "durations")
+    labelled = Column(text=old.labels)
+    if any(spelling.meaning(word) is None for word in words):
+        return _joined(labelled, reader.column(name, like=labelled, by_value=True))
+    numbers = reader.column(name, like=old)
+    new = spelling.as_written(numbers, cells)
+    labels, codes = new.factor
+    known = old.present
+    by_value = by_value or all(value % 1 == 0 for value in map(float, known))  # 007 for 7 is a matter of format
+    matched = np.array(spelling.matched(labels.tolist(), known, by_value), dtype=str)
+    joined = _joined(labelled, Column(text=matched[codes]))
+    spelt = {float(label): label for label in joined.present}
+    if len(spelt) < len(joined.present):
+        return joined
+    unusual = {value: label for value, label in spelt.items() if label != number_label(value)}
+    return replace(_joined(old, numbers), spelling=unusual)
 
 
 def other_sheet(path: Path, spec: DataSpec, table: Table) -> Sheet:
@@ -113,9 +194,10 @@ def _new_cells(reader: Reader, name: str, old: Column, needed: bool) -> Column:
 
 
 def _joined(old: Column, new: Column) -> Column:
-    return Column(
-        None if old.numbers is None else np.concatenate([old.numbers, _values(new)]),
-        None if old.text is None else np.concatenate([old.text, new.labels]),
+    return replace(
+        old,
+        numbers=None if old.numbers is None else np.concatenate([old.numbers, _values(new)]),
+        text=None if old.text is None else np.concatenate([old.text, new.labels]),
     )
 
 
@@ -143,13 +225,17 @@ def complete_rows(table: Table, columns: Sequence[str], spec: DataSpec) -> Table
 
 
 def as_frame(table: Table) -> pd.DataFrame:
-    """The readable columns as pandas would give them: whole numbers as integers, labels as text, dates as moments."""
+    """The readable columns as pandas would give them: whole numbers as integers, labels as text, dates as moments.
+
+    Labels whose order is not the one that pandas would sort them in are a categorical.
+    """
     return pd.DataFrame({name: _as_series(column) for name, column in table.columns.items()})
 
 
 def _as_series(column: Column) -> pd.Series:
     if column.numbers is None:
-        return pd.Series(column.labels).mask(column.missing)
+        labels, levels = pd.Series(column.labels).mask(column.missing), list(column.present)
+        return labels if levels == sorted(levels) else labels.astype(pd.CategoricalDtype(levels))
     if column.text is not None:
         return pd.Series(column.text.astype("datetime64[us]"))
     whole = np.all((column.numbers == np.round(column.numbers)) & (np.abs(column.numbers) < 2**53))

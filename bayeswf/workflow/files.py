@@ -1,15 +1,17 @@
-"""The rows of a CSV, xlsx or Parquet file as text, each with its line. No cell is given a meaning here."""
+"""The rows of a CSV file or a workbook as text, each with its line. No cell is given a meaning here."""
 
 import csv
+import gzip
 import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -29,16 +31,43 @@ _BATCH_CELLS = 200_000
 _SAMPLE_LINES = 200
 
 type Rows = Iterable[tuple[int, Sequence[str]]]
+# How a file keeps a column: as text that may spell anything, as text by its declared type, or as values that we spelt.
+type Storage = Literal["text", "strings", "values", "durations"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column under its name as written. `cells` is None for lists, records and bytes.
+
+    A `categorical` may list its `levels`, and say that they are `ordered` from low to high.
+    """
+
+    name: str
+    cells: pd.Series | None
+    storage: Storage = "text"
+    categorical: bool = False
+    levels: tuple[str, ...] = ()
+    ordered: bool = False
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The cells of all rows end to end. Row i has `widths[i]` of them, and starts on `lines[i]` of the file."""
+    """The cells of all rows end to end. Row i has `widths[i]` of them, and starts on `lines[i]` of the file.
+
+    In a workbook, `is_text` tells the cells that hold text from those that hold a value or nothing.
+    """
 
     cells: pd.Series
     widths: Ints
     lines: Ints
     separator: str | None = None
+    is_text: Bools | None = None
+
+    def storage(self, column: int, rows: Ints) -> Storage:
+        if self.is_text is None:
+            return "text"
+        starts = (np.cumsum(self.widths) - self.widths)[rows[self.widths[rows] > column]]
+        return "text" if self.is_text[starts + column].any() else "values"
 
     def columns(self) -> list[pd.Series]:
         """Each column's cells, empty where a row stops short."""
@@ -52,12 +81,12 @@ def matching(cells: pd.Series, pattern: str) -> Bools:
     return np.asarray(match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$"), dtype=bool)
 
 
-def read_text_grid(path: Path, spec: DataSpec) -> Grid:
+def read_text_grid(path: Path, spec: DataSpec, known: Collection[str]) -> Grid:
     text = _decoded(path, spec)
     separator = spec.separator
     if stated := re.match(r'"?sep=(.)"?\n', text):
         separator, text = separator or stated[1], text[stated.end() - 1 :]
-    separator = separator or _separator(text, path, spec)
+    separator = separator or _separator(text, path, spec, known)
     return _split(text, separator, path) or _grid(_records(text, separator, path), path, separator)
 
 
@@ -68,8 +97,8 @@ def _split(text: str, separator: str, path: Path) -> Grid | None:
     lines = split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
     rows = split_pattern(lines, separator)
     widths = np.diff(rows.offsets.to_numpy()).astype(np.int64)
-    _refuse_size(len(widths), widths.max(), path)
-    cells = _series(rows.flatten())
+    refuse_size(len(widths), widths.max(), path)
+    cells = trimmed(rows.flatten())
     if '"' in text:
         if not matching(cells, '[^"]*|"[^"]*"').all():
             return None
@@ -80,7 +109,7 @@ def _split(text: str, separator: str, path: Path) -> Grid | None:
 def _decoded(path: Path, spec: DataSpec) -> str:
     remedy = "Save it as UTF-8, or set data.encoding: cp1252 for a Windows export, utf-16 for 'Unicode text'."
     try:
-        text = path.read_text(encoding=spec.encoding or "utf-8").removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(_unpacked(path)), spec.encoding or "utf-8").read().removeprefix("\ufeff")
     except LookupError:
         raise InputError(f"There is no text encoding '{spec.encoding}'.", Place(str(path)), remedy) from None
     except UnicodeDecodeError as error:
@@ -91,9 +120,27 @@ def _decoded(path: Path, spec: DataSpec) -> str:
     return text
 
 
-def _separator(text: str, path: Path, spec: DataSpec) -> str:
+def _unpacked(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    with gzip.open(path) as file:
+        if file.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES:  # seeking unpacks, and keeps nothing in memory
+            raise InputError(f"A file may unpack to at most {MAX_UNPACKED_BYTES:,} bytes.", Place(str(path)))
+        file.rewind()
+        return file.read()
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix that names the format: .csv for data.csv.gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _separator(text: str, path: Path, spec: DataSpec, known: Collection[str]) -> str:
     """The one separator under which the most of the first lines, the header among them, have one length."""
     lines = [line for line in text[:1_000_000].split("\n")[(spec.header or 1) - 1 :] if line.strip()][:_SAMPLE_LINES]
+    if lines and not spec.header:  # a title has no say
+        named = [len({cell.strip('" ') for cell in re.split("[,;\t|]", line)}.intersection(known)) for line in lines]
+        lines = lines[named.index(max(named)) :]
     sample = re.sub(r'"[^"]*"', "x", "\n".join(lines)).split("\n")
 
     def fit(separator: str) -> tuple[bool, bool, int]:
@@ -105,7 +152,7 @@ def _separator(text: str, path: Path, spec: DataSpec) -> str:
     best = [separator for separator in SEPARATORS if fits[separator][1:] == max(each[1:] for each in fits.values())]
     if spec.decimal == "," and "," in best and not fits[","][0]:
         return ";"
-    if path.suffix.lower() == ".tsv" and "\t" in best:
+    if format_suffix(path) == ".tsv" and "\t" in best:
         return "\t"
     if len(best) > 1 and fits[best[0]][1]:
         cause = f"Either {best[0]!r} or {best[1]!r} could separate the cells."
@@ -135,8 +182,14 @@ def read_workbook_grid(path: Path, spec: DataSpec) -> Grid:
             raise InputError(f"A workbook may unpack to at most {MAX_UNPACKED_BYTES:,} bytes.", Place(str(path)))
     with path.open("rb") as file:
         sheet = _sheet(openpyxl.load_workbook(file, read_only=True, data_only=True), path, spec)
-        rows = ([_cell_text(value, spec) for value in row] for row in _values(sheet))
-        return _grid(enumerate(rows, 1), path)
+        is_text = bytearray()
+
+        def spelt(row: Sequence[Any]) -> list[str]:
+            is_text.extend(isinstance(value, str) and value != "" for value in row)
+            return [_cell_text(value, spec) for value in row]
+
+        grid = _grid(enumerate(map(spelt, _values(sheet)), 1), path)
+        return replace(grid, is_text=np.frombuffer(is_text, dtype=bool))
 
 
 def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
@@ -167,32 +220,11 @@ def _table_likeness(sheet: Any) -> tuple[bool, bool]:
 
 
 def _cell_text(value: Any, spec: DataSpec) -> str:
+    if isinstance(value, timedelta):
+        value = value / timedelta(days=1)
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", spec.decimal or ".")
     return "" if value is None else str(value)
-
-
-def read_parquet_columns(path: Path, spec: DataSpec) -> list[tuple[str, pd.Series | None]]:
-    """Each column's name and cells; None for lists, records and bytes. A float is spelt as a CSV file would."""
-    from pyarrow.parquet import ParquetFile
-
-    with ParquetFile(path) as file:
-        _refuse_size(file.metadata.num_rows, file.metadata.num_columns, path)
-        table = file.read()
-    return [
-        (name, _parquet_cells(values, spec))
-        for name, values in zip(table.column_names, table.columns, strict=True)
-        if not name.startswith("__index_level_")
-    ]
-
-
-def _parquet_cells(values: Any, spec: DataSpec) -> pd.Series | None:
-    try:
-        cells = _series(values.cast(pa.large_string())).fillna("")
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return None
-    fractional = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
-    return cells.str.replace(".", ",", regex=False) if fractional and spec.decimal == "," else cells
 
 
 def _grid(rows: Rows, path: Path, separator: str | None = None) -> Grid:
@@ -204,19 +236,19 @@ def _grid(rows: Rows, path: Path, separator: str | None = None) -> Grid:
         widths.append(len(row))
         lines.append(line)
         if len(cells) > _BATCH_CELLS:
-            _refuse_size(len(widths), len(row), path)
+            refuse_size(len(widths), len(row), path)
             batches.append(pa.array(cells, pa.large_string()))
             cells = []
-    _refuse_size(len(widths), max(widths, default=0), path)
+    refuse_size(len(widths), max(widths, default=0), path)
     joined = pa.concat_arrays([*batches, pa.array(cells, pa.large_string())])
-    return Grid(_series(joined), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
+    return Grid(trimmed(joined), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
 
 
-def _series(text: Any) -> pd.Series:
+def trimmed(text: Any) -> pd.Series:
     return pd.Series(pd.arrays.ArrowStringArray(text)).str.strip()
 
 
-def _refuse_size(rows: int, columns: int, path: Path) -> None:
+def refuse_size(rows: int, columns: int, path: Path) -> None:
     if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
         cause = f"A table may have at most {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
         raise InputError(cause, Place(str(path)), "Keep only the columns that the models use.")

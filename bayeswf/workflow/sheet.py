@@ -13,25 +13,33 @@ import pandas as pd
 
 from bayeswf.arrays import Bools, Ints
 from bayeswf.errors import InputError, Place, nearest
-from bayeswf.workflow.files import Grid, read_parquet_columns, read_text_grid, read_workbook_grid
+from bayeswf.workflow.files import Field, Grid, format_suffix, read_text_grid, read_workbook_grid
+from bayeswf.workflow.parquet import read_parquet_fields
 from bayeswf.workflow.spec import DataSpec
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 
-_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".rds", ".rdata", ".sav", ".dta", ".feather", ".gz", ".zip")
-_TOP_ROWS = 30
+PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
+
+_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".rds", ".rdata", ".sav", ".dta", ".feather", ".tar", ".zip")
+_TOP_ROWS = 30  # searched for a header by its looks
+_MOST_TITLE_ROWS = 200  # searched for a header by its names
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Trimmed cells by column name, and each row's line. `faults` holds the names that give no one column of text."""
+    """Trimmed cells by column name, and each row's line. `faults` holds the names that give no one column of text.
+
+    `fields` holds what else the file says of each column.
+    """
 
     file: str
     cells: dict[str, pd.Series]
     faults: dict[str, InputError]
     lines: Ints
+    fields: dict[str, Field]
     separator: str | None = None
 
     def __contains__(self, name: str) -> bool:
@@ -40,15 +48,16 @@ class Sheet:
 
 def read_sheet(path: Path, spec: DataSpec, asked_at: Place | None, known: Collection[str] = ()) -> Sheet:
     """`known` are column names to expect, which tell the header from a title above it."""
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"A {suffix} file cannot be read.", Place(str(path)), "Save it as CSV, xlsx or Parquet.")
+    suffix, packed = format_suffix(path), path.suffix.lower() == ".gz"
+    if suffix in _OTHER_FORMATS or (packed and suffix in PARQUET + WORKBOOKS):
+        kind = f"{suffix}.gz" if packed else suffix
+        raise InputError(f"A {kind} file cannot be read.", Place(str(path)), "Save it as CSV, xlsx or Parquet.")
     with _reading(path, asked_at):
-        if suffix in (".parquet", ".pq"):
-            named = read_parquet_columns(path, spec)
-            rows = max((len(cells) for _, cells in named if cells is not None), default=0)
-            return _sheet(path, named, np.arange(1, rows + 1), None)
-        grid = (read_workbook_grid if suffix in (".xlsx", ".xlsm") else read_text_grid)(path, spec)
+        if suffix in PARQUET:
+            fields = read_parquet_fields(path, spec)
+            rows = max((len(field.cells) for field in fields if field.cells is not None), default=0)
+            return _sheet(path, fields, np.arange(1, rows + 1), None)
+        grid = read_workbook_grid(path, spec) if suffix in WORKBOOKS else read_text_grid(path, spec, known)
     return _from_grid(grid, path, spec, known)
 
 
@@ -76,11 +85,17 @@ def _from_grid(grid: Grid, path: Path, spec: DataSpec, known: Collection[str]) -
     rows = np.flatnonzero(filled.any(axis=0) & (grid.lines >= (spec.header or 1)))
     if not len(rows):
         raise InputError("The file has no header and no rows.", Place(str(path)))
-    used = [columns[at] for at in np.flatnonzero(filled[:, rows].any(axis=1))]
+    used = {at: columns[at] for at in np.flatnonzero(filled[:, rows].any(axis=1)).tolist()}
     if not spec.header:
-        top = list(zip(*(cells.array.take(rows[:_TOP_ROWS]).tolist() for cells in used), strict=True))
-        rows = rows[_header(top, grid.lines[rows], path, known) :]
-    named = [(cells.iat[rows[0]], pd.Series(cells.array.take(rows[1:]))) for cells in used]
+        top = list(zip(*(cells.array.take(rows[:_MOST_TITLE_ROWS]).tolist() for cells in used.values()), strict=True))
+        header = _header_by_names(top, grid.lines[rows], known)
+        if header is None:
+            _refuse_title(top[:_TOP_ROWS], grid.lines[rows], path)
+        rows = rows[header:]
+    named = [
+        Field(cells.iat[rows[0]], pd.Series(cells.array.take(rows[1:])), grid.storage(at, rows[1:]))
+        for at, cells in used.items()
+    ]
     if grid.separator:
         _refuse_ragged(grid, filled, rows, path)
     sheet = _sheet(path, named, grid.lines[rows[1:]], grid.separator)
@@ -88,11 +103,26 @@ def _from_grid(grid: Grid, path: Path, spec: DataSpec, known: Collection[str]) -
     return sheet
 
 
-def _header(top: Sequence[Sequence[str]], lines: Ints, path: Path, known: Collection[str]) -> int:
-    """Which of the first rows names the columns. Unless the names are known, it must be the first."""
-    matches = [sum(_name(cell) in known for cell in row) for row in top]
-    if max(matches):
-        return matches.index(max(matches))
+def _header_by_names(top: Sequence[Sequence[str]], lines: Ints, known: Collection[str]) -> int | None:
+    """The one row with the most of the known names, if none above it has others of them or looks like data."""
+    if not known:
+        return None
+    held = [{name for name in map(_name, filter(None, row)) if name in known} for row in top]
+    at = max(range(len(top)), key=lambda at: len(held[at]))
+    if not held[at] or held.count(held[at]) > 1 or not all(above <= held[at] for above in held[:at]):
+        return None
+    amid_data = 0 < at < len(top) - 1 and lines[at - 1] + 1 == lines[at] and _alike(top[at - 1], top[at + 1])
+    return None if amid_data else at
+
+
+def _alike(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether two rows have numbers in the same places, and fill the same cells."""
+    numbers = [[bool(_NUMBER.fullmatch(cell)) for cell in row] for row in (first, second)]
+    return any(numbers[0]) and numbers[0] == numbers[1] and list(map(bool, first)) == list(map(bool, second))
+
+
+def _refuse_title(top: Sequence[Sequence[str]], lines: Ints, path: Path) -> None:
+    """Where no names point to the header, it must be the first row."""
     words = [sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in row) for row in top]
     filled = [sum(map(bool, row)) for row in top]
     if not words[0]:
@@ -106,7 +136,6 @@ def _header(top: Sequence[Sequence[str]], lines: Ints, path: Path, known: Collec
                 Place(str(path), int(lines[0])),
                 f"Remove what stands above them, or give the line of the names, as in data.header: {lines[at]}.",
             )
-    return 0
 
 
 def _are_names(row: Sequence[str]) -> bool:
@@ -130,7 +159,8 @@ def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
     """A spreadsheet's row of totals would pass for an observation."""
     for name, cells in sheet.cells.items():
         if last := cells.iat[-1]:
-            if _TOTAL.fullmatch(last) and name not in spec.categorical and (cells == last).sum() == 1 < len(cells):
+            declared = name in spec.categorical or last in spec.levels.get(name, ())
+            if _TOTAL.fullmatch(last) and not declared and (cells == last).sum() == 1 < len(cells):
                 raise InputError(
                     f"The last row starts with '{last}', so it seems to sum up the others.",
                     Place(sheet.file, int(sheet.lines[-1]), f"column {name}"),
@@ -139,24 +169,26 @@ def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
             return
 
 
-def _sheet(path: Path, named: Sequence[tuple[str, pd.Series | None]], lines: Ints, separator: str | None) -> Sheet:
+def _sheet(path: Path, named: Sequence[Field], lines: Ints, separator: str | None) -> Sheet:
     if not len(lines):
         raise InputError("The file has a header and no rows.", Place(str(path)))
     cells: dict[str, pd.Series] = {}
-    faults = {}
-    for written, values in named:
-        name = _name(written)
+    faults, fields = {}, {}
+    for field in named:
+        name = _name(field.name)
         place = Place(str(path), key=f"column {name}")
         if name in cells or name in faults:
             cells.pop(name, None)
             faults[name] = InputError(f"More than one column is named '{name}'.", place, "Rename or remove the others.")
-        elif values is None:
+        elif field.cells is None:
             faults[name] = InputError("It holds lists, records or bytes, not numbers, labels or dates.", place)
         elif name:
-            cells[name] = values
-    return Sheet(str(path), cells, faults, lines, separator)
+            cells[name], fields[name] = field.cells, field
+    return Sheet(str(path), cells, faults, lines, fields, separator)
 
 
 def _name(written: str) -> str:
     """A header as one would type it: with composed accents, and a space for a line break or a no-break space."""
+    if written.isascii() and "\n" not in written:
+        return written.strip()
     return " ".join(filter(None, map(str.strip, re.split("[\n\xa0]", unicodedata.normalize("NFC", written)))))

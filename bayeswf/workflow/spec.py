@@ -1,5 +1,6 @@
 """The workflow file as frozen, typed objects. The descriptions are what an editor shows."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, Discriminator, Field, GetPydanticSchema, P
 from bayeswf.errors import Place
 from bayeswf.workflow.fields import (
     MAY_BE_EMPTY,
+    BadKeyError,
     Bound,
     Expressions,
     Probability,
@@ -29,18 +31,31 @@ type Metric = Literal["rmse", "mae", "coverage", "rmse_draws", "mae_draws"]
 class DataSpec(Spec):
     """The data file, and how to read it."""
 
-    path: Text = Field(description="A CSV, TSV, Parquet or xlsx file, relative to the workflow.")
+    path: Text = Field(description="A CSV, TSV (or either as .gz), Parquet or xlsx file, relative to the workflow.")
     time: Text | None = Field(default=None, description="The column that orders rows: numbers or dates.")
     series: Text | None = Field(default=None, description="The column that tells time series apart.")
     id: Texts = Field(default=(), description="The columns that identify a row across runs.")
     categorical: Texts = Field(default=(), description="Columns whose cells are labels exactly as written.")
+    levels: Annotated[dict[str, Texts], MAY_BE_EMPTY] = Field(
+        default={}, description="A column's labels in order. The first is the reference, the second of two the success."
+    )
     missing: Literal["error", "drop"] = Field(default="error", description="What to do with a row that lacks a value.")
     sheet: Text | None = Field(default=None, description="The sheet to read, where a workbook has several.")
-    header: int | None = whole(1, 1000, "The line of the column names, where a title stands above them.")
+    header: int | None = whole(1, 1000, "The line of the column names, where that is in doubt.")
     separator: str | None = Field(default=None, description="The character between cells, or tab.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     date_format: Text | None = Field(default=None, description="How dates are written, such as %d/%m/%Y.")
     encoding: Text | None = Field(default=None, description="The file's encoding, if not UTF-8: cp1252, utf-16.")
+
+    @field_validator("levels")
+    @classmethod
+    def _each_label_once(cls, value: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        for column, labels in value.items():
+            if len(labels) < 2:
+                raise BadKeyError((column,), "It needs two or more labels.", "List them all, as in [low, mid, high].")
+            if twice := [label for label, count in Counter(labels).items() if count > 1]:
+                raise BadKeyError((column,), f"The label '{twice[0]}' is listed twice.", "Keep one.")
+        return value
 
     @field_validator("separator")
     @classmethod

@@ -50,7 +50,7 @@ def write_starter(data: DataSpec, response: str, group: str | None, out: Path) -
 
 def starter(data: DataSpec, response: str, group: str | None, folder: Path) -> str:
     """The text of a workflow that will stand in `folder`."""
-    everything = read_table(data, Path(), Place(data.path))
+    everything = read_table(data, Path(), Place(data.path), {response, group or response})
     dropping = data.model_copy(update={"missing": "drop"})
     table = complete_rows(everything, [response, group] if group else [response], dropping)
     _check_names(table, response, group)
