@@ -17,6 +17,7 @@ from bayeswf.table import Table
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+LEFT, RIGHT, INTERVAL = -1, 1, 2  # brms's codes for the kinds of censoring
 
 
 @dataclass(frozen=True)
@@ -185,6 +186,10 @@ class Model(Protocol):
         """Every column that the model reads, responses first."""
 
     @property
+    def outcome_columns(self) -> frozenset[str]:
+        """The columns that only complete the record of a response: its censoring, or its count of failures."""
+
+    @property
     def discrete(self) -> frozenset[str]:
         """The responses that are scored by a probability and not a density."""
 
@@ -214,7 +219,10 @@ class Model(Protocol):
         """By response, the values on the scale of `Draws.simulate`."""
 
     def censored(self, rows: Ints) -> dict[str, Ints]:
-        """By censored response: 1 where a row is right-censored, -1 where left-censored, else 0."""
+        """By censored response: each row's kind, which is LEFT, RIGHT or INTERVAL, or 0 if it is exact."""
+
+    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
+        """By response that may be interval-censored: the upper end of each row's interval, or its value if none."""
 
     def default_priors(self, rows: Ints) -> dict[str, str]:
         """The priors that the user did not write, or that are computed from the data: key and text, fit to paste."""
@@ -241,7 +249,7 @@ class Model(Protocol):
         """The model with these responses, where it is continuous, scored by the unit bin round each value."""
 
     def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
-        """The model on fake data. A row that was censored stays so if its new value lies beyond the old."""
+        """The model on fake data. A row that was censored stays so if its new value lies in the range it stood for."""
 
     def widened(self, factor: float) -> Self:
         """The model with the spread of each top-level prior multiplied by `factor`, where it has one to change."""
@@ -251,6 +259,15 @@ def summed_log_lik(draws: Draws, rows: Ints) -> Floats:
     """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
     start = np.zeros(draws.size)
     return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
+
+
+def censored_range(model: Model, rows: Ints, response: str) -> tuple[Floats, Floats]:
+    """The least and the greatest value that each row of a censored response may stand for."""
+    values, kinds = model.observed(rows)[response], model.censored(rows)[response]
+    ends = model.interval_ends(rows).get(response, values)
+    first_inside = np.floor(values) + 1 if response in model.discrete else values  # an interval is open on the left
+    low = np.select([kinds == LEFT, kinds == INTERVAL], [-np.inf, first_inside], values)
+    return low, np.select([kinds == RIGHT, kinds == INTERVAL], [np.inf, ends], values)
 
 
 class Context(Protocol):

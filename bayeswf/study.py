@@ -14,7 +14,7 @@ from bayeswf.engine.statement_model.model import StatementModel
 from bayeswf.errors import InputError, nearest
 from bayeswf.language.parse import parse_expression, parse_statements
 from bayeswf.model import agreement
-from bayeswf.model.formula import lower_formula
+from bayeswf.model.formula import check_named_columns, lower_formula
 from bayeswf.model.priors import PriorBook, WrittenPrior, check_priors, read_priors
 from bayeswf.model.resolve import Source
 from bayeswf.model.soundness import check_levels, check_scalar, check_structure
@@ -39,6 +39,8 @@ def build_study(
     read = read_table(workflow.data, workflow.path.parent, workflow.place("data")) if table is None else table
     models = _build_models(workflow, read)
     if table is None:
+        for name, spec in workflow.models.items():
+            check_named_columns(spec, read, partial(workflow.place, "models", name))
         table, findings = _usable(read, list(models.values()), workflow, code)
     if table is not read:
         models = _build_models(workflow, table)
@@ -69,7 +71,8 @@ def _usable(table: Table, models: Sequence[Any], workflow: Workflow, code: Code)
     folder = workflow.path.parent
     doses = {column for model in models for column in model.structure.dose_columns}
     responses = {column for model in models for column in model.responses}
-    columns = list(dict.fromkeys(column for model in models for column in model.columns if column not in doses))
+    needed = (name for model in models for name in model.columns if name not in model.structure.sparse_columns)
+    columns = list(dict.fromkeys(name for name in needed if name not in doses))
     columns += [column for column in code.read_columns(table, sorted(responses)) if column not in columns]
     for column in validation.columns(workflow):
         table.column(column, workflow.place("validation"))

@@ -9,7 +9,7 @@ import numpy as np
 from bayeswf.arrays import Floats, Ints
 from bayeswf.checks.blocks import DRAW_CELLS, draw_blocks
 from bayeswf.checks.job import FIGURES, Job
-from bayeswf.protocol import Draws, Model
+from bayeswf.protocol import INTERVAL, Draws, Model, censored_range
 
 PROBABILITIES = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
 BAND = {"lower": 0.05, "median": 0.5, "upper": 0.95}
@@ -122,15 +122,23 @@ def distributions(job: Job, draws: Draws, impute: bool = False) -> dict[str, dic
 
 
 def _completed(draws: Draws, rows: Ints, response: str, side: Ints, rng: np.random.Generator) -> Floats:
-    """The data with each censored value drawn from beyond its limit (Gelman et al. 2005), or at it if none comes."""
-    limits = draws.model.observed(rows)[response][:, None]
-    values, pending = np.repeat(limits, draws.size, axis=1), np.flatnonzero(side)
+    """The data with each censored value drawn from within its range (Gelman et al. 2005).
+
+    If no draw falls there, the value is the limit, or uniform in an interval.
+    """
+    low, high = (edge[:, None] for edge in censored_range(draws.model, rows, response))
+    values = np.repeat(draws.model.observed(rows)[response][:, None], draws.size, axis=1)
+    if len(closed := np.flatnonzero(side == INTERVAL)):
+        counted = response in draws.model.discrete
+        inside = rng.uniform(low[closed], high[closed] + counted, (len(closed), draws.size))
+        values[closed] = np.floor(inside) if counted else inside
+    pending = np.flatnonzero(side)
     waiting = np.ones((len(pending), draws.size), dtype=bool)
     for _ in range(IMPUTATIONS):
         tried = draws.simulate(rows[pending], rng, feedback=False)[response]
-        beyond = waiting & (side[pending, None] * (tried - limits[pending]) >= 0)
-        values[pending] = np.where(beyond, tried, values[pending])
-        waiting &= ~beyond
+        within = waiting & (low[pending] <= tried) & (tried <= high[pending])
+        values[pending] = np.where(within, tried, values[pending])
+        waiting &= ~within
         pending, waiting = pending[waiting.any(axis=1)], waiting[waiting.any(axis=1)]
         if not len(pending):
             break

@@ -55,7 +55,8 @@ class Layout:
         model, table, rows = job.model, job.model.table, job.rows
         indexes = {table.series, *(name for info in model.parameter_info for name in info.index)} - {table.time}
         named = dict.fromkeys(filter(None, [*model.columns, table.time, table.series]))
-        columns = {name: table.column(name).take(rows) for name in named if name not in model.responses}
+        outcomes = {*model.responses, *model.outcome_columns} - {table.time, table.series}
+        columns = {name: table.column(name).take(rows) for name in named if name not in outcomes}
         censored, trends, groups = [side != 0 for side in model.censored(rows).values()], {}, {}
         for name, column in columns.items():
             codes = column.factor[1]

@@ -1,4 +1,4 @@
-"""The distributions, by Stan's names and arguments. Adding one is one row.
+"""The distributions, by Stan's names and arguments, but `neg_binomial` is its `neg_binomial_2`. Adding one is one row.
 
 The strings are expressions of the language in the distribution's arguments.
 """

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeswf.errors import InputError, Place, nearest
+from bayeswf.language import lacking
 from bayeswf.language.syntax import Call, Expr, Number, unparse
 
 
@@ -123,12 +124,6 @@ SYNONYMS = {
     **dict.fromkeys(("fmin", "pmin"), ("x y", "min(x, y)")),
     **dict.fromkeys(("fmax", "pmax"), ("x y", "max(x, y)")),
 }
-_ELSEWHERE = {
-    **dict.fromkeys(("s", "ns", "te", "gp"), "For a smooth curve, write bs(x, df=5)."),
-    **dict.fromkeys(
-        ("C", "as.factor", "factor"), "Write factor(x) as a term of a formula, or effect[x] in statements."
-    ),
-}
 _INTERNAL = {"neg", "not", "centre", "spread", "rounded"}
 
 
@@ -146,13 +141,14 @@ def check_call(expr: Call, place: Place, others: tuple[str, ...] = ()) -> None:
     """Refuse an unknown function or the wrong arguments. `others` are further functions to suggest."""
     name = expr.function
     function = (ELEMENTWISE if is_elementwise(expr) else REDUCTIONS).get(name)
-    if name in _ELSEWHERE:
-        raise InputError(f"'{unparse(expr)}' has no meaning here.", place, _ELSEWHERE[name])
+    if name in ("C", "as.factor", "factor"):
+        remedy = "Write factor(x) as a term of a formula, or effect[x] in statements."
+        raise InputError(f"'{unparse(expr)}' has no meaning here.", place, remedy)
     if function is None and not name.replace(".", "_").isidentifier():
         raise InputError(f"'{unparse(expr)}' has no meaning here: {name} belongs to formulas or distributions.", place)
     if function is None:
         choices = [choice for choice in (*ELEMENTWISE, *REDUCTIONS, *others) if choice.isidentifier()]
-        raise InputError(f"There is no function '{name}'.", place, nearest(name, sorted(set(choices) - _INTERNAL)))
+        raise lacking.unknown("function", name, lacking.TERMS, sorted(set(choices) - _INTERNAL), place)
     if expr.keywords or len(expr.args) != (function.arity or len(expr.args) or 1):
         count = {1: "one argument", None: "its arguments"}.get(function.arity, f"{function.arity} arguments")
         raise InputError(f"In '{unparse(expr)}', {name}() takes {count}, without keywords.", place)

@@ -29,7 +29,7 @@ _GRAMMAR = rf"""
     ?product: cross (TIMES cross)* -> chain
     ?cross: unary (COLON unary)* -> chain
     ?unary: SIGN unary -> signed | atom (POWER unary)? -> chain
-    ?atom: NUMBER -> number | STRING -> text | "(" test ")" | "[" items "]" -> vector
+    ?atom: NUMBER -> number | STRING -> text | "(" test ")" | "[" items "]" -> vector | DOT -> dot
          | (NAME | QUOTED) ["[" items "]"] -> name
          | NAME "(" (argument ("," argument)*)? ")" -> function
     ?argument: test | NAME RELATION test -> keyword
@@ -42,6 +42,7 @@ _GRAMMAR = rf"""
     TIMES: /\*(?!\*)|\//
     POWER: /\^|\*\*/
     COLON: ":"
+    DOT: "."
     NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
     NAME: /{IDENTIFIER}/
     QUOTED: /{_QUOTED}/
@@ -56,7 +57,6 @@ _HABITS = {  # of Stan, BUGS and R
         "There are no blocks, declarations or loops: write name ~ distribution(...), or name[column] ~ for each level."
     ),
     r";\s*[^\s#]": "Put each statement on a line of its own.",
-    r"~\s*\.(?!\d)": "List the columns: a dot does not stand for all of them.",
     r"%in%": "Write a / b for b within a.",
 }
 
@@ -101,6 +101,9 @@ class _Build(Transformer):
 
     def text(self, token: Token) -> Expr:
         return Text(_unquote(token))
+
+    def dot(self, token: Token) -> Expr:
+        return Name(str(token))
 
     def vector(self, items: tuple[Expr, ...]) -> Expr:
         return Call("[]", items)

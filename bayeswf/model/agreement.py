@@ -7,7 +7,7 @@ import numpy as np
 from bayeswf.arrays import Ints
 from bayeswf.errors import InputError, listing
 from bayeswf.model.structure import Structure
-from bayeswf.protocol import Model
+from bayeswf.protocol import INTERVAL, LEFT, RIGHT, Model
 from bayeswf.results import Finding
 from bayeswf.table import Table
 from bayeswf.workflow.spec import Workflow
@@ -97,8 +97,10 @@ def _model_notes(model: Model, rows: Ints) -> list[Finding]:
         for response in sorted(model.binned)
     ]
     for response, sides in model.censored(rows).items():
-        right, left = np.count_nonzero(sides > 0), np.count_nonzero(sides < 0)
+        right, left, intervals = (np.count_nonzero(sides == kind) for kind in (RIGHT, LEFT, INTERVAL))
         message = f"Of {len(rows):,} values of {response}, {right:,} are right-censored and {left:,} left-censored."
+        if intervals:
+            message += f" {intervals:,} lie in an interval."
         advice = "If those counts are not what you expect, check that the flag is true where a row is censored."
         findings.append(
             Finding(code="censored-rows", severity="note", model=model.name, message=message, advice=advice)

@@ -1,4 +1,7 @@
-"""`scale`, `poly` and `bs`: columns that equal R's, with centres and knots learnt on the training rows."""
+"""`scale`, `poly` and `bs`: columns that equal R's, with centres and knots learnt on the training rows.
+
+Where quantiles tie, R repeats or nudges a knot of `bs`. Here the knots are then quantiles of the distinct values.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -187,6 +187,8 @@ class Frame:
                 return self._named[name, lag]
             case Call("is", (Name(column), Text(text))):
                 return (design.table.column(column).labels[design.shift(self.rows, lag), None] == text).astype(float)
+            case Call("trials", (count,)):
+                return Frame(design, self.rows).value(count, lag)
             case Call("exists", (Number(depth),)):
                 return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
             case Call("lag"):

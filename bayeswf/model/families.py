@@ -1,4 +1,6 @@
-"""The families and links of formula models, each as the statement that it stands for. Meanings are brms's."""
+"""The families and links of formula models, each as the statement that it stands for. Meanings are brms's,
+except that `nu` may be below 1 and so has a log link, where brms has log(nu - 1).
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -89,8 +91,12 @@ FAMILIES = {
 OTHER_NAMES = {
     "gaussian": "normal",
     "student": "student_t",
+    "t": "student_t",
     "negbinomial": "neg_binomial",
+    "negativebinomial": "neg_binomial",
+    "neg_binomial_2": "neg_binomial",
     "negative_binomial": "neg_binomial",
     "zero_inflated_negbinomial": "zero_inflated_neg_binomial",
+    "zero_inflated_negativebinomial": "zero_inflated_neg_binomial",
     "cumulative": "ordered_logistic",
 }

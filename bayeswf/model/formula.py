@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeswf.errors import InputError, Place, nearest
+from bayeswf.language import lacking
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import CONSTANTS, bind_arguments
 from bayeswf.language.parse import parse_expression, parse_formula
-from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label, names, total, unparse
+from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label, names, total, unparse, walk
+from bayeswf.model.censoring import as_code
 from bayeswf.model.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
 from bayeswf.model.predictor import Predictor
 from bayeswf.model.priors import PriorBook
-from bayeswf.model.terms import GroupTerms, Term, Terms, read_terms, term_name
+from bayeswf.model.terms import DOT, GroupTerms, Term, Terms, read_terms, term_name
+from bayeswf.model.trials import added
 from bayeswf.table import Table
 from bayeswf.workflow.spec import ModelSpec
 
@@ -22,7 +25,7 @@ MAX_CATEGORIES = 100
 _ADDITIONS = {
     "trials": ("n",),
     "se": ("x", "sigma"),
-    "cens": ("x",),
+    "cens": ("x", "y2"),
     "left_cens": ("x",),
     "trunc": ("lower", "upper", "lb", "ub"),
 }
@@ -35,18 +38,42 @@ def lower_formula(spec: ModelSpec, table: Table, book: PriorBook, locate: Locate
     return _Lowering(spec, table, book, locate).statements()
 
 
+def check_named_columns(spec: ModelSpec, table: Table, locate: Locate) -> None:
+    """Refuse `- idd` for `- id`. Lowering cannot: a saved run's table lacks the columns that are only subtracted."""
+    for position, text in enumerate(spec.formula):
+        place = locate("formula", position)
+        for name in names(parse_formula(text, place)[1]):
+            if name not in table and name not in (DOT.id, *CONSTANTS):
+                table.column(name, place)
+
+
+def _parsed(text: str, place: Place) -> tuple[Expr, Expr]:
+    """The two sides, once it is known that they hold no term of another tool's, whose arguments need not be columns."""
+    left, right = parse_formula(text, place)
+    target = left.args[0] if isinstance(left, Call) and left.function == "|" else left
+    for node in (*walk(target), *walk(right)):
+        if isinstance(node, Call) and node.function in lacking.TERMS:
+            raise lacking.unknown("term", node.function, lacking.TERMS, (), place)
+    return left, right
+
+
 def _response(left: Expr, place: Place) -> tuple[Expr, dict[str, dict[str, Expr]]]:
     """The response, and the arguments of each addition after its bar."""
     additions = {}
     while isinstance(left, Call) and left.function == "|":
         left, extra = left.args
         for part in extra.args if isinstance(extra, Call) and extra.function == "+" else [extra]:
-            name = part.function if isinstance(part, Call) else unparse(part)
+            name = part.function.removeprefix("resp_") if isinstance(part, Call) else unparse(part)
+            if isinstance(part, Call) and name in lacking.ADDITIONS:
+                raise lacking.unknown("term", name, lacking.ADDITIONS, (), place)
             if not isinstance(part, Call) or name not in _ADDITIONS:
                 raise InputError(f"A response cannot carry '{unparse(part)}'.", place, nearest(name, _ADDITIONS))
             additions[name] = bind_arguments(part, _ADDITIONS[name], int(name != "trunc"), place)
     if isinstance(left, Call) and left.function == "cbind":
-        raise InputError("cbind() is not part of the language.", place, "Write: successes | trials(n) ~ terms.")
+        if len(left.args) != 2 or left.keywords or "trials" in additions:
+            cause = "cbind() takes the successes and the failures, and then needs no trials()."
+            raise InputError(cause, place, "For several responses, write statements with a likelihood for each.")
+        return left.args[0], additions | {"trials": {"n": added(*left.args)}}
     return left, additions
 
 
@@ -54,7 +81,10 @@ def _family(spec: ModelSpec, locate: Locate) -> tuple[str, Family, str]:
     name = (spec.family or "normal").casefold()
     name = OTHER_NAMES.get(name, name)
     if name not in FAMILIES:
-        raise InputError(f"There is no family '{spec.family}'.", locate("family"), nearest(name, FAMILIES))
+        if "(" in name:
+            remedy = "Write its name alone, and any link under the key link."
+            raise InputError(f"The family '{spec.family}' is written as a call.", locate("family"), remedy)
+        raise lacking.unknown("family", spec.family or name, lacking.FAMILIES, FAMILIES, locate("family"))
     links = FAMILIES[name].links
     link = (spec.link or links[0]).casefold()
     if link not in links:
@@ -72,10 +102,12 @@ class _Lowering:
     def __post_init__(self) -> None:
         self.place = self.locate("formula", 0)
         self.family_name, self.family, self.link = _family(self.spec, self.locate)
-        left, right = parse_formula(self.spec.formula[0], self.place)
+        left, right = _parsed(self.spec.formula[0], self.place)
         self.target, self.additions = _response(left, self.place)
-        self.terms = read_terms(right, self.place)
-        self.read = names(left) + names(right)
+        named = {*names(left), self.spec.group}
+        self.others = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
+        self.terms = read_terms(right, self.place, self.others)
+        self.read = names(left) + self.terms.columns()
         self.trials = self._trials()
         self.y = template(self.family.response, {"y": self.target, "n": self.trials})
         self.data = {"y": self.y, "u": self._spread()}
@@ -86,9 +118,16 @@ class _Lowering:
         spread: Expr = call("spread", self.y)
         if "se" in self.additions:
             spread = template("sqrt(u^2 + mean(x^2))", {"u": spread, "x": self.additions["se"]["x"]})
-        if flags := [self.additions[name]["x"] for name in ("cens", "left_cens") if name in self.additions]:
+        if flags := [
+            self._open_ended(self.additions[name]) for name in ("cens", "left_cens") if name in self.additions
+        ]:
             spread = template("u / max(mean(x == 0), 0.01)", {"u": spread, "x": total(flags)})
         return call("*", 2, spread) if "trunc" in self.additions else spread
+
+    def _open_ended(self, censoring: Mapping[str, Expr]) -> Expr:
+        """Not 0 where a row is censored on one side. An interval hides little of the spread."""
+        code = as_code(censoring["x"], self.table)
+        return template("abs(code) == 1", {"code": code}) if "y2" in censoring else code
 
     def statements(self) -> list[Tilde]:
         self._check_columns(self.read, self.place)
@@ -100,11 +139,18 @@ class _Lowering:
             for name, keyword in (("cens", "censored"), ("left_cens", "left_censored"))
             if name in self.additions
         }
+        if end := self.additions.get("cens", {}).get("y2"):
+            keywords["interval_end"] = end
         self._check_names()
         return [*self.priors, Tilde((self.target,), replace(law, keywords=tuple(keywords.items())), self.place)]
 
     def _check_columns(self, columns: Sequence[str], place: Place) -> None:
         for column in columns:
+            if column == DOT.id:
+                raise InputError("A dot stands for the other columns only as a term.", place, "Name the column.")
+            if column == "Intercept" and column not in self.table:
+                remedy = "Remove 0 + Intercept: a prior on Intercept is always for uncentred predictors."
+                raise InputError("bayeswf does not have the term 'Intercept'.", place, remedy)
             if column not in CONSTANTS:
                 self.table.column(column, place)
 
@@ -127,7 +173,7 @@ class _Lowering:
         counted = "n" in names(template(self.family.law))
         if counted != ("trials" in self.additions):
             raise InputError(
-                f"The family {self.family_name} {'needs' if counted else 'takes no'} trials().",
+                f"The family {self.family_name} {'needs' if counted else 'takes no'} trials() or cbind().",
                 self.place,
                 f"Write {unparse(self.target)} | trials(n) ~ ... with family: binomial or beta_binomial.",
             )
@@ -188,14 +234,15 @@ class _Lowering:
         formulas = {}
         for position, text in enumerate(self.spec.formula[1:], 1):
             place = self.locate("formula", position)
-            left, right = parse_formula(text, place)
+            left, right = _parsed(text, place)
             name = label(left)
             if name not in auxiliary or name in formulas:
                 cause = "has two formulas" if name in formulas else f"is no parameter of this {self.family_name} model"
                 raise InputError(f"'{name}' {cause}.", place, "" if name in formulas else nearest(name, auxiliary))
-            self._check_columns(names(right), place)
-            self.read += names(right)
-            formulas[name] = read_terms(right, place), place
+            terms = read_terms(right, place, self.others)
+            self._check_columns(terms.columns(), place)
+            self.read += terms.columns()
+            formulas[name] = terms, place
         return formulas
 
     def _auxiliary(self, name: str, row: Auxiliary, formula: tuple[Terms, Place] | None) -> Expr:

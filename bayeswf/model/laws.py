@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bayeswf.errors import InputError, Place, nearest
+from bayeswf.errors import InputError, Place
+from bayeswf.language import lacking
 from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, Domain, template
 from bayeswf.language.functions import bind_arguments
 from bayeswf.language.syntax import Call, Expr, Number, call, unparse
@@ -77,7 +78,7 @@ def canonical(expr: Expr, place: Place) -> Call:
         raise InputError(f"'{unparse(expr)}' is not a distribution.", place, "Write one such as normal(0, 1).")
     name = known.get(expr.function.casefold().replace("_", ""))
     if name is None:
-        raise InputError(f"There is no distribution '{expr.function}'.", place, nearest(expr.function, known.values()))
+        raise lacking.unknown("distribution", expr.function, lacking.DISTRIBUTIONS, known.values(), place)
     return replace(expr, function=name)
 
 

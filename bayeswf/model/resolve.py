@@ -9,11 +9,13 @@ from bayeswf.errors import InputError, Place, listing, nearest
 from bayeswf.language.distributions import Domain
 from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, names, substitute, unparse
 from bayeswf.model import joint
+from bayeswf.model.censoring import with_flags
 from bayeswf.model.laws import ORDINAL, Law, confined, read_law
 from bayeswf.model.names import Names
 from bayeswf.model.pooling import with_pooling
 from bayeswf.model.response import read_likelihood, split_censoring
 from bayeswf.model.structure import Definition, Facts, Likelihood, Parameter, State, Structure
+from bayeswf.model.trials import check_failures_unread, with_fixed_trials
 from bayeswf.table import Table
 
 MAX_NESTING = 120
@@ -41,11 +43,13 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     pieces = [_resolve_piece(piece, lookup) for piece in pieces]
     pieces += [Definition(name, (), lookup.reported(text, place), place) for name, text, place in source.derived]
     ordered = _in_order(pieces)
+    defined = {piece.name: piece.value for piece in ordered if isinstance(piece, Definition)}
+    responses = [each.response for each in likelihoods]
     structure = Structure(
         statements,
         {piece.name: piece for piece in ordered if isinstance(piece, Parameter)},
         {piece.name: piece for piece in ordered if isinstance(piece, Definition)},
-        tuple(_resolve_likelihood(likelihood, lookup) for likelihood in likelihoods),
+        tuple(with_fixed_trials(_resolve_likelihood(each, lookup), defined, responses, table) for each in likelihoods),
         {state.name: _resolve_state(state, lookup) for state in source.states},
         source.start,
         categories,
@@ -60,7 +64,9 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     if not structure.parameters:
         remedy = "Add a prior, such as mu ~ normal(0, 1). For a point null, add one that nothing uses."
         raise InputError("The model has no parameter.", source.place, remedy)
-    return with_pooling(replace(structure, likelihoods=_likelihoods_in_order(structure))), lookup
+    structure = replace(structure, likelihoods=_likelihoods_in_order(structure))
+    check_failures_unread(structure)
+    return with_pooling(with_flags(structure, table)), lookup
 
 
 def _check_lags(facts: Facts, place: Place) -> None:
@@ -234,6 +240,7 @@ def _resolve_likelihood(likelihood: Likelihood, lookup: Names) -> Likelihood:
         law=lookup.law(likelihood.law, place),
         censored=likelihood.censored and lookup.resolve(likelihood.censored, place),
         left_censored=likelihood.left_censored and lookup.resolve(likelihood.left_censored, place),
+        interval_end=likelihood.interval_end and lookup.resolve(likelihood.interval_end, place),
     )
 
 

@@ -7,15 +7,17 @@ import numpy as np
 from bayeswf.errors import InputError, Place, listing
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import is_reduction
-from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, rewrite, total, unparse, walk
+from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, rewrite, substitute, total, unparse, walk
+from bayeswf.model.censoring import as_code
 from bayeswf.model.joint import listed
 from bayeswf.model.laws import CATEGORICAL, ORDINAL, Law, read_law
 from bayeswf.model.names import respelt
 from bayeswf.model.structure import Likelihood
+from bayeswf.model.trials import counts
 from bayeswf.table import Table
 
 MAX_OUTCOMES = 100
-CENSORING = ("censored", "left_censored")
+CENSORING = ("censored", "left_censored", "interval_end")
 
 # By function and the position of the response in it: the inverse, in the result t and the other operand c.
 _INVERSES = {
@@ -75,14 +77,15 @@ def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likel
     columns = [name for name in names(target) if name in table]
     if not columns:
         table.column(next(iter(names(target)), unparse(target)), place)
-    response = columns[0]
+    totals = names(total(counts(law)))  # in `n - failed ~ binomial(n, p)`, what is random is `failed`
+    response = next((name for name in columns if name not in totals), columns[0])
     if not (isinstance(target, Name) or invert(target, response, Name(response))):
         raise InputError(
             f"'{unparse(target)}' cannot be turned back into '{response}', so its score could not be compared.",
             place,
             "Transform the response with log, sqrt, logit or arithmetic, or add the new response to the data file.",
         )
-    likelihood = Likelihood(response, target, law, place, flags.get("censored"), flags.get("left_censored"))
+    likelihood = _censored(Likelihood(response, target, law, place), flags, table)
     labelled = table.column(response).numbers is None
     if law.name not in CATEGORICAL and not (labelled and law.name == "bernoulli"):
         return likelihood, ()
@@ -90,6 +93,23 @@ def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likel
         raise InputError(f"The response of {law.name}() must be a plain column.", place)
     labels, outcomes = _outcomes(law, response, table, place)
     return replace(likelihood, outcomes=outcomes), labels
+
+
+def _censored(likelihood: Likelihood, given: dict[str, Expr], table: Table) -> Likelihood:
+    """As in brms, the end of an interval is written on the scale of the left side."""
+    kind, left, end = map(given.get, CENSORING)
+    target, place = likelihood.target, likelihood.place
+    if end and not kind:
+        raise InputError("interval_end= needs censored=.", place, "Mark each interval with the code 2 or its label.")
+    if isinstance(end, Name) and not isinstance(target, Name):
+        alike = unparse(substitute(target, {likelihood.response: end}))
+        raise InputError(
+            f"The response is {unparse(target)}, so the scale of the interval's end '{end.id}' is in doubt.",
+            place,
+            f"Write {alike} for it, or I({unparse(end)}) if it is on that scale already.",
+        )
+    raw_end = end and invert(target, likelihood.response, end)
+    return replace(likelihood, censored=kind and as_code(kind, table), left_censored=left, interval_end=raw_end)
 
 
 def _outcomes(law: Law, response: str, table: Table, place: Place) -> tuple[tuple[str, ...], tuple[float, ...]]:

@@ -28,7 +28,12 @@ def check_structure(structure: Structure) -> None:
         bases = (node for node in walk(expr) if isinstance(node, Call) and node.function in BASES)
         _require_data(structure, bases, place, "scale(), poly() and bs() take")
     for likelihood in structure.likelihoods:
-        _require_data(structure, [likelihood.target, *likelihood.censoring], likelihood.place, "A response takes")
+        _require_data(
+            structure,
+            filter(None, [likelihood.target, *likelihood.flags, likelihood.interval_end]),
+            likelihood.place,
+            "A response takes",
+        )
         counts = (arg for _, arg, domain in likelihood.law.domains() if domain == "count")
         _require_data(structure, counts, likelihood.place, "A number of trials takes")
     for parameter in structure.parameters.values():

@@ -38,7 +38,10 @@ class Definition:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """`target` is the response or its transform. A categorical law's outcome k stands for the number `outcomes[k]`."""
+    """`target` is the response or its transform. A categorical law's outcome k stands for the number `outcomes[k]`.
+
+    Once resolved, the three kinds of censoring are 0/1 flags, and `interval_end` is on the scale of the raw response.
+    """
 
     response: str
     target: Expr
@@ -46,15 +49,27 @@ class Likelihood:
     place: Place
     censored: Expr | None = None
     left_censored: Expr | None = None
+    interval_censored: Expr | None = None
+    interval_end: Expr | None = None
     outcomes: tuple[float, ...] = ()
     binned: bool = False
 
     @property
     def censoring(self) -> list[Expr]:
-        return [flag for flag in (self.censored, self.left_censored) if flag is not None]
+        return [flag for flag in self.flags if flag is not None]
+
+    @property
+    def flags(self) -> tuple[Expr | None, Expr | None, Expr | None]:
+        return self.censored, self.left_censored, self.interval_censored
+
+    @property
+    def uncensored(self) -> "Likelihood":
+        return replace(self, censored=None, left_censored=None, interval_censored=None, interval_end=None)
 
     def expressions(self) -> Iterator[Expr]:
         yield from (self.target, *self.law.expressions(), *self.censoring)
+        if self.interval_end:
+            yield self.interval_end
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,7 @@ class Facts:
     `unknowns` are parameters and states, read at the lags in `lags`. `columns` are read row by row, `current` ones
     without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist,
     `reach` how far back it looks, and `steps` every lag on the way.
+    `recorded` are the successes and failures in `trials(s + f)`, which are never simulated.
     `by_level` is true where it has a value for each level of some parameter, and
     `summary` where it picks or reduces levels, which only a reported quantity may do.
     """
@@ -83,6 +99,7 @@ class Facts:
     steps: frozenset[int] = frozenset()
     current: frozenset[str] = frozenset()
     read: frozenset[str] = frozenset()
+    recorded: frozenset[str] = frozenset()
     history: int = 0
     reach: int = 0
     depth: int = 0
@@ -163,6 +180,9 @@ class Structure:
                 reach=inner.reach + steps,
             )
         inner = self.facts(*children(expr))
+        if isinstance(expr, Call) and expr.function == "trials":
+            failures = inner.columns.difference(self.responses)
+            return replace(inner, columns=failures, current=frozenset(), recorded=inner.columns)
         if is_reduction(expr):
             return replace(_as_scalar(inner), summary=bool(inner.unknowns), learnt=True)
         return replace(inner, learnt=True) if isinstance(expr, Call) and expr.function in BASES else inner
@@ -192,6 +212,23 @@ class Structure:
     @cached_property
     def dose_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column for state in self.states.values() for column in state.doses))
+
+    @cached_property
+    def uncensored(self) -> "Structure":
+        return replace(self, likelihoods=tuple(each.uncensored for each in self.likelihoods))
+
+    @cached_property
+    def outcome_columns(self) -> frozenset[str]:
+        """The columns that only tell how a response is censored, or count its failures."""
+        whole, rest = (each.facts(*(e for e, _ in each.density_expressions())) for each in (self, self.uncensored))
+        return ((whole.columns - rest.columns) | whole.recorded).difference(self.responses)
+
+    @cached_property
+    def sparse_columns(self) -> frozenset[str]:
+        """The columns that may have gaps, because only the interval-censored rows read them."""
+        ends = self.facts(*(each.interval_end for each in self.likelihoods if each.interval_end))
+        flags = self.facts(*(flag for each in self.likelihoods for flag in each.censoring))
+        return (ends.columns - flags.columns) & self.outcome_columns
 
     def index_of(self, name: str) -> Index:
         owner = self.parameters.get(name) or self.definitions.get(name)

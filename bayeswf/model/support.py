@@ -35,6 +35,8 @@ class Support:
     def check_inputs(self) -> None:
         """What default priors and bases are learnt from must be finite; this check needs no encoding."""
         structure = self.design.structure
+        for each in structure.likelihoods:
+            self._ends_given(each)
         sources = [(each.target, each.place) for each in structure.likelihoods] + list(structure.expressions())
         for expr, place in sources:
             for part in self._known_parts(expr):
@@ -54,6 +56,18 @@ class Support:
             self._arguments(parameter.law, parameter.place)
         if structure.start is not None:
             self._start(structure.start, next(iter(structure.states.values())).place)
+
+    def _ends_given(self, likelihood: Likelihood) -> None:
+        flag, end, table = likelihood.interval_censored, likelihood.interval_end, self.design.table
+        if not (flag and end) or (facts := self.design.structure.facts(flag, end)).learnt or facts.unknowns:
+            return
+        intervals = self.rows[self.design.column(flag, self.rows) == 1]
+        for name in sorted(facts.columns):
+            if len(gaps := intervals[table.column(name).missing[intervals]]):
+                remedy = "Fill it in, or mark the row as right-censored."
+                raise InputError(
+                    "This row is an interval, and lacks its upper end.", table.place(gaps[0], name), remedy
+                )
 
     def _start(self, start: float, place: Place) -> None:
         """Doses count too, though their rows need not be scored."""
@@ -126,9 +140,10 @@ class Support:
         values = self.design.column(target, self.rows)
         flags = [self.design.column(flag, self.rows) for flag in likelihood.censoring]
         for flag, expr in zip(flags, likelihood.censoring, strict=True):
-            remedy = "Write a comparison, such as status == 0. Left-censored rows take left_cens() or left_censored=."
+            remedy = "Write a comparison, such as status == 0."
             self._require((flag == 0) | (flag == 1), expr, place, "a censoring flag must be 0 or 1", remedy)
-        self._require(np.sum(flags, axis=0) + 0 * values != 2, target, place, "a row cannot be censored on both sides")
+        self._require(np.sum(flags, axis=0) + 0 * values < 2, target, place, "a row cannot be censored in two ways")
+        self._intervals(likelihood)
         if likelihood.outcomes:
             raw = Name(likelihood.response)
             self._require(np.isin(values, likelihood.outcomes), raw, place, "it must be one of the model's categories")
@@ -140,6 +155,15 @@ class Support:
         self._one_to_one(likelihood)
         if isinstance(target, Name) and not law.discrete and not likelihood.binned:
             self._room_beyond(likelihood, values)
+
+    def _intervals(self, likelihood: Likelihood) -> None:
+        if not (likelihood.interval_censored and likelihood.interval_end):
+            return
+        response, place = Name(likelihood.response), likelihood.place
+        marked = self.design.column(likelihood.interval_censored, self.rows) == 1
+        low, high = (self.design.column(expr, self.rows) for expr in (response, likelihood.interval_end))
+        remedy = "The response is the lower end. Mend the row, or mark it as not censored."
+        self._require(~marked | (low < high), response, place, "its interval must end above that", remedy)
 
     def _room_beyond(self, likelihood: Likelihood, values: Floats) -> None:
         """A continuous value censored at the bound that it cannot pass has probability 0."""

@@ -7,10 +7,12 @@ from itertools import chain
 
 from bayeswf.errors import InputError, Place
 from bayeswf.language.functions import bind_arguments, whole_number
-from bayeswf.language.syntax import IDENTIFIER, Call, Expr, Name, Number, children, label, unparse
+from bayeswf.language.syntax import IDENTIFIER, Call, Expr, Name, Number, children, label, names, unparse
 
 MAX_TERMS = 2000
 MAX_ORDER = 20  # variables in one interaction, and offsets in one formula
+
+DOT = Name(".")  # stands for every column that the left side does not name
 
 type Term = tuple[Expr, ...]  # the variables that interact; none for the intercept
 
@@ -30,13 +32,19 @@ class Terms:
     groups: tuple[GroupTerms, ...]
     offsets: tuple[Expr, ...]
 
+    def columns(self) -> list[str]:
+        """The names that the terms read. One that is only subtracted is not among them."""
+        terms = [*self.fixed, *(term for group in self.groups for term in (*group.terms, group.group)), self.offsets]
+        return list(dict.fromkeys(name for variable in chain(*terms) for name in names(variable)))
+
 
 def term_name(term: Term) -> str:
     return ":".join(map(label, term)) or "Intercept"
 
 
-def read_terms(expr: Expr, place: Place) -> Terms:
-    return _Reader(place).read(expr)
+def read_terms(expr: Expr, place: Place, others: Sequence[str] = ()) -> Terms:
+    """`others` are the columns that a dot stands for."""
+    return _Reader(place, others).read(expr)
 
 
 def _is_sum(expr: Expr) -> bool:
@@ -59,6 +67,7 @@ class _Reader:
     """`formed` counts the products formed so far, repeats included, which bounds the work that a formula can ask."""
 
     place: Place
+    others: Sequence[str]
     formed: int = 0
 
     def read(self, expr: Expr) -> Terms:
@@ -95,7 +104,7 @@ class _Reader:
     def _group_terms(self, expr: Call) -> list[GroupTerms]:
         inner = self.read(expr.args[0])
         if inner.groups or inner.offsets or not inner.fixed:
-            remedy = "Write them as (1 | group) or (x | group)."
+            remedy = "Write them as (1 | group) or (x | group). Effects are correlated only within one such term."
             raise InputError(f"Cannot read the group effects '{unparse(expr)}'.", self.place, remedy)
         return [GroupTerms(inner.fixed, group, expr.function == "|") for group in self._expand(expr.args[1])]
 
@@ -124,11 +133,13 @@ class _Reader:
                 if symbol == "/":
                     return _distinct(left + self._interact([tuple(dict.fromkeys(chain(*left)))], right))
                 return _distinct((left + right if symbol == "*" else []) + self._interact(left, right))
-            case Call("^", (base, power)) if _is_sum(base):
+            case Call("^", (base, power)) if _is_sum(base) or base == DOT:
                 found = terms = self._expand(base)
                 for _ in range(whole_number(power, "The order of interactions", 1, 10, self.place) - 1):
                     found = _distinct(found + self._interact(found, terms))
                 return found
+            case Name() if expr == DOT:
+                return [(Name(column),) for column in self.others]
             case Name(_, ()):
                 return [(expr,)]
             case Call(name) if re.fullmatch(IDENTIFIER, name) and name not in ("neg", "not", "offset"):

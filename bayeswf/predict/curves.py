@@ -91,7 +91,7 @@ class _Plotter:
         others = [item for each in structure.parameters.values() for item in each.index]
         others += [arg for each in structure.likelihoods for _, arg, domain in each.law.domains() if domain == "count"]
         y, strength = self.fit.design.numbers(self.responses[0].name)[rows], {}
-        for name in (name for name in self.varying if name not in structure.facts(*others).columns):
+        for name in (name for name in self.varying if name not in structure.facts(*others).read):
             if (x := self.table.column(name).numbers) is not None and len(np.unique(x[rows])) > 2:
                 strength[name] = np.nan_to_num(abs(np.corrcoef(x[rows], y)[0, 1])) if np.ptp(y) else 0
         return sorted(strength, key=lambda name: -strength[name])[: MOST_AXES if len(self.shown) <= 4 else 1]

@@ -66,17 +66,19 @@ def read_new_rows(path: Path, spec: DataSpec, fits: Mapping[str, Sample]) -> New
 
 
 def needed_columns(structure: Structure, table: Table) -> list[str]:
-    """What a prediction reads: not the responses, their censoring flags, or what only feeds a reported quantity."""
-    expressions = [expr for expr, _ in _predictive_part(structure, set()).density_expressions()]
-    read = sorted(structure.facts(*expressions).columns.difference(structure.responses))
+    """What a prediction reads: not the responses, their censoring flags, or what only feeds a reported quantity.
+
+    Successes are read where, with the failures, they give the number of trials.
+    """
+    facts = structure.facts(*(expr for expr, _ in _predictive_part(structure, set()).density_expressions()))
+    read = sorted(facts.columns.difference(structure.responses) | facts.recorded)
     ordering = [table.series, table.time] if structure.states or structure.overall.reach else []
     return list(dict.fromkeys([*filter(None, ordering), *read, *structure.dose_columns]))
 
 
 def _predictive_part(structure: Structure, columns: set[str]) -> Structure:
     """The model without its censoring, and with only the definitions that the density or these columns can serve."""
-    likelihoods = tuple(replace(each, censored=None, left_censored=None) for each in structure.likelihoods)
-    part = replace(structure, likelihoods=likelihoods)
+    part = structure.uncensored
     columns = columns | part.facts(*(expr for expr, _ in part.density_expressions())).columns
     served = {name: d for name, d in part.definitions.items() if part.facts(d.value).columns <= columns}
     unindexed = {name: replace(d, index=()) for name, d in served.items() if part.facts(*d.index).columns - columns}

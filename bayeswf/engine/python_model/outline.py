@@ -36,6 +36,7 @@ class Outline:
     parameter_info: Sequence[ParameterInfo] = ()
     labels: Labels = field(default_factory=dict)
     lacks: frozenset[str] = ALWAYS_LACKING
+    outcome_columns: frozenset[str] = frozenset()
     binned: frozenset[str] = frozenset()
     lags: int = 0
 
@@ -56,6 +57,9 @@ class Outline:
         return {name: as_observed(self.table.column(name))[rows] for name in self.responses}
 
     def censored(self, rows: Ints) -> dict[str, Ints]:
+        return {}
+
+    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
         return {}
 
     def default_priors(self, rows: Ints) -> dict[str, str]:

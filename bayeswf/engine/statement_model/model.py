@@ -25,8 +25,9 @@ from bayeswf.model.laws import widened
 from bayeswf.model.names import Names
 from bayeswf.model.resolve import Source, priors_among, resolve
 from bayeswf.model.soundness import check_claim, check_scalar
-from bayeswf.model.structure import Structure
-from bayeswf.protocol import Encoding, ParameterInfo, Sampling
+from bayeswf.model.structure import Likelihood, Structure
+from bayeswf.model.trials import failure_columns
+from bayeswf.protocol import INTERVAL, LEFT, RIGHT, Encoding, ParameterInfo, Sampling, censored_range
 from bayeswf.store.cache import Arrays, digest
 from bayeswf.table import Column, Table
 
@@ -130,6 +131,10 @@ class StatementModel:
         return tuple(dict.fromkeys([*self.responses, *others]))
 
     @property
+    def outcome_columns(self) -> frozenset[str]:
+        return self.structure.outcome_columns
+
+    @property
     def discrete(self) -> frozenset[str]:
         return frozenset(each.response for each in self.structure.likelihoods if each.law.discrete or each.binned)
 
@@ -173,13 +178,19 @@ class StatementModel:
         return {name: self.design.numbers(name)[rows] for name in self.responses}
 
     def censored(self, rows: Ints) -> dict[str, Ints]:
-        design, found = self.design, {}
+        found = {}
         for each in self.structure.likelihoods:
             if each.censoring:
-                design = self._design(rows) if self.structure.facts(*each.censoring).learnt else design
-                right, left = (design.column(flag, rows) if flag else 0 for flag in (each.censored, each.left_censored))
-                found[each.response] = np.asarray(right - left).astype(np.int64)
+                right, left, interval = (self._values(flag, rows) if flag else 0 for flag in each.flags)
+                found[each.response] = np.asarray(RIGHT * right + LEFT * left + INTERVAL * interval).astype(np.int64)
         return found
+
+    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
+        likelihoods = self.structure.likelihoods
+        return {each.response: self._values(each.interval_end, rows) for each in likelihoods if each.interval_end}
+
+    def _values(self, expr: Expr, rows: Ints) -> Floats:
+        return (self._design(rows) if self.structure.facts(expr).learnt else self.design).column(expr, rows)
 
     def encode(self, rows: Ints) -> Encoding:
         return self.design.learn(rows)
@@ -233,12 +244,16 @@ class StatementModel:
             numbers = self.design.numbers(name := each.response).copy()
             fake = values.get(name, numbers[rows])
             if name in censored:
-                side = np.zeros(len(numbers))
-                side[rows] = np.where(censored[name] * (fake - numbers[rows]) >= 0, censored[name], 0)
-                fake = np.where(side[rows], numbers[rows], fake)
-                right, left = Name(f"{name} (censored)"), Name(f"{name} (left censored)")
-                columns |= {right.id: Column(np.maximum(side, 0)), left.id: Column(np.maximum(-side, 0))}
-                each = replace(each, censored=each.censored and right, left_censored=each.left_censored and left)
+                kinds = np.zeros(len(numbers), dtype=np.int64)
+                low, high = censored_range(self, rows, name)
+                kinds[rows] = np.where((low <= fake) & (fake <= high), censored[name], 0)
+                fake = np.where(kinds[rows], numbers[rows], fake)
+                each, flags = _censored_as(each, kinds)
+                columns |= flags
+            for failed in failure_columns(each)[:1]:  # the trials stay as they were
+                failures = self.design.numbers(failed).copy()
+                failures[rows] += numbers[rows] - fake
+                columns[failed] = Column(failures)
             numbers[rows] = fake
             columns[name] = self._response_column(name, numbers)
             likelihoods.append(each)
@@ -265,3 +280,15 @@ class StatementModel:
         pairs = zip(lines, priors_among(lines, self.table), strict=True)
         source = replace(self.source, statements=tuple(widen(x, p) if isinstance(x, Tilde) else x for x, p in pairs))
         return self.of(self.name, source, self.table, self.sampling).with_bins(self.binned)
+
+
+def _censored_as(likelihood: Likelihood, kinds: Ints) -> tuple[Likelihood, dict[str, Column]]:
+    """The likelihood with flags that read new columns, and those columns."""
+    flags = {kind: Name(f"{likelihood.response} (censored {kind})") for kind in (RIGHT, LEFT, INTERVAL)}
+    changed = replace(
+        likelihood,
+        censored=likelihood.censored and flags[RIGHT],
+        left_censored=likelihood.left_censored and flags[LEFT],
+        interval_censored=likelihood.interval_censored and flags[INTERVAL],
+    )
+    return changed, {flag.id: Column((kinds == kind).astype(float)) for kind, flag in flags.items()}

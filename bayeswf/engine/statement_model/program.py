@@ -58,7 +58,8 @@ class Observation:
     dist: Dist
     y: Node
     transform: Node
-    flags: tuple[Node | None, Node | None]
+    flags: tuple[Node | None, ...]  # right-, left- and interval-censored
+    interval_end: Node | None
     inverse: Node  # the raw value of DRAWN
 
     def _at(self, y: Node) -> Node:
@@ -84,19 +85,30 @@ class Observation:
         """The response is an event of the form low < Y <= high."""
         return (self.y - 0.5, self.y + 0.5) if self.likelihood.binned else (self.y - int(self.dist.discrete), self.y)
 
+    @property
+    def _interval(self) -> tuple[Node, Node]:
+        """An interval-censored response is an event of the same form. As in brms, its recorded value is left out."""
+        assert self.interval_end is not None
+        return self._edges[1], self.interval_end + 0.5 if self.likelihood.binned else self.interval_end
+
     @cached_property
     def log_lik(self) -> Node:
-        (low, high), (right, left) = self._edges, self.flags
+        low, high = self._edges
+        right, left, interval = self.flags
         term = between(self, low, high) if self.likelihood.binned else self.dist.logp(self._at(self.y))
         if not self.likelihood.binned and not self.dist.discrete:
             term = term + log(apply("abs", self._slope))
         term = where(right, self.logccdf(low), term) if right else term
+        term = where(interval, between(self, *self._interval), term) if interval else term
         return where(left, self.logcdf(high), term) if left else term
 
     @cached_property
     def log_cdfs(self) -> tuple[Node, Node]:
-        (low, high), (right, left) = map(self.logcdf, self._edges), self.flags
-        return where(left or 0, IMPOSSIBLE, low), where(right or 0, 0, high)
+        low, high = self._edges
+        right, left, interval = self.flags
+        if interval:
+            low, high = where(interval, self._interval[0], low), where(interval, self._interval[1], high)
+        return where(left or 0, IMPOSSIBLE, self.logcdf(low)), where(right or 0, 0, self.logcdf(high))
 
 
 @dataclass(frozen=True)
@@ -223,14 +235,13 @@ class Program:
     def _observation(self, likelihood: Likelihood) -> Observation:
         lowering, response = self._lowering, likelihood.response
         y = lowering.node(position(likelihood) if likelihood.outcomes else Name(response))
-        right, left = (
-            lowering.argument(flag) if flag else None for flag in (likelihood.censored, likelihood.left_censored)
-        )
+        flags = tuple(lowering.argument(flag) if flag else None for flag in likelihood.flags)
+        end = lowering.argument(likelihood.interval_end) if likelihood.interval_end else None
         undone = invert(likelihood.target, response, Name(response))
         assert undone is not None
         inverse = lowering.within({response: DRAWN}).node(undone)
         transform = lowering.within({response: RAW}).node(likelihood.target)
-        return Observation(likelihood, lowering.dist(likelihood.law), y, transform, (right, left), inverse)
+        return Observation(likelihood, lowering.dist(likelihood.law), y, transform, flags, end, inverse)
 
     def _equations(self, time: str) -> Equations:
         states = self.structure.states

@@ -1,0 +1,93 @@
+"""What brms, Bambi, R and Stan have and this language lacks, with what to write in its place."""
+
+from collections.abc import Iterable, Mapping
+
+from bayeswf.errors import InputError, Place, nearest
+
+_PYTHON = "A python: model can supply it."
+
+
+def _table(remedies: Mapping[str, str]) -> dict[str, str]:
+    return {name: remedy for names, remedy in remedies.items() for name in names.split()}
+
+
+TERMS = _table(
+    {
+        "s t2 te ti gp hsgp ns rcs": "For a smooth curve, write bs(x, df=5), which is not penalised.",
+        "cs cse": "A predictor has one effect for all categories. For one in each, use family: categorical.",
+        "mo": "Write factor(x) for a free effect of each level, or x for equal steps.",
+        "me": "Write statements: exact[row] ~ normal(mu, tau) and x ~ normal(exact[row], sd_x).",
+        "mi": "Gaps are not imputed. To leave such rows out of every model, set data.missing: drop.",
+        "gr": "Write (1 | group). For an SD in each stratum, write statements: u[group] ~ normal(0, tau[stratum]).",
+        "mm mmc": f"A row belongs to one level of each group. {_PYTHON}",
+        "ar ma arma": "Name data.time, and use earlier responses as predictors: y ~ x + lag(y, 1).",
+        "cosy": "Write (1 | group), which gives a group's rows one positive correlation.",
+        "unstr fcor car sar": f"Rows are independent given the parameters. {_PYTHON}",
+        "C as.factor ordered": "Write factor(x).",
+        "relevel": "To choose the reference, list the labels in order under data.levels.",
+        "center": "Write I(x - mean(x)).",
+        "standardize": "Write scale(x).",
+        "mvbind": "Write statements, with a likelihood for each response.",
+        "Surv censored": "Write time | cens(1 - event) ~ terms.",
+        "truncated": "Write y | trunc(lower=0) ~ terms.",
+        "prop proportion": "Write successes | trials(n) ~ terms.",
+        "bf": "Write the formula alone, or a list of them: [y ~ x, sigma ~ x].",
+    }
+)
+
+ADDITIONS = _table(
+    {
+        "weights": "Repeat a row as often as it counts. For known precisions, write y | se(s).",
+        "rate": "Add offset(log(exposure)) to the terms.",
+        "subset": "Remove the other rows from the data file.",
+        "thres cat": "List the categories in order under data.levels.",
+        "mi": TERMS["mi"],
+        "dec index vreal vint bhaz": _PYTHON,
+    }
+)
+
+FAMILIES = _table(
+    {
+        "exponential": "Use weibull or gamma, which hold it at shape 1, or the statement y ~ exponential(exp(-eta)).",
+        "geometric": "Use neg_binomial, or the statement y ~ neg_binomial(exp(eta), 1).",
+        "von_mises vonmises": "Write the statement y ~ von_mises(mu, kappa).",
+        "shifted_lognormal": f"For a known shift, write I(y - 0.2) ~ terms with family: lognormal. {_PYTHON}",
+        "hurdle_poisson hurdle_negbinomial hurdle_neg_binomial": (
+            "Write a statement such as y ~ mixture(hu, bernoulli(0), poisson(exp(eta), lower=1))."
+        ),
+        "zero_inflated_binomial zero_inflated_beta_binomial": (
+            "Write a statement such as y ~ mixture(zi, bernoulli(0), binomial(n, p))."
+        ),
+        "mixture": "Write the statement y ~ mixture(weight, first, second).",
+        "sratio cratio acat hurdle_cumulative": f"The one ordinal family is ordered_logistic. {_PYTHON}",
+        "multinomial": "Give each trial a row, and use categorical.",
+        "cox": "For times to an event, use weibull or lognormal with cens().",
+        "quasipoisson com_poisson negbinomial2 discrete_weibull": "For overdispersed counts, use neg_binomial.",
+        "quasibinomial": "For overdispersed trials, use beta_binomial.",
+        "inverse.gaussian wald frechet exgaussian": f"The nearest are gamma, lognormal and skew_normal. {_PYTHON}",
+        "hurdle_gamma hurdle_lognormal zero_inflated_beta zero_one_inflated_beta xbeta dirichlet logistic_normal "
+        "dirichlet_multinomial wiener asym_laplace zero_inflated_asym_laplace gen_extreme_value": _PYTHON,
+    }
+)
+
+DISTRIBUTIONS = _table(
+    {
+        "horseshoe r2d2 lasso": "For shrinkage, write laplace(0, 1), or statements with a scale for each coefficient.",
+        "constant": "Write the number in a statement, or the term as offset(2 * x).",
+        "lkj_corr lkj_corr_cholesky": "Write lkj(eta).",
+        "multi_normal_cholesky multi_normal_prec": "Write multi_normal(means, sds, correlations).",
+        "categorical": "Write categorical_logit([log(p1), log(p2), log(p3)]).",
+        "beta_proportion": "Write beta(mu * kappa, (1 - mu) * kappa).",
+        "inv_chi_square scaled_inv_chi_square": "Write inv_gamma(nu / 2, nu * s^2 / 2).",
+        "rayleigh": "Write weibull(2, sigma * sqrt(2)).",
+        "dirichlet multinomial gumbel frechet loglogistic pareto_type_2 exp_mod_normal skew_double_exponential "
+        "hypergeometric wishart inv_wishart multi_student_t wiener": _PYTHON,
+    }
+)
+
+
+def unknown(kind: str, name: str, lacking: Mapping[str, str], choices: Iterable[str], place: Place) -> InputError:
+    """The error for a name that is not among the choices: another tool's, or else a slip."""
+    if remedy := lacking.get(name) or lacking.get(name.casefold()):
+        return InputError(f"bayeswf does not have the {kind} '{name}'.", place, remedy)
+    return InputError(f"There is no {kind} '{name}'.", place, nearest(name, choices))
