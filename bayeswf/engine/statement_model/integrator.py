@@ -1,236 +1,186 @@
-"""The ODE solver: adaptive Dormand-Prince 5(4), and extrapolated linearly implicit Euler once a series proves stiff.
+"""The ODE solver: adaptive steps that are explicit until a series proves stiff, and that stop wherever a mode changes.
 
 The solved vector is the state followed by its derivative in each direction. Only the state steers the step, so a solve
-without derivatives gives the same states. Methods and the stiffness test are from Hairer and Wanner, Solving Ordinary
-Differential Equations I and II. numba compiles this once, without its runtime, and `jit` keeps the code.
+without derivatives gives the same states. `modes` is None for equations that have none, and numba then leaves out the
+code that serves them. Run as a program, this module prints the solver as LLVM IR.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import cfunc, njit, types
-from numba.core.typing import signature as signature_of
-from numba.extending import intrinsic
-from numba.np.arrayobj import np_cfarray
 
 from bayeswf.arrays import Floats
+from bayeswf.engine.statement_model.crossings import ROUNDING, cross, first_change, reset_modes, span
+from bayeswf.engine.statement_model.native import call, compiled, doubles, llvm_source, longs
+from bayeswf.engine.statement_model.solver_layout import (
+    DEPTH,
+    ESTIMATE,
+    FIRST,
+    LAST,
+    NEXT,
+    PEAK,
+    ROWS,
+    SLOT_COUNT,
+    STATE,
+    UNIT,
+    Slot,
+)
+from bayeswf.engine.statement_model.steps import explicit, implicit
 
-MAX_STEPS = 20_000  # for each series, and 20 more for each of its points
+MAX_STEPS, STEPS_PER_POINT = 20_000, 20  # for each series
 STIFF_STEPS = 15  # that stability seems to limit, or that come after a quarter of all steps are spent
-ORDER = 6  # of the extrapolation
+GROWTH, EDGE_GROWTH = 10.0, 3.0  # from one step to the next; less where steps must follow a root to or from its edge
 
-_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
-_STATE, _NEXT, _ESTIMATE, _PEAK, _SPARE = 7, 8, 9, 10, 11  # rows of the work array, after the seven stages
-
-_compiled = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"contract"})
-
-
-def _viewer(dtype: Any) -> Any:
-    """`numba.carray` for an address and a shape. The original is an overload, which needs the runtime to return."""
-
-    def typer(_: Any, address: Any, shape: Any) -> Any:
-        pointer, array = types.CPointer(dtype), types.Array(dtype, len(shape), "C")
-
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            data = builder.inttoptr(args[0], context.get_value_type(pointer))
-            return np_cfarray(context, builder, signature_of(array, pointer, signature.args[1]), [data, args[1]])
-
-        return signature_of(array, types.int64, types.UniTuple(types.int64, len(shape))), build
-
-    return intrinsic(typer)
+# A state's error is relative to its size, plus these shares of its peak and of its unit. A state that starts at 0
+# borrows the largest state for a unit. If that proves to be `MISFIT` times its own peak, the series is solved again.
+PEAK_SHARE, UNIT_SHARE, MISFIT = 1e-4, 1e-12, 1e8
+SMALLEST = 1e-290  # anything less has all but underflowed
+# A state that leaves 0, or reaches it, has the same relative error at any length of step. So a step of less than this
+# share of the time between two points is held to the looser tolerance, and it adds next to nothing.
+BRIEF, BRIEF_TOLERANCE = 1e-9, 0.1
 
 
-_doubles, _longs = _viewer(types.float64), _viewer(types.int64)
-
-
-@intrinsic
-def _call(_: Any, address: Any, time: Any, state: Any, arguments: Any, result: Any) -> Any:
-    """Call one of the functions that `ode.System` compiles."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        arrays = zip(signature.args[2:], args[2:], strict=True)
-        values = [args[1], *(context.make_array(kind)(context, builder, value).data for kind, value in arrays)]
-        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
-        return context.get_dummy_value()
-
-    return types.void(address, types.float64, state, arguments, result), build
-
-
-@_compiled
-def _stage(rates: int, t: float, h: float, work: Floats, arguments: Floats, weights: tuple[float, ...]) -> None:
-    """Each length of `weights` compiles to its own unrolled loop."""
-    stage, share = len(weights), 0.0
-    target = _NEXT if stage == 6 else _SPARE
-    for i in range(work.shape[1]):
-        slope = 0.0
-        for earlier in range(stage):
-            slope += weights[earlier] * work[earlier, i]
-        work[target, i] = work[_STATE, i] + h * slope
-    for weight in weights:
-        share += weight
-    _call(rates, t + share * h, work[target], arguments, work[stage])
-
-
-@_compiled
-def _explicit(rates: int, t: float, h: float, work: Floats, arguments: Floats, size: int) -> float:
-    """One step from a known first stage. Returns the square of h times the dominant eigenvalue."""
-    _stage(rates, t, h, work, arguments, (1 / 5,))
-    _stage(rates, t, h, work, arguments, (3 / 40, 9 / 40))
-    _stage(rates, t, h, work, arguments, (44 / 45, -56 / 15, 32 / 9))
-    _stage(rates, t, h, work, arguments, (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729))
-    _stage(rates, t, h, work, arguments, (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656))
-    _stage(rates, t, h, work, arguments, (35 / 384, 0.0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84))
-    change, distance = 0.0, 0.0
+@compiled
+def _error(work: Floats, size: int, tolerance: float, brief: bool) -> float:
+    """The worst error over its allowance. The shares of peak and unit sink with the deepest state that is followed."""
+    largest, depth, worst = 0.0, 1.0, 0.0
     for i in range(size):
-        work[_ESTIMATE, i] = 0.0
-        for stage in range(7):
-            work[_ESTIMATE, i] += h * _ERROR[stage] * work[stage, i]
-        change += (work[6, i] - work[5, i]) ** 2
-        distance += (work[_NEXT, i] - work[_SPARE, i]) ** 2
-    return h * h * change / distance
-
-
-@_compiled
-def _invert(jacobian: Floats, h: float, inverse: Floats) -> None:
-    """Put the inverse of I - h J in the right half of `inverse`, by Gauss-Jordan elimination with row pivoting."""
-    size = len(jacobian)
+        largest = max(largest, max(work[PEAK, i], abs(work[NEXT, i])))
+        magnitude = max(abs(work[STATE, i]), abs(work[NEXT, i]))
+        if magnitude < depth * work[PEAK, i] and not brief:
+            depth = min(depth, max(magnitude / work[PEAK, i], work[DEPTH, i]))
     for i in range(size):
-        for j in range(size):
-            inverse[i, j], inverse[i, size + j] = (i == j) - h * jacobian[i, j], i == j
-    for k in range(size):
-        pivot = k
-        for i in range(k + 1, size):
-            pivot = i if abs(inverse[i, k]) > abs(inverse[pivot, k]) else pivot
-        scale = 1 / inverse[pivot, k]
-        for j in range(2 * size):
-            inverse[pivot, j], inverse[k, j] = inverse[k, j], inverse[pivot, j] * scale
-        for i in range(size):
-            factor = inverse[i, k] if i != k else 0.0
-            for j in range(2 * size):
-                inverse[i, j] -= factor * inverse[k, j]
-
-
-@_compiled
-def _implicit(
-    rates: int, t: float, h: float, work: Floats, arguments: Floats, jacobian: Floats, inverse: Floats
-) -> None:
-    """Cross h in 1, 2, ..., ORDER substeps and extrapolate. Rows 1 to ORDER of `work` hold the table."""
-    size, length = len(jacobian), work.shape[1]
-    for count in range(1, ORDER + 1):
-        _invert(jacobian, h / count, inverse)
-        for i in range(length):
-            work[count, i] = work[_STATE, i]
-        for substep in range(count):
-            _call(rates, t + h * substep / count, work[count], arguments, work[_SPARE])
-            for first in range(0, length, size):
-                for i in range(size):
-                    for j in range(size):
-                        work[count, first + i] += h / count * inverse[i, size + j] * work[_SPARE, first + j]
-        for row in range(count - 1, 0, -1):
-            for i in range(length):
-                work[row, i] = work[row + 1, i] + (work[row + 1, i] - work[row, i]) * row / (count - row)
-    for i in range(length):
-        work[_NEXT, i], work[_ESTIMATE, i] = work[1, i], work[1, i] - work[2, i]
-
-
-@_compiled
-def _error(work: Floats, size: int, tolerance: float) -> float:
-    """The worst error over its allowance, which is relative until a state falls far below its own peak."""
-    largest, worst = 1e-290, 0.0
-    for i in range(size):
-        largest = max(largest, work[_PEAK, i], abs(work[_NEXT, i]))
-    for i in range(size):
-        scale = max(abs(work[_STATE, i]), abs(work[_NEXT, i])) + 1e-4 * work[_PEAK, i] + 1e-12 * largest
-        share = abs(work[_ESTIMATE, i]) / (tolerance * scale)
+        unit = work[UNIT, i] if work[UNIT, i] else largest
+        scale = max(abs(work[STATE, i]), abs(work[NEXT, i])) + depth * (PEAK_SHARE * work[PEAK, i] + UNIT_SHARE * unit)
+        emerges = brief and abs(work[NEXT, i]) > abs(work[STATE, i])
+        share = abs(work[ESTIMATE, i]) / ((BRIEF_TOLERANCE if emerges else tolerance) * (scale + SMALLEST))
         worst = max(worst, share) if np.isfinite(share) and np.isfinite(scale) else np.inf
     return worst
 
 
-@_compiled
-def _advance(
-    slots: Any, t: float, end: float, progress: Any, work: Floats, arguments: Floats, jacobian: Floats, inverse: Floats
-) -> Any:
+@compiled
+def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inputs: Floats, modes: int | None) -> Any:
     """Step to `end`. `progress` is the next step's length, the steps left (negative on failure) and the stiff count."""
     h, left, stiff = progress
-    rates, size, tolerance = slots[0], slots[2], _doubles(slots[7], (1,))[0]
-    _call(rates, t, work[_STATE], arguments, work[0])
+    rates, size, tolerance = slots[Slot.RATES], slots[Slot.STATE_COUNT], doubles(slots[Slot.TOLERANCE], (1,))[0]
+    jacobian = doubles(slots[Slot.JACOBIAN_SPACE], (size, size))
+    inverse = doubles(slots[Slot.INVERSE_SPACE], (size, 2 * size))
+    stop, brief, growth = end, BRIEF * (end - t), EDGE_GROWTH if slots[Slot.HAS_EDGES] else GROWTH
+    call(rates, t, work[STATE], inputs, work[FIRST])
     while t < end and left >= 0:
-        last = t + 1.01 * h >= end
-        step, eigenvalue = end - t if last else h, 0.0
-        if stiff < STIFF_STEPS:
-            eigenvalue = _explicit(rates, t, step, work, arguments, size)
+        if slots[Slot.HAS_EDGES] and stop < end:
+            h = min(h, max((stop - t) * (1 - 1 / EDGE_GROWTH), 100 * ROUNDING * max(abs(stop), end - t)))
+        last, is_stiff, eigenvalue = t + 1.01 * h >= stop, stiff >= STIFF_STEPS, 0.0
+        step, reached = (stop - t, stop) if last else (h, t + h)
+        if is_stiff:
+            call(slots[Slot.JACOBIAN], t, work[STATE], inputs, jacobian)
+            implicit(rates, t, step, work, inputs, jacobian, inverse)
         else:
-            _call(slots[1], t, work[_STATE], arguments, jacobian)
-            _implicit(rates, t, step, work, arguments, jacobian, inverse)
-        error = _error(work, size, tolerance)
-        proposed = step * min(10.0, max(0.1, 0.9 * np.exp(-0.2 * np.log(error))))
-        h, left = max(h, proposed) if last and error <= 1 else proposed, left - 1 if t + step > t else -1
-        if error <= 1:
-            t = end if last else t + step
-            if stiff < STIFF_STEPS:
-                stiff = stiff + 1 if eigenvalue > 1 or left < MAX_STEPS * 3 // 4 else max(0.0, stiff - 0.5)
-            for i in range(work.shape[1]):
-                work[_STATE, i], work[0, i] = work[_NEXT, i], work[6, i]
-            for i in range(size):
-                work[_PEAK, i] = max(work[_PEAK, i], abs(work[_STATE, i]))
+            eigenvalue = explicit(rates, t, step, work, inputs, size)
+        error = _error(work, size, tolerance, step < brief)
+        proposed = step * min(growth, max(0.1, 0.9 * np.exp(-0.2 * np.log(error))))
+        h, left = max(h, proposed) if last and error <= 1 else proposed, left - 1 if reached > t else -1
+        if error > 1:
+            continue
+        if not is_stiff:
+            stiff = stiff + 1 if eigenvalue > 1 or left < MAX_STEPS * 3 // 4 else max(0.0, stiff - 0.5)
+        if modes is not None:
+            if is_stiff:
+                call(rates, reached, work[NEXT], inputs, work[LAST])
+            span(slots, work, inverse, step, is_stiff)
+            change = first_change(slots, work, inputs, t, reached)
+            blur = 8 * ROUNDING * max(abs(reached), step)
+            if change <= reached:
+                if min(change - t, reached - change) > max(tolerance * step, blur):
+                    stop = change  # the cubic is accurate only near the step's ends, so take the step again
+                    continue
+                cross(slots, work, inputs, t, reached, change)
+                t, stop, h = change, end, blur if slots[Slot.HAS_EDGES] else h
+                continue
+        t, stop = reached, end if last else stop
+        for i in range(size):
+            work[PEAK, i] = max(work[PEAK, i], abs(work[NEXT, i]))
+            if min(work[STATE, i], work[NEXT, i]) < 0 < max(work[STATE, i], work[NEXT, i]):
+                work[DEPTH, i] = 1
+        for i in range(work.shape[1]):
+            work[STATE, i], work[FIRST, i] = work[NEXT, i], work[LAST, i]
     return h, left, stiff
 
 
-@_compiled
-def _solve_series(slots: Any, series: int, copy: int) -> int:
-    """Returns 1 on failure, and leaves NaN from there on. A state at a point includes that point's dose."""
-    size, count, directions, many, copies = slots[2], slots[3], slots[4], slots[5], slots[6]
-    bounds, length = _longs(slots[9], (many + 1,)), size * (1 + directions)
-    points = bounds[many]
-    times, doses = _doubles(slots[11], (points,)), _doubles(slots[12], (points, size))
-    states = _doubles(slots[14], (size, points, copies))
-    slopes = _doubles(slots[15], (points, length - size))
-    work = _doubles(slots[16], (_SPARE + 1, length))
-    jacobian = _doubles(slots[16] + 8 * work.size, (size, size))
-    inverse = _doubles(slots[16] + 8 * (work.size + size * size), (size, 2 * size))
-    arguments = _doubles(slots[16] + 8 * (work.size + 3 * size * size), (count,))
-    for k in range(count):
-        arguments[k] = _doubles(slots[13], (count, many, copies))[k, series, copy]
+@compiled
+def _integrate(slots: Any, series: int, draw: int, work: Floats, inputs: Floats, modes: int | None) -> bool:
+    """Returns whether it succeeded, and leaves NaN from a failure on. A state at a point includes that point's dose."""
+    size, many, directions = slots[Slot.STATE_COUNT], slots[Slot.SERIES_COUNT], slots[Slot.DIRECTION_COUNT]
+    bounds = longs(slots[Slot.BOUNDS], (many + 1,))
+    first, end, points = bounds[series], bounds[series + 1], bounds[many]
+    times, doses = doubles(slots[Slot.TIMES], (points,)), doubles(slots[Slot.DOSES], (points, size))
+    states = doubles(slots[Slot.STATES], (size, points, slots[Slot.DRAW_COUNT]))
+    slopes = doubles(slots[Slot.SLOPES], (points, directions * size))
     for i in range(size):
-        work[_STATE, i], work[_PEAK, i] = arguments[i], abs(arguments[i])
+        work[STATE, i], work[PEAK, i] = inputs[i], abs(inputs[i])
+        work[DEPTH, i] = doubles(slots[Slot.DEPTHS], (size,))[i]
         for d in range(directions):
-            work[_STATE, (d + 1) * size + i] = _longs(slots[8], (directions,))[d] == i
-    t = _doubles(slots[10], (many,))[series]
-    progress = (times[bounds[series + 1] - 1] - t) / 100, MAX_STEPS + 20 * (bounds[series + 1] - bounds[series]), 0.0
-    for point in range(bounds[series], bounds[series + 1]):
-        progress, t = _advance(slots, t, times[point], progress, work, arguments, jacobian, inverse), times[point]
+            work[STATE, (d + 1) * size + i] = longs(slots[Slot.DIRECTIONS], (directions,))[d] == i
+    t = doubles(slots[Slot.STARTS], (many,))[series]
+    progress = (times[end - 1] - t) / 100, MAX_STEPS + STEPS_PER_POINT * (end - first), 0.0
+    is_placed = True  # the state did not get where it is by its rates
+    for point in range(first, end):
+        if modes is not None:  # noqa: SIM102 (numba drops a branch only for this test alone)
+            if is_placed:
+                reset_modes(slots, work, inputs, t)
+        progress = _advance(slots, t, times[point], progress, work, inputs, modes)
+        t, is_placed = times[point], False
         for i in range(size):
-            work[_STATE, i] += doses[point, i]
-            states[i, point, copy] = work[_STATE, i] if progress[1] >= 0 else np.nan
-        for i in range(size, length):
-            slopes[point, i - size] = work[_STATE, i]
-    return progress[1] < 0
+            work[STATE, i] += doses[point, i]
+            is_placed |= doses[point, i] != 0
+            states[i, point, draw] = work[STATE, i] if progress[1] >= 0 else np.nan
+        for i in range(directions * size):
+            slopes[point, i] = work[STATE, size + i]
+    return progress[1] >= 0
 
 
-def _solve(address: int) -> int:
-    slots = _longs(address, (18,))
-    for series in range(slots[5]):
-        for copy in range(slots[6]):
-            _longs(slots[17], (1,))[0] += _solve_series(slots, series, copy)
+@compiled
+def _learn_units(work: Floats, size: int) -> bool:
+    """Where a state's unit was far too large for it, put its own peak. Returns whether there was any such."""
+    largest, learnt = 0.0, False
+    for i in range(size):
+        largest = max(largest, work[PEAK, i])
+    for i in range(size):
+        if SMALLEST < MISFIT * work[PEAK, i] < (work[UNIT, i] if work[UNIT, i] else largest):
+            work[UNIT, i], learnt = work[PEAK, i], True
+    return learnt
+
+
+@compiled
+def _solve(slots: Any, modes: int | None) -> None:
+    size, count = slots[Slot.STATE_COUNT], slots[Slot.ARGUMENT_COUNT]
+    arguments = doubles(slots[Slot.ARGUMENTS], (count, slots[Slot.SERIES_COUNT], slots[Slot.DRAW_COUNT]))
+    work = doubles(slots[Slot.WORK], (ROWS, size * (1 + slots[Slot.DIRECTION_COUNT])))
+    inputs = doubles(slots[Slot.INPUTS], (count + 2 * slots[Slot.MODE_COUNT] + 1 + size,))
+    for series in range(arguments.shape[1]):
+        for draw in range(arguments.shape[2]):
+            for k in range(count):
+                inputs[k] = arguments[k, series, draw]
+            for i in range(size):
+                work[UNIT, i] = abs(inputs[i])
+            solved = again = True
+            while again:
+                solved = _integrate(slots, series, draw, work, inputs, modes)
+                again = solved and _learn_units(work, size)
+            longs(slots[Slot.FAILURES], (1,))[0] += not solved
+
+
+def _solve_smooth(address: int) -> int:
+    _solve(longs(address, (SLOT_COUNT,)), None)
     return 0
 
 
-def llvm_source() -> str:
-    """`int solve(slots)`, for the slots of `ode.System`. numba's own wrapper, which would call Python, is left out."""
-    import llvmlite.binding as llvm
+def _solve_switching(address: int) -> int:
+    slots = longs(address, (SLOT_COUNT,))
+    _solve(slots, slots[Slot.MODE_COUNT])
+    return 0
 
-    compiled = cfunc(types.int64(types.int64), _nrt=False, error_model="numpy")(_solve)
-    module, inner = llvm.parse_assembly(compiled.inspect_llvm()), compiled.native_name.removeprefix("cfunc.")
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration:
-            symbol.linkage = "internal"
-    entry = f"""
-define i64 @solve(i64 %slots) {{
-  %result = alloca i64
-  %exception = alloca ptr
-  %status = call i32 @"{inner}"(ptr %result, ptr %exception, i64 %slots)
-  ret i64 0
-}}"""
-    return str(module) + entry
+
+if __name__ == "__main__":
+    sys.stdout.write(llvm_source({"smooth": _solve_smooth, "switching": _solve_switching}[sys.argv[1]]))

@@ -186,11 +186,16 @@ def _sum(terms: list[Node]) -> Node:
 
 @dataclass(frozen=True)
 class Equations:
-    """The rates as graphs of TIME and `states`, and of what is constant within a series."""
+    """The rates as graphs of TIME and `states`, and of what is constant within a series.
+
+    `log_lik` reads the states by their `names`.
+    """
 
     states: tuple[Node, ...]
     initials: tuple[Node, ...]
     rates: tuple[Node, ...]
+    names: tuple[str, ...]
+    log_lik: Node
 
 
 class Program:
@@ -248,4 +253,5 @@ class Program:
         leaves = {name: leaf("state", position) for position, name in enumerate(states)}
         inside = self._lowering.within(leaves | {time: TIME})
         initials = tuple(self._lowering.argument(state.initial) for state in states.values())
-        return Equations(tuple(leaves.values()), initials, tuple(inside.node(state.rate) for state in states.values()))
+        rates = tuple(inside.node(state.rate) for state in states.values())
+        return Equations(tuple(leaves.values()), initials, rates, tuple(states), self.log_lik)
