@@ -13,7 +13,7 @@ from bayeswf.engine.python_model import Code
 from bayeswf.engine.statement_model.model import StatementModel
 from bayeswf.errors import InputError, nearest
 from bayeswf.language.parse import parse_expression, parse_statements
-from bayeswf.model import agreement
+from bayeswf.model import agreement, levels
 from bayeswf.model.formula import check_named_columns, lower_formula
 from bayeswf.model.priors import PriorBook, WrittenPrior, check_priors, read_priors
 from bayeswf.model.resolve import Source
@@ -22,9 +22,10 @@ from bayeswf.model.structure import State
 from bayeswf.model.support import Support
 from bayeswf.protocol import Sampling, Study
 from bayeswf.results import Finding
-from bayeswf.table import Table
-from bayeswf.workflow.data import append_rows, complete_rows, read_table
-from bayeswf.workflow.spec import Holdout, Workflow
+from bayeswf.table import LabelUse, Table
+from bayeswf.workflow.data import append_rows, complete_rows, read_table, with_spellings
+from bayeswf.workflow.mentions import mentioned_names
+from bayeswf.workflow.spec import Holdout, Kfold, Lgo, Workflow
 
 
 def build_study(
@@ -36,12 +37,13 @@ def build_study(
             raise InputError(f"There is no model '{name}'.", workflow.place("models"), nearest(name, workflow.models))
     findings: list[Finding] = []
     code = Code(workflow, run=run_python and table is None)  # a stored run never runs anyone's code
-    read = read_table(workflow.data, workflow.path.parent, workflow.place("data")) if table is None else table
+    read = _read(workflow) if table is None else table
     models = _build_models(workflow, read)
     if table is None:
         for name, spec in workflow.models.items():
             check_named_columns(spec, read, partial(workflow.place, "models", name))
-        table, findings = _usable(read, list(models.values()), workflow, code)
+        uses = levels.label_uses([model.structure for model in models.values()], read, _groups(workflow))
+        table, findings = _usable(with_spellings(read, uses), list(models.values()), workflow, code, uses)
     if table is not read:
         models = _build_models(workflow, table)
     pairs = ((dose, name) for m in models.values() for dose in m.structure.dose_columns for name in m.responses)
@@ -59,14 +61,26 @@ def build_study(
         _check_model(model, workflow, rows, scored)
     chosen = {name: (models | coded)[name] for name in workflow.models if name in only or not only}
     findings += [finding for name in coded if name in chosen for finding in coded[name].check(rows, bins)]
+    findings += levels.notes([model.design for name, model in models.items() if name in chosen], rows)
     return Study(table, rows, test_rows, chosen), findings + agreement.notes(chosen, table, rows)
+
+
+def _read(workflow: Workflow) -> Table:
+    return read_table(workflow.data, workflow.path.parent, workflow.place("data"), mentioned_names(workflow))
+
+
+def _groups(workflow: Workflow) -> list[str]:
+    """The columns whose groups a method holds out whole."""
+    return [method.group for method in workflow.validation if isinstance(method, Kfold | Lgo) and method.group]
 
 
 def _responses(models: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys(column for model in models.values() for column in model.responses))
 
 
-def _usable(table: Table, models: Sequence[Any], workflow: Workflow, code: Code) -> tuple[Table, list[Finding]]:
+def _usable(
+    table: Table, models: Sequence[Any], workflow: Workflow, code: Code, uses: Mapping[str, LabelUse]
+) -> tuple[Table, list[Finding]]:
     """The data and any test file, less the rows that lack a value which some model or method needs."""
     folder = workflow.path.parent
     doses = {column for model in models for column in model.structure.dose_columns}
@@ -81,7 +95,7 @@ def _usable(table: Table, models: Sequence[Any], workflow: Workflow, code: Code)
     dropped = size - len(table)
     for method in workflow.validation:
         if isinstance(method, Holdout):
-            size = len(table := append_rows(table, workflow.data, folder / method.path, columns))
+            size = len(table := append_rows(table, workflow.data, folder / method.path, columns, uses))
             table = _complete(table, columns, doses, responses, workflow)
             dropped += size - len(table)
     message = f"{dropped:,} row{'s were' if dropped > 1 else ' was'} left out of every model for a missing value."

@@ -13,10 +13,14 @@ from bayeswf.cli import options
 def command(workflow: Path, only: tuple[str, ...]) -> None:
     """Print each model of WORKFLOW as statements, with every default prior filled in.
 
+    Comments name each success and each reference level.
+
     The output is YAML that can stand in a workflow.
     """
     import yaml
 
+    from bayeswf.engine.statement_model.model import StatementModel
+    from bayeswf.model import levels
     from bayeswf.report.text import printable
     from bayeswf.study import build_study
     from bayeswf.workflow.load import load_workflow
@@ -27,7 +31,8 @@ def command(workflow: Path, only: tuple[str, ...]) -> None:
     for name, model in study.models.items():
         spec = loaded.models[name]
         lines.append("  " + yaml.safe_dump({name: None}, allow_unicode=True, width=10_000).replace(": null\n", ":"))
-        if spec.python is None:
+        if isinstance(model, StatementModel):
+            lines += [f"    # {sentence}" for sentence in levels.describe(model.design, study.rows)]
             lines += ["    model: |", *(f"      {statement}" for statement in model.statements(study.rows))]
         if rest := spec.model_dump(mode="json", include={"python", "ode"}, exclude_defaults=True):
             lines += [f"    {line}" for line in yaml.safe_dump(rest, allow_unicode=True, sort_keys=False).splitlines()]

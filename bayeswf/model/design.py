@@ -13,7 +13,7 @@ from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, unparse, walk
 from bayeswf.model.bases import BASES, Basis
 from bayeswf.model.names import without_contrast
-from bayeswf.model.structure import Index, Structure, lag_parts
+from bayeswf.model.structure import Definition, Index, Parameter, Structure, lag_parts
 from bayeswf.protocol import Encoding
 from bayeswf.table import Column, Table
 
@@ -68,12 +68,21 @@ class Design:
                         design.at(rows).value, node.args if node.function == "spread" else node.args[:1]
                     )
                     learnt[unparse(node)] = [float(reduce_rows(node, first, len(rows), *others)[0, 0])]
-        owners = [*self.structure.parameters.values(), *self.structure.definitions.values()]
-        items = {item for owner in owners for item in owner.index if item is not without_contrast(item)}  # type: ignore[attr-defined]
-        firsts = {unparse(item): self._item(item).factor for item in items}
-        return Encoding(
-            learnt, {key: str(levels[codes[rows].min()]) for key, (levels, codes) in sorted(firsts.items())}
-        )
+        references = {unparse(item): level for item, level in self.references(rows).items()}
+        return Encoding(learnt, dict(sorted(references.items())))
+
+    def references(self, rows: Ints) -> dict[Expr, str]:
+        """For each contrast, the first of the levels that these rows have."""
+        owners: list[Parameter | Definition] = [
+            *self.structure.parameters.values(),
+            *self.structure.definitions.values(),
+        ]
+        found = {}
+        for item in dict.fromkeys(item for owner in owners for item in owner.index):
+            if item is not without_contrast(item):
+                levels, codes = self._item(item).factor
+                found[item] = str(levels[codes[rows].min()])
+        return found
 
     def _is_learnt(self, node: Expr) -> bool:
         wanted = is_reduction(node) or (isinstance(node, Call) and node.function in BASES)

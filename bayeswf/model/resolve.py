@@ -39,7 +39,8 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     statements = _confine(source.statements, table)
     pieces, likelihoods = _expand(statements, likelihoods, table)
     derived = [Definition(name, (), Name(name), place) for name, _, place in source.derived]
-    lookup = Names(table, _declare([*pieces, *source.states, *derived], table), categories, bool(source.states))
+    declared = _declare([*pieces, *source.states, *derived], table)
+    lookup = Names(table, declared, categories, bool(source.states), _mentioned(source).intersection(table.columns))
     pieces = [_resolve_piece(piece, lookup) for piece in pieces]
     pieces += [Definition(name, (), lookup.reported(text, place), place) for name, text, place in source.derived]
     ordered = _in_order(pieces)
@@ -67,6 +68,13 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     structure = replace(structure, likelihoods=_likelihoods_in_order(structure))
     check_failures_unread(structure)
     return with_pooling(with_flags(structure, table)), lookup
+
+
+def _mentioned(source: Source) -> frozenset[str]:
+    written = [expr for state in source.states for expr in (state.initial, state.rate)]
+    for line in source.statements:
+        written += [*line.targets, line.law] if isinstance(line, Tilde) else [line.target, line.value]
+    return frozenset(name for expr in written for name in names(expr))
 
 
 def _check_lags(facts: Facts, place: Place) -> None:

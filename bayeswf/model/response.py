@@ -14,7 +14,7 @@ from bayeswf.model.laws import CATEGORICAL, ORDINAL, Law, read_law
 from bayeswf.model.names import respelt
 from bayeswf.model.structure import Likelihood
 from bayeswf.model.trials import counts
-from bayeswf.table import Table
+from bayeswf.table import Column, Table, label_values
 
 MAX_OUTCOMES = 100
 CENSORING = ("censored", "left_censored", "interval_end")
@@ -114,14 +114,10 @@ def _censored(likelihood: Likelihood, given: dict[str, Expr], table: Table) -> L
 
 def _outcomes(law: Law, response: str, table: Table, place: Place) -> tuple[tuple[str, ...], tuple[float, ...]]:
     column = table.column(response)
-    labels = tuple(str(text) for text in column.factor[0] if text)
-    if column.numbers is None and law.name in ORDINAL:
-        raise InputError(
-            f"The order of the labels in '{response}' ({listing(labels)}) is not known.",
-            place,
-            "Code the categories as numbers, from the lowest to the highest.",
-        )
+    labels = _labels(law, response, column, place) if column.numbers is None else column.present
     values = np.arange(len(labels)) if column.numbers is None else np.unique(column.numbers[~column.missing])
+    if column.numbers is None and law.name == "categorical_logit":
+        values = values[np.isin(labels, column.present)]
     expected = 2 if law.name == "bernoulli" else len(listed(law.args[-1])) + (law.name in ORDINAL)
     if law.name in ORDINAL and isinstance(law.args[-1], Name):
         expected = min(max(len(values), 2), MAX_OUTCOMES)
@@ -134,6 +130,21 @@ def _outcomes(law: Law, response: str, table: Table, place: Place) -> tuple[tupl
             "Mend the data, or use a distribution with that many outcomes.",
         )
     return labels if column.numbers is None else (), tuple(map(float, values))
+
+
+def _labels(law: Law, response: str, column: Column, place: Place) -> tuple[str, ...]:
+    """A text response's labels in order, with any that are declared and in no row: each keeps its cutpoint."""
+    labels = tuple(dict.fromkeys([*column.levels, *column.present]))
+    if law.name == "bernoulli" and len(labels) > 2:
+        return column.present
+    known = labels == column.levels if column.levels else label_values(labels) is not None
+    if law.name in ORDINAL and not known:
+        raise InputError(
+            f"The order of the labels in '{response}' ({listing(labels)}) is not known.",
+            place,
+            f"List them from the lowest to the highest in data.levels, as in levels: {{{response}: [low, mid, high]}}.",
+        )
+    return labels
 
 
 def position(likelihood: Likelihood) -> Expr:

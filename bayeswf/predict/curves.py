@@ -113,7 +113,9 @@ class _Plotter:
         copies = np.repeat([self._typical(rows, held) for rows in self.shown], count)
         changed = {column: grid} | {name: np.zeros(len(grid)) for name in structure.dose_columns}
         longer = table.take(np.concatenate([np.arange(len(table)), copies]))
-        longer = longer.with_columns({n: Column(np.concatenate([table.numbers(n), new])) for n, new in changed.items()})
+        for name, new in changed.items():
+            extended = Column(np.concatenate([table.numbers(name), new]), spelling=table.column(name).spelling)
+            longer = longer.with_columns({name: extended})
         places = np.arange(len(table), len(longer)).reshape(-1, count)
         remarks = [f"The bands fix {joined(held)} as in a typical row, so the dots spread wider."] * bool(held)
         for response, found in self._panels(moved(self.fit, longer), column, list(places), self.shown):

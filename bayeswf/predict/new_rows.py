@@ -1,6 +1,5 @@
 """A file of rows to predict, appended to a run's table once its values are known to suit the models."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,17 +10,16 @@ import pandas as pd
 from bayeswf.arrays import Bools, Floats, Ints
 from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.errors import InputError, nearest
-from bayeswf.language.syntax import Call, Expr, Name, walk
+from bayeswf.language.syntax import Call, Expr, walk
 from bayeswf.model.design import Design
-from bayeswf.model.names import without_contrast
+from bayeswf.model.levels import label_uses
 from bayeswf.model.soundness import check_levels
 from bayeswf.model.structure import Structure
 from bayeswf.model.support import Support
 from bayeswf.predict import timing
 from bayeswf.results import Finding
-from bayeswf.table import Column, Table, number_label
+from bayeswf.table import Table
 from bayeswf.workflow.data import append_rows, other_sheet
-from bayeswf.workflow.sheet import Sheet
 from bayeswf.workflow.spec import DataSpec
 
 
@@ -45,10 +43,8 @@ def read_new_rows(path: Path, spec: DataSpec, fits: Mapping[str, Sample]) -> New
     sheet = other_sheet(path, spec, stored)
     needed = list(dict.fromkeys(name for each in structures for name in needed_columns(each, stored)))
     history = _lagged_responses(structures)
-    named = [name for name in _numbered_groups(structures, stored) if name in needed and _has_words(sheet, name)]
-    stored = stored.with_columns({name: Column(text=stored.column(name).labels) for name in named})
-    table = append_rows(stored, spec, path, [*needed, *(name for name in history if name in sheet)])
-    table = table.with_columns({name: _respelt(table.column(name)) for name in named})
+    sound = [*needed, *(name for name in history if name in sheet)]
+    table = append_rows(stored, spec, path, sound, label_uses(structures, stored))
     rows = np.arange(len(stored), len(table))
     doses = {name for each in structures for name in each.dose_columns}
     _check_complete(table, rows, [name for name in needed if name not in doses])
@@ -85,31 +81,6 @@ def _predictive_part(structure: Structure, columns: set[str]) -> Structure:
     return replace(part, definitions=served | unindexed)
 
 
-def _numbered_groups(structures: Sequence[Structure], table: Table) -> set[str]:
-    """The columns of numbers that only tell groups or series apart, so that a new one may as well have a name."""
-    indexes, arithmetic = {table.series}, {table.time}
-    for structure in structures:
-        every = (item for name in (*structure.parameters, *structure.definitions) for item in structure.index_of(name))
-        items = Counter(item for item in every if isinstance(without_contrast(item), Name))
-        indexes |= structure.facts(*items).read
-        arithmetic |= structure.facts(*(Counter(expr for expr, _ in structure.expressions()) - items)).read
-    return {name for name in indexes - arithmetic if name and table.column(name).text is None}
-
-
-def _has_words(sheet: Sheet, name: str) -> bool:
-    return name in sheet.cells and bool(sheet.cells[name].str.match(r"[^\W\d]").any())
-
-
-def _respelt(column: Column) -> Column:
-    """Among names, 308.0 is still the group 308."""
-    levels, codes = column.factor
-    numbers = pd.to_numeric(pd.Series(levels), errors="coerce")
-    spelt = [
-        number_label(number) if np.isfinite(number) else text for text, number in zip(levels, numbers, strict=True)
-    ]
-    return Column(text=np.array(spelt)[codes])
-
-
 def _lagged_responses(structures: Sequence[Structure]) -> list[str]:
     found = {
         name
@@ -144,8 +115,8 @@ def _check_labels(table: Table, rows: Ints, categories: Mapping[str, Sequence[st
 
 def _shown(table: Table, name: str, rows: Ints) -> np.ndarray:
     column = table.column(name)
-    if column.text is not None:
-        return column.text[rows]
+    if column.text is not None or column.spelling:
+        return column.labels[rows]
     numbers = table.numbers(name)[rows]
     whole: Bools = (numbers == np.round(numbers)) & (np.abs(numbers) < 2**53)
     return numbers.astype(np.int64) if whole.all() else numbers

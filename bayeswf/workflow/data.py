@@ -153,10 +153,12 @@ def _more_numbered_labels(table: Table, reader: Reader, name: str, use: LabelUse
     words = (cell for cell in cells.unique() if any(map(str.isalpha, cell)) and cell not in MISSING_WORDS)
     was_text = old.nominal or format_suffix(Path(table.files[0])) not in PARQUET + WORKBOOKS
     by_value = use == "factor" or not was_text or reader.sheet.fields[name].storage in ("values", "durations")
-    labelled = Column(text=old.labels)
+    labelled = Column(text=old.labels, levels=old.present)
     if any(spelling.meaning(word) is None for word in words):
         return _joined(labelled, reader.column(name, like=labelled, by_value=True))
     numbers = reader.column(name, like=old)
+    if table.raw_durations:
+        return _joined(old, numbers)
     new = spelling.as_written(numbers, cells)
     labels, codes = new.factor
     known = old.present

@@ -41,7 +41,9 @@ def _field(field: Any, values: Any, categorical: bool, spec: DataSpec) -> Field:
         cells = _cells(values, spec)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return Field(field.name, None)
-    if not pa.types.is_dictionary(field.type):
+    # Polars lists the labels of a Categorical as it met them. Only its Enum declares an order.
+    as_met = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+    if as_met or not pa.types.is_dictionary(field.type):
         return Field(field.name, cells, storage, categorical)
     levels = pa.chunked_array([chunk.dictionary for chunk in values.chunks], field.type.value_type).unique()
     return Field(field.name, cells, storage, True, tuple(_cells(levels, spec)), field.type.ordered)

@@ -125,5 +125,5 @@ class Kept(HasFit):
 
 
 def as_observed(column: Column) -> Floats:
-    """A response's numbers, or the positions of its labels in sorted order."""
+    """A response's numbers, or the positions of its labels in their order."""
     return column.factor[1].astype(float) if column.numbers is None else column.numbers

@@ -116,7 +116,7 @@ class StatementModel:
             [(s.name, s.initial, s.rate, s.doses) for s in structure.states.values()],
             [each.censoring for each in structure.likelihoods],
             [text for *text, _ in self.source.derived],
-            *(column.text if column.numbers is None else column.numbers for column in columns),
+            *(part for column in columns for part in column.content),
         )
 
     @property
@@ -264,7 +264,7 @@ class StatementModel:
         if name not in self.categories:
             return Column(numbers)
         labels = np.array([*self.categories[name], ""])
-        return Column(text=labels[np.nan_to_num(numbers, nan=-1).astype(np.int64)])
+        return Column(text=labels[np.nan_to_num(numbers, nan=-1).astype(np.int64)], levels=self.categories[name])
 
     def widened(self, factor: float) -> Self:
         lines, top = (
