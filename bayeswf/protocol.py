@@ -13,6 +13,7 @@ import numpy as np
 from bayeswf.arrays import Floats, Ints, blocks
 from bayeswf.errors import Place
 from bayeswf.results import Health
+from bayeswf.stats.rank import Block
 from bayeswf.table import Table
 
 MAX_RHAT = 1.01
@@ -49,6 +50,28 @@ class ParameterInfo:
     name: str
     index: tuple[str, ...]
     top_level: bool
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """A model's design: how its predictors move with the top-level scalars, whose `labels` name the columns.
+
+    `unreferenced` are the indexed parameters that have no reference level. `absent` are coefficients that the model
+    asks for and that no row uses, as in an empty cell.
+    """
+
+    labels: Sequence[str]
+    blocks: Sequence[Block]
+    unreferenced: frozenset[str]
+    absent: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A bound that the equal responses of `rows` set. If it is `relearnt`, a fit without those rows moves it."""
+
+    rows: Ints
+    relearnt: bool
 
 
 class FitError(Exception):
@@ -157,6 +180,14 @@ class Posterior(Stored, Protocol):
         """Log prior plus log-likelihood plus log Jacobian, with every constant, for each column; -inf if undefined."""
 
     def at(self, position: Floats) -> Draws: ...
+
+    def limits(self) -> list[Limit]:
+        """The bounds that are taken from an extreme response, as in `lower=max(y)`, if the draws come near them."""
+
+    def slopes(self, draw: int) -> Slopes: ...
+
+    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Draws of each top-level scalar from its prior. A parameter that such a prior reads keeps its posterior."""
 
 
 class Model(Protocol):

@@ -15,6 +15,7 @@ from importlib import import_module
 from types import ModuleType
 
 from bayeswf.checks.job import Job, Judge, Outcome, Request
+from bayeswf.checks.routine import routine_findings
 from bayeswf.errors import InputError
 from bayeswf.protocol import Context, Posterior, Study
 from bayeswf.results import Check, Finding
@@ -80,7 +81,11 @@ def evaluate(
     """The checks by model, those that span the models, and their findings. `judge` ranks models on fake data."""
     by_model: dict[str, dict[str, Check]] = {name: {} for name in study.models}
     across, findings, spanning = dict[str, Check](), list[Finding](), dict[str, list[Job]]()
-    for request in _requests(workflow, study):
+    requests = _requests(workflow, study)
+    thorough = {request.model.name for request in requests if request.spec.name == "prior_sensitivity"}
+    for name, fit in fits.items():
+        findings += _routine(fit, name not in thorough, context)
+    for request in requests:
         job, name = Job(request, fits.get(request.model.name), context), request.spec.name
         if CHECKS[name].across:
             spanning.setdefault(name, []).append(job)
@@ -98,6 +103,11 @@ def evaluate(
         across[name] = outcome.check
         findings += outcome.findings
     return by_model, across, findings
+
+
+def _routine(fit: Posterior, conflicts: bool, context: Context) -> list[Finding]:
+    compute = partial(routine_findings, fit, context.rng(fit.model.name, "routine"), conflicts)
+    return context.remember(["routine", digest(fit.model.fingerprint, fit.rows, conflicts)], list[Finding], compute)
 
 
 def _requests(workflow: Workflow, study: Study) -> list[Request]:

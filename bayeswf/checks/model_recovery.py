@@ -41,6 +41,9 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
         raise InputError(
             "model_recovery needs two models or more.", requests[0].place(), "Add a rival, or use fake_data."
         )
+    if len(requests[0].rows) < 2:
+        cause = "model_recovery ranks the models on held-out rows, and there is only one row."
+        raise InputError(cause, requests[0].place(), "Give more rows, or remove the check.")
 
 
 def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior], judge: Judge) -> Outcome:

@@ -19,17 +19,17 @@ from bayeswf.checks.replicates import (
     titled,
 )
 from bayeswf.checks.statistics import written_statistics
-from bayeswf.checks.verdicts import ADVICE, Verdict, weight
+from bayeswf.checks.verdicts import ADVICE, EXACT_ZEROS, Verdict, weight
 from bayeswf.errors import listing
 from bayeswf.protocol import Posterior
 from bayeswf.workflow.spec import Workflow
 
 DRAWS = 4000
+FEW_ZEROS, FEW_ZEROS_SHARE = 5, 0.03  # a continuous response with fewer exact zeros than either is not tested for them
 SUMMARIES: dict[str, tuple[str, Callable[..., Floats]]] = {
     "sd": ("spread", np.std),
     "min": ("tails", np.min),
     "max": ("tails", np.max),
-    "zeros": ("zeros", lambda values, axis: (values == 0).sum(axis=axis) * 1.0),
 }
 
 
@@ -42,7 +42,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
 def evaluate(job: Job) -> Outcome:
     # The residual tests import SciPy, which `validate` does not need.
     from bayeswf.checks.loo_pit import loo_pit, pit_figures, pit_verdict
-    from bayeswf.checks.residuals import residual_verdicts
+    from bayeswf.checks.residuals import residual_verdicts, simulated_mean_verdicts
 
     if (fit := job.fit) is None:
         return job.unfitted()
@@ -50,17 +50,22 @@ def evaluate(job: Job) -> Outcome:
     pits = {} if lacks & {"log_cdf", "log_lik"} else loo_pit(job, fit)
     analytic = {} if "log_cdf" in lacks else residual_verdicts(job, fit)
     analytic |= {titled("loo_pit", name, job.model): pit_verdict(name, *found) for name, found in pits.items()}
+    with_cdf = () if "log_cdf" in lacks else fit.select(spaced(fit.size, 1)).log_cdf(job.rows[:1])
+    without_cdf = [name for name in job.model.responses if name not in with_cdf]
+    analytic |= simulated_mean_verdicts(job, fit, without_cdf)
     own, built_in, unit = _simulated(job, fit, sum(weight(each.kind) for each in analytic.values()))
     verdicts = own | {
         f"{name} (built in)" if name in own else name: each for name, each in (built_in | analytic).items()
     }
     failed = {name: each for name, each in verdicts.items() if each.chance <= unit * weight(each.kind)}
-    findings = [job.failure(f"misfit-{each.kind}", each.fault, ADVICE[each.kind]) for each in failed.values()]
+    findings = [
+        job.failure(f"misfit-{each.kind}", each.fault, each.advice or ADVICE[each.kind]) for each in failed.values()
+    ]
     summary = f"Replicated data differ from the real data in {listing(failed, 8)}."
     if not failed:
         summary = f"None of {len(verdicts)} tests tells replicated data from the real data."
-    if not analytic:
-        summary += " Residuals were not tested, as the model gives no CDF."
+    if without_cdf:
+        summary += f" Most tests of residuals need a CDF, which the model does not give for {listing(without_cdf)}."
     return job.outcome(
         summary,
         [*findings, *job.doubts()],
@@ -92,7 +97,11 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     for statistics, feedback in [(ours, False), (theirs, True)] if job.model.lags else [(ours | theirs, False)]:
         found |= replicate(job, fit, picks, statistics, feedback, impute=True)
     own = {name: _verdict(name, "statistic", found[key]) for name, key in zip(written, theirs, strict=True)}
-    return own, {name: _verdict(name, kind, found[name]) for name, (kind, _) in kinds.items()}, unit
+    built_in = {name: _verdict(name, kind, found[name]) for name, (kind, _) in kinds.items()}
+    for response in set(job.model.responses) - job.model.discrete:
+        if (name := titled("zeros", response, job.model)) in built_in:
+            built_in[name] = _excess_zeros(response, found[name])
+    return own, built_in, unit
 
 
 def _built_in(job: Job) -> Iterator[tuple[str, tuple[str, Statistic]]]:
@@ -103,10 +112,27 @@ def _built_in(job: Job) -> Iterator[tuple[str, tuple[str, Statistic]]]:
             continue
         binary = response in model.discrete and np.isin(values, (0, 1)).all()
         for name, (kind, reduce) in SUMMARIES.items():
-            if (name != "zeros" or response in model.discrete or (values == 0).sum() > 1) and not (
-                binary and name == "min"
-            ):
+            if not (binary and name == "min"):
                 yield titled(name, response, model), (kind, of_response(response, reduce))
+        if response in model.discrete:
+            yield titled("zeros", response, model), ("zeros", _zeros(response, step=math.ulp(0)))
+        elif max(FEW_ZEROS, FEW_ZEROS_SHARE * len(values)) <= np.count_nonzero(values == 0) < len(values):
+            yield titled("zeros", response, model), ("zeros", _zeros(response, np.abs(values[values != 0]).min()))
+
+
+def _zeros(response: str, step: float) -> Statistic:
+    """The count of values nearer 0 than `step`. Whatever is smaller than any recorded value may be recorded as 0."""
+    return lambda values: (np.abs(values[response]) < step).sum(axis=0).astype(np.float64)
+
+
+def _excess_zeros(response: str, compared: Compared) -> Verdict:
+    """For a continuous response, where the replicates' count is generous and so only an excess is a fault."""
+    figures = compared.figures()
+    fault = (
+        f"{response} is exactly 0 in {figures['observed']:.0f} rows, where rounding would explain "
+        f"{figures['upper']:.0f} at most in 95% of replicates."
+    )
+    return Verdict("zeros", compared.chance if compared.p_value < 0.5 else 1, fault, figures, EXACT_ZEROS)
 
 
 def _verdict(name: str, kind: str, compared: Compared) -> Verdict:

@@ -7,6 +7,7 @@ import numpy as np
 from bayeswf.arrays import Floats
 from bayeswf.checks.job import FIGURES, Job, Outcome
 from bayeswf.checks.quantities import Quantities, stacked
+from bayeswf.checks.routine import CONFLICT_ADVICE, conflict_message
 from bayeswf.checks.trials import prior_draws
 from bayeswf.errors import listing
 from bayeswf.protocol import Posterior, summed_log_lik
@@ -74,13 +75,8 @@ def _findings(
     job: Job, quantities: Quantities, diagnosis: np.ndarray, shift: Floats, claims: dict[str, dict[str, float]]
 ) -> Iterator[Finding]:
     if len(clashes := np.flatnonzero(diagnosis == CONFLICT)):
-        worst = clashes[np.argsort(-np.abs(shift[clashes]))]
-        said = (f"{quantities.labels[at]} ({'higher' if shift[at] > 0 else 'lower'})" for at in worst)
-        yield job.failure(
-            "prior-conflict",
-            f"The data want values that the prior all but excludes, for {listing(said)}.",
-            "Check the prior's units and centre. Then widen it, or give it heavier tails, as with student_t.",
-        )
+        shifts = {quantities.labels[at]: float(shift[at]) for at in clashes.tolist()}
+        yield job.failure("prior-conflict", conflict_message(shifts), CONFLICT_ADVICE)
     elif leaning := quantities.named(diagnosis != NEITHER):
         message = f"No prior conflicts with the data, but the priors have a say in {listing(leaning)}."
         yield job.note("prior-matters", message, "That is no fault if you can defend those priors; report them.")

@@ -1,7 +1,7 @@
-"""What the residuals of a fit show: their spread, their largest, unequal variance, and autocorrelation."""
+"""What the residuals of a fit show: a wrong mean or spread, outliers, unequal variance, and autocorrelation."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +9,18 @@ from bayeswf.arrays import Bools, Floats, Ints
 from bayeswf.checks.blocks import DRAW_CELLS, draw_blocks, spaced
 from bayeswf.checks.job import Job
 from bayeswf.checks.replicates import titled
-from bayeswf.checks.verdicts import Verdict
+from bayeswf.checks.verdicts import MEAN_OR_MEMORY, Verdict
 from bayeswf.protocol import Posterior
 from bayeswf.stats import residuals as tests
 
 MOST_DRAWS, LEAST_DRAWS, CELLS = 1000, 50, 5_000_000
 LEAST_ROWS = 6
+RANKED_AMONG = 20  # replicates; their ranks keep nearly all that a CDF would tell of the mean
 MOST_LAGS = 24
 MEAN = "the fitted mean"
+BEND, WIGGLE = 2, 7  # the degrees of polynomial: one in a column's values, and one in its ranks for any other shape
+ROWS_A_DEGREE = 4
+PLAIN_FAULT = 1e-3  # a chance so small that a message may name the column or cause, though another fails by more
 USUAL = 0.6  # the part of a test's level for its usual fault: errors that grow with the mean, or that persist at lag 1
 
 type Key = tuple[str, str | int]
@@ -43,8 +47,12 @@ class Typical:
 
 @dataclass(frozen=True)
 class Layout:
-    """What residuals are held against. Rows of one series and time are one point; `pairs` are points by lag."""
+    """What residuals are held against. `trends` are the ranks of the columns in `numbers`.
 
+    Rows of one series and time are one point, and `pairs` are points by lag.
+    """
+
+    numbers: Mapping[str, Floats]
     trends: Mapping[str, Floats]
     groups: Mapping[str, Ints]
     points: Ints | None
@@ -57,16 +65,17 @@ class Layout:
         named = dict.fromkeys(filter(None, [*model.columns, table.time, table.series]))
         outcomes = {*model.responses, *model.outcome_columns} - {table.time, table.series}
         columns = {name: table.column(name).take(rows) for name in named if name not in outcomes}
-        censored, trends, groups = [side != 0 for side in model.censored(rows).values()], {}, {}
+        censored, numbers, groups = [side != 0 for side in model.censored(rows).values()], {}, {}
         for name, column in columns.items():
             codes = column.factor[1]
             if column.missing.any() or not codes.any() or any(_tells(codes, flags) for flags in censored):
                 continue
             if column.numbers is not None and name not in indexes:
-                trends[name] = tests.centred_ranks(column.numbers[:, None])
+                numbers[name] = column.numbers[:, None]
             elif codes.max() < len(rows) / 2:
                 groups[name] = codes
-        return cls(trends, groups, *(_in_time(job) if table.time else (None, {})))
+        trends = {name: tests.centred_ranks(values) for name, values in numbers.items()}
+        return cls(numbers, trends, groups, *(_in_time(job) if table.time else (None, {})))
 
 
 def _tells(codes: Ints, censored: Bools) -> bool:
@@ -97,27 +106,77 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
         pits = {name: tests.randomised_pit(*cdf, rng.random(cdf[0].shape)) for name, cdf in part.log_cdf(rows).items()}
         return {name: _measure(tests.quantile_residuals(pit), means.get(name), layout) for name, pit in pits.items()}
 
-    done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), DRAW_CELLS // 2)))), {}
-    for response, first in done[0].items():
-        found = {key: _typical(np.hstack([each[response][key] for each in done])) for key in first}
+    done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), DRAW_CELLS // 4)))), {}
+    for response in done[0]:
         farthest = np.bincount(np.concatenate([each[response]["row", ""][0] for each in done]).astype(np.int64))
-        tested = {key: pair for key, pair in found.items() if pair}
+        tested = _typicals([each[response] for each in done])
         for name, verdict in _verdicts(job, response, tested, layout, int(rows[farthest.argmax()])):
             verdicts[titled(name, response, job.model)] = verdict
     return verdicts
+
+
+def simulated_mean_verdicts(job: Job, fit: Posterior, responses: Sequence[str]) -> dict[str, Verdict]:
+    """The test of the mean alone, for responses that have no CDF.
+
+    A row's rank among replicates from one draw is as uniform as its CDF there. Further replicates give the mean.
+    """
+    rows, layout = job.rows, Layout.of(job)
+    if not responses or len(rows) < LEAST_ROWS:
+        return {}
+    observed = job.model.observed(rows)
+    if job.model.discrete and "log_cdf" in job.model.lacks:  # its code may read the failures, which are an outcome
+        layout = _without_counts(layout)
+
+    def work(draw: int) -> dict[str, Found]:
+        rng, found = job.rng("ranks", draw), {}
+        replicates = fit.select(np.full(2 * RANKED_AMONG, draw)).simulate(rows, rng, feedback=False)
+        for name in responses:
+            rivals, others = np.hsplit(replicates[name], 2)
+            z = tests.quantile_residuals(tests.rank_pit(observed[name], rivals, rng.random(len(rows))))
+            found[name] = _shapes(z[:, None], tests.centred_ranks(others.mean(axis=1, keepdims=True)), layout)
+        return found
+
+    done, verdicts = job.context.map(work, spaced(fit.size, LEAST_DRAWS).tolist()), {}
+    for name in responses:
+        if tried := _typicals([each[name] for each in done]):
+            verdicts[titled("residual_mean", name, job.model)] = _mean(name, tried)
+    return verdicts
+
+
+def _without_counts(layout: Layout) -> Layout:
+    numbers = {name: x for name, x in layout.numbers.items() if (x < 0).any() or (x % 1).any()}
+    return replace(layout, numbers=numbers, trends={name: layout.trends[name] for name in numbers})
+
+
+def _shapes(z: Floats, mean_ranks: Floats | None, layout: Layout) -> Found:
+    """The tests of whether the residuals' mean follows anything."""
+    fitted = {} if mean_ranks is None else {MEAN: mean_ranks}
+    found: Found = {("bend", name): tests.curve(z, x, BEND) for name, x in {**layout.numbers, **fitted}.items()}
+    if (degree := min(WIGGLE, len(z) // ROWS_A_DEGREE)) > BEND:
+        found |= {("wiggle", name): tests.curve(z, x, degree) for name, x in {**layout.trends, **fitted}.items()}
+    centred = z - z.mean(axis=0)
+    return found | {("levels", name): tests.between_groups(centred, codes) for name, codes in layout.groups.items()}
 
 
 def _measure(z: Floats, mean: Floats | None, layout: Layout) -> Found:
     found: Found = {("spread", ""): tests.spread(z), ("tails", ""): tests.largest(z)}
     found["row", ""] = (np.abs(z).argmax(axis=0).astype(np.float64), np.zeros(z.shape[1]))
     if len(z) >= LEAST_ROWS:
-        sizes, trends = tests.sizes(z), ({} if mean is None else {MEAN: tests.centred_ranks(mean)}) | {**layout.trends}
+        sizes, mean_ranks = tests.sizes(z), None if mean is None else tests.centred_ranks(mean)
+        trends = ({} if mean_ranks is None else {MEAN: mean_ranks}) | {**layout.trends}
+        found |= _shapes(z, mean_ranks, layout)
         found |= {("trend", name): tests.correlation(sizes, ranks, len(z) - 2) for name, ranks in trends.items()}
         found |= {("group", name): tests.between_groups(sizes, codes) for name, codes in layout.groups.items()}
     if layout.points is not None:
         z = tests.group_sums(z, layout.points)
         found |= {("lag", lag): tests.correlation(z[a], z[b], len(a) - 1) for lag, (a, b) in layout.pairs.items()}
     return found
+
+
+def _typicals(parts: Sequence[Found]) -> dict[Key, Typical]:
+    """Over the blocks of draws, without what could not be tested."""
+    found = {key: _typical(np.hstack([part[key] for part in parts])) for key in parts[0]}
+    return {key: typical for key, typical in found.items() if typical}
 
 
 def _typical(pair: Floats) -> Typical | None:
@@ -128,6 +187,10 @@ def _typical(pair: Floats) -> Typical | None:
 def _verdicts(
     job: Job, response: str, found: Mapping[Key, Typical], layout: Layout, farthest: int
 ) -> Iterator[tuple[str, Verdict]]:
+    lags = {int(key[1]): each for key, each in found.items() if key[0] == "lag"}
+    if shapes := {key: each for key, each in found.items() if key[0] in ("bend", "wiggle", "levels")}:
+        persistent = 1 in lags and lags[1].chance < PLAIN_FAULT
+        yield "residual_mean", replace(_mean(response, shapes), advice=MEAN_OR_MEMORY if persistent else "")
     if spread := found.get(("spread", "")):
         fault = f"The residuals of {response} are {spread.observed:.2f} times as spread out as the model expects."
         yield "residual_spread", Verdict("spread", spread.either_side(), fault, spread.figures())
@@ -137,8 +200,17 @@ def _verdicts(
         yield "largest_residual", Verdict("tails", tails.chance, fault, tails.figures())
     if tried := {key: each for key, each in found.items() if key[0] in ("trend", "group")}:
         yield "unequal_variance", _variance(response, tried)
-    if lags := {int(key[1]): each for key, each in found.items() if key[0] == "lag"}:
+    if lags:
         yield "autocorrelation", _autocorrelation(response, lags, layout)
+
+
+def _mean(response: str, tried: Mapping[Key, Typical]) -> Verdict:
+    chances = {key: each.chance * len(tried) for key, each in tried.items()}
+    columns = [key for key in chances if key[1] != MEAN and chances[key] < PLAIN_FAULT]
+    kind, against = worst = min(columns or chances, key=lambda key: (chances[key], -tried[key].observed))
+    how = "differ between the levels of" if kind == "levels" else "follow a pattern along"
+    fault = f"The model misses the mean of {response}: the residuals {how} {against}."
+    return Verdict("mean", min(chances.values()), fault, tried[worst].figures() | {"against": against})
 
 
 def _variance(response: str, tried: Mapping[Key, Typical]) -> Verdict:

@@ -11,11 +11,17 @@ ADVICE = {
     "zeros": "Try zero_inflated_poisson, neg_binomial or zero_inflated_neg_binomial.",
     "shares": "Add the predictors or intercepts that let the model match each label's share.",
     "loo-pit": HEAVIER,
+    "mean": "Let the mean bend, as with I(x^2), bs(x) or another link, or add an interaction or group effects.",
     "variance": "Model the scale too, as with `sigma ~ x`, or use lognormal or gamma if errors grow with the mean.",
     "autocorrelation": "Intervals are too narrow while this stands. Add lagged terms, or mend the shape of the trend.",
     "statistic": "Add to the model what this statistic measures.",
 }
-WEIGHTS = {"loo-pit": 2, "variance": 4, "autocorrelation": 4, "statistic": 2}
+MEAN_OR_MEMORY = "Errors that persist in time can look like this too. Add lagged terms, or let the mean bend."
+EXACT_ZEROS = (
+    "A continuous family gives no value a probability of its own. Treat the zeros as censored, or model whether the "
+    "response is 0 apart from its size."
+)
+WEIGHTS = {"loo-pit": 2, "mean": 4, "variance": 4, "autocorrelation": 4, "statistic": 2}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Verdict:
     chance: float
     fault: str
     figures: Mapping[str, Any] = field(default_factory=dict)
+    advice: str = ""  # in place of its kind's
 
 
 def weight(kind: str) -> int:

@@ -46,13 +46,13 @@ def normal_tails(z: Floats) -> Floats:
     return np.vectorize(math.erfc, otypes=[float])(np.abs(z) / math.sqrt(2))
 
 
-def conflict(scores: Floats) -> Floats:
+def conflict(scores: Floats, floor: float = 0.25) -> Floats:
     """How far each posterior has moved from its prior, in SDs of the move that data from the prior would cause.
 
     For a normal model this is the check of Evans and Moshonov (2006): the mean of the posterior's `scores` has
-    variance 1 less their variance. That is only roughly so for others, hence the floor.
+    variance 1 less their variance. That is only roughly so for others, hence the `floor` under it.
     """
-    return scores.mean(axis=1) / np.sqrt(np.maximum(1 - scores.var(axis=1), 0.25))
+    return scores.mean(axis=1) / np.sqrt(np.maximum(1 - scores.var(axis=1), floor))
 
 
 @np.errstate(all="ignore")

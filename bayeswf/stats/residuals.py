@@ -11,6 +11,7 @@ from scipy import special
 from bayeswf.arrays import Floats, Ints
 
 LARGEST = 8.0
+ROUNDING = 1e-10  # the mean square of a combination of polynomials that is 0 but for rounding
 
 type Tested = tuple[Floats, Floats]
 
@@ -19,6 +20,12 @@ def randomised_pit(log_below: Floats, log_upto: Floats, uniform: Floats) -> Floa
     """A point between P(Y < y) and P(Y <= y), which differ for counts and censored values."""
     below = np.exp(log_below)
     return below + uniform * (np.exp(log_upto) - below)
+
+
+def rank_pit(observed: Floats, replicates: Floats, uniform: Floats) -> Floats:
+    """The same from each row's rank among its replicates (rows by replicates), with ties broken at random."""
+    below, tied = (replicates < observed[:, None]).sum(axis=1), (replicates == observed[:, None]).sum(axis=1)
+    return (below + uniform * (tied + 1)) / (replicates.shape[1] + 1)
 
 
 def quantile_residuals(pit: Floats) -> Floats:
@@ -56,6 +63,25 @@ def correlation(x: Floats, y: Floats, freedom: int) -> Tested:
     """The correlation about 0 of each pair of columns, by Student's t."""
     r = (x * y).sum(axis=0) / np.sqrt(np.square(x).sum(axis=0) * np.square(y).sum(axis=0))
     return r, special.stdtr(freedom, -r * np.sqrt(freedom / np.maximum(1 - r**2, 1e-16)))
+
+
+@np.errstate(all="ignore")
+def curve(z: Floats, x: Floats, degree: int) -> Tested:
+    """The F ratio of a polynomial in `x` against a constant mean. `x` has one column, or one for each draw.
+
+    Ties may leave `x` too few values for the degree, which then counts for less.
+    """
+    low, high = x.min(axis=0), x.max(axis=0)
+    unit = np.nan_to_num(2 * (x - low) / (high - low) - 1)
+    basis = np.polynomial.legendre.legvander(unit.T, degree)[:, :, 1:]  # columns of x by rows by degrees
+    basis -= basis.mean(axis=1, keepdims=True)
+    lengths, directions = np.linalg.eigh(basis.mT @ basis)
+    real = lengths > ROUNDING * len(z)
+    along = (z.T[:, None, :] @ basis @ directions)[:, 0]
+    explained, terms = np.where(real, np.square(along) / lengths, 0).sum(axis=1), real.sum(axis=1)
+    rest, freedom = np.maximum(len(z) * z.var(axis=0) - explained, 0), len(z) - 1 - terms
+    ratio = explained / terms * freedom / rest
+    return ratio, special.fdtrc(terms, freedom, ratio)
 
 
 def group_sums(x: Floats, codes: Ints) -> Floats:

@@ -21,6 +21,14 @@ WORDING = {
         "the Pareto k is too high to trust the score of {units}",
         f"Use loo with repair on and a larger max_refits, or kfold. {OUTLIERS}",
     ),
+    Fault.WALL: (
+        "a parameter is bounded by {units}. The fit to all rows never passes that bound, so the score is too high",
+        "Use loo with repair on and a large enough max_refits, or kfold: they fit again without such rows.",
+    ),
+    Fault.FIXED_BOUND: (
+        "a prior's bound is taken from {units}, and stays when that is held out, so the score is too high",
+        "Write the bound in a statement, as in lower=max(y), so that each refit learns it from its own rows.",
+    ),
     Fault.WAIC_P: (
         "the log-likelihood varies too much (p over 0.4) to trust the score of {units}",
         "Use loo, which checks and repairs such rows.",

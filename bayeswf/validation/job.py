@@ -1,11 +1,12 @@
 """The frame that the predictive methods share: score each model, or recall its score, and rank them."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
+from bayeswf.arrays import Ints
 from bayeswf.protocol import Context, Model, Posterior, Study
 from bayeswf.results import Estimate, Finding, Validation
 from bayeswf.stats import metrics
@@ -15,6 +16,7 @@ from bayeswf.validation.findings import level_findings, metric_findings
 from bayeswf.validation.ranking import rank
 from bayeswf.validation.summary import Attempt, Scored, summarise
 from bayeswf.validation.units import Outcomes, Units
+from bayeswf.validation.walls import blame_fixed_bounds, wall_units
 from bayeswf.workflow.spec import CrossValidation, Method
 
 
@@ -34,6 +36,11 @@ class Job:
     @property
     def metrics(self) -> tuple[str, ...]:
         return self.method.metrics if isinstance(self.method, CrossValidation) else ()
+
+    @cached_property
+    def walls(self) -> Ints:
+        """The units that bound a parameter."""
+        return wall_units(self.posterior, self.units)
 
     def rng(self, *names: Hashable) -> np.random.Generator:
         return self.context.rng(self.model.name, self.method.name, *names)
@@ -72,6 +79,7 @@ def fit_doubt(posterior: Posterior) -> float:
 
 def _score(job: Job, attempt: Callable[[Job], Attempt]) -> Scored:
     made = attempt(job)
+    made = replace(made, outcomes=blame_fixed_bounds(job.posterior, job.units, made.outcomes))
     scored = summarise(job.model.name, job.method.name, job.units, made)
     changes: dict[str, object] = {"metrics": _metrics(job, made.outcomes)}
     if not job.posterior.health.reliable:

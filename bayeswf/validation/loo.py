@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from bayeswf.errors import InputError
 from bayeswf.protocol import Context, Posterior, Study
 from bayeswf.results import Finding, Validation
 from bayeswf.stats import psis
@@ -16,11 +17,16 @@ from bayeswf.validation.requirements import check_models, leak_findings
 from bayeswf.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.validation.summary import Attempt
 from bayeswf.validation.units import Repair, Units
+from bayeswf.validation.walls import blame_reweighted
 from bayeswf.validation.within_group import integrate_influential
 from bayeswf.workflow.spec import Loo, Workflow
 
 
 def precheck(method: Loo, workflow: Workflow, study: Study) -> list[Finding]:
+    if len(study.rows) < 2:
+        cause = "loo predicts each row from the others, and there is only one row to score."
+        remedy = "Give more rows, or set `validation: none` to fit without ranking."
+        raise InputError(cause, workflow.place("validation", "loo"), remedy)
     return check_models(method, workflow, study) + leak_findings(method, study)
 
 
@@ -37,7 +43,8 @@ def _attempt(method: Loo, job: Job) -> Attempt:
     rows = job.units.rows(job.units.all)
     own = own_effects(posterior, rows)
     if not method.repair:
-        return Attempt(first, first, threshold, findings=own_effect_findings(job.model.name, "loo without repair", own))
+        findings = own_effect_findings(job.model.name, "loo without repair", own)
+        return Attempt(blame_reweighted(first, job.walls), first, threshold, findings=findings)
     integrated = np.flatnonzero(np.isin(rows, list(own)))
     outcomes = first.put(integrated, score_each(job, posterior, integrated, left_out(job)))
     outcomes = outcomes.amend(lambda note: replace(note, repair=Repair.INTEGRATION), integrated)

@@ -11,7 +11,8 @@ import numpy as np
 
 from bayeswf.arrays import Ints
 from bayeswf.errors import InputError
-from bayeswf.protocol import FitError, Posterior
+from bayeswf.protocol import MAX_RHAT, MIN_ESS, FitError, Posterior, summed_log_lik
+from bayeswf.results import Health
 from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
 from bayeswf.validation.job import Job, fit_doubt
 from bayeswf.validation.scoring import no_errors, score_unseen
@@ -23,6 +24,10 @@ NOISY = 0.3
 
 BRIDGES_A_REFIT = 3
 BRIDGES_A_MODEL = 20
+
+WALLED_DRAWS = 4
+"""A unit that some draws call impossible puts a wall in the posterior when it is put back. Paths that hit the wall
+count as divergent. They are rightly rejected, so no remedy helps, but the chains need this many times the draws."""
 
 
 def refit_and_score(
@@ -92,13 +97,22 @@ def _evidence_with(job: Job, fit: Posterior, rows: Ints, label: str) -> BridgeEs
         same = (
             len(both) == len(full.rows) and np.array_equal(both, np.sort(full.rows)) and fit.encoding == full.encoding
         )
-        wider = full if same else job.context.fit(job.model, both, label, fit.encoding)
+        walled = not same and bool(np.isneginf(summed_log_lik(fit, rows)).any())
+        sampling = job.model.sampling
+        if walled:
+            sampling = replace(sampling, draws=WALLED_DRAWS * sampling.draws, remedies=0)
+        wider = full if same else job.context.fit(job.model, both, label, fit.encoding, sampling)
     except FitError as error:
         return BridgeEstimate(math.nan, math.nan, str(error))
-    return _evidence(job, wider, label)
+    return _evidence(job, wider, label, walled)
 
 
-def _evidence(job: Job, fit: Posterior, label: str) -> BridgeEstimate:
-    if not fit.health.reliable:
+def _only_diverged(health: Health) -> bool:
+    mixed = health.max_rhat <= MAX_RHAT and min(health.min_ess_bulk, health.min_ess_tail) >= MIN_ESS
+    return mixed and health.divergences > 0 and len(health.faults) == 1
+
+
+def _evidence(job: Job, fit: Posterior, label: str, walled: bool = False) -> BridgeEstimate:
+    if not (fit.health.reliable or (walled and _only_diverged(fit.health))):
         return BridgeEstimate(math.nan, math.nan, fit.health.faults[0])
     return log_normaliser(fit.position, fit.log_density, fit.health.chains, job.rng("bridge", label))

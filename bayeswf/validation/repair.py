@@ -13,6 +13,7 @@ from bayeswf.validation.job import Job
 from bayeswf.validation.refit import refit_without, without
 from bayeswf.validation.scoring import Estimator, joint_log_lik, unit_errors
 from bayeswf.validation.units import Fault, Outcomes, Repair
+from bayeswf.validation.walls import blame_reweighted
 from bayeswf.validation.within_group import integrate_given_peers
 
 LARGE_P = 1.0
@@ -35,10 +36,10 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
         return outcomes, 0
     if job.units.kind == "row":
         outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))
-    outcomes = _demand_refits(_match_moments(job, outcomes), _holding_a_reference(job))
+    outcomes = _demand_refits(_match_moments(job, outcomes), np.union1d(_holding_a_reference(job), job.walls))
     chosen = _mildest_first(job, outcomes)[::-1][:max_refits]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
-    return outcomes.put(chosen, refitted), len(chosen)
+    return blame_reweighted(outcomes.put(chosen, refitted), job.walls), len(chosen)
 
 
 def _holding_a_reference(job: Job) -> Ints:
@@ -101,6 +102,8 @@ def _match(job: Job, density: Floats, outcomes: Outcomes, unit: int) -> Outcomes
         return joint_log_lik(job, posterior.at(position), rows)[0]
 
     if (proposal := match(posterior.position, density, posterior.log_density, log_lik)) is None:
+        return None
+    if np.isneginf(proposal.log_lik).any():  # the moved draws met a wall, past which their weights are unknown
         return None
     estimates, weights = elpd.weighted(proposal.log_lik[None], proposal.log_ratios[None], posterior.health.chains)
     note = replace(outcomes.notes[unit], repair=Repair.MOMENT_MATCHING)

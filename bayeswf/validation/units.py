@@ -50,6 +50,8 @@ class Fault(StrEnum):
     """Why a unit's score is unreliable. The value is the code of the finding."""
 
     PARETO_K = "high-pareto-k"
+    WALL = "bounding-row"
+    FIXED_BOUND = "bound-from-response"
     WAIC_P = "waic-unreliable"
     NOISY = "noisy-score"
     INEXACT_INTEGRAL = "inexact-integral"

@@ -12,6 +12,7 @@ from bayeswf.validation.requirements import check_models, leak_findings
 from bayeswf.validation.scoring import own_effects
 from bayeswf.validation.summary import Attempt
 from bayeswf.validation.units import Units
+from bayeswf.validation.walls import blame_reweighted
 from bayeswf.workflow.spec import Waic, Workflow
 
 
@@ -28,4 +29,5 @@ def evaluate(
 def _attempt(job: Job) -> Attempt:
     posterior, rows = job.posterior, job.units.rows(job.units.all)
     attempt = waic_attempt(posterior.log_lik, rows, posterior.size, job.context.map)
-    return replace(attempt, findings=own_effect_findings(job.model.name, "waic", own_effects(posterior, rows)))
+    findings = own_effect_findings(job.model.name, "waic", own_effects(posterior, rows))
+    return replace(attempt, outcomes=blame_reweighted(attempt.outcomes, job.walls), findings=findings)

@@ -11,9 +11,11 @@ from bayeswf.engine.compiler.entry import Entry
 from bayeswf.engine.python_model.compiled import Window
 from bayeswf.engine.python_model.effects import Dependence, Integrands, UnitEffects
 from bayeswf.engine.python_model.outline import Kept
+from bayeswf.engine.python_model.priors import top_level_prior
 from bayeswf.engine.python_model.proper import improper
 from bayeswf.engine.sampling.problem import Fit, HasFit
-from bayeswf.protocol import Encoding, Posterior
+from bayeswf.protocol import Encoding, Limit, Posterior
+from bayeswf.stats.walls import presses
 from bayeswf.store.cache import Arrays, digest
 
 if TYPE_CHECKING:
@@ -142,6 +144,14 @@ class Fitted(Points, HasFit):
 
     def log_density(self, position: Floats) -> Floats:
         return self.model.density.log_density(position, self.rows)
+
+    def limits(self) -> list[Limit]:
+        values = self.parameters(defined=False) if self.model.edges else {}
+        near = {each.row for each in self.model.edges if presses(np.abs(values[each.label] - each.bound)[None])}
+        return [Limit(np.array([row]), relearnt=False) for row in sorted(near)]
+
+    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return top_level_prior(self.model.density.graph, size, rng)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return Kept(self.model, self.rows, self.values, self.fit).arrays()

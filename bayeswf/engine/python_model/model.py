@@ -26,18 +26,21 @@ class PythonModel(Outline):
 
     density: Density
     reusing: tuple[str, ...]
+    edges: tuple[survey.Edge, ...]
 
     @classmethod
     def of(cls, outline: Outline, source: Source, columns: Sequence[str]) -> Self:
         graph = survey.build(source, as_frame(outline.table))
         responses = survey.responses(source, graph, outline.table, outline.responses)
         reusing = survey.reusing(source, outline.table, graph, list(responses.values()))
-        lacks = set(ALWAYS_LACKING)
+        lacks = {*ALWAYS_LACKING, "slopes"}
         if not graph.pointwise or any(potential.name in reusing for potential in graph.model.potentials):
             lacks |= {"log_lik", "own_effects", "effects"}
         if "log_lik" in lacks or proper.hand_written(graph.model):
             lacks.add("simulate")
-        if proper.improper(graph.model) or set(reusing) & set(graph.sampled):
+        learnt = set(reusing) & set(graph.sampled)
+        edges = survey.edges(source, outline.table, graph, list(responses.values())) if learnt else []
+        if proper.improper(graph.model) or learnt:
             lacks.add("proper_prior")
         counts = (responses[rv.name] for rv in graph.model.observed_RVs if not rv.dtype.startswith("float"))
         known: dict[str, Any] = {field.name: getattr(outline, field.name) for field in fields(outline)} | {
@@ -48,7 +51,7 @@ class PythonModel(Outline):
             "labels": graph.labels,
             "lacks": frozenset(lacks),
         }
-        return cls(**known, density=Density(graph), reusing=tuple(reusing))
+        return cls(**known, density=Density(graph), reusing=tuple(reusing), edges=tuple(edges))
 
     @cached_property
     def fingerprint(self) -> str:

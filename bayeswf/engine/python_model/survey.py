@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,34 @@ def reusing(source: Source, table: Table, graph: Graph, responses: Sequence[str]
                     same = np.delete(same, row) if graph.pointwise else np.array(True)
                 found |= set() if np.all(same) else {name}
     return [name for name in before if name in found]
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A bound of the reported scalar `label`, which the response in `row` sets."""
+
+    label: str
+    bound: float
+    row: int
+
+
+def edges(source: Source, table: Table, graph: Graph, responses: Sequence[str]) -> list[Edge]:
+    """The priors' bounds that move with an extreme response, as `data.y.min()` does."""
+    before, found = _bounds(graph), list[Edge]()
+    labels = [label for name in graph.sampled for label in graph.labels[name]]
+    for row, frame in _altered(table, responses):
+        with _probing():
+            after = _bounds(build(source, frame, quiet=True))
+            for side, at in np.argwhere(~np.isclose(before, after, rtol=1e-12, atol=0, equal_nan=True)):
+                found.append(Edge(labels[at], before[side, at], row))
+    return found
+
+
+def _bounds(graph: Graph) -> Floats:
+    """The two ends by the sampled scalars: their values at coordinates so far out that a bound is reached."""
+    values = [graph.values[name] for name in graph.sampled]
+    ends = (graph.at(values, np.full(len(graph.start), far)) for far in (-50.0, 50.0))
+    return np.array([np.concatenate([np.ravel(value) for value in end]) for end in ends])
 
 
 def _filled(column: Column) -> Column:

@@ -9,6 +9,9 @@ import numpy as np
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.sampling.problem import Fit, HasFit
 from bayeswf.engine.statement_model.draws import Sample
+from bayeswf.engine.statement_model.limits import limits
+from bayeswf.engine.statement_model.slopes import slopes
+from bayeswf.protocol import Limit, Slopes
 from bayeswf.store.cache import as_array
 
 if TYPE_CHECKING:
@@ -53,3 +56,16 @@ class Fitted(Restored):
 
     def at(self, position: Floats) -> Sample:
         return self.bound.unfold(position, self.seed)
+
+    def limits(self) -> list[Limit]:
+        return limits(self)
+
+    def slopes(self, draw: int) -> Slopes:
+        return slopes(self.select(np.array([draw])))
+
+    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        design, given, found = self.design, self.select(np.arange(size) * self.size // size), dict[str, Floats]()
+        for name, parameter in design.structure.parameters.items():
+            if parameter.top_level and len(rows := design.representatives(parameter.index, self.rows)):
+                found |= zip(design.reported_names(name, rows), given.draw_prior(name, rows, rng), strict=True)
+        return found
