@@ -153,9 +153,10 @@ class Sample:
         return self._changed(self.known, novel=True)
 
     def select(self, draws: Ints) -> "Sample":
-        draws = np.asarray(draws)
+        """Levels that no training row has are drawn afresh for each selection, so that no two share their noise."""
+        draws = np.asarray(draws, dtype=np.int64)
         picked = {n: replace(k, picks=draws if k.picks is None else k.picks[draws]) for n, k in self.known.items()}
-        return self._changed(picked, len(draws), self.is_novel)
+        return replace(self._changed(picked, len(draws), self.is_novel), seed=int(digest(self.seed, draws), 16))
 
     def with_levels(self, levels: Mapping[str, Levels]) -> "Sample":
         return self._changed({**self.known, **levels})
