@@ -11,7 +11,7 @@ from bayeswf.arrays import Ints
 from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.engine.statement_model.predictive import Outcome
 from bayeswf.errors import InputError, listing
-from bayeswf.predict import mix, paths
+from bayeswf.predict import extrapolation, mix, paths
 from bayeswf.predict.new_rows import NewRows, read_new_rows
 from bayeswf.predict.summary import Response, summarise
 from bayeswf.report.text import counted
@@ -139,7 +139,8 @@ def prepare(
     new = read_new_rows(path, run.workflow.data, fits)
     fits = {name: mix.moved(fit, new.table, int(digest(seed, "levels", name), 16)) for name, fit in fits.items()}
     levels = [finding for fit in fits.values() for finding in mix.new_levels(fit, new.wanted)]
-    findings = (*mix.doubts(run.results, weights, model is not None), *new.findings, *levels)
+    beyond = [finding for fit in fits.values() for finding in extrapolation.findings(fit, new.wanted)]
+    findings = (*mix.doubts(run.results, weights, model is not None), *new.findings, *levels, *beyond)
     return Predictor(new, mix.share_out(fits, weights, size, _rng(seed, "draws")), weights, seed, findings)
 
 

@@ -1,6 +1,6 @@
 """Replicated responses and their expectations, on the raw scale."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,15 +8,19 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints, members
 from bayeswf.engine.compiler.derivative import gradient
-from bayeswf.engine.compiler.graph import Node, depending, frontier
+from bayeswf.engine.compiler.graph import Node, constant, depending, frontier
 from bayeswf.engine.statement_model.program import DRAWN, Observation
 from bayeswf.engine.statement_model.random import Numeric, draw
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.model.design import Simulated
+from bayeswf.model.linearity import has_linear_mean, responses_read
 
 if TYPE_CHECKING:
     from bayeswf.engine.statement_model.draws import Sample
+
+INNER_DRAWS = 400  # for a mean within one draw, whose error is then a twentieth of the SD that it averages over
+NEGLIGIBLE = 1e-9  # the chance of the counts that a sum leaves out
 
 
 def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
@@ -38,8 +42,9 @@ def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: b
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Rows by draws: a response's mean given what was simulated before it, and a draw of it.
+    """Rows by draws: a response's mean given the earlier rows' simulated values, and a draw of it.
 
+    The mean averages over the other responses of its own row.
     `chances` is rows by draws by categories, and has no categories unless the law is over a fixed list of them.
     """
 
@@ -68,13 +73,100 @@ def forecast(sample: "Sample", rows: Ints, rng: np.random.Generator, path: Simul
             arguments = sample.compute(list(each.dist.nodes()), here, given, path)
             drawn = _raw(sample, each, draw(each.dist, arguments, shape, rng), here, path)
             found[name].drawn[wave] = path.values[name][path.slots[here]] = drawn
-            found[name].expected[wave] = _mean(sample, each, here, arguments, path)
-            if each.likelihood.outcomes:
-                found[name].chances[wave] = _chances(Numeric.of(each.dist, arguments, shape)).T.reshape(*shape, -1)
+            if responses_read(sample.design.structure, each.likelihood):
+                means = {other: outcome.expected[wave] for other, outcome in found.items()}
+                summaries = _Average(sample, each, here, path, given).over_earlier_responses(means, rng)
+            else:
+                summaries = _summaries(sample, each, here, arguments, path)
+            found[name].expected[wave], found[name].chances[wave] = summaries[0], np.moveaxis(summaries[1:], 0, 2)
         for name in observations:
             known = here[~np.isnan(sample.design.numbers(name)[here])]
             path.values[name][path.slots[known]] = sample.design.numbers(name)[known, None]
     return found
+
+
+def _summaries(sample: "Sample", each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
+    """The mean and then each category's chance, by rows by draws."""
+    shape, mean = (len(rows), sample.size), _mean(sample, each, rows, arguments, path)
+    if not each.likelihood.outcomes:
+        return mean[None]
+    return np.concatenate([mean[None], _chances(Numeric.of(each.dist, arguments, shape)).reshape(-1, *shape)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Average:
+    """`_summaries` of a response that reads others of its row, averaged over those within each draw."""
+
+    sample: "Sample"
+    observation: Observation
+    rows: Ints
+    path: Simulated
+    given: Mapping[Node, Floats]
+
+    def over_earlier_responses(self, means: Mapping[str, Floats], rng: np.random.Generator) -> Floats:
+        """Exact where the mean is linear in them, by a sum or quadrature over one, and otherwise by simulation."""
+        earlier, slots = self._earlier(), self.path.slots[self.rows]
+        drawn = {name: self.path.values[name][slots] for name in earlier}
+        if has_linear_mean(self.sample.design.structure, self.observation.likelihood):
+            for name in earlier:
+                self.path.values[name][slots] = means[name]
+            average = self._summaries()
+        else:
+            average = self._over_one(earlier[0], rng) if len(earlier) == 1 else self._simulated(earlier, rng)
+        for name, values in drawn.items():
+            self.path.values[name][slots] = values
+        return average
+
+    def _earlier(self) -> list[str]:
+        """Those that it reads and those that they read, in the order in which they are drawn."""
+        structure = self.sample.design.structure
+        names = responses_read(structure, self.observation.likelihood)
+        for likelihood in reversed(structure.likelihoods):
+            if likelihood.response in names:
+                names |= responses_read(structure, likelihood)
+        return [likelihood.response for likelihood in structure.likelihoods if likelihood.response in names]
+
+    def _arguments(self, each: Observation) -> list[Floats]:
+        return self.sample.compute(list(each.dist.nodes()), self.rows, self.given, self.path)
+
+    def _summaries(self) -> Floats:
+        return _summaries(self.sample, self.observation, self.rows, self._arguments(self.observation), self.path)
+
+    def _numeric(self, name: str) -> Numeric:
+        each = self.sample.model.program.observations[name]
+        return Numeric.of(each.dist, self._arguments(each), (len(self.rows), self.sample.size))
+
+    def _put(self, name: str, values: Floats) -> None:
+        """`values` are flat, and on the scale of the response's distribution."""
+        each, values = self.sample.model.program.observations[name], values.reshape(len(self.rows), -1)
+        self.path.values[name][self.path.slots[self.rows]] = _raw(self.sample, each, values, self.rows, self.path)
+
+    def _over_one(self, name: str, rng: np.random.Generator) -> Floats:
+        numeric, shape = self._numeric(name), (-1, len(self.rows), self.sample.size)
+
+        def at(values: Floats) -> Floats:
+            self._put(name, values)
+            return self._summaries().reshape(-1, numeric.size)
+
+        if not numeric.dist.discrete:
+            return numeric.average(at).reshape(shape)
+        total, mass = np.zeros(()), np.zeros(numeric.size)
+        for count in range(INNER_DRAWS):
+            chance = np.exp(numeric(numeric.dist.logp(constant(count))))
+            if chance.any():
+                total = total + np.where(chance == 0, 0, chance * at(np.full(numeric.size, float(count))))
+            mass = mass + chance
+            if not np.any(mass < 1 - NEGLIGIBLE):
+                return total.reshape(shape)
+        return self._simulated([name], rng)
+
+    def _simulated(self, names: Sequence[str], rng: np.random.Generator) -> Floats:
+        total = np.zeros(())
+        for _ in range(INNER_DRAWS):
+            for name in names:
+                self._put(name, self._numeric(name).draw(rng))
+            total = total + self._summaries()
+        return total / INNER_DRAWS
 
 
 def _waves(sample: "Sample", rows: Ints) -> list[Ints]:
