@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bayeswf.model.laws import Law
 from bayeswf.model.structure import Likelihood
 from bayeswf.table import number_label
 
+_LEVELLING = ("exp", "expm1", "inv_logit", "Phi", "tanh")
 _DOMAINS = {
     "real": "a finite number",
     "positive": "above 0",
@@ -39,8 +41,8 @@ class Support:
             self._ends_given(each)
         sources = [(each.target, each.place) for each in structure.likelihoods] + list(structure.expressions())
         for expr, place in sources:
-            for part in self._known_parts(expr):
-                self._finite(part, place)
+            for part, may_be_infinite in self._known_parts(expr):
+                self._finite(part, place, may_be_infinite)
             for node in walk(expr):
                 if isinstance(node, Call) and node.function in BASES and not structure.facts(node.args[0]).learnt:
                     basis = Basis.read(node, place)
@@ -78,14 +80,34 @@ class Support:
         need = f"no row can come before the equations start, at {start:g}"
         replace(self, rows=rows)._require(table.numbers(table.time)[rows] >= start, Name(table.time), place, need)
 
-    def _known_parts(self, expr: Expr) -> Iterator[Expr]:
-        """The largest parts that depend on data alone; `where` may guard a branch, so its branches are let be."""
-        facts = self.design.structure.facts(expr)
+    def _known_parts(self, expr: Expr, may_be_infinite: bool = False) -> Iterator[tuple[Expr, bool]]:
+        """The largest parts that depend on data alone; `where` may guard a branch, so its branches are let be.
+
+        A curve that levels off has a value at log(0), as for a dose of 0. As a link it has none that a law could use.
+        """
         is_list = isinstance(expr, Call) and expr.function in ("[]", "contrast")
-        if not facts.unknowns and not facts.learnt and not is_list:
-            yield from [expr] if isinstance(expr, Call) else []
+        if self._is_data(expr) and not is_list:
+            yield from [(expr, may_be_infinite)] if isinstance(expr, Call) else []
         elif isinstance(expr, Call) and expr.function not in ("where", "lag", "contrast"):
-            yield from (part for child in children(expr) for part in self._known_parts(child))
+            may_be_infinite |= expr.function in _LEVELLING and expr not in self._bounded_arguments
+            for child in children(expr):
+                yield from self._known_parts(child, may_be_infinite)
+
+    def _is_data(self, expr: Expr) -> bool:
+        facts = self.design.structure.facts(expr)
+        return not facts.unknowns and not facts.learnt
+
+    @cached_property
+    def _bounded_arguments(self) -> set[Expr]:
+        """What stands as a mean count, a probability or a scale, where 0 would rule out almost every response."""
+        structure, found = self.design.structure, set()
+        for likelihood in structure.likelihoods:
+            for _, arg, domain in likelihood.law.domains():
+                while isinstance(arg, Name) and arg.id in structure.definitions:
+                    arg = structure.definitions[arg.id].value
+                if domain != "real":
+                    found.add(arg)
+        return found
 
     def _known(self, expr: Expr | None) -> Floats | None:
         if expr is None or self.design.structure.facts(expr).unknowns:
@@ -113,10 +135,11 @@ class Support:
             remedy or "Mend the data, or change the model.",
         )
 
-    def _finite(self, expr: Expr, place: Place) -> None:
+    def _finite(self, expr: Expr, place: Place, may_be_infinite: bool) -> None:
         remedy = "Mend the data, or use a transform that is defined there, such as log1p for zeros."
         varies = self.design.structure.facts(expr).columns
-        good = np.isfinite(self.design.column(expr, self.rows))
+        values = self.design.column(expr, self.rows)
+        good = ~np.isnan(values) if may_be_infinite else np.isfinite(values)
         self._require(good, expr, place, "the value must be finite", remedy if varies else "")
 
     def _arguments(self, law: Law, place: Place) -> None:

@@ -129,17 +129,12 @@ class _Inputs(Support):
         structure = self.design.structure
         for expr, place in structure.expressions():
             for source in (expr, *(lag.args[0] for lag in _lags(expr))):
-                for part in self._known_parts(source):
-                    if self._known(part) is not None:
-                        self._finite(part, place)
+                for part, may_be_infinite in self._known_parts(source):
+                    self._finite(part, place, may_be_infinite)
         self.check(responses=False)
 
-    def _known_parts(self, expr: Expr) -> Iterator[Expr]:
-        """Inside an expression that reads a response, the parts that do not."""
-        if isinstance(expr, Call) and expr.function not in ("where", "lag") and self._reads_response(expr):
-            yield from (part for arg in expr.args for part in self._known_parts(arg))
-        else:
-            yield from super()._known_parts(expr)
+    def _is_data(self, expr: Expr) -> bool:
+        return super()._is_data(expr) and not self._reads_response(expr)
 
     def _reads_response(self, expr: Expr) -> bool:
         structure = self.design.structure

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.language.functions import ELEMENTWISE, special
+from bayeswf.engine.compiler.operations import OPERATIONS
 
 
 class Depends(IntFlag):
@@ -94,53 +94,13 @@ def leaf(kind: str, tag: Hashable = None, depends: Depends = Depends.NOTHING) ->
     return Node(kind, tag=tag, depends=depends)
 
 
-def _where(condition: Any, first: Any, second: Any) -> Any:
-    if np.size(condition) < max(np.size(first), np.size(second)) and (np.all(condition) or not np.any(condition)):
-        return first if np.all(condition) else second
-    return np.where(condition, first, second)
-
-
-def _dot(*pairs: Any) -> Any:
-    """The sum of coefficients, each of one row, times columns."""
-    weights, columns = (np.broadcast_arrays(*pairs[start::2]) for start in (0, 1))
-    if columns[0].shape[1] > 1:
-        return sum(weight * column for weight, column in zip(weights, columns, strict=True))
-    return np.hstack(columns) @ np.vstack(weights)
-
-
-def _lgamma(x: Any) -> Any:
-    """A prior's constant is one number, which is no reason to import SciPy."""
-    if np.size(x) == 1 and 0 < np.ravel(x)[0] < 1e300:
-        return np.full_like(x, math.lgamma(np.ravel(x)[0]))
-    return ELEMENTWISE["lgamma"].apply(x)
-
-
-# What each operation means. `check` is NaN unless its second argument holds; `scaled` is 0 wherever its first is.
-NUMPY: dict[str, Callable[..., Any]] = {name: function.apply for name, function in ELEMENTWISE.items()} | {
-    "-": np.subtract,
-    "where": _where,
-    "check": lambda x, ok: _where(ok, x, np.nan),
-    "scaled": lambda weight, x: np.where(weight == 0, 0.0, weight * x),
-    "dot": _dot,
-    "lgamma": _lgamma,
-    "square": np.square,
-    "sign": np.sign,
-    "floor": np.floor,
-    "atan": np.arctan,
-    "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
-    "log1mexp": lambda x: np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
-    "log_Phi": special("log_ndtr"),
-    "digamma": special("psi"),
-    **{name: special(name) for name in ("erf", "erfc", "erfcx", "i0e", "i1e", "owens_t")},
-    **{name: special(name) for name in ("betainc", "gammainc", "gammaincc")},
-}
-
-
 def apply(op: str, *operands: Operand) -> Node:
     args = tuple(map(constant, operands))
+    if op not in OPERATIONS:
+        return _spelt_out(op, *args)
     if all(arg.op == "constant" for arg in args):
         with np.errstate(all="ignore"):
-            return constant(float(NUMPY[op](*(np.float64(arg.tag) for arg in args))))
+            return constant(float(OPERATIONS[op].numpy(*(np.float64(arg.tag) for arg in args))))
     return _identity(op, args) or _stable(op, args) or Node(op, args)
 
 
@@ -170,31 +130,53 @@ def log_sum(first: Node, second: Node) -> Node:
     return where(apply("==", smaller, -math.inf), larger, larger + apply("softplus", smaller - larger))
 
 
+def _spelt_out(function: str, x: Node) -> Node:
+    """The language's conveniences, which are no operations of their own."""
+    match function:
+        case "I":
+            return x
+        case "log10":
+            return log(x) / math.log(10)
+        case "logit":
+            return log(x) - log(1 - x)
+        case "rounded":  # to two digits
+            unit = apply("^", 10, apply("floor", apply("log10", apply("abs", x))) - 1)
+            return where(apply("&", unit > 0, unit < math.inf), apply("floor", x / unit + 0.5) * unit, x)
+    raise LookupError(f"{function} is not an operation")
+
+
 def _identity(op: str, args: tuple[Node, ...]) -> Node | None:
-    """Drop what does nothing, and spell the language's conveniences in fewer operations."""
+    """Drop what a constant argument makes needless."""
     x = args[0]
     match op, [arg.number for arg in args]:
-        case ("+" | "-", [_, 0]) | ("*" | "/" | "^" | "scaled" | "check", [_, 1]) | ("I" | "rounded", _):
+        case "+" | "-", [_, 0]:
             return x
-        case ("+", [0, _]) | ("*" | "scaled", [1, _]):
+        case "*" | "/" | "^" | "scaled" | "check", [_, 1]:
+            return x
+        case "+", [0, _]:
             return args[1]
-        case "scaled", [weight, slope] if weight is not None or slope is not None:
-            return constant(0) if 0 in (weight, slope) else x * args[1]
+        case "*", [1, _]:
+            return args[1]
         case "-", [0, _]:
             return -args[1]
-        case "^", [_, 2 | -2 as power]:
-            return square(x) if power == 2 else 1 / square(x)
+        case "scaled", [float(weight), _]:
+            return x * args[1] if weight else constant(0)
+        case "scaled", [_, float(factor)] if math.isfinite(factor):
+            return x * factor if factor else constant(0)
+        case "^", [_, 2]:
+            return square(x)
+        case "^", [_, -2]:
+            return 1 / square(x)
         case "where", [float(condition), _, _]:
             return args[1] if condition else args[2]
-        case "&", [1, _] | [_, 1]:
-            return next(_truth(arg) for arg in args if arg.number is None)
-        case "min" | "max", _:
-            return where(apply(">=" if op == "min" else "<=", x, args[1]), args[1], x)
-        case "log10", _:
-            return log(x) / math.log(10)
-        case "logit", _:
-            return log(x) - log(1 - x)
-        case (">=", [_, 0]) | ("<=", [_, 1]) if x.op in ("inv_logit", "Phi") or (x.op, op) == ("exp", ">="):
+        case "&", [1, _]:
+            return _truth(args[1])
+        case "&", [_, 1]:
+            return _truth(x)
+        # These two spare each row the check of a probability or a mean. If that is NaN, so is the density.
+        case ">=", [_, 0] if x.op in ("exp", "inv_logit", "Phi"):
+            return constant(1)
+        case "<=", [_, 1] if x.op in ("inv_logit", "Phi"):
             return constant(1)
     return None
 
@@ -203,20 +185,13 @@ def _truth(x: Node) -> Node:
     return x if x.op in ("<", "<=", ">", ">=", "==", "!=", "&", "|", "not") else apply("!=", x, 0)
 
 
-_COMPLEMENTS: Mapping[str, Callable[..., Node]] = {
-    "inv_logit": lambda x: apply("inv_logit", -x),
-    "Phi": lambda x: apply("Phi", -x),
-    "gammainc": lambda a, x: apply("gammaincc", a, x),
-    "gammaincc": lambda a, x: apply("gammainc", a, x),
-    "betainc": lambda a, b, x: apply("betainc", b, a, 1 - x),
-}
-
-
 def _stable(op: str, args: tuple[Node, ...]) -> Node | None:
     """Rewrite compositions that would overflow or cancel, such as the log of an inverse logit."""
     composition: Any = op, *args
     match composition:
-        case ("neg", Node("neg", (x,))) | ("log", Node("exp", (x,))) | ("log1mexp", Node("log1mexp", (x,))):
+        case "neg", Node("neg", (x,)):
+            return x
+        case "log", Node("exp", (x,)):
             return x
         case "/", one, Node("/", (other, x)) if one.number == other.number == 1:
             return x
@@ -232,22 +207,12 @@ def _stable(op: str, args: tuple[Node, ...]) -> Node | None:
             return apply("log1p", x)
         case "log1p", Node("exp", (x,)):
             return apply("softplus", x)
-        case "log1p", Node("neg", (x,)) if x.op in (*_COMPLEMENTS, "neg"):
+        case "log1p", Node("neg", (x,)) if x.op in ("inv_logit", "Phi", "neg"):
             return log(1 - x)
-        case "log1p", Node("neg", (Node("erfc", (x,)),)):
-            return log(apply("erf", x))
-        case "-", one, x if one.number == 1 and x.op in _COMPLEMENTS:
-            return _COMPLEMENTS[x.op](*x.args)
+        case "-", one, Node("inv_logit" | "Phi" as symmetric, (x,)) if one.number == 1:
+            return apply(symmetric, -x)
         case "-", one, Node("neg", (Node("expm1", (x,)),)) if one.number == 1:
             return exp(x)
-        case "log1mexp", Node("log", (Node("erf", (x,)),)):
-            return math.log(2) + apply("log_Phi", -x * math.sqrt(2))
-        case "log1mexp", Node("log", (x,)):
-            return log(1 - x)
-        case "log1mexp", Node("check", (x, ok)):
-            return apply("check", apply(op, x), ok)
-        case "log1mexp", Node("where", (condition, first, second)):
-            return where(condition, apply(op, first), apply(op, second))
         case "where", condition, first, second if first.op == second.op in ("neg", "softplus", "log_Phi"):
             return apply(first.op, where(condition, first.args[0], second.args[0]))
     return None

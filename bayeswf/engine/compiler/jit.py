@@ -1,6 +1,7 @@
 """LLVM modules as machine code: compiled once, kept in the cache, and loaded into this process."""
 
 import ctypes
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -29,9 +30,12 @@ class Library:
 
 @cache
 def _processor() -> tuple[str, str, str]:
+    """The target's triple, name and features: this processor's, unless numba's two variables name another."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    name = os.environ.get("NUMBA_CPU_NAME")
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if name else llvm.get_host_cpu_features().flatten())
+    return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
 
 
 def _machine() -> Any:

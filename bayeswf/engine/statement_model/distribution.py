@@ -1,54 +1,20 @@
 """A law whose arguments are graph nodes: its log density, tails and bounds. Fitting and scoring both use these."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Protocol
 
+from bayeswf.engine.compiler.formulas import formula, operation
 from bayeswf.engine.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.engine.statement_model.concentrated import steadied
 from bayeswf.engine.statement_model.pymc_densities import Kind, instantiate
+from bayeswf.engine.statement_model.tails import IMPOSSIBLE, log_tail
 from bayeswf.language.distributions import DISTRIBUTIONS, template
-from bayeswf.language.syntax import Call, Expr, Name, Number
 from bayeswf.model.laws import CATEGORICAL, ORDINAL
 
 type Bounds = tuple[Node | None, Node | None]
-IMPOSSIBLE = constant(-math.inf)
-
-
-def operation(function: str, args: list[Node]) -> Node:
-    """An elementwise function of the language."""
-    if function in ("+", "min", "max"):
-        return reduce(lambda first, second: _pair(function, first, second), args)
-    return apply(function, *args)
-
-
-def _pair(function: str, first: Node, second: Node) -> Node:
-    return first - second.args[0] if (function, second.op) == ("+", "neg") else apply(function, first, second)
-
-
-def formula(expr: Expr, values: Mapping[str, Node]) -> Node:
-    if isinstance(expr, Call):
-        return operation(expr.function, [formula(arg, values) for arg in expr.args])
-    assert isinstance(expr, Name | Number)
-    return values[expr.id] if isinstance(expr, Name) else constant(expr.value)
-
-
-class Tails(Protocol):
-    def logcdf(self, x: Node) -> Node: ...
-
-    def logccdf(self, x: Node) -> Node: ...
-
-
-def between(tails: Tails, low: Node | None, high: Node | None) -> Node:
-    """log P(low < X <= high), from whichever tail keeps its precision."""
-    if low is None or high is None:
-        return tails.logccdf(low) if low else tails.logcdf(high) if high else constant(0)
-    left = tails.logcdf(low) < math.log(0.5)
-    more = where(left, tails.logcdf(high), tails.logccdf(low))
-    less = where(left, tails.logcdf(low), tails.logccdf(high))
-    return where(apply("<=", more, less), IMPOSSIBLE, more + apply("log1mexp", less - more))
+NARROW = 1e-6  # an interval with less than this share of its tail is better had from the density than by subtraction
 
 
 def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
@@ -112,7 +78,7 @@ class Dist:
             increasing = reduce(
                 lambda ok, k: ok * (self.args[k] < self.args[k + 1]), range(1, len(self.args) - 1), constant(1)
             )
-            return apply("check", between(self, x - 1, x), increasing)
+            return apply("check", self.between(x - 1, x), increasing)
         if self.name == "categorical_logit":
             largest = operation("max", list(self.args))
             return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
@@ -120,20 +86,41 @@ class Dist:
 
     def logcdf(self, x: Node) -> Node:
         if self.truncated:
-            return self._within(x, IMPOSSIBLE, between(self.untruncated, self._below(), x) - self._mass(), constant(0))
+            return self._within(x, IMPOSSIBLE, self.untruncated.between(self._below(), x) - self._mass(), constant(0))
         return self._ordinal(x, 1) if self.name in ORDINAL else self._plain("logcdf", x)
 
     def logccdf(self, x: Node) -> Node:
         if self.truncated:
-            return self._within(x, constant(0), between(self.untruncated, x, self.upper) - self._mass(), IMPOSSIBLE)
+            return self._within(x, constant(0), self.untruncated.between(x, self.upper) - self._mass(), IMPOSSIBLE)
         return self._ordinal(x, -1) if self.name in ORDINAL else self._plain("logccdf", x)
+
+    def between(self, low: Node | None, high: Node | None) -> Node:
+        """log P(low < X <= high), from whichever tail keeps its precision."""
+        if low is None or high is None:
+            return self.logccdf(low) if low else self.logcdf(high) if high else constant(0)
+        if self.truncated:
+            inside = self.untruncated.between(_tighter("max", low, self._below()), _tighter("min", high, self.upper))
+            return inside - self._mass()
+        if self.parts:  # between two far modes, neither tail of the whole is small
+            return self._mixed(*(part.between(low, high) for part in self.parts))
+        left = self.logcdf(low) < math.log(0.5)
+        more = where(left, self.logcdf(high), self.logccdf(low))
+        less = where(left, self.logcdf(low), self.logccdf(high))
+        mass = where(apply("<=", more, less), IMPOSSIBLE, more + apply("log1mexp", less - more))
+        if self.discrete:
+            return mass
+        midpoint = replace(self, least_of=1).logp((low + high) / 2) + log(high - low)
+        return where(apply("&", more - less < NARROW, low < high), midpoint, mass)
+
+    def _mixed(self, first: Node, second: Node) -> Node:
+        return log_sum(log(self.args[0]) + first, log(1 - self.args[0]) + second)
 
     def _below(self) -> Node | None:
         """The largest value that the lower bound leaves out."""
         return -apply("floor", -self.lower) - 1 if self.lower and self.discrete else self.lower
 
     def _mass(self) -> Node:
-        return between(self.untruncated, self._below(), self.upper)
+        return self.untruncated.between(self._below(), self.upper)
 
     def _within(self, x: Node, under: Node, inside: Node, over: Node) -> Node:
         inside = where(x < self.lower, under, inside) if self.lower else inside
@@ -147,23 +134,16 @@ class Dist:
 
     def _plain(self, kind: Kind, x: Node) -> Node:
         if self.parts:
-            first, second = (getattr(part, kind)(x) for part in self.parts)
-            return log_sum(log(self.args[0]) + first, log(1 - self.args[0]) + second)
+            return self._mixed(*(getattr(part, kind)(x) for part in self.parts))
         if self.name == "stretched_beta":
             shape, centre, radius = self.args
             density = Dist("beta", (shape, shape), False)._plain(kind, 0.5 + 0.5 * (x - centre) / radius)
             return density - log(2 * radius)
-        graph = instantiate(self.name, kind, x, self.args) or self._own_tail(kind, x)
-        return steadied(self.name, graph, x, self.args) if kind == "logp" else graph
-
-    def _own_tail(self, kind: Kind, x: Node) -> Node:
-        """The two CDFs that PyMC lacks."""
-        if self.name == "half_student_t":
-            whole = Dist("student_t", (self.args[0], constant(0), self.args[1]), False, lower=constant(0))
-            return getattr(whole, kind)(x)
-        xi, omega, alpha = self.args
-        z, sign = (x - xi) / omega, 1 if kind == "logcdf" else -1
-        return log(apply("max", apply("Phi", sign * z) - sign * 2 * apply("owens_t", z, alpha), 0))
+        if kind != "logp":
+            return log_tail(self.name, x, self.args, self.untruncated.bounds(), upper=kind == "logccdf")
+        graph = instantiate(self.name, kind, x, self.args)
+        assert graph is not None
+        return steadied(self.name, graph, x, self.args)
 
     def bounds(self) -> Bounds:
         """The support, after truncation."""

@@ -16,7 +16,7 @@ from llvmlite import ir
 from bayeswf.engine.compiler import jit, simd
 from bayeswf.engine.compiler.derivative import gradient
 from bayeswf.engine.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
-from bayeswf.engine.compiler.graph import Depends, Node, constant, frontier, in_order, leaf, replaced
+from bayeswf.engine.compiler.graph import Depends, Node, apply, constant, frontier, in_order, leaf, replaced
 from bayeswf.engine.statement_model.program import Program
 from bayeswf.store.cache import digest
 
@@ -139,7 +139,8 @@ class _Pass:
 
     def backward(self) -> None:
         out, free = self.out, self.block.free
-        objective = sum((seed * output for seed, output in zip(self.seeds, self.outputs, strict=True)), self.term)
+        product = "*" if free else "scaled"  # unlike a parameter, an argument of the rates may be infinite
+        objective = sum((apply(product, *pair) for pair in zip(self.seeds, self.outputs, strict=True)), self.term)
         sources = [*self.references, *filter(None, [free])]
         roots = [self.term, *gradient(objective, sources)]
         totals = {None: out.total} | {n: out.cell(out.adjoints, s) for n, s in self.references.items() if not n.varies}

@@ -4,13 +4,15 @@ Leaves: `data` (an entry of `Program.data`), `value` (a parameter or state, at a
 coordinate with its `information` and `pull`.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from bayeswf.engine.compiler.derivative import gradient
+from bayeswf.engine.compiler.formulas import operation
 from bayeswf.engine.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, sqrt, square, where
-from bayeswf.engine.statement_model.distribution import IMPOSSIBLE, Dist, between, constrain, operation
+from bayeswf.engine.statement_model.distribution import IMPOSSIBLE, Dist, constrain
 from bayeswf.language.syntax import Call, Expr, Name, Number, call
 from bayeswf.model.joint import listed
 from bayeswf.model.laws import Law
@@ -65,13 +67,26 @@ class Observation:
     def _at(self, y: Node) -> Node:
         return replaced([self.transform], {RAW: y})[0]
 
+    def _slope(self, y: Node) -> Node:
+        return replaced(gradient(self.transform, [RAW]), {RAW: y})[0]
+
     @cached_property
-    def _slope(self) -> Node:
-        return replaced(gradient(self.transform, [RAW]), {RAW: self.y})[0]
+    def _falls(self) -> Node:
+        """Whether the transform decreases. Where it has no slope, as a root at 0, a point within the bin tells."""
+        nearby = _defined(self._slope(self.y + 0.25), self._slope(self.y - 0.25))
+        return where(self._slope(self.y), self._slope(self.y), nearby) < 0
+
+    def _between(self, low: Node, high: Node) -> Node:
+        """log P(low < Y <= high). An end beyond the transform's domain leaves the interval open on that side."""
+        if self.transform == RAW:
+            return self.dist.between(low, high)
+        far, step = where(self._falls, -math.inf, math.inf), int(self.dist.discrete)
+        start, end = _defined(self._at(low), -far), _defined(self._at(high), far)
+        return self.dist.between(where(self._falls, end - step, start), where(self._falls, start - step, end))
 
     def _tail(self, y: Node, lower: bool) -> Node:
         at, tails = self._at(y), (self.dist.logcdf, self.dist.logccdf)[:: 1 if lower else -1]
-        tail = where(self._slope < 0, tails[1](at - int(self.dist.discrete)), tails[0](at))
+        tail = where(self._falls, tails[1](at - int(self.dist.discrete)), tails[0](at))
         return tail if at == y else where(apply("==", at, at), tail, IMPOSSIBLE if lower else 0)
 
     def logcdf(self, x: Node) -> Node:
@@ -95,11 +110,11 @@ class Observation:
     def log_lik(self) -> Node:
         low, high = self._edges
         right, left, interval = self.flags
-        term = between(self, low, high) if self.likelihood.binned else self.dist.logp(self._at(self.y))
+        term = self._between(low, high) if self.likelihood.binned else self.dist.logp(self._at(self.y))
         if not self.likelihood.binned and not self.dist.discrete:
-            term = term + log(apply("abs", self._slope))
+            term = term + log(apply("abs", self._slope(self.y)))
         term = where(right, self.logccdf(low), term) if right else term
-        term = where(interval, between(self, *self._interval), term) if interval else term
+        term = where(interval, self._between(*self._interval), term) if interval else term
         return where(left, self.logcdf(high), term) if left else term
 
     @cached_property
@@ -109,6 +124,10 @@ class Observation:
         if interval:
             low, high = where(interval, self._interval[0], low), where(interval, self._interval[1], high)
         return where(left or 0, IMPOSSIBLE, self.logcdf(low)), where(right or 0, 0, self.logcdf(high))
+
+
+def _defined(x: Node, otherwise: Node) -> Node:
+    return where(apply("==", x, x), x, otherwise)
 
 
 @dataclass(frozen=True)
