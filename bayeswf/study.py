@@ -59,6 +59,7 @@ def build_study(
     models = {name: model.with_bins(bins) for name, model in models.items()}
     for model in models.values():
         _check_model(model, workflow, rows, scored)
+    agreement.check_censoring(list(models.values()), scored)
     chosen = {name: (models | coded)[name] for name in workflow.models if name in only or not only}
     findings += [finding for name in coded if name in chosen for finding in coded[name].check(rows, bins)]
     findings += levels.notes([model.design for name, model in models.items() if name in chosen], rows)

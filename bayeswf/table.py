@@ -197,11 +197,6 @@ class Table:
         earlier[later] = np.where(self.series_codes[later] == self.series_codes[before], before, -1)
         return earlier
 
-    def describe(self, rows: Sequence[int] | Ints, columns: Sequence[str] = ()) -> list[str]:
-        """Name rows for a reader: the line, and the values of the identifying columns or else of `columns`."""
-        shown = self.id or [name for name in (self.series, self.time) if name] or columns
-        labels = {name: self.column(name).take(np.asarray(rows, dtype=np.int64)).labels for name in shown}
-        cells = (", ".join(f"{name}={labels[name][at]}" for name in shown) for at in range(len(rows)))
-        return [
-            f"line {self.lines[row]}" + (f" ({text})" if text else "") for row, text in zip(rows, cells, strict=True)
-        ]
+    def describe(self, rows: Sequence[int] | Ints) -> list[str]:
+        """Name rows for a reader, by line alone: these names go into results.json, which quotes no cell."""
+        return [f"line {self.lines[row]}" for row in rows]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayeswf.arrays import Ints
+from bayeswf.arrays import Floats, Ints
 from bayeswf.errors import InputError, listing
 from bayeswf.model.structure import Structure
 from bayeswf.protocol import INTERVAL, LEFT, RIGHT, Model
@@ -22,6 +22,30 @@ def check_responses(models: Mapping[str, Model]) -> None:
                 f"{listing(model.responses)}. Scores of different data cannot be compared.",
                 model.place,
                 "Give every model a likelihood for the same columns, or use separate workflows.",
+            )
+
+
+def censoring(model: Model, rows: Ints) -> Floats:
+    """A column for each row: for each response, the kind of its censoring and the end of its interval, or zeros."""
+    kinds, ends = model.censored(rows), model.interval_ends(rows)
+    parts = []
+    for response in sorted(model.responses):
+        kind = kinds.get(response, np.zeros(len(rows)))
+        parts += [kind, np.where(kind == INTERVAL, ends.get(response, 0), 0)]
+    return np.array(parts, dtype=float)
+
+
+def check_censoring(models: Sequence[Model], rows: Ints) -> None:
+    """A censored row scores a probability and any other a density, so the models must censor the same rows."""
+    for model in models[1:]:
+        differs = (censoring(model, rows) != censoring(models[0], rows)).any(axis=0)
+        if differs.any():
+            raise InputError(
+                f"'{models[0].name}' and '{model.name}' differ in how they censor {differs.sum():,} of the rows, such "
+                f"as line {model.table.lines[rows[differs.argmax()]]}. A censored row scores a probability and any "
+                "other a density, so their scores cannot be compared.",
+                model.place,
+                "Give every model the same censoring, or use separate workflows.",
             )
 
 

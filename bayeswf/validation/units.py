@@ -29,8 +29,7 @@ class Units:
 
     @classmethod
     def of_rows(cls, study: Study, rows: Ints, split: Iterable[str] = ()) -> Self:
-        responses = next(iter(study.models.values())).responses
-        return cls("row", rows[:, None], lambda units: study.table.describe(rows[units], responses), split=tuple(split))
+        return cls("row", rows[:, None], lambda units: study.table.describe(rows[units]), split=tuple(split))
 
     def __len__(self) -> int:
         return len(self.members)

@@ -97,8 +97,9 @@ def _check_ids(table: Table) -> None:
     if (repeated := ids.duplicated().to_numpy()).any():
         row = int(repeated.argmax())
         first = int((ids == ids.iloc[row]).all(axis=1).to_numpy().argmax())
+        shared = ", ".join(f"{name}={table.column(name).labels[first]}" for name in table.id)
         raise InputError(
-            f"This row has the same id as {table.describe([first])[0]}.",
+            f"This row has the same id as line {table.lines[first]} ({shared}).",
             table.place(row, listing(table.id)),
             "Remove the copy, or add to data.id the columns that tell the rows apart.",
         )
