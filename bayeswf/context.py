@@ -25,11 +25,15 @@ from bayeswf.store.cache import Cache, as_array, digest, size_bound
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a step has come. With a `total` of 0, the label is a note for the user."""
+    """How far a step has come. With a `total` of 0, the label is a note for the user.
+
+    A `minor` step is one of many within another, and is worth showing only if it lasts.
+    """
 
     label: str
     done: int
     total: int
+    minor: bool = False
 
 
 @cache
@@ -40,11 +44,15 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 class Local:
     """`Executor` on this machine, where the chains of all fits share `width` threads."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, progress: Callable[[Progress], None]) -> None:
         self.width, self._cores = width, Cores(ThreadPoolExecutor(width), threading.Event())
+        self._progress = progress
 
     def sample(self, task: Task) -> Fit:
-        return sample(task.problem, task.sampling, task.seed, self._cores)
+        def report(doing: str, done: int, chains: int) -> None:
+            self._progress(Progress(f"{task.model.name}, {task.label}: {doing}, chains", done, chains, minor=True))
+
+        return sample(task.problem, task.sampling, task.seed, self._cores, report)
 
     def close(self) -> None:
         self._cores.stop.set()
@@ -66,7 +74,7 @@ class RunContext:
         self.seed, self.jobs, self.reuse, self.cache = seed, jobs or available_cores(), reuse, Cache()
         self._progress = progress or (lambda _: None)
         self._thread, self._turns, self._closed = threading.local(), threading.Semaphore(self.jobs), False
-        self._executor = Local(self.jobs) if scheduler is None else self._cluster(scheduler)
+        self._executor = Local(self.jobs, self._progress) if scheduler is None else self._cluster(scheduler)
 
     def _cluster(self, address: str) -> Executor:
         if find_spec("distributed") is None:
@@ -75,7 +83,7 @@ class RunContext:
         from bayeswf.cluster.client import Cluster
 
         note = cache(lambda text: self._progress(Progress(text, 0, 0)))
-        return Cluster(address, Local(self.jobs), self._idle, note)
+        return Cluster(address, Local(self.jobs, self._progress), self._idle, note)
 
     @property
     def _in_map(self) -> bool:
@@ -107,7 +115,7 @@ class RunContext:
         self, model: Model, rows: Ints, label: str, encoding: Encoding | None = None, sampling: Sampling | None = None
     ) -> Posterior:
         seed = self._seed("fit", model.name, label)
-        task = Task(cast(Fittable, model), rows, encoding, sampling or model.sampling, seed)
+        task = Task(cast(Fittable, model), rows, encoding, sampling or model.sampling, seed, label)
         problem, key = task.problem, digest(task.problem.key, task.sampling, seed)
         if stored := self._stored("fits", key):
             return problem.posterior(Fit.of(stored))

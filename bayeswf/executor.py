@@ -18,6 +18,7 @@ class Task:
     encoding: Encoding | None
     sampling: Sampling
     seed: int
+    label: str = ""  # which of the model's fits it is, for the display of progress
 
     @cached_property
     def problem(self) -> Problem:

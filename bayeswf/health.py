@@ -1,13 +1,17 @@
 """Findings about a fit: what went wrong in sampling, which parameters are involved, and what to try."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
 from bayeswf.arrays import Floats
+from bayeswf.engine.sampling.problem import Sampled
+from bayeswf.engine.sampling.tails import heavy_tails
 from bayeswf.errors import listing
-from bayeswf.protocol import MAX_RHAT, MIN_ESS, Posterior
+from bayeswf.protocol import Posterior
 from bayeswf.results import Finding, Summary
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, SETTLED_APART_RHAT, UNMIXED_RHAT
 
 _MOST = 300  # parameters searched for correlations
 
@@ -30,17 +34,39 @@ def fit_findings(fit: Posterior, summaries: Mapping[str, Summary]) -> list[Findi
         message = f"{health.failed_solves:,} ODE solves failed, warm-up included, and their proposals were rejected."
         advice = "That does no harm in warm-up. With divergences, use priors that rule out solutions which blow up."
         findings.append(Finding(code="failed-solves", severity="note", model=name, message=message, advice=advice))
+    if health.reliable:
+        findings += _tail_findings(cast(Sampled, fit))
     return findings
 
 
+def _tail_findings(fit: Sampled) -> list[Finding]:
+    if not (shapes := heavy_tails(fit.problem, fit.position, fit.parameters())):
+        return []
+    heaviest = max(shapes.values())
+    harm = "not exist" if heaviest > 0.9 else "be off by many times its mcse"
+    message = (
+        f"The posterior of {listing(shapes, 3)} has a heavy tail (Pareto k up to {heaviest:.1f}), which draws "
+        f"cannot cover. The mean may {harm}, and the sd may be far too small."
+    )
+    advice = "Report the median and the interval. If you need the mean, use priors with lighter tails."
+    return [Finding(code="heavy-tail", severity="warning", model=fit.model.name, message=message, advice=advice)]
+
+
 def _clues(fit: Posterior, summaries: Mapping[str, Summary]) -> tuple[list[str], str]:
+    if fit.health.unweighed_modes:
+        crossing = MAX_RHAT < fit.health.max_rhat < UNMIXED_RHAT
+        return [], (
+            f"These draws do not weigh the modes, and more draws {'may' if crossing else 'will not'} help. If signs or "
+            "labels can be swapped without changing the fit, fix them with lower= or upper=; otherwise bound these "
+            "parameters to one mode at a time, or give priors that rule out the others."
+        )
     values = fit.parameters(defined=False)
     worst = sorted(values, key=lambda name: np.nan_to_num(min(summaries[name].ess_bulk, summaries[name].ess_tail)))
     ranks = {name: values[name].argsort().argsort() / fit.size for name in worst[:_MOST]}
     pairs = _correlated(ranks)
-    clues = [f"Strongly correlated: {listing(pairs, 3)}."] * bool(pairs)
+    clues = [f"Strongly correlated: {listing(pairs, 3)}."] if pairs else []
     health = fit.health
-    if not health.max_rhat < 1.2:
+    if not health.max_rhat < SETTLED_APART_RHAT:
         return clues, (
             "The chains settled in different places, so more draws will not help. If signs or labels can be swapped "
             "without changing the fit, fix them with lower= or upper=; otherwise tighten these parameters' priors."

@@ -16,8 +16,6 @@ from bayeswf.results import Health
 from bayeswf.stats.rank import Block
 from bayeswf.table import Table
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
 LEFT, RIGHT, INTERVAL = -1, 1, 2  # brms's codes for the kinds of censoring
 
 

@@ -54,6 +54,7 @@ class Health(Record):
     max_depth_hits: int
     min_ebfmi: Number
     failed_solves: int = 0
+    unweighed_modes: int = 0  # the modes with mass, where the chains missed some or did not move between them
     remedies: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
 

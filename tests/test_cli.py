@@ -18,6 +18,7 @@ import yaml
 
 import bayeswf
 from bayeswf.cli import COMMANDS, main, progress
+from bayeswf.context import Progress
 from bayeswf.store import state
 
 ROOT = Path(__file__).parent.parent
@@ -133,7 +134,7 @@ def test_progress_in_a_log_is_sparse(capsys):
     lines = progress.Lines(lambda: now[0])
     for done in range(1000):
         now[0] = done * 0.04
-        lines(SimpleNamespace(label="Refits", done=done, total=1000))
+        lines(Progress("Refits", done, 1000))
     assert capsys.readouterr().err.splitlines() == [
         "[  0.0 s] Refits: 1000 to do",
         "[ 15.0 s] Refits: 375 of 1000",

@@ -13,6 +13,7 @@ from bayeswf.checks.quantities import stacked
 from bayeswf.protocol import Draws, FitError, Model, Posterior
 from bayeswf.results import Finding, Health
 from bayeswf.stats.learning import PriorScale
+from bayeswf.stats.thresholds import ROUGH_RHAT
 
 LARGEST_COUNT, LARGEST_VALUE = 1e12, 1e100  # beyond these a log density loses its digits, or overflows
 LIGHT_DRAWS, LIGHT_WARMUP = 500, 250
@@ -122,4 +123,5 @@ def _fit(job: Job, fake: Model, truth: Draws, label: str) -> Posterior:
 def _adequate(health: Health) -> bool:
     """Enough for a rank among a hundred draws, or for a 90% interval."""
     ess, draws = min(health.min_ess_bulk, health.min_ess_tail), health.chains * health.draws
-    return health.max_rhat <= 1.05 and ess >= LEAST_ESS and health.divergences <= draws / 100
+    mixed = health.max_rhat <= ROUGH_RHAT and not health.unweighed_modes
+    return mixed and ess >= LEAST_ESS and health.divergences <= draws / 100

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.errors import InputError, Place
-from bayeswf.protocol import MAX_RHAT, MIN_ESS
 from bayeswf.results import Finding, Score
 from bayeswf.stats import diagnostics
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.foreign.matrix import LAYOUT
 from bayeswf.store.foreign.source import LogLikelihood
 from bayeswf.validation import score_matrix

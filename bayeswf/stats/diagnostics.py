@@ -3,14 +3,16 @@
 `x` is quantities by draws, chain by chain. A quantity that never changes, or is not finite, gives NaN.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
-from bayeswf.arrays import Floats, blocks
+from bayeswf.arrays import Bools, Floats, blocks
 
 MAD_TO_SD = 1.482602218505602
+FEW_LAGS = 20
 
 
 def _split(x: Floats, chains: int) -> Floats:
@@ -32,12 +34,16 @@ def _rank_normalise(split: Floats) -> Floats:
     size, order = flat.shape[1], np.argsort(flat, axis=1)
     order += np.arange(0, flat.size, size)[:, None]
     ordered = flat.ravel()[order]
-    starts = np.ones(flat.shape, dtype=bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=starts[:, 1:])
-    first = np.flatnonzero(starts)
-    lengths = np.diff(first, append=flat.size)
+    tied = ordered[:, 1:] == ordered[:, :-1]
+    sorted_scores = np.tile(_scores(size)[::2], len(flat))
+    if tied.any():  # a run of equal values takes the score of its mean rank
+        edges = np.flatnonzero(np.diff(np.pad(tied, ((0, 0), (0, 1))).ravel(), prepend=False))
+        first, last = edges[::2], edges[1::2]
+        lengths = last - first + 1
+        cells = np.arange(lengths.sum()) + np.repeat(last + 1 - lengths.cumsum(), lengths)
+        sorted_scores[cells] = np.repeat(_scores(size)[first % size + last % size], lengths)
     scores = np.empty(flat.size)
-    scores[order.ravel()] = np.repeat(_scores(size)[2 * (first % size) + lengths - 1], lengths)
+    scores[order.ravel()] = sorted_scores
     return scores.reshape(split.shape)
 
 
@@ -48,26 +54,42 @@ def _rhat(split: Floats) -> Floats:
 
 
 def _ess(split: Floats) -> Floats:
-    """Geyer's initial monotone sequence over the chains' combined autocorrelation."""
-    count, chains, length = split.shape
+    """Geyer's initial monotone sequence over the chains' combined autocorrelation.
+
+    For most of NUTS's quantities that sequence ends within a few lags, which cost far less than all of them.
+    """
+    length = split.shape[2]
     if length < 4:
-        return np.full(count, np.nan)
+        return np.full(len(split), np.nan)
     means = split.mean(axis=2, keepdims=True)
-    padded = 1 << (2 * length - 1).bit_length()
-    spectrum = np.fft.rfft(split - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = np.fft.irfft(power, padded)[:, :length] / length
+    centred = split - means
+    lags = range(min(FEW_LAGS, length))
+    sums = np.column_stack([np.vecdot(centred[:, :, lag:], centred[:, :, : length - lag]).mean(axis=1) for lag in lags])
+    ess, ended = _geyer(sums / length, means, length)
+    if not ended.all():
+        padded = 1 << (2 * length - 1).bit_length()
+        spectrum = np.fft.rfft(centred[~ended], padded)
+        power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+        ess[~ended] = _geyer(np.fft.irfft(power, padded)[:, :length] / length, means[~ended], length)[0]
+    return ess
+
+
+def _geyer(covariance: Floats, means: Floats, length: int) -> tuple[Floats, Bools]:
+    """From the autocovariances, quantities by lags: the ESS, and whether the sequence ended within those lags."""
+    count, chains, _ = means.shape
     variance = covariance[:, :1] + means.var(axis=1, ddof=1)
     rho = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / variance
     rho[:, 0] = 1
-    evens = rho[:, 0 : length - 2 : 2]
-    pairs = evens + rho[:, 1 : length - 1 : 2]
+    lags = rho.shape[1]
+    evens = rho[:, 0 : lags - 2 : 2]
+    pairs = evens + rho[:, 1 : lags - 1 : 2]
     kept = np.logical_and.accumulate(pairs > 0, axis=1)
+    ended = ~kept[:, -1]
     kept[:, -1] = False
     following = evens[np.arange(count), kept.sum(axis=1)]
     time = 2 * (np.minimum.accumulate(pairs, axis=1) * kept).sum(axis=1) - 1 + np.maximum(following, 0)
     size = chains * length
-    return np.where(variance[:, 0] > 0, size / np.maximum(time, 1 / np.log10(size)), np.nan)
+    return np.where(variance[:, 0] > 0, size / np.maximum(time, 1 / np.log10(size)), np.nan), ended
 
 
 def _usable(x: Floats, values: Floats) -> Floats:
@@ -85,29 +107,36 @@ def ess_bulk(x: Floats, chains: int) -> Floats:
 
 
 def rhat(x: Floats, chains: int) -> Floats:
-    return summarise(x, chains)["rhat"]
+    return convergence(x, chains)["rhat"]
 
 
 @np.errstate(all="ignore")
-def _summarise(x: Floats, chains: int) -> dict[str, Floats]:
-    ordered, size = np.sort(x, axis=1), x.shape[1]
+def _convergence(x: Floats, ordered: Floats, chains: int) -> dict[str, Floats]:
     q5, median, q95 = (_quantile(ordered, p) for p in (0.05, 0.5, 0.95))
     split = _split(x, chains)
-    scores, distance = _rank_normalise(split), np.abs(x - median[:, None])
-    folded = _rhat(_rank_normalise(_split(distance, chains)))
+    scores = _rank_normalise(split)
+    folded = _rhat(_rank_normalise(np.abs(split - median[:, None, None])))
     tails = [_ess((split <= edge[:, None, None]).astype(float)) for edge in (q5, q95)]
-    sd = x.std(axis=1, ddof=min(1, size - 1))
+    return {
+        "rhat": _usable(x, np.fmax(_rhat(scores), folded)),
+        "ess_bulk": _usable(x, _ess(scores)),
+        "ess_tail": _usable(x, np.fmin(*tails)),
+    }
+
+
+@np.errstate(all="ignore")
+def _summarise(x: Floats, ordered: Floats, chains: int) -> dict[str, Floats]:
+    q5, median, q95 = (_quantile(ordered, p) for p in (0.05, 0.5, 0.95))
+    sd = x.std(axis=1, ddof=min(1, x.shape[1] - 1))
     return {
         "mean": x.mean(axis=1),
         "sd": sd,
         "median": median,
-        "mad": MAD_TO_SD * _quantile(np.sort(distance, axis=1), 0.5),
+        "mad": MAD_TO_SD * _quantile(np.sort(np.abs(x - median[:, None]), axis=1), 0.5),
         "q5": q5,
         "q95": q95,
-        "mcse": np.where(ordered[:, 0] == ordered[:, -1], 0, sd / np.sqrt(_ess(split))),
-        "rhat": _usable(x, np.fmax(_rhat(scores), folded)),
-        "ess_bulk": _usable(x, _ess(scores)),
-        "ess_tail": _usable(x, np.fmin(*tails)),
+        "mcse": np.where(ordered[:, 0] == ordered[:, -1], 0, sd / np.sqrt(_ess(_split(x, chains)))),
+        **_convergence(x, ordered, chains),
     }
 
 
@@ -117,10 +146,19 @@ def _quantile(ordered: Floats, p: float) -> Floats:
     return np.where(np.isnan(ordered[:, -1]), np.nan, np.where(below == above, below, below + share * (above - below)))
 
 
+def _in_blocks(measure: Callable[..., dict[str, Floats]], x: Floats, chains: int) -> dict[str, Floats]:
+    parts = [measure(x[block], np.sort(x[block], axis=1), chains) for block in blocks(len(x), 4 * x.shape[1])]
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def convergence(x: Floats, chains: int) -> dict[str, Floats]:
+    """`rhat`, `ess_bulk` and `ess_tail`, each with a value for every quantity."""
+    return _in_blocks(_convergence, x, chains)
+
+
 def summarise(x: Floats, chains: int) -> dict[str, Floats]:
     """The fields of `results.Summary`, each with a value for every quantity."""
-    parts = [_summarise(x[block], chains) for block in blocks(len(x), 4 * x.shape[1])]
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return _in_blocks(_summarise, x, chains)
 
 
 def ebfmi(energy: Floats, chains: int) -> Floats:

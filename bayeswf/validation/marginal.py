@@ -10,13 +10,13 @@ from bayeswf.arrays import Ints
 from bayeswf.protocol import Context, FitError, Model, Posterior
 from bayeswf.results import Number, Record
 from bayeswf.stats.bridge import log_normaliser
+from bayeswf.stats.thresholds import UNMIXED_RHAT
 from bayeswf.validation.criterion import total_log_lik
 
 GROWTH, ROUNDS = 4, 2
 MAX_DRAWS, MAX_CELLS = 200_000, 40_000_000
 LEAST_ERROR, SHARE_OF_GAP = 0.02, 0.05
 HOPELESS = 5.0
-AGREEING_RHAT = 1.1
 
 
 class Marginal(Record):
@@ -83,7 +83,7 @@ def _estimate(fit: Posterior, label: str, context: Context) -> Marginal:
     rng = context.rng("bridge", fit.model.name, label)
     bridge = log_normaliser(fit.position, fit.log_density, fit.health.chains, rng)
     fault = bridge.fault if fit.health.reliable else f"the sampler has faults ({'; '.join(fit.health.faults)})"
-    ceiling = bridge.ceiling if fit.health.max_rhat < AGREEING_RHAT else math.inf
+    ceiling = bridge.ceiling if _chains_agree(fit) else math.inf
     if fault:  # the marginal likelihood is an average of the likelihood, so never above its peak
         ceiling = min(ceiling, float(np.max(total_log_lik(fit))))
     return Marginal(value=bridge.value, mcse=bridge.mcse, draws=fit.size, fault=fault, ceiling=ceiling)
@@ -101,4 +101,8 @@ def _wants_more(name: str, found: Mapping[str, Marginal]) -> bool:
 def _affordable(fit: Posterior, growth: int) -> bool:
     """More draws are not tried past the bounds, nor for chains that still disagree after the sampler's remedies."""
     within = growth * fit.size <= MAX_DRAWS and growth * fit.position.size <= MAX_CELLS
-    return within and fit.health.max_rhat < AGREEING_RHAT
+    return within and _chains_agree(fit)
+
+
+def _chains_agree(fit: Posterior) -> bool:
+    return fit.health.max_rhat < UNMIXED_RHAT and not fit.health.unweighed_modes

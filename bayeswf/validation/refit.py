@@ -11,9 +11,10 @@ import numpy as np
 
 from bayeswf.arrays import Ints
 from bayeswf.errors import InputError
-from bayeswf.protocol import MAX_RHAT, MIN_ESS, FitError, Posterior, summed_log_lik
+from bayeswf.protocol import FitError, Posterior, summed_log_lik
 from bayeswf.results import Health
 from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.validation.job import Job, fit_doubt
 from bayeswf.validation.scoring import no_errors, score_unseen
 from bayeswf.validation.units import Fault, Note, Outcomes, Repair

@@ -9,6 +9,7 @@ from bayeswf.arrays import Bools, Floats, Ints
 from bayeswf.errors import InputError
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.moment_match import match
+from bayeswf.stats.thresholds import UNMIXED_RHAT
 from bayeswf.validation.job import Job
 from bayeswf.validation.refit import refit_without, without
 from bayeswf.validation.scoring import Estimator, joint_log_lik, unit_errors
@@ -23,7 +24,6 @@ SUSPECT_K = 0.4
 MATCHED_ERROR = 0.1
 WAVE = 16
 MOST_MATCHES = 256
-UNMIXED = 1.1
 
 
 def left_out(job: Job) -> Estimator:
@@ -32,7 +32,7 @@ def left_out(job: Job) -> Estimator:
 
 def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int]:
     """The outcomes after repair, and the number of refits. Chains that have not mixed are past repair."""
-    if job.posterior.health.max_rhat > UNMIXED:
+    if job.posterior.health.max_rhat > UNMIXED_RHAT:
         return outcomes, 0
     if job.units.kind == "row":
         outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))

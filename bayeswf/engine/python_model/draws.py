@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.compiler.entry import Entry
-from bayeswf.engine.python_model.compiled import Window
+from bayeswf.engine.python_model.compiled import COMPILING, Window
 from bayeswf.engine.python_model.effects import Dependence, Integrands, UnitEffects
 from bayeswf.engine.python_model.outline import Kept
 from bayeswf.engine.python_model.priors import top_level_prior
@@ -42,12 +42,25 @@ class Training:
         spans = self.model.density.graph.coordinates.values()
         return [np.arange(span.start, span.stop)[:, None] for span in spans if span.stop - span.start > LARGE_VARIABLE]
 
+    @property
+    def is_regression(self) -> bool:
+        return False
+
     def entry(self) -> Entry:
         return self.model.density.entry(self.rows)
 
     def start(self, rng: np.random.Generator, spread: float) -> Floats:
         start = self.model.density.graph.start
         return start + spread * rng.uniform(-1, 1, len(start))
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """Draws of the prior, and every third point round the start, for priors that are vague or cannot be drawn."""
+        with COMPILING:
+            drawn = self.model.density.graph.prior_points
+        position = drawn[:, rng.integers(drawn.shape[1], size=count)]
+        for column in range(0, count, 3):
+            position[:, column] = self.start(rng, 10 ** rng.uniform(0, 1.5))
+        return position
 
     def retuned(self, position: Floats) -> tuple[Self, Floats]:
         return self, position
@@ -141,6 +154,10 @@ class Fitted(Points, HasFit):
     """`protocol.Posterior`."""
 
     fit: Fit
+
+    @property
+    def problem(self) -> Training:
+        return Training(self.model, self.rows)
 
     def log_density(self, position: Floats) -> Floats:
         return self.model.density.log_density(position, self.rows)

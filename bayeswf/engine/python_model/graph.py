@@ -18,11 +18,13 @@ from pytensor.graph.traversal import graph_inputs
 from bayeswf.arrays import Floats
 from bayeswf.engine.python_model.digest import calls_python, graph_digest
 from bayeswf.engine.python_model.pooling import pooled
+from bayeswf.engine.python_model.proper import improper
 from bayeswf.engine.python_model.rows import checked_by_row
 from bayeswf.protocol import ParameterInfo
 from bayeswf.table import number_label
 
 MOST_BY_ROW = 100
+PRIOR_POINTS = 128
 
 
 class Graph:
@@ -46,6 +48,20 @@ class Graph:
     @cached_property
     def start(self) -> Floats:
         return np.concatenate([value.ravel() for value in self.starts.values()])
+
+    @cached_property
+    def prior_points(self) -> Floats:
+        """Coordinates by draws of the prior. A variable that cannot be drawn, as a flat one, keeps its start."""
+        unknown = improper(self.model)
+        drawn: dict[Any, Any] = {rv: "prior" for rv in self.model.free_RVs if rv.name not in unknown}
+        try:
+            point = make_initial_point_fn(model=self.model, overrides=drawn)
+            with np.errstate(all="ignore"):
+                draws = [np.concatenate([np.ravel(x) for x in point(seed).values()]) for seed in range(PRIOR_POINTS)]
+        except (ArithmeticError, NotImplementedError, RuntimeError, ValueError):
+            return self.start[:, None]
+        points = np.column_stack(draws)
+        return np.where(np.isfinite(points), points, self.start[:, None])
 
     @cached_property
     def coordinates(self) -> dict[str, slice]:

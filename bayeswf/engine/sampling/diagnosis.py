@@ -8,9 +8,9 @@ from bayeswf.arrays import Floats
 from bayeswf.engine.sampling.nuts import MAX_DEPTH, Chain
 from bayeswf.engine.sampling.problem import Fit, Problem
 from bayeswf.errors import listing
-from bayeswf.protocol import MAX_RHAT, MIN_ESS
 from bayeswf.results import Health
-from bayeswf.stats.diagnostics import ebfmi, summarise
+from bayeswf.stats.diagnostics import convergence, ebfmi
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 
 
 def stray(draws: int) -> int:
@@ -36,7 +36,7 @@ def diagnose(
 ) -> Health:
     values = problem.monitored(position)
     names, count = np.array(list(values)), len(chains)
-    summary = summarise(np.array(list(values.values())), count)
+    summary = convergence(np.array(list(values.values())), count)
     rhat = np.nan_to_num(summary["rhat"], nan=np.inf, posinf=np.inf)  # NaN: no chain ever moved
     bulk, tail = (np.nan_to_num(summary[key]) for key in ("ess_bulk", "ess_tail"))
     least, divergences = np.minimum(bulk, tail), int(stats["diverging"].sum())

@@ -82,3 +82,30 @@ def precondition(entry: Entry, plates: Sequence[Ints], points: Floats) -> Affine
         for arrays in zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
     )
     return Affine(points.mean(axis=1), rows[weights != 0], columns_[weights != 0], weights[weights != 0])
+
+
+def log_volume(affine: Affine) -> float:
+    """The log of the map's determinant."""
+    return float(np.log(np.abs(affine.weights[affine.rows == affine.columns])).sum())
+
+
+def transposed(affine: Affine) -> Affine:
+    """The linear part's transpose, which takes a gradient to the round coordinates."""
+    return Affine(np.zeros_like(affine.centre), affine.columns, affine.rows, affine.weights)
+
+
+def undo(affine: Affine, position: Floats) -> Floats:
+    """The inverse of `affine.apply`, by substitution: each pass solves the rows that wait for no other."""
+    on_diagonal = affine.rows == affine.columns
+    diagonal = np.empty((len(position), 1))
+    diagonal[affine.rows[on_diagonal], 0] = affine.weights[on_diagonal]
+    rows, columns, weights = (part[~on_diagonal] for part in (affine.rows, affine.columns, affine.weights))
+    rest = position - affine.centre[:, None]
+    while len(rows):
+        waiting = np.zeros(len(rest), dtype=bool)
+        waiting[rows] = True
+        ready = ~waiting[columns]
+        solved = columns[ready]
+        np.subtract.at(rest, rows[ready], weights[ready, None] * rest[solved] / diagonal[solved])
+        rows, columns, weights = rows[~ready], columns[~ready], weights[~ready]
+    return rest / diagonal

@@ -13,6 +13,11 @@ from bayeswf.results import Health
 from bayeswf.store.cache import Arrays, as_array
 
 
+def evenly(position: Floats, count: int) -> Floats:
+    """So many of these draws, evenly spaced from the first to the last."""
+    return position[:, np.linspace(0, position.shape[1] - 1, count).astype(int)]
+
+
 @dataclass(frozen=True)
 class Fit:
     """`position` is coordinates by draws, and `tuning` is what the problem needs to make sense of those coordinates."""
@@ -64,11 +69,18 @@ class Problem(Protocol):
     def plates(self) -> Sequence[Ints]:
         """For each set of levels, its coordinates as levels by parameters. No row may use two levels of one plate."""
 
+    @property
+    def is_regression(self) -> bool:
+        """Whether the likelihood is known to be log-concave given its scales, so that a second mode is unlikely."""
+
     def entry(self) -> Entry:
         """A new entry, for one thread."""
 
     def start(self, rng: np.random.Generator, spread: float) -> Floats:
         """A random point where the prior is at home; a `spread` under 1 draws it nearer the middle."""
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """Coordinates by points, from all over the prior and somewhat beyond, for finding modes."""
 
     def retuned(self, position: Floats) -> tuple["Problem", Floats]:
         """The parameterisation that suits these draws, and the draws in it."""
@@ -80,6 +92,12 @@ class Problem(Protocol):
         """Each sampled scalar on its own scale, by reported name."""
 
     def posterior(self, fit: Fit) -> Posterior: ...
+
+
+class Sampled(Posterior, Protocol):
+    @property
+    def problem(self) -> Problem:
+        """The problem in the coordinates of these draws."""
 
 
 class Fittable(Model, Protocol):

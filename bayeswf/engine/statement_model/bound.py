@@ -16,6 +16,7 @@ from bayeswf.engine.statement_model.kernel import SOLVER_SLOTS
 from bayeswf.engine.statement_model.layout import Item, Layout
 from bayeswf.engine.statement_model.ode import TOLERANCE
 from bayeswf.engine.statement_model.posterior import Fitted
+from bayeswf.engine.statement_model.regression import is_regression
 from bayeswf.store.cache import Arrays, digest
 
 
@@ -56,6 +57,10 @@ class Bound:
             if index := layout.design.structure.index_of(name):
                 by_index.setdefault(index, []).append(np.arange(span.start, span.stop))
         return [np.column_stack(spans) for spans in by_index.values()]
+
+    @cached_property
+    def is_regression(self) -> bool:
+        return is_regression(self.layout.design.structure)
 
     def entry(self) -> Entry:
         layout, system = self.layout, self.layout.model.system
@@ -106,6 +111,35 @@ class Bound:
     def start(self, rng: np.random.Generator, spread: float) -> Floats:
         home, step = self._home
         return home + spread * step * rng.uniform(-1, 1, len(home))
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """A coordinate is roughly in units of its prior, except where that is a mixture, which is drawn from.
+
+        Every fourth point is a chain's start, which under a vague prior is nearer to where the data are.
+        """
+        position = rng.normal(size=(self.layout.size, count)) * rng.choice([0.5, 1, 1, 3], count)
+        for column in range(0, count, 4):
+            position[:, column] = self.start(rng, 1.5)
+        for name, prior in self.layout.model.program.priors.items():
+            if prior.dist.parts:
+                span = self.layout.spans[name]
+                drawn = self._drawn(name, self.unfold(position), position, rng)
+                position[span] = np.where(np.isfinite(drawn) & (rng.random(count) < 0.75), drawn, position[span])
+        return position
+
+    @np.errstate(all="ignore")
+    def _drawn(self, name: str, sample: Sample, position: Floats, rng: np.random.Generator) -> Floats:
+        """The coordinates of draws from a parameter's prior, given the others."""
+        prior = self.layout.model.program.priors[name]
+        value = sample.draw_prior(name, self.layout.levels[name], rng)
+        low, high = (self._parts(name, [edge], sample, position)[0] if edge else None for edge in prior.dist.bounds())
+        unbounded = value if low is None and high is None else np.zeros_like(value)
+        if low is not None:
+            unbounded = unbounded + np.log(value - low)
+        if high is not None:
+            unbounded = unbounded + np.log(high - value) * (1 if low is None else -1)
+        shift, stretch = self._parts(name, [prior.shift, prior.stretch], sample, position)
+        return (unbounded - shift) / stretch
 
     def retuned(self, position: Floats) -> tuple["Bound", Floats]:
         """Match each effect's information and pull to the curvature and slope that the rest of the model gives it.

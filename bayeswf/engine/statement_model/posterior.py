@@ -48,6 +48,10 @@ class Fitted(Restored):
     bound: "Bound"
 
     @property
+    def problem(self) -> "Bound":
+        return self.bound
+
+    @property
     def position(self) -> Floats:
         return self.fit.position
 

@@ -9,10 +9,11 @@ import xarray
 from arviz_base.labels import MapLabeller
 
 from bayeswf.arrays import Bools, Floats
-from bayeswf.protocol import MAX_RHAT, MIN_ESS, Stored
+from bayeswf.protocol import Stored
 from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, evenly, few_ticks, finish, grid_size, label
 from bayeswf.report.text import counted
 from bayeswf.results import Summary
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.names import families
 
 MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000

@@ -1,0 +1,24 @@
+"""What can be changed when a fit is unreliable, as values."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Change(Enum):
+    """Each has the words that report it."""
+
+    RETUNED = "parameterisation chosen again from the draws"
+    TOLERANCE = "tighter ODE tolerance"
+    RESTARTED = "restarted chains that were stuck where the posterior has no mass"
+    SPREAD = "chains started in each mode"
+    SMALLER_STEPS = "smaller steps (target_accept {:g})"
+    MORE_DRAWS = "more draws ({:.0f} a chain)"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    change: Change
+    setting: float | None = None  # the new value, where the change has one
+
+    def __str__(self) -> str:
+        return self.change.value.format(self.setting)

@@ -1,0 +1,94 @@
+"""Which quantities have a tail so heavy that their mean, SD and Monte Carlo error cannot be trusted.
+
+The draws alone miss the worst cases: chains that never enter a long, narrowing ridge look light-tailed, and give too
+small a mean with a small error. So a skewed parameter's tail is followed in the density, far beyond the draws.
+"""
+
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.engine.compiler.entry import Affine
+from bayeswf.engine.sampling.climb import climb
+from bayeswf.engine.sampling.geometry import log_volume, precondition
+from bayeswf.engine.sampling.problem import Problem, evenly
+from bayeswf.stats.tails import kurtosis, pareto_shape
+
+# From a Pareto k of 1/2 on, the variance is infinite.
+HEAVY_DENSITY = 0.42  # the density's k is nearly exact: this parts Student's t with 2 degrees of freedom from 3
+HEAVY_DRAWS = 0.6  # the draws' k has an SD of 0.1, and thousands of quantities may be tried
+LIGHT = 0.3  # a tail that falls faster than this anywhere on the way is followed no further
+FOLLOW_KURTOSIS = 10  # above an exponential's
+FIT_KURTOSIS = 40  # below this, no few draws carry the variance
+MOST_FOLLOWED = 6
+REACH = np.array([1, 3, 9, 27])  # in distances from the median to the draws' 99% point
+
+
+def heavy_tails(problem: Problem, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
+    """The Pareto k of each such quantity, by name, heaviest first. `values` are those at `position`."""
+    names, draws = list(values), np.array(list(values.values()))
+    peaked, shapes, followed = np.nan_to_num(kurtosis(draws)), dict[str, float](), list[int]()
+    suspects = np.argsort(-peaked)[: np.count_nonzero(peaked > FOLLOW_KURTOSIS)]
+    if not len(suspects):
+        return {}
+    sampled = problem.monitored(position[:, :1])
+    thinned, thinned_draws = evenly(position, 24), evenly(draws, 24)
+    ranks = {order.tobytes(): at for at, order in enumerate(np.argsort(thinned, kind="stable"))}
+    ranks |= {order.tobytes(): at for at, order in enumerate(np.argsort(-thinned, kind="stable"))}
+    for at in suspects:
+        order = np.argsort(thinned_draws[at], kind="stable")
+        coordinate = ranks.get(order.tobytes())  # the one of which this quantity is a function, if any
+        if coordinate is not None and names[at] in sampled and len(followed) < MOST_FOLLOWED:
+            followed.append(at)
+            if (k := _follow(problem, position, coordinate, names[at], draws[at])) > HEAVY_DENSITY:
+                shapes[names[at]] = k
+    rest = np.setdiff1d(np.flatnonzero(peaked > FIT_KURTOSIS), followed)
+    shapes |= {names[at]: float(k) for at, k in zip(rest, pareto_shape(draws[rest]), strict=True) if k > HEAVY_DRAWS}
+    return dict(sorted(shapes.items(), key=lambda item: -item[1]))
+
+
+@np.errstate(all="ignore")
+def _follow(problem: Problem, position: Floats, coordinate: int, name: str, draws: Floats) -> float:
+    """The Pareto k far out in the longer tail, from Laplace's approximation to the marginal density; 0 if it ends."""
+    median = np.median(draws)
+    edge = np.argsort(np.abs(draws - median))[int(0.99 * len(draws))]
+    point, own = position[:, edge], position[coordinate]
+    line = np.repeat(point[:, None], 200, axis=1)
+    line[coordinate] += (point[coordinate] - np.median(own)) * (np.geomspace(1, 100, 200) - 1)
+    log_distance = np.log(np.abs(problem.monitored(line)[name] - median))
+    stops = np.searchsorted(np.nan_to_num(log_distance, nan=np.inf), log_distance[0] + np.log(REACH))
+    if stops[-1] == len(log_distance):  # the parameter is bounded
+        return 0
+    stretch = np.abs(np.gradient(line[coordinate]) / np.gradient(log_distance))
+    ridge, masses, k = list[Floats](), list[float](), 0.0
+    for step, stop in enumerate(stops):
+        point = ridge[-1].copy() if ridge else point.copy()
+        if step > 1:
+            heading = ridge[-1] - ridge[-2]
+            point += heading * (line[coordinate, stop] - point[coordinate]) / heading[coordinate]
+        point[coordinate] = line[coordinate, stop]
+        top, log_density = _marginal(problem, point, coordinate)
+        ridge.append(top)
+        masses.append(log_density + np.log(stretch[stop]))  # for each unit of log distance
+        if step:
+            k = (log_distance[stop] - log_distance[stops[step - 1]]) / np.maximum(masses[-2] - masses[-1], 0.1)
+            if not k > LIGHT:
+                return 0
+    return float(k)
+
+
+def _marginal(problem: Problem, point: Floats, coordinate: int) -> tuple[Floats, float]:
+    """With one coordinate held, the top over the others, and their log integral up to a constant; NaN if none."""
+    entry = problem.entry()
+    local = precondition(entry, problem.plates, point[:, None])
+    free = local.rows != coordinate
+    held = Affine(local.centre, local.rows[free], local.columns[free], local.weights[free])
+    end = climb(held.wrap(entry), np.zeros((len(point), 1)), 100, threading.Event())
+    if not end.arrived[0]:
+        return point, np.nan
+    top = held.apply(end.position)
+    local = precondition(entry, problem.plates, top)
+    own_width = np.linalg.norm(local.weights[local.rows == coordinate])
+    return top[:, 0], end.logp[0] + log_volume(local) - np.log(own_width)
