@@ -15,7 +15,6 @@ from importlib import import_module
 from types import ModuleType
 
 from bayeswf.checks.job import Job, Judge, Outcome, Request
-from bayeswf.checks.routine import routine_findings
 from bayeswf.errors import InputError
 from bayeswf.protocol import Context, Posterior, Study
 from bayeswf.results import Check, Finding
@@ -106,7 +105,11 @@ def evaluate(
 
 
 def _routine(fit: Posterior, conflicts: bool, context: Context) -> list[Finding]:
-    compute = partial(routine_findings, fit, context.rng(fit.model.name, "routine"), conflicts)
+    def compute() -> list[Finding]:
+        from bayeswf.checks.routine import routine_findings  # a run that recalls the findings needs none of it
+
+        return routine_findings(fit, context.rng(fit.model.name, "routine"), conflicts)
+
     return context.remember(["routine", digest(fit.model.fingerprint, fit.rows, conflicts)], list[Finding], compute)
 
 
