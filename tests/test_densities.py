@@ -197,7 +197,7 @@ def test_a_family_simulates_from_the_distribution_that_it_scores(tmp_path, famil
 
 
 def test_a_correlated_model_has_the_density_of_the_same_model_in_pymc(tmp_path):
-    from bayeswf.engine.statement_model.pymc_densities import import_pymc
+    from bayeswf.engine.pytensor_config import import_pymc
 
     pm, data = import_pymc(), family_data("normal") | {"z": np.linspace(-1, 1, 24)}
     priors = {"Intercept": "normal(3, 2)", "b": "normal(0, 1)", "sd": "half_normal(2)", "cor": "lkj(3)"}

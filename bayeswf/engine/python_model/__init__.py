@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from bayeswf.engine.pytensor_config import graph_work, import_pymc
 from bayeswf.engine.python_model import source
 from bayeswf.engine.python_model.outline import Outline
-from bayeswf.engine.statement_model.pymc_densities import import_pymc
 from bayeswf.errors import Place
 from bayeswf.protocol import Sampling
 from bayeswf.table import Table
@@ -40,7 +40,8 @@ class Code:
         if self.runs and self._sources:
             from bayeswf.engine.python_model.survey import used_columns
 
-            self._columns = {name: used_columns(each, table, responses) for name, each in self._sources.items()}
+            with graph_work():
+                self._columns = {name: used_columns(each, table, responses) for name, each in self._sources.items()}
         return [column for columns in self._columns.values() for column in columns]
 
     def models(self, table: Table, sampling: Callable[[str], Sampling], responses: Sequence[str]) -> dict[str, Outline]:
@@ -52,4 +53,7 @@ class Code:
             return outlines
         from bayeswf.engine.python_model.model import PythonModel
 
-        return {name: PythonModel.of(each, self._sources[name], self._columns[name]) for name, each in outlines.items()}
+        with graph_work():
+            return {
+                name: PythonModel.of(each, self._sources[name], self._columns[name]) for name, each in outlines.items()
+            }

@@ -11,15 +11,15 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from bayeswf.arrays import Floats, Ints
+from bayeswf.engine.pytensor_config import graph_work
 from bayeswf.engine.python_model.graph import Graph, spans
 
-COMPILING = threading.RLock()
 WINDOW_CELLS = 1 << 24
 
 
 def jit(inputs: Sequence[Variable], outputs: Variable | Sequence[Variable]) -> Callable[..., Any]:
     """The bare numba function, which keeps no state and so serves all threads. It returns a tuple."""
-    with COMPILING:
+    with graph_work():
         return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
 

@@ -13,7 +13,8 @@ from pytensor.graph import Variable, clone_replace, rewrite_graph
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.compiler.entry import Entry
-from bayeswf.engine.python_model.compiled import COMPILING, Stacked, jit
+from bayeswf.engine.pytensor_config import graph_work
+from bayeswf.engine.python_model.compiled import Stacked, jit
 from bayeswf.engine.python_model.graph import Graph
 from bayeswf.engine.python_model.rows import taken
 from bayeswf.engine.python_model.slices import Slices
@@ -33,7 +34,7 @@ class Density:
 
     @property
     def outputs(self) -> Stacked[tuple[str, str]]:
-        with COMPILING:
+        with graph_work():
             return self._outputs
 
     @cached_property
@@ -51,7 +52,7 @@ class Density:
         return self.outputs.spans[list(self.terms)[-1]].stop
 
     def slices(self, local: frozenset[str]) -> Slices:
-        with COMPILING:
+        with graph_work():
             return self._slices(local)
 
     def log_density(self, position: Floats, rows: Ints) -> Floats:
@@ -63,7 +64,7 @@ class Density:
 
     def simulate(self, position: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
         """Responses by rows by draws. The function holds its generators, so it serves one thread at a time."""
-        with COMPILING:
+        with graph_work():
             function, generators = self._simulator
             reseed_rngs(generators, int(rng.integers(2**63)))
             return np.stack([np.array(function(point), dtype=float)[:, rows] for point in position.T], axis=-1)
@@ -78,7 +79,7 @@ class Density:
         """The density of these training rows, for the sampler."""
         if len(rows) and not 0 <= rows.min() <= rows.max() < self.graph.rows:
             raise IndexError("a row lies outside the table")
-        with COMPILING:
+        with graph_work():
             function = self._c_function
         data = np.concatenate([[len(rows)], rows]).astype(np.int64)
         return Entry(len(self.graph.start), function.address, data.ctypes.data, (function, data))

@@ -11,7 +11,9 @@ from bayeswf.arrays import Ints
 from bayeswf.engine.python_model import proper, survey
 from bayeswf.engine.python_model.density import Density
 from bayeswf.engine.python_model.draws import Training
+from bayeswf.engine.python_model.excerpt import excerpt
 from bayeswf.engine.python_model.outline import ALWAYS_LACKING, Outline
+from bayeswf.engine.python_model.reuse import Reuse, find_reuse
 from bayeswf.engine.python_model.source import Source
 from bayeswf.errors import InputError, listing
 from bayeswf.protocol import Encoding
@@ -19,26 +21,29 @@ from bayeswf.results import Finding
 from bayeswf.store.cache import digest
 from bayeswf.workflow.data import as_frame
 
+_NEVER_LOOK_AHEAD = ("lfo", "bayes_factor")  # the methods that score each row given the earlier ones alone
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PythonModel(Outline):
-    """`reusing` names the variables and Potentials that read a response, other than by observing it in its row."""
+    """`code` is the function, with what it uses of the user's own."""
 
     density: Density
-    reusing: tuple[str, ...]
+    reuse: Reuse
+    code: tuple[str, ...]
     edges: tuple[survey.Edge, ...]
 
     @classmethod
     def of(cls, outline: Outline, source: Source, columns: Sequence[str]) -> Self:
         graph = survey.build(source, as_frame(outline.table))
         responses = survey.responses(source, graph, outline.table, outline.responses)
-        reusing = survey.reusing(source, outline.table, graph, list(responses.values()))
+        reuse = find_reuse(source, outline.table, graph, responses, outline.name)
         lacks = {*ALWAYS_LACKING, "slopes"}
-        if not graph.pointwise or any(potential.name in reusing for potential in graph.model.potentials):
+        if not graph.pointwise or any(potential.name in reuse.readers for potential in graph.model.potentials):
             lacks |= {"log_lik", "own_effects", "effects"}
         if "log_lik" in lacks or proper.hand_written(graph.model):
             lacks.add("simulate")
-        learnt = set(reusing) & set(graph.sampled)
+        learnt = set(reuse.readers) & set(graph.sampled)
         edges = survey.edges(source, outline.table, graph, list(responses.values())) if learnt else []
         if proper.improper(graph.model) or learnt:
             lacks.add("proper_prior")
@@ -51,7 +56,13 @@ class PythonModel(Outline):
             "labels": graph.labels,
             "lacks": frozenset(lacks),
         }
-        return cls(**known, density=Density(graph), reusing=tuple(reusing), edges=tuple(edges))
+        return cls(
+            **known,
+            density=Density(graph),
+            reuse=reuse,
+            code=tuple(excerpt(source.path, source.name)),
+            edges=tuple(edges),
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -59,15 +70,14 @@ class PythonModel(Outline):
         return digest(self.name, self.sampling, self.responses, self.density.graph.key, derived)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
-        """PyMC's own account of each variable, by which the gate shows what changed."""
-        graph = self.density.graph
-        variables = (*graph.model.free_RVs, *graph.model.potentials, *graph.model.observed_RVs)
-        return (f"# python: {self.workflow.models[self.name].python}", *(each.str_repr() for each in variables))
+        """The code, by which the gate shows what changed. It holds no number that comes from the data."""
+        reference = self.workflow.models[self.name].python
+        return (f"# python: {reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
 
     def default_priors(self, rows: Ints) -> dict[str, str]:
         """For each prior that a Bayes factor cannot use, why not."""
         graph = self.density.graph
-        learnt = {name: "it is computed from the response" for name in self.reusing if name in graph.sampled}
+        learnt = {name: "it is computed from the response" for name in self.reuse.readers if name in graph.sampled}
         return learnt | proper.improper(graph.model)
 
     def problem(self, rows: Ints, encoding: Encoding | None = None) -> Training:
@@ -88,14 +98,15 @@ class PythonModel(Outline):
         return list(self._warnings()) if self.workflow.validation else []
 
     def _warnings(self) -> Iterator[Finding]:
-        if self.reusing and "log_lik" not in self.lacks:
+        in_order = all(method.name in _NEVER_LOOK_AHEAD for method in self.workflow.validation)
+        if self.reuse.readers and "log_lik" not in self.lacks and not (in_order and self.reuse.only_earlier):
             yield Finding(
                 code="python-response-reused",
                 severity="warning",
                 model=self.name,
-                message=f"The response enters {listing(self.reusing)} through a prior or through other rows, so a row "
-                "that is held out still informs the fit, and the scores may flatter this model.",
-                advice="Write priors with numbers of your own. If past responses are predictors, use lfo.",
+                message=f"The response enters {listing(self.reuse.readers)} through a prior or through other rows, "
+                "so a row that is held out still informs the fit, and the scores may flatter this model.",
+                advice="Write priors with numbers of your own. For lags, set data.time, read back only, and use lfo.",
             )
         if own := proper.hand_written(self.density.graph.model):
             yield Finding(

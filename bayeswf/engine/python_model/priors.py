@@ -6,7 +6,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.python_model.compiled import COMPILING
+from bayeswf.engine.pytensor_config import graph_work
 from bayeswf.engine.python_model.graph import Graph
 from bayeswf.engine.python_model.proper import improper
 
@@ -18,7 +18,7 @@ def top_level_prior(graph: Graph, size: int, rng: np.random.Generator) -> dict[s
         if not info.top_level or info.name in unknown or _has_parents(variable, model):
             continue
         try:
-            with COMPILING:
+            with graph_work():
                 draws = pm.draw(variable, size, random_seed=rng, mode="FAST_COMPILE")
         except (NotImplementedError, RuntimeError):  # PyMC has no way, or no quick way, to draw from some laws
             continue

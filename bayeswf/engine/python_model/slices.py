@@ -22,7 +22,8 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayeswf.arrays import Floats, Ints
-from bayeswf.engine.python_model.compiled import COMPILING, Stacked
+from bayeswf.engine.pytensor_config import graph_work
+from bayeswf.engine.python_model.compiled import Stacked
 from bayeswf.engine.python_model.graph import Graph
 
 REARRANGING = (AdvancedSubtensor, Alloc, DimShuffle, Reshape, SpecifyShape, Subtensor, ViewOp)
@@ -53,7 +54,7 @@ class Slices:
             if equal_computations([part], [graph.position[graph.coordinates[name]]])
         }
         self._offsets = {variable: graph.coordinates[name].start for name, variable in inputs.items()}
-        with COMPILING:
+        with graph_work():
             freed = clone_replace(roots, swaps, rebuild_strict=False)
             self.roots = rewrite_graph(freed, include=("ShapeOpt", "canonicalize", "stabilize"), clone=False)
         moving, cut = set(self._offsets), []

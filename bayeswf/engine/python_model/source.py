@@ -2,7 +2,6 @@
 
 import importlib.util
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
@@ -10,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from bayeswf.engine.pytensor_config import graph_work
 from bayeswf.errors import InputError, Place, nearest
-
-_RUNNING = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ def load(reference: str, folder: Path, place: Place) -> Source:
 @contextmanager
 def _running(path: Path, place: Place, output: TextIO | None, preamble: str = "") -> Iterator[None]:
     """Standard output is kept for results, so the user's code prints elsewhere."""
-    with _RUNNING, _importing_from(path.resolve().parent), redirect_stdout(output or sys.stderr):
+    with graph_work(), _importing_from(path.resolve().parent), redirect_stdout(output or sys.stderr):
         try:
             yield
         except (Exception, SystemExit) as error:

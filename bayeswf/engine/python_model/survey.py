@@ -55,21 +55,6 @@ def responses(source: Source, graph: Graph, table: Table, preferred: Sequence[st
     return found
 
 
-def reusing(source: Source, table: Table, graph: Graph, responses: Sequence[str]) -> list[str]:
-    """The variables and Potentials whose density changes with a response, other than by observing it in that row."""
-    point = graph.start + np.random.default_rng(0).uniform(-0.1, 0.1, len(graph.start))
-    before, found = _factors(graph, point), set[str]()
-    for row, frame in _altered(table, responses):
-        with _probing():
-            after = _factors(build(source, frame, quiet=True), point)
-            for name in before:
-                same = np.isclose(before[name], after[name], rtol=1e-12, atol=0, equal_nan=True)
-                if name in graph.observed:
-                    same = np.delete(same, row) if graph.pointwise else np.array(True)
-                found |= set() if np.all(same) else {name}
-    return [name for name in before if name in found]
-
-
 @dataclass(frozen=True)
 class Edge:
     """A bound of the reported scalar `label`, which the response in `row` sets."""
@@ -141,10 +126,6 @@ def _altered(table: Table, responses: Sequence[str]) -> Iterator[tuple[int, pd.D
         for row, donor in (values.argmax(), values.argmin()), (values.argmin(), values.argmax()):
             rows = np.where(np.arange(len(table)) == row, donor, np.arange(len(table)))
             yield int(row), as_frame(table.with_columns({response: table.column(response).take(rows)}))
-
-
-def _factors(graph: Graph, point: Floats) -> dict[str, Floats]:
-    return dict(zip(graph.factors, graph.at(list(graph.factors.values()), point), strict=True))
 
 
 @contextmanager

@@ -4,13 +4,13 @@ They are traced once for each version of PyMC and kept in the cache, so that lat
 """
 
 import json
-import os
 import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
 from bayeswf.engine.compiler.graph import Node, apply, constant
+from bayeswf.engine.pytensor_config import graph_work, import_pymc
 from bayeswf.language.distributions import DISTRIBUTIONS, Distribution
 from bayeswf.store.cache import Cache, as_array
 
@@ -51,14 +51,7 @@ def _library() -> dict[str, dict[str, Steps]]:
     return json.loads(Cache().fetch("densities", "pymc", build)["json"].tobytes())
 
 
-def import_pymc() -> Any:
-    """PyMC, with PyTensor kept from probing for a C compiler and from writing outside our cache."""
-    os.environ.setdefault("PYTENSOR_FLAGS", f"cxx=,base_compiledir={json.dumps(str(Cache().writable('pytensor')))}")
-    import pymc
-
-    return pymc
-
-
+@graph_work()
 def _trace(row: Distribution) -> dict[str, Steps]:
     pymc = import_pymc()
     from pytensor.tensor import dscalar
