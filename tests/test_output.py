@@ -51,8 +51,14 @@ def test_the_terminal_shows_everything_in_order_within_80_columns():
     text = shown(document.sections(full()))
     titles = re.findall(r"^(.+)\n━+$", text, re.MULTILINE)
     assert titles == [
-        *("Fits of y to 120 rows", "Posterior of best", "Leave-one-out cross-validation (loo)", "Pareto k (loo)"),
-        *("Checks", "Findings", "Gate", "Verdict"),
+        *(
+            "Gate",
+            "Fits of y to 120 rows",
+            "Posterior of best",
+            "Leave-one-out cross-validation (loo)",
+            "Pareto k (loo)",
+        ),
+        *("Checks", "Findings", "Verdict"),
     ]
     assert max(map(len, text.splitlines())) <= 80
     words = " ".join(text.split())
@@ -117,8 +123,8 @@ def test_names_stay_text():
     assert spelt in [case.get("name") for case in ElementTree.fromstring(junit.render(run).encode()).iter("testcase")]
 
 
-def test_markdown_puts_the_verdict_and_the_gate_first():
-    assert re.findall("^### (.*)", markdown.render(document.sections(full())), re.MULTILINE)[:2] == ["Verdict", "Gate"]
+def test_markdown_puts_the_gate_and_the_verdict_first():
+    assert re.findall("^### (.*)", markdown.render(document.sections(full())), re.MULTILINE)[:2] == ["Gate", "Verdict"]
 
 
 def with_check(passed, required):

@@ -40,13 +40,15 @@ def command(
     from bayeswf import api
     from bayeswf.cli import output
 
-    if baseline is None:
-        if allow_removed or allow_missing_baseline:
-            raise click.UsageError("--allow-removed and --allow-missing-baseline need --baseline.")
-        return output.show(api.compare(*paths, method=method, variables=variables, jobs=jobs), form)
-    if len(paths) > 1 or method or variables:
-        raise click.UsageError("With --baseline, give one run, and neither --method nor --variable.")
-    results = api.apply_gate(
-        paths[0], baseline, allow_removed=allow_removed, allow_missing_baseline=allow_missing_baseline
-    )
+    with output.refusals(form):
+        if baseline is None:
+            if allow_removed or allow_missing_baseline:
+                raise click.UsageError("--allow-removed and --allow-missing-baseline need --baseline.")
+            results = api.compare(*paths, method=method, variables=variables, jobs=jobs)
+        elif len(paths) > 1 or method or variables:
+            raise click.UsageError("With --baseline, give one run, and neither --method nor --variable.")
+        else:
+            results = api.apply_gate(
+                paths[0], baseline, allow_removed=allow_removed, allow_missing_baseline=allow_missing_baseline
+            )
     return output.show(results, form)

@@ -1,9 +1,30 @@
 """Results on standard output, in the format asked for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import click
 
 from bayeswf.outcome import exit_status
 from bayeswf.results import Results
+
+
+@contextmanager
+def refusals(form: str) -> Iterator[None]:
+    """Where a service reads the output as a test report or a summary, it must hear of a refusal too."""
+    try:
+        yield
+    except Exception as error:
+        message = str(error) or type(error).__name__
+        if form == "junit":
+            from bayeswf.report import junit
+
+            click.echo(junit.refusal(message).encode())
+        elif form == "markdown":
+            from bayeswf.report import gate, markdown
+
+            click.echo(markdown.render([gate.refusal(message)]).encode())
+        raise
 
 
 def show(results: Results, form: str) -> int:

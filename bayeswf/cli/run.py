@@ -27,7 +27,7 @@ def command(workflow: Path, out: Path | None, form: str, only: tuple[str, ...], 
     from bayeswf.report.text import printable
 
     out = out or Path("bayeswf-runs") / workflow.stem
-    with progress.display() as update:
+    with output.refusals(form), progress.display() as update:
         run = api.run_workflow(workflow, out=out, models=only, cache=not no_cache, progress=update, **rest)
     click.echo(f"Saved the run in {printable(str(out))}", err=True)
     return output.show(run.results, form)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bayeswf.outcome import all_checks
-from bayeswf.report import comparison, fits, verdict
+from bayeswf.report import comparison, fits, gate, verdict
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
 from bayeswf.report.text import MISSING, decimals_for, fixed, significant
 from bayeswf.results import Check, Finding, Results
@@ -18,10 +18,12 @@ SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warning", "note": "mu
 
 def sections(results: Results, most: int = 8) -> list[Section]:
     """All that there is to say. An indexed family of parameters is listed in full up to `most` members (3 or more)."""
-    parts = [fits.health(results), *(fits.parameters(name, model, most) for name, model in results.models.items())]
+    parts = [gate.section(results), fits.health(results)]
+    parts += [fits.parameters(name, model, most) for name, model in results.models.items()]
     for method, validation in results.validation.items():
         parts += [comparison.comparison(method, results), comparison.pareto(method, validation)]
-    parts += [checks(results), findings(results.findings), gate(results), verdict.section(results)]
+    others = [finding for finding in results.findings if not gate.owns(finding)]
+    parts += [checks(results), findings(others), verdict.section(results)]
     return list(_legends_once(section for section in parts if section.blocks))
 
 
@@ -78,11 +80,3 @@ def findings(found: Sequence[Finding]) -> Section:
 def _finding(severity: str, code: str, advice: str, messages: Mapping[str, list[str]]) -> Item:
     lines = [f"{', '.join(dict.fromkeys(models))}: {text}" if models else text for text, models in messages.items()]
     return Item(severity, code, lines[0], lines[1:] + [f"Next: {advice}"] * bool(advice), SEVERITIES[severity])
-
-
-def gate(results: Results) -> Section:
-    items = [
-        Item("passed" if o.passed else "FAILED", o.rule, o.message, o.details, "good" if o.passed else "bad")
-        for o in sorted(results.gate, key=lambda rule: rule.passed)
-    ]
-    return Section("gate", "Gate", items)

@@ -1,18 +1,18 @@
 """Results as JUnit XML. A test case fails exactly when it would make the exit status other than 0."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 
 from bayeswf import outcome
-from bayeswf.report import verdict
+from bayeswf.report import gate, verdict
 from bayeswf.report.text import printable
 from bayeswf.results import Results
 
 
 @dataclass(frozen=True)
 class Case:
-    """`state` is empty for a pass, "failure", or "skipped" for a fault that the exit status overlooks."""
+    """`state` is empty for a pass, "failure", "error" for a refusal, or "skipped" for what the status overlooks."""
 
     suite: str
     name: str
@@ -22,7 +22,28 @@ class Case:
 
 
 def render(results: Results) -> str:
-    cases = list(_cases(results))
+    return _document(list(_distinct(_cases(results))))
+
+
+def refusal(message: str) -> str:
+    """For a command that stopped before it had results, so that the test report says why."""
+    cause, *rest = message.split("\n")
+    return _document([Case("gate", "there are results to judge", "error", cause, tuple(rest))])
+
+
+def _distinct(cases: Iterable[Case]) -> Iterator[Case]:
+    """Of the cases that share a name, GitLab shows the first alone."""
+    taken = set[str]()
+    for case in cases:
+        name, count = printable(case.name), 1
+        while name in taken:
+            count += 1
+            name = f"{printable(case.name)} ({count})"
+        taken.add(name)
+        yield replace(case, name=name)
+
+
+def _document(cases: list[Case]) -> str:
     root = ElementTree.Element("testsuites", _counts("bayeswf", cases))
     for name in dict.fromkeys(case.suite for case in cases):
         members = [case for case in cases if case.suite == name]
@@ -32,9 +53,16 @@ def render(results: Results) -> str:
 
 
 def _cases(results: Results) -> Iterator[Case]:
+    for rule in sorted(results.gate, key=lambda rule: rule.passed):
+        name = f"{rule.rule}: {rule.model}" if rule.model else rule.rule
+        yield Case("gate", name, "" if rule.passed else "failure", rule.message, rule.details)
+    for finding in filter(gate.owns, results.findings):
+        name = f"{finding.code}: {finding.model}" if finding.model else finding.code
+        yield Case("gate", name, "skipped", finding.message, (finding.advice,))
     findings = tuple(
         f"{f.severity} [{f.code}]{f' {f.model}' if f.model else ''}: {f.message} {f.advice}".strip()
         for f in results.findings
+        if not gate.owns(f)
     )
     state = "" if outcome.trusted(results) else "failure"
     yield Case("verdict", "the verdict is reliable", state, verdict.sentence(results), findings)
@@ -44,18 +72,16 @@ def _cases(results: Results) -> Iterator[Case]:
     for owner, name, check in outcome.all_checks(results):
         state = "" if check.passed else "failure" if check.required else "skipped"
         yield Case("checks", f"{name} of {owner}" if owner else name, state, check.summary)
-    for rule in results.gate:
-        name = f"{rule.rule}: {rule.model}" if rule.model else rule.rule
-        yield Case("gate", name, "" if rule.passed else "failure", rule.message, rule.details)
 
 
 def _counts(name: str, cases: list[Case]) -> dict[str, str]:
-    failures, skipped = (str(sum(case.state == state for case in cases)) for state in ("failure", "skipped"))
-    return {"name": name, "tests": str(len(cases)), "failures": failures, "errors": "0", "skipped": skipped}
+    states = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+    counts = {key: str(sum(case.state == state for case in cases)) for key, state in states.items()}
+    return {"name": name, "tests": str(len(cases)), **counts}
 
 
 def _element(case: Case) -> ElementTree.Element:
-    element = ElementTree.Element("testcase", classname=f"bayeswf.{case.suite}", name=printable(case.name))
+    element = ElementTree.Element("testcase", classname=f"bayeswf.{case.suite}", name=case.name)
     text = printable("\n".join([case.message, *case.details]), keep="\n")
     if case.state:
         ElementTree.SubElement(element, case.state, message=printable(case.message)).text = text

@@ -1,4 +1,4 @@
-"""Sections as GitHub-flavoured Markdown, for a job summary or a comment: the verdict first, the detail folded away."""
+"""Sections as GitHub-flavoured Markdown, for a job summary or a comment: the gate first, the detail folded away."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,11 @@ from html import escape
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section
 from bayeswf.report.text import printable
 
-FIRST = ("verdict", "gate", "comparison", "findings")
+FIRST = ("gate", "verdict", "comparison", "findings")
 FOLDED = ("parameters", "pareto")
+MOST_BYTES = 60_000  # GitHub takes 65,536 characters in a comment; the rest is left for a bot's own words
+LONGEST_LINE = 1000  # characters, so that no one statement or name can take a section's room
+CUT = "*Cut short, to fit a comment. The run's results.json holds it all.*"
 
 # What could start emphasis, code, a link, HTML, mathematics, a cell, a list, a heading or a bare address.
 MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|:(?=//)|(?<=www)\.")
@@ -16,12 +19,42 @@ MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?![\d.])|:(
 
 def render(sections: Sequence[Section]) -> str:
     ordered = sorted(sections, key=lambda section: FIRST.index(section.kind) if section.kind in FIRST else len(FIRST))
-    return "\n\n".join(part for section in ordered for part in _section(section))
+    texts = ["\n\n".join(_section(section)) for section in ordered]
+    if (excess := sum(map(_size, texts)) - MOST_BYTES) <= 0:
+        return "\n\n".join(texts)
+    excess += _size(CUT)
+    for at in reversed(range(len(texts))):
+        if excess > 0 and ordered[at].kind in FOLDED:
+            excess -= _size(texts.pop(at))
+    room = _even_room(texts) if excess > 0 else MOST_BYTES
+    return "\n\n".join([*(_shortened(text, room) for text in texts), CUT])
+
+
+def _size(text: str) -> int:
+    """With the blank line that follows it."""
+    return len(text.encode()) + 2
+
+
+def _even_room(texts: Sequence[str]) -> int:
+    """The most that each section may take, if the short ones stay whole and the long ones share the rest."""
+    left, sizes = MOST_BYTES - _size(CUT), sorted(map(_size, texts))
+    while len(sizes) > 1 and sizes[0] <= left // len(sizes):
+        left -= sizes.pop(0)
+    return left // len(sizes)
+
+
+def _shortened(text: str, room: int) -> str:
+    """Each line is a whole row of a table or line of an item, so the text can end after any."""
+    if _size(text) <= room:
+        return text
+    kept = text.encode()[: room - _size(f"\n\n{CUT}")].rpartition(b"\n")[0].decode()
+    return f"{kept.rstrip()}\n\n{CUT}"
 
 
 def _text(text: str) -> str:
     """Text that renders as itself. The empty comment keeps `@name` from notifying anyone."""
-    escaped = MARKUP.sub(r"\\\g<0>", printable(text).strip())
+    text = printable(text).strip()
+    escaped = MARKUP.sub(r"\\\g<0>", text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]} ...")
     escaped = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
     return escape(escaped, quote=False).replace("@", "@<!-- -->")
 

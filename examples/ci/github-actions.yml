@@ -1,10 +1,13 @@
 # Save as .github/workflows/models.yml, and set the three variables under `env`.
 # A pull request that makes a model worse turns red, with the reason in the job summary.
-# To accept a change, or to make the first baseline, run this workflow by hand on the branch.
+# Make the first baseline on your own machine, and commit it with this file:
+#   bayeswf run models/workflow.yaml --out run && cp run/results.json models/baseline.json
+# To accept a change, do the same; or, once this file is on the default branch, run it by hand on the change's branch.
 name: models
 
 on:
   pull_request:
+  merge_group:
   push:
     branches: [main]  # fills the cache that pull requests start from
   workflow_dispatch:
@@ -20,18 +23,17 @@ env:
   BAYESWF_CACHE_DIR: ${{ github.workspace }}/.bayeswf-cache
 
 jobs:
-  gate:
-    if: github.event_name != 'workflow_dispatch'
+  gate:  # it runs on every event, because GitHub takes a skipped job for a required check that passed
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: python -m pip install "$BAYESWF_SOURCE"
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: .bayeswf-cache
           key: bayeswf-${{ runner.os }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -39,29 +41,30 @@ jobs:
       - name: Fit the models and hold them against the baseline
         run: bayeswf run "$WORKFLOW" --baseline "$BASELINE" --out run --format markdown >> "$GITHUB_STEP_SUMMARY"
       - if: always()  # the fits of a red run are worth keeping too
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: .bayeswf-cache
           key: bayeswf-${{ runner.os }}-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: results
           path: run/results.json
           if-no-files-found: ignore
 
   refresh-baseline:
-    if: github.event_name == 'workflow_dispatch'
+    needs: gate  # for its cache
+    if: ${{ !cancelled() && github.event_name == 'workflow_dispatch' }}
     runs-on: ubuntu-latest
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: python -m pip install "$BAYESWF_SOURCE"
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: .bayeswf-cache
           key: bayeswf-${{ runner.os }}-${{ github.run_id }}-${{ github.run_attempt }}

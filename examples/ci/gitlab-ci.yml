@@ -25,10 +25,11 @@ workflow:
 
 gate:
   extends: .bayeswf
-  script:
-    - bayeswf run "$WORKFLOW" --baseline "$BASELINE" --out run
-  after_script:
-    - bayeswf compare --baseline "$BASELINE" run --format junit > junit.xml || true
+  script:  # not after_script, which may not see what before_script installed
+    - status=0
+    - bayeswf run "$WORKFLOW" --baseline "$BASELINE" --out run --format junit > junit.xml || status=$?
+    - if [ "$status" -ne 2 ]; then bayeswf compare --baseline "$BASELINE" run || true; fi  # the tables, for the log
+    - exit "$status"
   artifacts:
     when: always
     paths: [run/results.json]
