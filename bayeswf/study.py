@@ -24,6 +24,7 @@ from bayeswf.protocol import Sampling, Study
 from bayeswf.results import Finding
 from bayeswf.table import LabelUse, Table
 from bayeswf.workflow.data import append_rows, complete_rows, read_table, with_spellings
+from bayeswf.workflow.gaps import keep_rows
 from bayeswf.workflow.mentions import mentioned_names
 from bayeswf.workflow.spec import Holdout, Kfold, Lgo, Workflow
 
@@ -121,7 +122,7 @@ def _complete(table: Table, columns: Sequence[str], doses: set[str], responses: 
             table.place(lost[0], next((name for name in columns if numbered.column(name).missing[lost[0]]), None)),
             "Fill the value in, or remove the whole series.",
         )
-    return table.take(np.flatnonzero(stays))
+    return keep_rows(table, stays)
 
 
 def _written(workflow: Workflow, texts: Mapping[str, str], *keys: str) -> dict[str, WrittenPrior]:

@@ -1,6 +1,6 @@
 """The data in memory. Everything else refers to rows by their position in a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -123,6 +123,7 @@ class Table:
     `time` and `series` name the columns that order rows and tell series apart; `id` names those that identify a row.
     `faults` holds, for a column that could not be read, the error to raise should anything use it.
     `dosing` pairs dose columns with responses: lags pass over a row that has the dose and lacks the response.
+    `dropped` has the series' label and the time of each row that was left out for a missing value.
     `written` holds the cells of the columns of numbers, from the reading until it is known which serve as labels.
     `raw_durations` marks a stored table in which a duration may be a count of whatever unit its file used.
     """
@@ -137,6 +138,7 @@ class Table:
     dosing: tuple[tuple[str, str], ...] = ()
     written: Mapping[str, Any] = field(default_factory=dict)
     raw_durations: bool = False
+    dropped: tuple[tuple[str, float], ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -186,16 +188,49 @@ class Table:
         pairs = ((np.nan_to_num(self.numbers(dose)) != 0) & self.column(name).missing for dose, name in self.dosing)
         return np.any([np.zeros(len(self), dtype=bool), *pairs], axis=0)
 
-    def lagged(self, steps: int) -> Ints:
-        """For each row, the row that many steps earlier in its series, or -1."""
-        if not steps:
-            return np.arange(len(self))
-        order, earlier = self.time_order, np.full(len(self), -1)
-        counts = ~self.dose_only[order]
+    @cached_property
+    def _timeline(self) -> tuple[Ints, Floats]:
+        """The series' code and the time of each row, and then of each dropped row whose place no other has taken."""
+        codes, times = self.series_codes, self.numbers(self.time) if self.time else np.zeros(len(self))
+        if not self.dropped:
+            return codes, times
+        labels = self.column(self.series).factor[0].tolist() if self.series else [""]
+        code_of = {label: code for code, label in enumerate(labels)}
+        moments = np.array([complex(code_of[label], time) for label, time in self.dropped if label in code_of], complex)
+        gaps = np.setdiff1d(moments, (codes + 1j * times)[~self.dose_only])
+        return np.append(codes, gaps.real.astype(np.int64)), np.append(times, gaps.imag)
+
+    @cached_property
+    def series_starts(self) -> Floats:
+        """By code, each series' first time, even if that row was dropped."""
+        codes, times = self._timeline
+        starts = np.full(codes.max() + 1, np.nan)
+        np.fmin.at(starts, codes, times)
+        return starts
+
+    def _back(self, steps: int) -> Ints:
+        """For each row, the position in `_timeline` that many steps earlier in its series, or -1."""
+        codes, times = self._timeline
+        order, earlier = np.lexsort((times, codes)), np.full(len(codes), -1)
+        counts = ~np.pad(self.dose_only, (0, len(codes) - len(self)))[order]
         back = np.cumsum(counts) - counts - steps
         later, before = order[back >= 0], order[counts][back[back >= 0]]
-        earlier[later] = np.where(self.series_codes[later] == self.series_codes[before], before, -1)
-        return earlier
+        earlier[later] = np.where(codes[later] == codes[before], before, -1)
+        return earlier[: len(self)]
+
+    def lagged(self, steps: int) -> Ints:
+        """For each row, the row that many steps earlier in its series; -1 if there is none, or it was dropped."""
+        if not steps:
+            return np.arange(len(self))
+        earlier = self._back(steps)
+        return np.where(earlier < len(self), earlier, -1)
+
+    def lag_was_dropped(self, lags: Iterable[int]) -> Bools:
+        """For each row, whether any of these lags falls on a dropped row."""
+        found = np.zeros(len(self), dtype=bool)
+        for steps in lags if self.dropped else ():
+            found |= self._back(steps) >= len(self)
+        return found
 
     def describe(self, rows: Sequence[int] | Ints) -> list[str]:
         """Name rows for a reader, by line alone: these names go into results.json, which quotes no cell."""

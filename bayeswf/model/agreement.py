@@ -63,6 +63,7 @@ def scored_rows(table: Table, structures: Sequence[Structure], workflow: Workflo
         if structure.overall.reach:
             _check_distinct_times(table)
             usable &= table.lagged(structure.overall.history) >= 0
+            usable &= ~table.lag_was_dropped(structure.overall.steps)
     if not usable[table.files == table.files[0]].any():
         raise InputError(
             "No row is left to fit: each is needed as history for a lag, or lacks a response.",

@@ -43,7 +43,8 @@ def _check_start(table: Table, rows: Ints, start: float | None) -> None:
     codes, times = table.series_codes, _times(table)
     starts = np.full(codes.max() + 1, np.nan if start is None else start)
     if start is None:
-        np.fmin.at(starts, codes[: rows[0]], times[: rows[0]])
+        stored = table.take(np.arange(rows[0]))
+        starts[codes[: rows[0]]] = stored.series_starts[stored.series_codes]
     when = "the series' first stored row" if start is None else number_label(start)
     cause = f"This time is before the equations start, at {when}."
     _refuse(
@@ -80,6 +81,11 @@ def _with_history(table: Table, rows: Ints, structures: Sequence[Structure], res
     history = max(each.overall.history for each in structures)
     short = table.lagged(history)[rows] < 0 if history else np.zeros(len(rows), dtype=bool)
     serves = _given(table, rows, responses).all(axis=0)
+    after_gap = table.lag_was_dropped({steps for each in structures for steps in each.overall.steps})[rows]
+    cause = "A lag of this row falls on a row of the run's data that was dropped for a missing value."
+    remedy = "Begin the file at the dropped time if the series ends with it, or give this row's response and go on."
+    _refuse(table, rows if after_gap.all() else rows[after_gap & ~serves], cause, remedy)
+    short |= after_gap
     cause = f"This row has too little history: the model looks {counted(history, 'row')} back, within a series."
     remedy = f"Begin a new series with {counted(history, 'row')} that give the response, and go on from there."
     _refuse(table, rows if short.all() else rows[short & ~serves], cause, remedy)
@@ -106,7 +112,7 @@ def _check_steps(table: Table, rows: Ints) -> Iterator[Finding]:
 
 def _history_notes(table: Table, rows: Ints, wanted: Ints, responses: Sequence[str]) -> Iterator[Finding]:
     if count := len(rows) - len(wanted):
-        message = f"{counted(count, 'row')} at the start of a series served only as history, with no prediction."
+        message = f"{counted(count, 'row')} lacked earlier rows, and served only as history with no prediction."
         yield Finding(code="history-rows", severity="note", message=message)
     if count := int(_given(table, wanted, responses).any(axis=0).sum()):
         message = f"The file gives the response in {counted(count, 'row')}, and later rows' lags read those values."

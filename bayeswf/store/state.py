@@ -54,6 +54,7 @@ def write_state(path: Path, state: State) -> None:
         "lines": add(table.lines),
         "binned": sorted(state.binned),
         "roles": [table.time, table.series, table.id],
+        "dropped": table.dropped,
         "fits": {name: {key: add(array) for key, array in fit.items()} for name, fit in state.fits.items()},
     }
     with path.open("wb") as file:
@@ -88,6 +89,7 @@ def _state(header: dict[str, Any], archive: Arrays) -> State:
     table = Table(
         columns, files, archive[header["lines"]], {}, time, series, tuple(identifying), raw_durations=labelling is None
     )
+    table = replace(table, dropped=tuple(map(tuple, header.get("dropped", ()))))  # format 1 lagged across them
     fits = {name: {key: archive[member] for key, member in fit.items()} for name, fit in header["fits"].items()}
     workflow_name, workflow_text = header["workflow"]
     return State(workflow_name, archive[workflow_text].tobytes(), table, fits, frozenset(header.get("binned", ())))

@@ -13,6 +13,7 @@ from bayeswf.table import Column, LabelUse, Table, number_label
 from bayeswf.workflow import spelling
 from bayeswf.workflow.cells import Reader
 from bayeswf.workflow.files import format_suffix
+from bayeswf.workflow.gaps import keep_rows
 from bayeswf.workflow.sheet import MISSING_WORDS, PARQUET, WORKBOOKS, Sheet, read_sheet
 from bayeswf.workflow.spec import DataSpec
 
@@ -224,7 +225,7 @@ def complete_rows(table: Table, columns: Sequence[str], spec: DataSpec) -> Table
             place,
             "Fill it in, or set data.missing: drop to leave such rows out of every model.",
         )
-    return table.take(np.flatnonzero(~incomplete))
+    return keep_rows(table, ~incomplete)
 
 
 def as_frame(table: Table) -> pd.DataFrame:

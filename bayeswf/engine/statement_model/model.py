@@ -115,6 +115,7 @@ class StatementModel:
             [(statement_text(line), isinstance(line, Tilde) and line.default) for line in structure.statements],
             [(s.name, s.initial, s.rate, s.doses) for s in structure.states.values()],
             [each.censoring for each in structure.likelihoods],
+            table.dropped,
             [text for *text, _ in self.source.derived],
             *(part for column in columns for part in column.content),
         )

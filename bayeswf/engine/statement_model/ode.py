@@ -58,9 +58,7 @@ class Grid:
         points, places = np.unique(codes[rows] + 1j * times[rows], return_inverse=True)
         doses = np.column_stack([np.bincount(places, amount[rows]) for amount in amounts])
         present, firsts = np.unique(points.real.astype(np.int64), return_index=True)
-        starts = np.full(len(ends), np.inf if structure.start is None else structure.start)
-        if structure.start is None:
-            np.fmin.at(starts, codes, times)
+        starts = table.series_starts if structure.start is None else np.full(len(ends), float(structure.start))
         series = wanted[np.unique(codes[wanted], return_index=True)[1]]
         return cls(series, np.append(firsts, len(points)), starts[present], points.imag.copy(), doses, rows, places)
 
