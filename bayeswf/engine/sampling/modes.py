@@ -54,6 +54,7 @@ def shares(modes: Sequence[Mode]) -> Floats:
     return masses / masses.sum()
 
 
+@np.errstate(all="ignore")
 def find_modes(
     problem: Problem, affine: Affine, fit: Fit, leads: Floats | None, rng: np.random.Generator, stop: threading.Event
 ) -> tuple[Mode, ...]:
@@ -69,8 +70,9 @@ def find_modes(
     if len(peaks) == 1:
         return ()
     jitter = replace(affine, centre=np.zeros(len(draws))).apply(0.01 * rng.normal(size=(len(draws), 2)))
-    maps = [_round_at(problem, peak, jitter) for peak in peaks]
+    maps = [_round_at(problem, peak, jitter, affine) for peak in peaks]
     laplace = np.array([peak.logp + log_volume(own) for peak, own in zip(peaks, maps, strict=True)])
+    laplace[~np.isfinite(laplace)] = -np.inf
     order = np.argsort(-laplace)
     contenders = order[laplace[order] > laplace.max() - _negligible(len(draws)) - LAPLACE_ERROR][:MOST_PROBED]
     if contenders.tolist() == [at for at, peak in enumerate(peaks) if peak.drawn] and len(contenders) == 1:
@@ -119,9 +121,12 @@ def _values(problem: Problem, position: Floats) -> Floats:
     return np.array(list(problem.monitored(position).values()))
 
 
-def _round_at(problem: Problem, peak: Peak, jitter: Floats) -> Affine:
+def _round_at(problem: Problem, peak: Peak, jitter: Floats, usual: Affine) -> Affine:
     """The normal approximation at a peak. Curvature is measured just beside it, where the slope gives a step size."""
-    own = precondition(problem.entry(), problem.plates, peak.position[:, None] + jitter)
+    try:
+        own = precondition(problem.entry(), problem.plates, peak.position[:, None] + jitter)
+    except np.linalg.LinAlgError:  # the curvature overflows, as deep in a funnel
+        own = usual
     return replace(own, centre=np.ascontiguousarray(peak.position))
 
 
@@ -162,10 +167,9 @@ def _weighed(problem: Problem, draws: Floats, own: Affine, others: Sequence[Affi
     if np.unique(draws[0]).size < LEAST_DRAWS:
         return None
     logp, gradient = problem.entry().evaluate(draws)
-    with np.errstate(all="ignore"):
-        height = np.mean(logp - np.vecdot(draws - own.centre[:, None], gradient, axis=0) / 2)
-        widths = np.sqrt(undo(own, draws).std(axis=1) / transposed(own).apply(gradient).std(axis=1))
-        log_mass = float(height + log_volume(own) + np.log(widths).sum())
+    height = np.mean(logp - np.vecdot(draws - own.centre[:, None], gradient, axis=0) / 2)
+    widths = np.sqrt(undo(own, draws).std(axis=1) / transposed(own).apply(gradient).std(axis=1))
+    log_mass = float(height + log_volume(own) + np.log(widths).sum())
     gaps = np.column_stack([other.centre - own.centre for other in others])
     theirs = [_towards(other, gap[:, None]) for other, gap in zip(others, gaps.T, strict=True)]
     return Mode(draws, own, np.vstack([_towards(own, gaps), *theirs]), log_mass) if np.isfinite(log_mass) else None

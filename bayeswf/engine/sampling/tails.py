@@ -23,29 +23,31 @@ LIGHT = 0.3  # a tail that falls faster than this anywhere on the way is followe
 FOLLOW_KURTOSIS = 10  # above an exponential's
 FIT_KURTOSIS = 40  # below this, no few draws carry the variance
 MOST_FOLLOWED = 6
+ORDERED_DRAWS = 24  # a quantity and a coordinate that put so many draws in one order are functions of each other
 REACH = np.array([1, 3, 9, 27])  # in distances from the median to the draws' 99% point
 
 
 def heavy_tails(problem: Problem, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
     """The Pareto k of each such quantity, by name, heaviest first. `values` are those at `position`."""
-    names, draws = list(values), np.array(list(values.values()))
+    names, draws = list(values), list(values.values())
     peaked, shapes, followed = np.nan_to_num(kurtosis(draws)), dict[str, float](), list[int]()
     suspects = np.argsort(-peaked)[: np.count_nonzero(peaked > FOLLOW_KURTOSIS)]
     if not len(suspects):
         return {}
     sampled = problem.monitored(position[:, :1])
-    thinned, thinned_draws = evenly(position, 24), evenly(draws, 24)
+    thinned = evenly(position, ORDERED_DRAWS)
     ranks = {order.tobytes(): at for at, order in enumerate(np.argsort(thinned, kind="stable"))}
     ranks |= {order.tobytes(): at for at, order in enumerate(np.argsort(-thinned, kind="stable"))}
     for at in suspects:
-        order = np.argsort(thinned_draws[at], kind="stable")
+        order = np.argsort(evenly(draws[at][None], ORDERED_DRAWS)[0], kind="stable")
         coordinate = ranks.get(order.tobytes())  # the one of which this quantity is a function, if any
         if coordinate is not None and names[at] in sampled and len(followed) < MOST_FOLLOWED:
             followed.append(at)
             if (k := _follow(problem, position, coordinate, names[at], draws[at])) > HEAVY_DENSITY:
                 shapes[names[at]] = k
     rest = np.setdiff1d(np.flatnonzero(peaked > FIT_KURTOSIS), followed)
-    shapes |= {names[at]: float(k) for at, k in zip(rest, pareto_shape(draws[rest]), strict=True) if k > HEAVY_DRAWS}
+    fitted = pareto_shape([draws[at] for at in rest])
+    shapes |= {names[at]: float(k) for at, k in zip(rest, fitted, strict=True) if k > HEAVY_DRAWS}
     return dict(sorted(shapes.items(), key=lambda item: -item[1]))
 
 
@@ -69,7 +71,10 @@ def _follow(problem: Problem, position: Floats, coordinate: int, name: str, draw
             heading = ridge[-1] - ridge[-2]
             point += heading * (line[coordinate, stop] - point[coordinate]) / heading[coordinate]
         point[coordinate] = line[coordinate, stop]
-        top, log_density = _marginal(problem, point, coordinate)
+        try:
+            top, log_density = _marginal(problem, point, coordinate)
+        except np.linalg.LinAlgError:  # the curvature overflows
+            return 0
         ridge.append(top)
         masses.append(log_density + np.log(stretch[stop]))  # for each unit of log distance
         if step:
