@@ -43,6 +43,8 @@ def run_workflow(
     prepared = runner.prepare(Path(workflow), models)
     text = Path(workflow).read_bytes()
     _precheck(prepared, out, baseline, old)
+    if old is not None:
+        prepared = replace(prepared, inherited=gate.inherited_hypotheses(old, prepared.workflow.models))
     with one_blas_thread():
         run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
     results = gate.judge(run.results, left_out=_left_out(prepared))

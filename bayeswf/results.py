@@ -1,14 +1,16 @@
 """What a run found: frozen, unrounded records whose JSON form is `results.json`.
 
 Strict JSON has no NaN or infinity, so a number that is not finite is stored as null and read back as NaN.
+
+The file is committed as a baseline, so it holds no cell of the data. A field that would tell one is `exclude`d.
 """
 
 import math
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 type Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 
@@ -81,7 +83,11 @@ class Check(Record):
 
 
 class ModelResult(Record):
-    """One model's fit to all rows. `health` is None where the fit failed, and a finding then says why."""
+    """One model's fit to all rows. `health` is None where the fit failed, and a finding then says why.
+
+    `columns` are those that it reads. `group_effects` name the parameters that have a value for each group.
+    `par` is, for each row of the table, the score at which it would be no surprise to the model.
+    """
 
     statements: tuple[str, ...] = ()
     was: str | None = None
@@ -90,6 +96,9 @@ class ModelResult(Record):
     health: Health | None = None
     hypotheses: dict[str, Hypothesis] = {}
     checks: dict[str, Check] = {}
+    columns: tuple[str, ...] = ()
+    group_effects: tuple[str, ...] = ()
+    par: tuple[Number, ...] = Field(default=(), exclude=True)
 
 
 class Band(Record):
@@ -167,8 +176,8 @@ class Validation(Record):
     """All models under one method, best first. `best` is None where no model can be ranked.
 
     The units line up with each model's pointwise scores. Where the unit is a row, `rows` holds its position in
-    `Results.data`; otherwise `labels` names the group or origin, and `members` holds the positions of its rows.
-    `split` is each unit's fold. `trusted` is false where a number that the ranking rests on is unreliable.
+    `Results.data`; otherwise `labels` names the group or origin, and `members` holds the positions of its `sizes`
+    rows. `split` is each unit's fold. `trusted` is false where a number that the ranking rests on is unreliable.
     """
 
     unit: Literal["row", "group", "origin", "data"]
@@ -179,12 +188,18 @@ class Validation(Record):
     models: dict[str, Score | Evidence]
     rows: tuple[int, ...] = ()
     labels: tuple[str, ...] = ()
-    members: tuple[tuple[int, ...], ...] = ()
-    split: tuple[str, ...] = ()
+    sizes: tuple[int, ...] = ()
+    members: tuple[tuple[int, ...], ...] = Field(default=(), exclude=True)
+    split: tuple[str, ...] = Field(default=(), exclude=True)
 
 
 class DataRecord(Record):
-    """What identifies the table's rows across runs: for each column, a packed digest of every cell."""
+    """What identifies the table's rows across runs; `digests.py` makes it. Keys are packed as text.
+
+    `keys` are those of the rows' ids, and `values` those of the responses, sorted. `digests` has one for each of a
+    column's `blocks`; a column that is not `varied` shares its own with the responses and the `anchor`. `content` and
+    `order` pair the rows of a table without ids that was only sorted anew. `cells` has the key of every used cell.
+    """
 
     file: str
     responses: tuple[str, ...]
@@ -192,7 +207,16 @@ class DataRecord(Record):
     used: tuple[str, ...]
     id: tuple[str, ...]
     lines: tuple[int, ...]
-    digests: dict[str, str]
+    censored: int = 0
+    keys: str = ""
+    values: str = ""
+    blocks: int = Field(default=1, ge=1, le=64)
+    varied: tuple[str, ...] = ()
+    anchor: str | None = None
+    digests: dict[str, tuple[str, ...]] = {}
+    content: str = ""
+    order: str = ""
+    cells: dict[str, str] = Field(default={}, exclude=True, repr=False)
 
 
 class GateOutcome(Record):
@@ -209,6 +233,7 @@ class Results(Record):
     """A whole run. `checks` are those that span the models; `thresholds` is the workflow's `gate` key."""
 
     format_version: int = FORMAT_VERSION
+    migrated_from: int | None = Field(default=None, exclude=True)
     rows: int
     seed: int | None = None
     versions: dict[str, str] = {}

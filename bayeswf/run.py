@@ -1,16 +1,21 @@
 """From a workflow to its results: fit every model, summarise it, score it by each method, and run the checks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from bayeswf import __version__, checks, identity, validation
+from bayeswf import __version__, checks, digests, validation
 from bayeswf.context import Progress, RunContext
+from bayeswf.errors import InputError
+from bayeswf.gate.surprise import par
 from bayeswf.health import fit_findings
+from bayeswf.model.agreement import censoring
+from bayeswf.pairing import row_folds
 from bayeswf.protocol import Context, FitError, Model, Posterior, Stored, Study
-from bayeswf.results import DataRecord, Finding, Hypothesis, ModelResult, Results, Summary
+from bayeswf.results import DataRecord, Finding, Hypothesis, ModelResult, Number, Results, Summary, Validation
 from bayeswf.stats.diagnostics import summarise
 from bayeswf.store.cache import digest, library_versions
 from bayeswf.study import build_study
@@ -20,11 +25,15 @@ from bayeswf.workflow.spec import Workflow
 
 @dataclass(frozen=True)
 class Prepared:
-    """A workflow that has passed every check that needs no sampling."""
+    """A workflow that has passed every check that needs no sampling.
+
+    `inherited` holds, by model, the hypotheses of a baseline's gate. They are evaluated where they still make sense.
+    """
 
     workflow: Workflow
     study: Study
     findings: tuple[Finding, ...]
+    inherited: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
         rows=len(study.rows),
         seed=seed,
         versions={"bayeswf": __version__, **library_versions()},
-        data=_data_record(workflow, study),
+        data=data_record(workflow, study, validations),
         models=models,
         validation=validations,
         checks=across,
@@ -86,7 +95,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
 def _fit(model: Model, prepared: Prepared, context: Context) -> tuple[Posterior | None, ModelResult, list[Finding]]:
     workflow, rows = prepared.workflow, prepared.study.rows
     spec = workflow.models[model.name]
-    described = {"statements": model.statements(rows), "was": spec.was}
+    described = {"statements": model.statements(rows), "was": spec.was, "columns": model.columns}
     try:
         fit = context.fit(model, rows, "all rows")
     except FitError as error:
@@ -97,7 +106,32 @@ def _fit(model: Model, prepared: Prepared, context: Context) -> tuple[Posterior 
     claims = (*spec.hypotheses, *(workflow.gate.hypotheses.get(model.name, ()) if workflow.gate else ()))
     key = ["summary", model.fingerprint, digest(rows, claims)]
     result, findings = context.remember(key, tuple[ModelResult, list[Finding]], lambda: _summary(fit, claims))
-    return fit, result.model_copy(update=described), findings
+    hypotheses = dict(result.hypotheses)
+    for text in prepared.inherited.get(model.name, ()):
+        with suppress(InputError):
+            hypotheses |= _hypotheses(fit, [text])
+    key = ["par", model.fingerprint, digest(rows, prepared.study.test_rows)]
+    pars = context.remember(key, tuple[Number, ...], lambda: _pars(fit, prepared.study)) if workflow.validation else ()
+    gated = {"hypotheses": hypotheses, "par": pars, "group_effects": _group_effects(model, result.parameters)}
+    return fit, result.model_copy(update=described | gated), findings
+
+
+def _pars(fit: Posterior, study: Study) -> tuple[float, ...]:
+    values, rows = np.full(len(study.table), np.nan), np.r_[study.rows, study.test_rows]
+    values[rows] = par(fit, rows)
+    return tuple(values.round(2).tolist())
+
+
+def _group_effects(model: Model, parameters: Mapping[str, Summary]) -> tuple[str, ...]:
+    """The indexed names, other than those of parameters that have a prior of their own, as a factor's levels do."""
+    own = {info.name.partition("[")[0] for info in model.parameter_info if info.top_level or not info.index}
+    indexed = dict.fromkeys(name.partition("[")[0] for name in parameters if name.endswith("]"))
+    return tuple(name for name in indexed if name not in own)
+
+
+def _hypotheses(fit: Posterior, claims: Sequence[str]) -> dict[str, Hypothesis]:
+    truths = _summaries({text: fit.evaluate(text) for text in claims}, fit.health.chains)
+    return {text: Hypothesis(probability=truth.mean, mcse=truth.mcse) for text, truth in truths.items()}
 
 
 def _summaries(values: Mapping[str, np.ndarray], chains: int) -> dict[str, Summary]:
@@ -109,18 +143,19 @@ def _summaries(values: Mapping[str, np.ndarray], chains: int) -> dict[str, Summa
 def _summary(fit: Posterior, claims: Sequence[str]) -> tuple[ModelResult, list[Finding]]:
     chains = fit.health.chains
     parameters = _summaries(fit.parameters(), chains)
-    truths = _summaries({text: fit.evaluate(text) for text in claims}, chains)
-    hypotheses = {text: Hypothesis(probability=truth.mean, mcse=truth.mcse) for text, truth in truths.items()}
+    hypotheses = _hypotheses(fit, claims)
     result = ModelResult(
         parameters=parameters, divergences=fit.health.divergences, health=fit.health, hypotheses=hypotheses
     )
     return result, fit_findings(fit, parameters)
 
 
-def _data_record(workflow: Workflow, study: Study) -> DataRecord:
+def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord:
     first = next(iter(study.models.values()))
     used = [column for model in study.models.values() for column in model.columns] + validation.columns(workflow)
     counted = first.discrete >= set(first.responses)
-    return identity.record(
-        study.table, first.responses, [*dict.fromkeys(used)], "probability" if counted else "density"
-    )
+    table, rows = study.table, np.r_[study.rows, study.test_rows]
+    censored = np.zeros((2 * len(first.responses), len(table)))
+    censored[:, rows] = max((censoring(model, rows) for model in study.models.values()), key=np.count_nonzero)
+    folds = row_folds(validations["kfold"], len(table)) if "kfold" in validations else None
+    return digests.record(table, first.responses, used, "probability" if counted else "density", censored, folds)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bayeswf import identity
+from bayeswf import digests
+from bayeswf.pairing import row_folds
 from bayeswf.results import Health, ModelResult, Pointwise, Results, Score, Summary
 from bayeswf.stats.compare import total_se
 from bayeswf.table import Column, Table
@@ -47,7 +48,7 @@ def data_record(columns, responses=("y",), used=("x",), scale="density"):
     count = len(next(iter(columns.values())))
     cells = {name: Column(np.asarray(values, dtype=float)) for name, values in columns.items()}
     table = Table(cells, np.full(count, "data.csv", dtype=object), np.arange(count) + 2, {})
-    return identity.record(table, responses, used, scale)
+    return digests.record(table, responses, used, scale)
 
 
 def results(scores, data=None, method="loo", options=None, units=None, models=None, **fields):
@@ -56,5 +57,7 @@ def results(scores, data=None, method="loo", options=None, units=None, models=No
     scores = {name: entry if isinstance(entry, Score) else score(entry) for name, entry in scores.items()}
     validation, _ = rank(scores, method, options=options)
     validation = validation.model_copy(update=units or {"rows": tuple(range(validation.n))})
+    if validation.split:
+        data = digests.sealed(data, {}, row_folds(validation, len(data.lines)))
     models = {name: model() for name in scores} | (models or {})
     return Results(rows=len(data.lines), seed=1, data=data, models=models, validation={method: validation}, **fields)

@@ -130,31 +130,32 @@ def test_the_best_is_held_against_the_best():
     assert "gate-new-model" in codes(judged)
 
 
-def test_changed_rows_are_counted_and_left_ungated():
+def test_changed_rows_are_counted_and_the_revised_ones_judged_as_new():
     kept = np.r_[10:ROWS, 0:4]
     y = COLUMNS["y"].copy()
     y[:4] += 9
-    scores = {"good": np.r_[GOOD[10:], [-900] * 4], "poor": np.r_[POOR[10:], [-900] * 4]}
+    scores = {"good": np.r_[GOOD[10:], [-900] * 4], "poor": np.r_[POOR[10:], [-2] * 4]}
     judged = judge(results(scores, rows_of(kept, y=y)), BASELINE)
-    assert exit_status(judged) == 0
-    assert "110 shared rows, and left ungated 4 that are new or revised and 10 of" in codes(judged)["gate-rows-changed"]
+    assert [failure for failure in failures(judged) if failure[0] != "best against best"] == [("new rows", "good")]
+    assert "110 shared, 4 new, and 10 of the baseline's gone" in judged.gate[-1].message
 
 
-def test_a_group_with_a_changed_row_is_left_ungated():
+def test_a_group_with_a_changed_row_counts_as_new():
     def grouped(count, lost):
         members = tuple(tuple(range(start, min(start + 10, count))) for start in range(0, count, 10))
         units = {"unit": "group", "members": members, "labels": tuple(f"g{at}" for at in range(12))}
+        units["sizes"] = tuple(map(len, members))
         return results({"m": GOOD[:12] - lost}, rows_of(slice(count)), "lgo", {"group": "g"}, units)
 
-    assert not failures(judged := judge(grouped(ROWS - 1, 99 * np.eye(12)[11]), grouped(ROWS, 0)))
-    assert "11 shared groups" in codes(judged)["gate-rows-changed"]
+    assert not failures(judged := judge(grouped(ROWS - 1, 9 * np.eye(12)[11]), grouped(ROWS, 0)))
+    assert "groups changed: 11 shared, 1 new" in judged.gate[-1].message
     assert "most of all on g2 (99.0)" in judge(grouped(ROWS, 99 * np.eye(12)[2]), grouped(ROWS, 0)).gate[0].details[0]
 
 
 def test_folds_that_move_with_the_rows_still_pair():
     judged = judge(kfold(slice(1, None), split=FOLDS[::-1][:60] + FOLDS[:59]), kfold())
     assert exit_status(judged) == 0
-    assert codes(judged).keys() == {"gate-rows-changed", "gate-folds-moved"}
+    assert codes(judged).keys() == {"gate-folds-moved"}
 
 
 def with_id(run):
@@ -212,7 +213,7 @@ def test_what_cannot_be_compared_is_refused(old, new, cause):
 
 def test_versions_and_thresholds_are_reported():
     old = results({"m": GOOD}, versions={"pymc": "6.5"})
-    judged = judge(results({"m": GOOD - 0.05}, versions={"pymc": "6.6"}, thresholds={"max_loss": 9}), old)
+    judged = judge(results({"m": GOOD - 0.02}, versions={"pymc": "6.6"}, thresholds={"max_loss": 9}), old)
     assert exit_status(judged) == 0
     assert codes(judged) == {
         "gate-versions": "Versions changed: pymc from 6.5 to 6.6.",

@@ -15,7 +15,7 @@ RUN = FIXTURE / "run"
 def test_the_restored_posterior_matches_the_stored_draws():
     run, tree = bayeswf.load_run(RUN), bayeswf.load_draws(RUN, "line")
     fit = run.fits["line"]
-    assert run.results.format_version == 1
+    assert run.results.migrated_from == 1
     means = {name: summary.mean for name, summary in run.results.models["line"].parameters.items()}
     assert {name: draws.mean() for name, draws in fit.parameters().items()} == pytest.approx(means)
     np.testing.assert_allclose(fit.log_lik(fit.rows).T, tree.log_likelihood["height"].values.reshape(fit.size, -1))
@@ -24,14 +24,14 @@ def test_the_restored_posterior_matches_the_stored_draws():
 def test_it_serves_as_a_baseline_with_the_same_identities_and_folds():
     results = bayeswf.run_workflow(FIXTURE / "workflow.yaml", baseline=RUN).results
     assert [outcome.passed for outcome in results.gate] == [True]
-    assert "gate-rows-changed" not in {finding.code for finding in results.findings}
+    assert "every cell" in {finding.code: finding.message for finding in results.findings}["gate-old-baseline"]
     assert results.validation["kfold"].split == bayeswf.load_results(RUN).validation["kfold"].split
 
 
 @pytest.mark.parametrize(
     ("file", "change", "cause"),
     [
-        ("results.json", lambda old: old.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade bayeswf"),
+        ("results.json", lambda old: old.replace(b'"format_version": 1', b'"format_version": 99'), "Upgrade bayeswf"),
         ("state.npz", lambda old: old[: len(old) // 2], "state.npz: this file is missing or damaged"),
         ("bayeswf-run.json", lambda old: old[:9], "bayeswf-run.json: this file is damaged"),
     ],

@@ -158,6 +158,10 @@ def _run_order(first: Source, source: Source, runs: Mapping[Source, Results], me
                 f": they share {shared} of their {shared + pairing.only_new} and {shared + pairing.only_old} {unit}s"
             )
             raise MismatchError("the data differ" + ("" if unit == "data" else counts))
+        if pairing.responses_changed:
+            raise MismatchError("the data differ: the same rows have other responses")
+        if not pairing.exact:
+            raise MismatchError("their rows are in different orders, with no data.id by which to pair them")
         if pairing.moved:
             raise MismatchError("the split differs")
     return pairing.old
@@ -181,7 +185,7 @@ def _results(entries: Sequence[Entry], method: str, run: Results | None, notes: 
         ranked, findings = rank(scores, method, like.unit, like.options) if like else rank(scores, method)
     else:
         ranked, findings = weigh({e.name: e.score for e in entries if isinstance(e.score, Evidence)}), []
-    units = like.model_dump(include={"rows", "labels", "members", "split"}) if like else {}
+    units = {key: getattr(like, key) for key in ("rows", "labels", "sizes", "members", "split")} if like else {}
     ranked = ranked.model_copy(update=units | {"trusted": ranked.trusted and len(ranked.models) == len(entries)})
     return Results(
         rows=run.rows if run else ranked.n,

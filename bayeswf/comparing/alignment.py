@@ -7,15 +7,12 @@ from math import prod
 
 import numpy as np
 
-from bayeswf import identity
-from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf import digests
+from bayeswf.arrays import Floats, Ints
 from bayeswf.errors import listing
 from bayeswf.pairing import MismatchError
 from bayeswf.results import DataRecord
 from bayeswf.store.foreign.source import LogLikelihood
-from bayeswf.table import Column, Table
-
-POSITION = "(position)"
 
 
 @dataclass(frozen=True)
@@ -128,13 +125,13 @@ def with_run(data: DataRecord, rows: Ints, fit: LogLikelihood) -> Alignment:
 
 
 def _confirm(data: DataRecord, rows: Ints, response: str, values: Floats) -> bool:
-    """False where the run's response has labels, which the other tool holds as codes.
+    """False where the run's response has labels, which the other tool holds as codes, or cannot be checked.
 
     A digest tells only equal from unequal, so a number of 13 or more digits, which two programs may read a little
     differently, is excused as long as most values agree.
     """
-    equal = _equal(data, rows, response, values)
-    if data.scale == "probability" and not equal.any():
+    equal = digests.equal_responses(data, rows, response, values)
+    if equal is None or (data.scale == "probability" and not equal.any()):
         return False
     short = np.array([float(f"{value:.12g}") == value for value in values[~equal]], dtype=bool)
     if short.any() or equal.mean() < 0.5:
@@ -142,13 +139,3 @@ def _confirm(data: DataRecord, rows: Ints, response: str, values: Floats) -> boo
         where = f"{(~equal).sum()} of {len(rows)} observations, such as line {line} of {data.file}"
         raise MismatchError(f"the observed data, their order or their scale differ from {response} at {where}")
     return True
-
-
-def _equal(data: DataRecord, rows: Ints, response: str, values: Floats) -> Bools:
-    positions, column = np.arange(len(data.lines)), np.full(len(data.lines), np.nan)
-    column[rows] = values
-    columns = {response: Column(column), POSITION: Column(positions.astype(float))}
-    table = Table(columns, np.full(len(positions), data.file, dtype=object), positions, {})
-    theirs = identity.record(table, [response], [POSITION], data.scale)
-    ours = theirs.model_copy(update={"digests": theirs.digests | {response: data.digests.get(response, "")}})
-    return np.isin(rows, identity.pair(ours, theirs)[0])

@@ -1,14 +1,16 @@
 """The regression gate: results held against their workflow's thresholds, and against a baseline."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from bayeswf.gate import baseline as against
 from bayeswf.gate import rules
 from bayeswf.gate.baseline import check_comparable
+from bayeswf.gate.limits import own_limits, stricter_limits, thresholds
 from bayeswf.gate.rules import precheck
 from bayeswf.results import Finding, Results
+from bayeswf.workflow.spec import ModelSpec
 
-__all__ = ["check_comparable", "judge", "no_baseline", "precheck"]
+__all__ = ["check_comparable", "inherited_hypotheses", "judge", "no_baseline", "precheck"]
 
 
 def judge(
@@ -22,13 +24,24 @@ def judge(
     `left_out` names models of the workflow that this run was told to skip, by their names now or in the baseline.
     Raises InputError where the two runs cannot be compared.
     """
-    said = list(rules.apply(results, left_out))
-    if baseline is not None:
-        said += against.apply(baseline, results, allow_removed, left_out)
+    if baseline is None:
+        said = list(rules.apply(results, own_limits(results), left_out))
+    else:
+        limits = stricter_limits(baseline, results, against.namesakes(baseline, results))
+        said = [
+            *rules.apply(results, limits, left_out),
+            *against.apply(baseline, results, limits, allow_removed, left_out),
+        ]
     findings = [finding for finding in results.findings if not finding.code.startswith("gate-")]
     findings += [entry for entry in said if isinstance(entry, Finding)]
     outcomes = [entry for entry in said if not isinstance(entry, Finding)]
     return results.model_copy(update={"gate": tuple(outcomes), "findings": tuple(findings)})
+
+
+def inherited_hypotheses(baseline: Results, models: Mapping[str, ModelSpec]) -> dict[str, list[str]]:
+    """By model, the hypotheses that the baseline's gate holds it to, which the run must therefore evaluate."""
+    wanted = thresholds(baseline).hypotheses
+    return {name: [*wanted.get(name, ()), *wanted.get(spec.was or "", ())] for name, spec in models.items()}
 
 
 def no_baseline(results: Results) -> Results:

@@ -1,16 +1,16 @@
-"""The rules that need no baseline: the model that must stay best, hypotheses, and the best model's metrics."""
+"""The rules that need no baseline: the model that must stay best, hypotheses, and limits on metrics."""
 
 import math
 from collections.abc import Collection, Iterator
 
 from bayeswf.errors import InputError
-from bayeswf.gate.changes import thresholds
+from bayeswf.gate.limits import METRIC_RULES, Limits, Rule
 from bayeswf.gate.loss import NOISE_ERRORS, Loss, total
 from bayeswf.outcome import verdict_method
 from bayeswf.results import Finding, GateOutcome, Results, Score, Validation
 from bayeswf.workflow.spec import GateSpec, Workflow
 
-METRIC_RULES = {"max_mae": "mae", "max_rmse": "rmse", "min_coverage": "coverage"}
+INHERITED = "This is the baseline's rule, which applies until the baseline is refreshed."
 
 
 def precheck(workflow: Workflow) -> None:
@@ -20,28 +20,34 @@ def precheck(workflow: Workflow) -> None:
         raise InputError("'best' needs a method that ranks models.", workflow.place("gate", "best"), "Add loo.")
     computed = {metric for method in workflow.validation for metric in getattr(method, "metrics", ())}
     for rule, metric in METRIC_RULES.items():
-        if getattr(limits, rule) is not None and metric not in computed:
+        if getattr(limits, rule) not in (None, {}) and metric not in computed:
             remedy = f"Ask a cross-validation method for it, as in `loo: {{metrics: [{metric}]}}`."
             raise InputError(f"No validation method computes {metric}.", workflow.place("gate", rule), remedy)
 
 
-def apply(results: Results, left_out: Collection[str]) -> Iterator[GateOutcome | Finding]:
-    limits, method = thresholds(results), verdict_method(results.validation)
-    for name in dict.fromkeys(filter(None, (limits.best, *limits.hypotheses))):
-        if name in left_out:
-            message, advice = "This model was not run, so its rules were not applied.", "Run without --model."
-            yield Finding(code="gate-not-run", severity="warning", model=name, message=message, advice=advice)
-    if method and limits.best and limits.best not in left_out:
-        yield _best(limits.best, results.validation[method], limits)
-    for name, wanted in limits.hypotheses.items():
-        if name not in left_out:
-            yield from (_hypothesis(results, name, text, least) for text, least in wanted.items())
-    for rule in METRIC_RULES:
-        if (limit := getattr(limits, rule)) is not None:
-            yield from _metric(results, results.validation[method].best if method else None, rule, limit)
+def apply(results: Results, limits: Limits, left_out: Collection[str]) -> Iterator[GateOutcome | Finding]:
+    for name in dict.fromkeys(rule.model for rule in limits.rules if rule.model in left_out):
+        message, advice = "This model was not run, so its rules were not applied.", "Run without --model."
+        yield Finding(code="gate-not-run", severity="warning", model=name, message=message, advice=advice)
+    for key in ("best", "hypotheses", *METRIC_RULES):
+        for rule in limits.under(key):
+            for outcome in () if rule.model in left_out else _outcomes(results, rule, limits):
+                inherited = rule in limits.inherited and not outcome.passed
+                yield outcome.model_copy(update={"details": (INHERITED,)}) if inherited else outcome
 
 
-def _best(name: str, validation: Validation, limits: GateSpec) -> GateOutcome:
+def _outcomes(results: Results, rule: Rule, limits: Limits) -> Iterator[GateOutcome]:
+    method, limit = verdict_method(results.validation), limits.rules[rule]
+    if rule.key in METRIC_RULES:
+        best = results.validation[method].best if method else None
+        yield from _metric(results, rule.model or best, rule.key, limit)
+    elif rule.model and rule.key == "hypotheses":
+        yield _hypothesis(results, rule.model, rule.text, limit)
+    elif rule.model and method:
+        yield _best(rule.model, results.validation[method], limits)
+
+
+def _best(name: str, validation: Validation, limits: Limits) -> GateOutcome:
     def outcome(passed: bool, message: str) -> GateOutcome:
         return GateOutcome(rule="best", model=name, passed=passed, message=message)
 
@@ -67,16 +73,18 @@ def _hypothesis(results: Results, name: str, text: str, least: float) -> GateOut
     return GateOutcome(rule=text, model=name, passed=passed, message=message)
 
 
-def _metric(results: Results, best: str | None, rule: str, limit: float) -> Iterator[GateOutcome]:
-    """The best model's metric, for each response, under the first method that has it."""
+def _metric(results: Results, name: str | None, rule: str, limit: float) -> Iterator[GateOutcome]:
+    """A model's metric, for each response, under the first method that has it."""
     metric = METRIC_RULES[rule]
     for method, validation in results.validation.items():
-        score = validation.models.get(best or "")
+        score = validation.models.get(name or "")
         metrics = score.metrics if isinstance(score, Score) else {}
         if found := {key: estimate for key, estimate in metrics.items() if key.partition("[")[0] == metric}:
             for key, estimate in found.items():
                 passed = estimate.value >= limit if metric == "coverage" else estimate.value <= limit
-                message = f"By {method}, the {key} of {best} is {estimate.value:.4g}; the limit is {limit:g}."
-                yield GateOutcome(rule=rule, model=best, passed=passed, message=message)
+                message = f"By {method}, the {key} of {name} is {estimate.value:.4g}; the limit is {limit:g}."
+                yield GateOutcome(rule=rule, model=name, passed=passed, message=message)
             return
-    yield GateOutcome(rule=rule, model=best, passed=False, message=f"There is no {metric} for a best model.")
+    yield GateOutcome(
+        rule=rule, model=name, passed=False, message=f"There is no {metric} for {name or 'a best model'}."
+    )

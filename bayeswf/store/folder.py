@@ -22,7 +22,7 @@ def draws_names(models: Iterable[str]) -> dict[str, str]:
 
 def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None) -> None:
     """Refuse, before any sampling, a folder in which the run could not be saved without harm."""
-    names = {*draws_names(models).values(), state.NAME, results_file.NAME}
+    names = {*draws_names(models).values(), state.NAME, results_file.NAME, results_file.ROWS_NAME}
     if baseline is not None:
         doomed = {folder.resolve() / name for name in names.union(publish.read_manifest(folder).files)}
         if baseline.resolve() == folder.resolve() or results_file.locate(baseline).resolve() in doomed:
@@ -35,6 +35,8 @@ def save(folder: Path, results: Results, fits: Mapping[str, Stored], kept: state
     files, text = draws_names(results.models), results_file.to_json(results) + "\n"
     outputs = {files[name]: _draws(fit, kept.fits[name], results.versions) for name, fit in fits.items()}
     outputs[state.NAME] = publish.Output(partial(state.write_state, state=kept))
+    rows = results_file.rows_json(results, text.encode())
+    outputs[results_file.ROWS_NAME] = publish.Output(lambda path: path.write_bytes(rows.encode()))
     outputs[results_file.NAME] = publish.Output(lambda path: path.write_bytes(text.encode()))
     publish.publish(folder, outputs)
 

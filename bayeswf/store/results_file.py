@@ -1,20 +1,51 @@
-"""`results.json`: written as strict JSON, and read with a check of its version."""
+"""`results.json`: written as strict JSON, and read with a check of its version.
+
+What the records hold of single rows' cells is never in that file. A run folder keeps it in `rows.json`.
+"""
 
 import json
+import zlib
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_json as to_strict_json
 
 from bayeswf import __version__, controls
 from bayeswf.errors import InputError, Place
 from bayeswf.results import FORMAT_VERSION, Results
 
-NAME = "results.json"
+NAME, ROWS_NAME = "results.json", "rows.json"
 
 
 def to_json(results: Results) -> str:
     """One line for each record or array of plain values, so that a committed baseline is short and can be diffed."""
     return _lay_out(json.loads(results.model_dump_json()), "\n")
+
+
+def rows_json(results: Results, text: bytes) -> str:
+    """The fields that `to_json` leaves out, laid out as they would be there. `text` is the file that they go with."""
+    private = {
+        "data": results.data and {"cells": results.data.cells},
+        "models": {name: {"par": model.par} for name, model in results.models.items()},
+        "validation": {name: {"members": v.members, "split": v.split} for name, v in results.validation.items()},
+    }
+    return to_strict_json({"results": zlib.crc32(text), "private": private}, inf_nan_mode="null").decode()
+
+
+def _with_rows(content: dict[str, Any], file: Path, text: bytes) -> dict[str, Any]:
+    """A rows.json that another run left, or that is damaged, is passed over: the results stand without it."""
+    try:
+        rows = json.loads(file.with_name(ROWS_NAME).read_bytes())
+        return _merged(content, rows["private"]) if rows["results"] == zlib.crc32(text) else content
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return content
+
+
+def _merged(public: Any, private: Any) -> Any:
+    if not (isinstance(public, dict) and isinstance(private, dict)):
+        return private
+    return public | {key: _merged(public.get(key), value) for key, value in private.items()}
 
 
 def _lay_out(value: object, newline: str) -> str:
@@ -38,12 +69,16 @@ def read_results(path: Path) -> Results:
     if file.suffix.lower() in (".yaml", ".yml"):
         raise InputError("this is a workflow, not its run. By default, runs are saved in bayeswf-runs.", place, remedy)
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(text := file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(f"this is not JSON, or is cut short ({error}).", place, remedy) from None
     check_version(content.get("format_version") if isinstance(content, dict) else None, place)
     try:
-        return Results.model_validate(content)
+        if content["format_version"] == 1:
+            from bayeswf.store.migration import from_format_1
+
+            return from_format_1(content)
+        return Results.model_validate(_with_rows(content, file, text))
     except ValidationError as error:
         first = error.errors()[0]
         where = "/".join(map(str, first["loc"]))

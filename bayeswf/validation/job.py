@@ -104,7 +104,8 @@ def _metrics(job: Job, outcomes: Outcomes) -> dict[str, Estimate]:
 def _identities(units: Units) -> dict[str, object]:
     if units.kind == "row":
         return {"n": len(units), "rows": tuple(units.rows(units.all).tolist()), "split": units.split}
-    return {"n": len(units), "labels": units.labels, "members": tuple(tuple(rows.tolist()) for rows in units.members)}
+    members = tuple(tuple(rows.tolist()) for rows in units.members)
+    return {"n": len(units), "labels": units.labels, "members": members, "sizes": tuple(map(len, members))}
 
 
 def _digest(study: Study, units: Units) -> str:

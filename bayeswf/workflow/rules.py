@@ -116,6 +116,9 @@ def _gate(workflow: Workflow) -> Faults:
     if not (gate := workflow.gate):
         return
     references: dict[Keys, str] = {("gate", "hypotheses", name): name for name in gate.hypotheses}
+    for rule in ("max_mae", "max_rmse", "min_coverage"):
+        if isinstance(limits := getattr(gate, rule), dict):
+            references |= {("gate", rule, name): name for name in limits}
     for keys, name in (references | ({("gate", "best"): gate.best} if gate.best else {})).items():
         if name not in workflow.models:
             yield keys, f"There is no model '{name}'.", nearest(name, workflow.models)

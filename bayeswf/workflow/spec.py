@@ -262,6 +262,13 @@ class ModelSpec(Spec):
     was: Text | None = Field(default=None, description="This model's name in the baseline.")
 
 
+# One limit for the best model, or one for each model that is named.
+_BY_MODEL = Discriminator(lambda value: "" if isinstance(value, dict) else " ")
+_Error = Annotated[float, Field(ge=0)]
+ErrorLimit = Annotated[Annotated[dict[str, _Error], Tag("")] | Annotated[_Error, Tag(" ")], _BY_MODEL]
+CoverageLimit = Annotated[Annotated[dict[str, Probability], Tag("")] | Annotated[Probability, Tag(" ")], _BY_MODEL]
+
+
 class GateSpec(Spec):
     """What makes a run fail."""
 
@@ -272,9 +279,14 @@ class GateSpec(Spec):
     hypotheses: Annotated[dict[str, dict[str, Probability]], MAY_BE_EMPTY] = Field(
         default={}, description="By model and hypothesis, the least probability allowed."
     )
-    max_mae: float | None = Field(default=None, ge=0, description="The best model's largest mean absolute error.")
-    max_rmse: float | None = Field(default=None, ge=0, description="The best model's largest root mean square error.")
-    min_coverage: Probability | None = Field(default=None, description="The least coverage of its 90% intervals.")
+    max_shift: float | None = Field(
+        default=None, gt=0, description="The most that a parameter's mean may move, in the baseline's posterior SDs."
+    )
+    max_mae: ErrorLimit | None = Field(
+        default=None, description="The largest mean absolute error of the best model, or of each that is named."
+    )
+    max_rmse: ErrorLimit | None = Field(default=None, description="The same for the root mean square error.")
+    min_coverage: CoverageLimit | None = Field(default=None, description="The least coverage of 90% intervals.")
 
 
 class Workflow(Spec):

@@ -1,0 +1,62 @@
+"""The rows, groups or origins that the baseline lacks, held against each model's own uncertainty."""
+
+import numpy as np
+
+from bayeswf.arrays import Floats
+from bayeswf.errors import listing
+from bayeswf.gate import surprise
+from bayeswf.gate.loss import Loss, by_unit
+from bayeswf.pairing import Pairing, unit_labels
+from bayeswf.results import GateOutcome, Results, Validation
+from bayeswf.stats.compare import total_se
+
+NAMED = 3
+UNPAIRED_ERRORS = 3  # other rows score differently by chance: within this many standard errors, a loss never fails
+
+
+def judge(old: Results, new: Results, method: str, pairing: Pairing, reference: str, name: str) -> GateOutcome:
+    """The baseline's `reference` shows what is usual. Both it and the model `name` have finite scores."""
+    before, after, added = old.validation[method], new.validation[method], pairing.added
+    earlier, scores = _per_row(before, reference), _per_row(after, name)
+    usual = float(np.median(earlier))
+    surprises = surprise.surprises(scores, _pars(new, after, name), usual)
+    excess = surprise.excess(surprises[added], surprises[pairing.new], usual - float(earlier.min()))
+    units = f"the {len(added):,} new {after.unit}s" if len(added) > 1 else f"the new {after.unit}"
+    if excess.passed:
+        message = f"{name} predicts {units} about as well as its own uncertainty allows."
+        return GateOutcome(rule="new rows", model=name, passed=True, message=message)
+    worst = added[np.argsort(-surprises[added], kind="stable")[: min(excess.count, NAMED)]]
+    labels = unit_labels(after, new.data, worst)
+    named = listing(f"{label} ({score:.1f})" for label, score in zip(labels, scores[worst], strict=True))
+    details = (
+        f"A row scored about {usual:.1f} in the baseline, and a new one scores {scores[added].mean():.1f} on average. "
+        f"The worst: {named}.",
+        "Check the new rows for another unit, a bad join or a drift. If they are right, the model no longer fits.",
+    )
+    message = f"{name} predicts {units} far worse than its own uncertainty allows."
+    return GateOutcome(rule="new rows", model=name, passed=False, message=message, details=details)
+
+
+def unpaired(old: Results, new: Results, method: str, reference: str, name: str) -> Loss:
+    """The run's units against what as many rows scored in the baseline, for runs that share too few to pair."""
+    before, after = old.validation[method], new.validation[method]
+    earlier, horizon = _per_row(before, reference), after.options.get("horizon")
+    parts = (earlier.mean() - _per_row(after, name)) * np.array(after.sizes or 1)
+    overlap, rows = horizon - 1 if isinstance(horizon, int) else 0, sum(after.sizes) or after.n
+    errors = np.nan_to_num([total_se(parts, overlap), total_se(earlier, overlap) * rows / before.n])
+    se = float(np.hypot(*errors))
+    return Loss(parts, se, UNPAIRED_ERRORS * se, "elpd", unpaired=True)
+
+
+def _per_row(validation: Validation, name: str) -> Floats:
+    return by_unit(validation.models[name], validation.n) / np.array(validation.sizes or 1)
+
+
+def _pars(results: Results, validation: Validation, name: str) -> Floats:
+    """The mean par of each unit's rows; NaN without the run's rows.json."""
+    par = np.array(results.models[name].par)
+    if len(par) and validation.unit == "row":
+        return par[list(validation.rows)]
+    if len(par) and validation.members:
+        return np.array([par[list(rows)].mean() for rows in validation.members])
+    return np.full(validation.n, np.nan)
