@@ -34,7 +34,8 @@ SMOOTH = {
     **dict.fromkeys(["neg", "square", "not", "abs", "sign", "floor", "exp", "expm1", "softplus"], (REAL,)),
     **dict.fromkeys(["inv_logit", "sin", "cos", "tanh", "atan", "erf", "Phi", "i0e", "i1e"], (REAL,)),
     **dict.fromkeys(["sqrt", "log", "log1p", "lgamma", "digamma"], (POSITIVE,)),
-    **dict.fromkeys(["betaln", "gammainc", "gammaincc"], (POSITIVE, POSITIVE)),
+    "betaln": ([*POSITIVE, 1e8], POSITIVE),
+    "gammainc": (POSITIVE, POSITIVE, [0, 1]),
     "^": (POSITIVE, OTHER),
     "dot": (REAL, OTHER, [0.3], [-2.0]),
     "where": (REAL, OTHER, OTHER),
@@ -94,7 +95,7 @@ def assert_slopes_are_differences(root, slopes, points):
     """A five-point difference. Each component at each point is held to its own size, and its own rounding."""
     for k, found in enumerate(by_numpy(slopes, points)):
         step = np.zeros_like(points)
-        step[k] = 1e-5 * np.abs(points[k])
+        step[k] = 1e-5 * np.abs(points[k])  # none at 0, where a flag is not smooth
         far_behind, behind, ahead, far_ahead = (by_numpy([root], points + n * step)[0] for n in (-2, -1, 1, 2))
         expected = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * step[k])
         allowed = 1e-7 * np.abs(expected) + 1e-14 * np.abs(ahead) / step[k]

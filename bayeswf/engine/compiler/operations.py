@@ -86,12 +86,36 @@ def _lgamma(x: Any) -> Any:
     return _language("lgamma")(x)
 
 
+def _either(test: Any, first: Callable[..., Any], second: Callable[..., Any], *args: Any) -> Any:
+    """`where(test, first(*args), second(*args))`, with each function run on its own elements alone."""
+    test, *arrays = np.broadcast_arrays(test, *args)
+    if test.all() or not test.any():
+        return first(*arrays) if test.all() else second(*arrays)
+    result = np.empty(test.shape)
+    for function, chosen in ((first, test), (second, ~test)):
+        result[chosen] = function(*(array[chosen] for array in arrays))
+    return result
+
+
+def _gammainc(a: Any, x: Any, upper: Any) -> Any:
+    """The regularised incomplete gamma function: P(a, x), or with `upper` its complement Q(a, x)."""
+    return _either(upper != 0, special("gammaincc"), special("gammainc"), a, x)
+
+
+def _gammainc_llvm(code: Instructions, a: Value, x: Value, upper: Value) -> Value:
+    return code.scipy_either(code.true(upper), ("gammaincc", a, x), ("gammainc", a, x))
+
+
 def _betainc(a: Any, b: Any, odds: Any) -> Any:
     """The regularised incomplete beta function at inv_logit(odds). SciPy's complement is ten times slower."""
-    a, b, odds = np.broadcast_arrays(a, b, odds)
-    result, near_one = np.array(special("betainc")(a, b, special("expit")(odds))), odds > NEAR_ONE
-    result[near_one] = special("betaincc")(b[near_one], a[near_one], special("expit")(-odds[near_one]))
-    return result
+
+    def direct(a: Any, b: Any, odds: Any) -> Any:
+        return special("betainc")(a, b, special("expit")(odds))
+
+    def complement(a: Any, b: Any, odds: Any) -> Any:
+        return special("betaincc")(b, a, special("expit")(-odds))
+
+    return _either(odds > NEAR_ONE, complement, direct, a, b, odds)
 
 
 def _betainc_llvm(code: Instructions, a: Value, b: Value, odds: Value) -> Value:
@@ -183,9 +207,8 @@ OPERATIONS: dict[str, Operation] = {
         {"x": f"-0.5 * scaled({_NORMAL_DENSITY}, erf(scaled(x, a) / root_2))",
          "a": "exp(-0.5 * scaled(x^2, 1 + a^2)) / (2 * pi * (1 + a^2))"}, "x a"),
     "gammainc": Operation(
-        special("gammainc"), _scipy("gammainc"), {"a": Rule.DIFFERENCE, "x": _GAMMA_DENSITY}, "a x"),
-    "gammaincc": Operation(
-        special("gammaincc"), _scipy("gammaincc"), {"a": Rule.DIFFERENCE, "x": f"-{_GAMMA_DENSITY}"}, "a x"),
+        _gammainc, _gammainc_llvm,
+        {"a": Rule.DIFFERENCE, "x": f"where(upper, -1, 1) * {_GAMMA_DENSITY}", "upper": "0"}, "a x upper"),
     "betainc": Operation(
         _betainc, _betainc_llvm, {"a": Rule.DIFFERENCE, "b": Rule.DIFFERENCE, "odds": _BETA_DENSITY}, "a b odds"),
     "t_cdf": Operation(special("stdtr"), _scipy("stdtr"), {"nu": Rule.DIFFERENCE, "x": _T_DENSITY}, "nu x"),

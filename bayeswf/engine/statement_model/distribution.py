@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 
 from bayeswf.engine.compiler.formulas import formula, operation
 from bayeswf.engine.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.engine.statement_model.concentrated import steadied
-from bayeswf.engine.statement_model.pymc_densities import Kind, instantiate
+from bayeswf.engine.statement_model.pymc_densities import instantiate
 from bayeswf.engine.statement_model.tails import IMPOSSIBLE, log_tail
 from bayeswf.language.distributions import DISTRIBUTIONS, template
 from bayeswf.model.laws import CATEGORICAL, ORDINAL
@@ -75,24 +76,21 @@ class Dist:
         if self.truncated:
             return self._within(x, IMPOSSIBLE, self.untruncated.logp(x) - self._mass(), IMPOSSIBLE)
         if self.name in ORDINAL:
-            increasing = reduce(
-                lambda ok, k: ok * (self.args[k] < self.args[k + 1]), range(1, len(self.args) - 1), constant(1)
-            )
-            return apply("check", self.between(x - 1, x), increasing)
+            return self._ordinal_logp(x)
         if self.name == "categorical_logit":
             largest = operation("max", list(self.args))
             return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
-        return self._plain("logp", x)
+        return self._density(x)
 
     def logcdf(self, x: Node) -> Node:
         if self.truncated:
             return self._within(x, IMPOSSIBLE, self.untruncated.between(self._below(), x) - self._mass(), constant(0))
-        return self._ordinal(x, 1) if self.name in ORDINAL else self._plain("logcdf", x)
+        return self._tail(constant(0), x)
 
     def logccdf(self, x: Node) -> Node:
         if self.truncated:
             return self._within(x, constant(0), self.untruncated.between(x, self.upper) - self._mass(), IMPOSSIBLE)
-        return self._ordinal(x, -1) if self.name in ORDINAL else self._plain("logccdf", x)
+        return self._tail(constant(1), x)
 
     def between(self, low: Node | None, high: Node | None) -> Node:
         """log P(low < X <= high), from whichever tail keeps its precision."""
@@ -103,10 +101,9 @@ class Dist:
             return inside - self._mass()
         if self.parts:  # between two far modes, neither tail of the whole is small
             return self._mixed(*(part.between(low, high) for part in self.parts))
-        left = self.logcdf(low) < math.log(0.5)
-        more = where(left, self.logcdf(high), self.logccdf(low))
-        less = where(left, self.logcdf(low), self.logccdf(high))
-        mass = where(apply("<=", more, less), IMPOSSIBLE, more + apply("log1mexp", less - more))
+        upper = self.logcdf(low) > math.log(0.5)
+        more, less = self._tail(upper, where(upper, low, high)), self._tail(upper, where(upper, high, low))
+        mass = _log_difference(more, less)
         if self.discrete:
             return mass
         midpoint = replace(self, least_of=1).logp((low + high) / 2) + log(high - low)
@@ -126,22 +123,38 @@ class Dist:
         inside = where(x < self.lower, under, inside) if self.lower else inside
         return where(x > self.upper, over, inside) if self.upper else inside
 
-    def _ordinal(self, x: Node, sign: int) -> Node:
-        eta, *cutpoints = self.args
-        tail = log(apply("Phi" if self.name == "ordered_probit" else "inv_logit", sign * (_pick(x, cutpoints) - eta)))
-        under, over = (IMPOSSIBLE, constant(0))[::sign]
-        return where(x < 0, under, where(x < len(cutpoints), tail, over))
-
-    def _plain(self, kind: Kind, x: Node) -> Node:
+    def _tail(self, upper: Node, x: Node) -> Node:
+        """Before truncation: log P(X > x) where `upper` holds, and otherwise log P(X <= x)."""
         if self.parts:
-            return self._mixed(*(getattr(part, kind)(x) for part in self.parts))
+            return self._mixed(*(where(upper, part.logccdf(x), part.logcdf(x)) for part in self.parts))
+        if self.name not in ORDINAL:
+            return log_tail(self.name, upper, x, self.args, self.bounds())
+        eta, *cutpoints = self.args
+        gap = _pick(x, cutpoints) - eta
+        tail = self._latent_logcdf(where(upper, -gap, gap))
+        return where(x < 0, where(upper, 0, IMPOSSIBLE), where(x < len(cutpoints), tail, where(upper, IMPOSSIBLE, 0)))
+
+    def _latent_logcdf(self, z: Node) -> Node:
+        return log(apply("Phi" if self.name == "ordered_probit" else "inv_logit", z))
+
+    def _ordinal_logp(self, x: Node) -> Node:
+        """The latent noise is symmetric, so an interval on its right is mirrored, where the CDF is more precise."""
+        eta, *cutpoints = self.args
+        low, high = _pick(x, [constant(-math.inf), *cutpoints]) - eta, _pick(x, [*cutpoints, constant(math.inf)]) - eta
+        more, less = self._latent_logcdf(where(low > 0, -low, high)), self._latent_logcdf(where(low > 0, -high, low))
+        increasing = constant(1)
+        for first, second in pairwise(cutpoints):
+            increasing = increasing * (first < second)
+        outside = apply("|", x < 0, x > len(cutpoints))
+        return apply("check", where(outside, IMPOSSIBLE, _log_difference(more, less)), increasing)
+
+    def _density(self, x: Node) -> Node:
+        if self.parts:
+            return self._mixed(*(part.logp(x) for part in self.parts))
         if self.name == "stretched_beta":
             shape, centre, radius = self.args
-            density = Dist("beta", (shape, shape), False)._plain(kind, 0.5 + 0.5 * (x - centre) / radius)
-            return density - log(2 * radius)
-        if kind != "logp":
-            return log_tail(self.name, x, self.args, self.untruncated.bounds(), upper=kind == "logccdf")
-        graph = instantiate(self.name, kind, x, self.args)
+            return Dist("beta", (shape, shape), False).logp(0.5 + 0.5 * (x - centre) / radius) - log(2 * radius)
+        graph = instantiate(self.name, "logp", x, self.args)
         assert graph is not None
         return steadied(self.name, graph, x, self.args)
 
@@ -184,6 +197,10 @@ class Dist:
         bounds = whole.bounds()
         typical = constrain(location, bounds)[0]
         return typical, constrain(location + scale, bounds)[0] - typical if any(bounds) else scale
+
+
+def _log_difference(more: Node, less: Node) -> Node:
+    return where(apply("<=", more, less), IMPOSSIBLE, more + apply("log1mexp", less - more))
 
 
 def _positive(gap: Node, spread: Node) -> Node:

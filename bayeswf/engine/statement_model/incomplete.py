@@ -31,19 +31,21 @@ def _fraction(numerator: Callable[[int], Operand], denominator: Callable[[int], 
     return value
 
 
-def _log_gamma_kernel(a: Node, x: Node) -> Node:
-    return a * log(x) - x - apply("lgamma", a)
+def log_gamma_tail(upper: Node, a: Node, x: Node) -> Node:
+    """log Q(a, x) where `upper` holds, and otherwise log P(a, x)."""
+    tail = apply("gammainc", a, x, upper)
+    is_far = tail < where(upper, FAR, where(a > LARGE_SHAPE, LARGE_SHAPE_FAR, FAR))
+    fraction = where(upper, _upper_gamma_fraction(a, x), _lower_gamma_fraction(a, x))
+    return where(is_far, a * log(x) - x - apply("lgamma", a) - log(fraction), log(tail))
 
 
-def log_gamma_upper(a: Node, x: Node) -> Node:
-    """log Q(a, x), with Legendre's continued fraction (DLMF 8.9.2, contracted)."""
-    fraction = _fraction(lambda m: m * (a - m), lambda m: x - a + (2 * m + 1), FAR_TERMS)
-    tail = apply("gammaincc", a, x)
-    return where(tail < FAR, _log_gamma_kernel(a, x) - log(fraction), log(tail))
+def _upper_gamma_fraction(a: Node, x: Node) -> Node:
+    """Legendre's (DLMF 8.9.2), two steps at a time."""
+    return _fraction(lambda m: m * (a - m), lambda m: x - a + (2 * m + 1), FAR_TERMS)
 
 
-def log_gamma_lower(a: Node, x: Node) -> Node:
-    """log P(a, x). Its continued fraction is the limit of the beta's as b grows."""
+def _lower_gamma_fraction(a: Node, x: Node) -> Node:
+    """The limit of the beta's as b grows."""
 
     def numerator(m: int) -> Node:
         return m * (a + (m - 1)) * square(x / (a + (2 * m - 1)))
@@ -52,9 +54,7 @@ def log_gamma_lower(a: Node, x: Node) -> Node:
         last = (a + m) / (a + (2 * m + 1)) * (a - x + (2 * m + 1))
         return m + m * x / (a + (2 * m - 1)) + last if m else last
 
-    tail, fraction = apply("gammainc", a, x), _fraction(numerator, denominator, LARGE_SHAPE_TERMS)
-    is_far = tail < where(a > LARGE_SHAPE, LARGE_SHAPE_FAR, FAR)
-    return where(is_far, _log_gamma_kernel(a, x) - log(fraction), log(tail))
+    return _fraction(numerator, denominator, LARGE_SHAPE_TERMS)
 
 
 def _log_beta_far(a: Node, b: Node, odds: Node) -> Node:
