@@ -91,3 +91,24 @@ def test_the_unit_bins_of_a_root_start_at_zero_whichever_way_it_runs(tmp_path, t
     edges = stats.norm.logsf([[-np.inf, 0.5**0.5, 899.5**0.5], np.sqrt([0.5, 1.5, 900.5])], 1.3, 0.6)
     exact = edges[0] + np.log1p(-np.exp(edges[1] - edges[0]))
     np.testing.assert_allclose(at_truth(model, rows).log_lik(rows)[:, 0], exact, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("law", "whole"), [("poisson(a", stats.poisson(1.3)), ("neg_binomial(a, b", stats.nbinom(0.6, 0.6 / 1.9))]
+)
+def test_a_count_truncated_far_out_has_its_mean_and_its_draws(tmp_path, law, whole):
+    model, rows = build(tmp_path, {"y": [301, 301], "least": [2, 300]}, f"{PRIORS}y ~ {law}, lower=least)")
+    counts = np.array([[2], [300]]) + np.arange(200)
+    exact = (counts * special.softmax(whole.logpmf(counts), axis=1)).sum(axis=1)
+    np.testing.assert_allclose(at_truth(model, rows).expectation(rows)["y"][:, 0], exact, rtol=1e-10)
+    fake = model.prior(rows, 1000, np.random.default_rng(0), TRUTH).simulate(rows, np.random.default_rng(1))["y"]
+    assert (np.abs(fake.mean(axis=1) - exact) <= 4 * fake.std(axis=1) / np.sqrt(1000)).all()
+
+
+@pytest.mark.parametrize(
+    ("law", "lower", "excess"),
+    [("gamma(2, a", 1000, 1302 / 1301 / 1.3), ("exponential(a", 1e4, 1 / 1.3), ("pareto(b, 5 * a", 1e5, 1e5 / 5.5)],
+)
+def test_a_continuous_law_truncated_far_out_has_its_mean(tmp_path, law, lower, excess):
+    model, rows = build(tmp_path, {"y": [lower + 1]}, f"{PRIORS}y ~ {law}, lower={lower})")
+    assert at_truth(model, rows).expectation(rows)["y"][0, 0] - lower == pytest.approx(excess, rel=1e-4)

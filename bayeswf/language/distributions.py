@@ -19,7 +19,7 @@ type Domain = Literal["real", "positive", "nonnegative", "probability", "count",
 
 @dataclass(frozen=True)
 class Distribution:
-    """A distribution whose density and CDF come from PyMC.
+    """A distribution whose density comes from PyMC.
 
     `pymc` is the class, then its keyword for each argument. `draw(rng, *arguments)` gets arrays of one shape.
     `standard` is a rough location and scale once the support is mapped to the real line, by log or logit.

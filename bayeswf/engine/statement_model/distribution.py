@@ -154,9 +154,7 @@ class Dist:
         if self.name == "stretched_beta":
             shape, centre, radius = self.args
             return Dist("beta", (shape, shape), False).logp(0.5 + 0.5 * (x - centre) / radius) - log(2 * radius)
-        graph = instantiate(self.name, "logp", x, self.args)
-        assert graph is not None
-        return steadied(self.name, graph, x, self.args)
+        return steadied(self.name, instantiate(self.name, x, self.args), x, self.args)
 
     def bounds(self) -> Bounds:
         """The support, after truncation."""

@@ -1,4 +1,4 @@
-"""PyMC's log density and log CDFs of each distribution, as scalar graphs.
+"""PyMC's log density of each distribution, as a scalar graph.
 
 They are traced once for each version of PyMC and kept in the cache, so that later runs never import it.
 """
@@ -7,14 +7,13 @@ import json
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from bayeswf.engine.compiler.graph import Node, apply, constant
 from bayeswf.engine.pytensor_config import graph_work, import_pymc
 from bayeswf.language.distributions import DISTRIBUTIONS, Distribution
 from bayeswf.store.cache import Cache, as_array
 
-type Kind = Literal["logp", "logcdf", "logccdf"]
 type Steps = list[list[Any]]  # [operation, *earlier steps], ["constant", number] or ["argument", position]
 
 _OPERATIONS = {
@@ -28,12 +27,10 @@ _ASSOCIATIVE = ("+", "*", "&", "|")
 _lock = threading.Lock()
 
 
-def instantiate(name: str, kind: Kind, x: Node, args: Sequence[Node]) -> Node | None:
-    """PyMC's graph at these nodes, or None if PyMC has none. It is NaN where an argument is outside its domain."""
+def instantiate(name: str, x: Node, args: Sequence[Node]) -> Node:
+    """PyMC's graph at these nodes. It is NaN where an argument is outside its domain."""
     with _lock:
-        steps = _library()[name].get(kind)
-    if steps is None:
-        return None
+        steps = _library()[name]
     built: list[Node] = []
     for op, *operands in steps:
         if op == "argument":
@@ -44,7 +41,7 @@ def instantiate(name: str, kind: Kind, x: Node, args: Sequence[Node]) -> Node | 
 
 
 @cache
-def _library() -> dict[str, dict[str, Steps]]:
+def _library() -> dict[str, Steps]:
     def build() -> dict[str, Any]:
         return {"json": as_array(json.dumps({name: _trace(row) for name, row in DISTRIBUTIONS.items()}).encode())}
 
@@ -52,20 +49,14 @@ def _library() -> dict[str, dict[str, Steps]]:
 
 
 @graph_work()
-def _trace(row: Distribution) -> dict[str, Steps]:
+def _trace(row: Distribution) -> Steps:
     pymc = import_pymc()
     from pytensor.tensor import dscalar
 
     class_name, *keywords = row.pymc.split()
     inputs = [dscalar(name) for name in ("x", *keywords)]
     distribution = getattr(pymc, class_name).dist(**dict(zip(keywords, inputs[1:], strict=True)))
-    traced = {}
-    for kind in ("logp", "logcdf", "logccdf") if row.has_cdf else ("logp",):
-        try:
-            traced[kind] = _steps(getattr(pymc, kind)(distribution, inputs[0]), inputs)
-        except NotImplementedError:
-            continue
-    return traced
+    return _steps(pymc.logp(distribution, inputs[0]), inputs)
 
 
 def _steps(output: Any, inputs: Sequence[Any]) -> Steps:

@@ -13,6 +13,10 @@ from bayeswf.engine.statement_model.distribution import Dist, constrain
 from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
 
 REJECTION_ROUNDS = 30
+# A grid that finds the mass this many scales off its middle is laid again. Truncation far out causes that.
+GRID_OFFSET, GRID_ROUNDS = 2, 3
+CANCELLED = 1e-6  # a difference this small a share of its terms has lost too many digits
+NEGLIGIBLE = 1e-13  # the share of a sum at which a falling series ends
 _X = leaf("x", depends=Depends.ROW | Depends.UNKNOWN)
 _SINH_STEPS = np.linspace(-4, 4, 81)
 
@@ -119,7 +123,22 @@ class Numeric:
         for k in range(int(np.nanmax(last, initial=-1)) + 1):
             share = np.where(k <= last, np.exp(self(logp, float(k))), 0)
             moment, mass = moment + k * share, mass + share
-        return moment if dist.upper else (whole.mean() - moment) / np.exp(self(dist.untruncated.logccdf(_X), last))
+        if dist.upper:
+            return moment
+        rest = whole.mean() - moment
+        mean = rest / np.exp(self(dist.untruncated.logccdf(_X), last))
+        if (cancelled := rest < CANCELLED * moment).any():
+            mean[cancelled] = self.where(cancelled)._mean_from(np.broadcast_to(last + 1, self.size)[cancelled])
+        return mean
+
+    def _mean_from(self, first: Floats) -> Floats:
+        """The mean of a count that is truncated so far out that its probabilities only fall."""
+        logp, moment, k = self.dist.logp(_X), np.zeros(self.size), first
+        while True:
+            term = k * np.exp(self(logp, k))
+            moment, k = moment + term, k + 1
+            if not (term > NEGLIGIBLE * moment).any():
+                return moment
 
     def average(self, function: Callable[[Floats], Floats]) -> Floats:
         """E function(X) for a continuous X: a trapezoid rule, on a grid that thins out far from the middle."""
@@ -130,13 +149,28 @@ class Numeric:
             )
             return weight * first + (1 - weight) * second
         location, scale = map(self, self.dist.standard())
+        for _ in range(GRID_ROUNDS):
+            mean, centre, spread = self._on_grid(function, location, scale)
+            missed = (np.abs(centre - location) > GRID_OFFSET * scale) & (spread > 0)
+            if not (self.dist.truncated and missed.any()):
+                break
+            location, scale = np.where(missed, centre, location), np.where(missed, spread, scale)
+        return mean
+
+    def _on_grid(self, function: Callable[[Floats], Floats], location: Floats, scale: Floats) -> tuple[Floats, ...]:
+        """The function's mean, and X's centre and spread on the grid's unbounded scale."""
         value, log_jacobian = constrain(_X, self.dist.bounds())
-        log_density, moment, mass = self.dist.logp(value) + log_jacobian, np.zeros(self.size), np.zeros(self.size)
+        log_density = self.dist.logp(value) + log_jacobian
+        mass, moment, first, second = np.zeros((4, self.size))
         for step in _SINH_STEPS:
             at = location + scale * np.sinh(step)
             weight = np.nan_to_num(np.exp(self(log_density, at)) * np.cosh(step) * scale, posinf=0)
-            moment, mass = moment + np.where(weight > 0, weight * function(self(value, at)), 0), mass + weight
-        return moment / mass
+            mass += weight
+            moment += np.where(weight > 0, weight * function(self(value, at)), 0)
+            first += weight * np.sinh(step)
+            second += weight * np.sinh(step) ** 2
+        shift = first / mass
+        return moment / mass, location + scale * shift, scale * np.sqrt(second / mass - shift**2)
 
 
 @np.errstate(all="ignore")
