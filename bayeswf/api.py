@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayeswf.cores import available_cores, one_blas_thread
 from bayeswf.errors import InputError, Place
+from bayeswf.outcome import DISPLAY_ONLY
 from bayeswf.results import Results
 from bayeswf.store import results_file
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from bayeswf.run import Prepared, Run
 
 type PathLike = str | os.PathLike[str]
+type Fits = PathLike | Mapping[str, PathLike]
 
 
 def run_workflow(
@@ -49,8 +52,13 @@ def run_workflow(
         run = runner.run(prepared, runner.RunOptions(seed=seed, jobs=jobs, reuse=cache, scheduler=scheduler), progress)
     results = gate.judge(run.results, left_out=_left_out(prepared))
     try:
-        if baseline is not None:
-            results = gate.judge(results, old, allow_removed, _left_out(prepared)) if old else gate.no_baseline(results)
+        if old is not None:
+            from bayeswf.comparing import Ranked, hold
+
+            judge = partial(gate.judge, allow_removed=allow_removed, left_out=_left_out(prepared))
+            results = hold(Ranked(results), Ranked(old), judge)
+        elif baseline is not None:
+            results = gate.no_baseline(results)
     finally:  # results that cannot be compared with the baseline may have to replace it
         run = replace(run, results=results)
         if out is not None:
@@ -81,47 +89,80 @@ def _baseline(baseline: PathLike | Results | None, may_be_missing: bool) -> Resu
         return baseline
     if results_file.locate(Path(baseline)).exists():
         return load_results(baseline)
-    if may_be_missing:
-        return None
-    remedy = "Commit a run's results.json there. Until there is one, pass --allow-missing-baseline."
-    raise InputError("the baseline does not exist.", Place(str(baseline)), remedy)
+    _check_missing(str(baseline), may_be_missing)
+    return None
+
+
+def _check_missing(baseline: str, may_be_missing: bool) -> None:
+    if not may_be_missing:
+        remedy = "Commit a run's results.json there. Until there is one, pass --allow-missing-baseline."
+        raise InputError("the baseline does not exist.", Place(baseline), remedy)
 
 
 def apply_gate(
-    run: PathLike | Results,
-    baseline: PathLike | Results,
+    run: Fits | Sequence[Fits] | Results,
+    baseline: Fits | Sequence[Fits] | Results,
     *,
     allow_removed: Collection[str] = (),
     allow_missing_baseline: bool = False,
-) -> Results:
-    """The run's results, held against the baseline by the run's own thresholds. See their `gate`."""
-    from bayeswf.gate import judge, no_baseline
-
-    old = _baseline(baseline, allow_missing_baseline)
-    judged = judge(run if isinstance(run, Results) else load_results(run), old, allow_removed)
-    return no_baseline(judged) if old is None else judged
-
-
-def compare(
-    *fits: PathLike | Mapping[str, PathLike],
     method: str | None = None,
     variables: Sequence[str] = (),
     jobs: int | None = None,
+    same_scale: bool = False,
+) -> Results:
+    """The run's results, held against the baseline. See their `gate`. Either may be anything that `compare` ranks."""
+    from bayeswf import comparing, gate
+    from bayeswf.comparing import sources
+
+    sides = [side if isinstance(side, Results) else _arguments(side) for side in (run, baseline)]
+    if not isinstance(old := sides[1], Results) and not any(sources.exists(path) for _, path in old):
+        _check_missing(old[0][1], allow_missing_baseline)
+        del sides[1]
+    gathered = [side if isinstance(side, Results) else sources.gather(side) for side in sides]
+    with one_blas_thread():
+        new, *earlier = comparing.gate_sides(gathered, _ranking(method), variables, _jobs(jobs), same_scale)
+    if not earlier:
+        return gate.no_baseline(gate.judge(new.results))
+    return comparing.hold(new, earlier[0], partial(gate.judge, allow_removed=allow_removed), same_scale)
+
+
+def compare(
+    *fits: Fits,
+    method: str | None = None,
+    variables: Sequence[str] = (),
+    jobs: int | None = None,
+    same_scale: bool = False,
 ) -> Results:
     """Rank stored fits. Each is a path, `"NAME=PATH"`, or a mapping of names to paths."""
     from bayeswf.comparing import rank_stored, sources
-    from bayeswf.outcome import DISPLAY_ONLY
+
+    with one_blas_thread():
+        return rank_stored(sources.gather(_arguments(fits)), _ranking(method), variables, _jobs(jobs), same_scale)
+
+
+def _arguments(fits: Fits | Sequence[Fits]) -> list[tuple[str | None, str]]:
+    """The name, if one was chosen, and the path of each."""
+    from bayeswf.comparing.sources import split_name
 
     arguments: list[tuple[str | None, str]] = []
-    for fit in fits:
+    for fit in [fits] if isinstance(fits, str | os.PathLike | Mapping) else fits:
         if isinstance(fit, Mapping):
             arguments += [(name, os.fspath(path)) for name, path in fit.items()]
         else:
-            arguments.append(sources.split_name(os.fspath(fit)))
-    if not arguments or method in DISPLAY_ONLY:
-        raise InputError("Give at least one fit, and a method that can rank models.")
-    with one_blas_thread():
-        return rank_stored(sources.gather(arguments), method, variables, jobs or min(8, available_cores()))
+            arguments.append(split_name(os.fspath(fit)))
+    if not arguments:
+        raise InputError("Give at least one fit.")
+    return arguments
+
+
+def _ranking(method: str | None) -> str | None:
+    if method in DISPLAY_ONLY:
+        raise InputError(f"The method {method} cannot rank models.", remedy="Choose loo or another.")
+    return method
+
+
+def _jobs(asked: int | None) -> int:
+    return asked or min(8, available_cores())
 
 
 def load_results(path: PathLike) -> Results:

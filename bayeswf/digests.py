@@ -61,6 +61,7 @@ def record(
         used=used,
         id=ids,
         lines=tuple(table.lines.tolist()),
+        rounded=rounded([columns[name].numbers for name in responses]),
         censored=int(censoring.any(axis=0).sum()),
         cells={name: pack(keys) for name, keys in cells.items()},
     )
@@ -183,6 +184,21 @@ def equal_responses(data: DataRecord, rows: Ints, response: str, values: Floats)
     if not listed.all():
         return listed
     return ~listed if whole else None
+
+
+def rounded(responses: Sequence[Floats | None]) -> tuple[str, ...]:
+    """A digest of each response in single precision, sorted, as other tools give them other names.
+
+    There are none if a response has labels, which other tools code in their own ways, or is plain enough to guess.
+    """
+    found = []
+    for values in responses:
+        if values is None or _bits(values) + BITS_OF_A_VALUE * len(np.unique(values)) < UNGUESSABLE_BITS:
+            return ()
+        with np.errstate(over="ignore"):
+            single = values.astype(np.float32).astype(float)
+        found += block_digests(identity.cell_keys(Column(single)), 1)
+    return tuple(sorted(found))
 
 
 def _bits(values: Floats | Keys) -> float:

@@ -188,6 +188,7 @@ class Validation(Record):
     models: dict[str, Score | Evidence]
     rows: tuple[int, ...] = ()
     labels: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()  # the stored fits that nothing shows to be on the scale of the rest
     sizes: tuple[int, ...] = ()
     members: tuple[tuple[int, ...], ...] = Field(default=(), exclude=True)
     split: tuple[str, ...] = Field(default=(), exclude=True)
@@ -207,6 +208,7 @@ class DataRecord(Record):
     used: tuple[str, ...]
     id: tuple[str, ...]
     lines: tuple[int, ...]
+    rounded: tuple[str, ...] = ()  # a digest of each whole response in single precision, as other tools may hold it
     censored: int = 0
     keys: str = ""
     values: str = ""
@@ -217,6 +219,20 @@ class DataRecord(Record):
     content: str = ""
     order: str = ""
     cells: dict[str, str] = Field(default={}, exclude=True, repr=False)
+
+
+class ObservationRecord(Record):
+    """What other tools' fits told of their observations, where no run is among them.
+
+    `keys` holds, for each axis, a packed key of each label; `named` is true if the labels do more than count.
+    `digests` are as `DataRecord.rounded`.
+    """
+
+    shape: tuple[int, ...]
+    dimensions: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    named: bool = False
+    digests: tuple[str, ...] = ()
 
 
 class GateOutcome(Record):
@@ -238,6 +254,7 @@ class Results(Record):
     seed: int | None = None
     versions: dict[str, str] = {}
     data: DataRecord | None = None
+    observations: ObservationRecord | None = None
     models: dict[str, ModelResult]
     validation: dict[str, Validation] = {}
     checks: dict[str, Check] = {}

@@ -1,54 +1,66 @@
 """`bayeswf compare`."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayeswf.cli import options
 
+if TYPE_CHECKING:
+    from bayeswf.results import Results
+
 RANKING_METHODS = ("loo", "waic", "holdout", "kfold", "lgo", "lfo", "bayes_factor")
 
 
-@click.command("compare", short_help="Rank stored fits, or hold a run against a baseline.")
+@click.command("compare", short_help="Rank stored fits, or hold them against a baseline.")
 @click.argument("paths", metavar="[NAME=]PATH...", nargs=-1, required=True)
 @options.output_format
 @click.option("--method", type=click.Choice(RANKING_METHODS), help="[default: the runs' first method, or loo]")
 @click.option(
     "--variable", "variables", metavar="NAME", multiple=True, help="The log-likelihood to score, if a file has several."
 )
+@click.option("--same-scale", is_flag=True, help="Vouch that all fits score the response on one scale.")
 @options.jobs
-@options.baseline
+@click.option(
+    "--baseline",
+    metavar="[NAME=]PATH",
+    multiple=True,
+    help="Earlier results or fits. Exit 1 if a model has become worse. Repeatable.",
+)
 @options.allow_removed
 @options.allow_missing_baseline
 def command(
     paths: tuple[str, ...],
     form: str,
-    method: str | None,
-    variables: tuple[str, ...],
-    jobs: int | None,
-    baseline: Path | None,
+    baseline: tuple[str, ...],
     allow_removed: tuple[str, ...],
     allow_missing_baseline: bool,
+    **reading: Any,
 ) -> int:
     """Rank stored fits, without sampling.
 
-    A PATH is a run folder, a results.json, an ArviZ netCDF file, CmdStan's CSV files with log_lik, or a .npy or CSV
-    matrix of draws by observations. NAME=PATH names a fit; give the same NAME to each of its chains.
+    A PATH is a run folder, a results.json, ArviZ's netCDF file or zarr store, Stan's CSV files with log_lik, or a .npy
+    or CSV matrix of draws by observations. NAME=PATH names a fit; give the same NAME to each of its chains.
 
-    With --baseline, the one PATH is a run, which is held against the baseline.
+    With --baseline, each is held against its namesake there. What --format json prints can serve as a baseline.
     """
     from bayeswf import api
     from bayeswf.cli import output
 
     with output.refusals(form):
-        if baseline is None:
-            if allow_removed or allow_missing_baseline:
-                raise click.UsageError("--allow-removed and --allow-missing-baseline need --baseline.")
-            results = api.compare(*paths, method=method, variables=variables, jobs=jobs)
-        elif len(paths) > 1 or method or variables:
-            raise click.UsageError("With --baseline, give one run, and neither --method nor --variable.")
-        else:
+        if baseline:
             results = api.apply_gate(
-                paths[0], baseline, allow_removed=allow_removed, allow_missing_baseline=allow_missing_baseline
+                paths, baseline, allow_removed=allow_removed, allow_missing_baseline=allow_missing_baseline, **reading
             )
-    return output.show(results, form)
+        elif allow_removed or allow_missing_baseline:
+            raise click.UsageError("--allow-removed and --allow-missing-baseline need --baseline.")
+        else:
+            results = api.compare(*paths, **reading)
+    return output.show(results if baseline or form == "json" else _ranking_alone(results), form)
+
+
+def _ranking_alone(results: "Results") -> "Results":
+    """A baseline needs the runs' parameters and hypotheses, and a reader of the ranking does not."""
+    bare: dict[str, Any] = {"parameters": {}, "hypotheses": {}}
+    models = {name: model.model_copy(update=bare) for name, model in results.models.items()}
+    return results.model_copy(update={"models": models})

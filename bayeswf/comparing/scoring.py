@@ -69,10 +69,8 @@ def check_size(fit: LogLikelihood) -> None:
 
 
 def score(name: str, fit: LogLikelihood, method: Literal["loo", "waic"], pool: Executor) -> tuple[Score, list[Finding]]:
-    """The score, with its units in the file's order."""
+    """The score, with its units in the file's order. They are named by position, as results get committed."""
     labels = [f"observation {at + 1}" for at in range(fit.size)]
-    if fit.identities:
-        labels = [f"{label} ({identity})" for label, identity in zip(labels, fit.identities, strict=True)]
     feed = Feed(fit, pool)
     found, findings = score_matrix(name, feed.block, fit.size, fit.draws, fit.chains or 1, labels, method, feed.spread)
     findings = [_without_repair(finding) for finding in findings]

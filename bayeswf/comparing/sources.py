@@ -22,13 +22,25 @@ class Source:
 
     @property
     def is_run(self) -> bool:
-        return self.paths[0].suffix.lower() == ".json"
+        """Results may be kept under any name, or come through a pipe, as from `git show`."""
+        path = self.paths[0]
+        if not path.is_file():
+            return not path.is_dir()
+        with path.open("rb") as file:
+            return path.suffix.lower() in (".json", ".yaml", ".yml") or file.read(1) == b"{"
 
 
 def split_name(argument: str) -> tuple[str | None, str]:
     """`NAME=PATH`, unless the whole is a path."""
     name, _, path = argument.partition("=")
     return (name, path) if name and path and not Path(argument).exists() else (None, argument)
+
+
+def exists(text: str) -> bool:
+    try:
+        return bool(_expand(text))
+    except InputError:
+        return False
 
 
 def gather(arguments: Iterable[tuple[str | None, str]]) -> list[Source]:

@@ -37,6 +37,8 @@ def is_code(model: ModelResult) -> bool:
 
 
 def explanation(old: ModelResult, new: ModelResult) -> list[str]:
+    if not old.statements or not new.statements:  # another tool's fit
+        return []
     same = "Its outline is the same: look at its code." if is_code(new) else "Its statements did not change."
     return [*(statement_changes(old, new) or [same]), *parameter_moves(old, new)]
 

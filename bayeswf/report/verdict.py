@@ -49,9 +49,15 @@ def _untrusted(method: str, validation: Validation, results: Results) -> str:
     doubtful = [name for name, entry in validation.models.items() if not entry.reliable]
     causes = [f"{joined(absent)} could not be fitted"] * bool(absent)
     causes += [f"the numbers for {joined(doubtful)} are unreliable"] * bool(doubtful)
+    if _scale_in_doubt(results):
+        causes.append("the fits may score the response on different scales")
     cause = " and ".join(causes) or "the Monte Carlo error is too large"
     question = f"how well {next(iter(names))} does" if len(names) == 1 else "which model is best"
     return f"By {method}, we cannot tell {question}, because {cause}"
+
+
+def _scale_in_doubt(results: Results) -> bool:
+    return any(finding.code == "scale-unchecked" for finding in results.findings)
 
 
 def _by_score(method: str, name: str, best: Score, others: Mapping[str, Score]) -> str:
@@ -88,6 +94,6 @@ def _failures(results: Results) -> list[str]:
     if broken := [rule for rule in results.gate if not rule.passed]:
         models = list(dict.fromkeys(rule.model for rule in broken if rule.model))
         clauses.append("the gate FAILED" + (f" for {joined(models)}" if models else ""))
-    elif results.gate:
+    elif results.gate and not _scale_in_doubt(results):
         clauses.append("the gate passed")
     return clauses
