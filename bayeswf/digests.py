@@ -29,6 +29,7 @@ type Cells = Mapping[str, Keys]
 
 # Beside the table's columns: the file that a row is from, how it is censored, its responses together, and its fold.
 SOURCE, CENSORING, RESPONSES, FOLDS = "(file)", "(censoring)", "(responses)", "(folds)"
+SORTED = "(sorted responses)"
 
 UNGUESSABLE_BITS = 64
 DIGEST_BYTES = 3  # misses one change in 17 million, and is met by 2^40 of the 2^64 guesses
@@ -90,6 +91,7 @@ def sealed(data: DataRecord, numbers: Mapping[str, Floats], folds: Ints | None =
     safe = [name for name in own if anchor or own[name] + hidden >= UNGUESSABLE_BITS]
     safe = [name for name in safe if name != CENSORING or data.censored]
     digests = {name: block_digests(covered(data, name, cells), blocks) for name in (RESPONSES, *safe)}
+    digests[SORTED] = block_digests(np.sort(responses), 1)
     if folds is not None:
         digests[FOLDS] = fold_digests(responses, folds)
     public = {"digests": digests, "values": pack(np.sort(responses)) if listed else ""}

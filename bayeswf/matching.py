@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeswf import digests, identity
 from bayeswf.arrays import Bools, Floats, Ints
-from bayeswf.digests import CENSORING, FOLDS, RESPONSES, SOURCE, unpack
+from bayeswf.digests import CENSORING, FOLDS, RESPONSES, SORTED, SOURCE, unpack
 from bayeswf.identity import Keys
 from bayeswf.results import DataRecord
 
@@ -109,6 +109,8 @@ class Tables:
 
     def _kept_values(self) -> int:
         """How many of the old responses the new table has."""
+        if SORTED in self.old.digests and self.old.digests[SORTED] == self.new.digests.get(SORTED):
+            return len(self.old.lines)
         if self.old_values is None or not (self.cells or self.new.values):
             return 0
         values = self.responses if self.cells else unpack(self.new.values, len(self.new.lines))

@@ -9,6 +9,7 @@ and without `data.id`, which changes no score. Words choose the cases whose name
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 from collections import Counter
@@ -179,6 +180,8 @@ def verdict(results: Results, baseline: Results) -> str:
 def verdicts(folder: Path, case: Case, seeds: int) -> Iterator[tuple[str, str]]:
     for seed in range(seeds):
         if seed % SEEDS_A_BASELINE == 0:
+            for kind in ("fits", "scores"):  # no run reuses them, and each would look through them all
+                shutil.rmtree(folder / "cache" / kind, ignore_errors=True)
             earlier = case.rows(np.random.default_rng([0, seed]), np.arange(ROWS))
             made = runs(folder, earlier, case.workflow, 1000 + seed)
             baselines = {way: committed(results, folder) for way, results in made.items()}
@@ -200,6 +203,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*")
     arguments, all_met = parser.parse_args(), True
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["BAYESWF_CACHE_DIR"] = scratch + "/cache"
         for name, case in CASES.items():
             if arguments.words and not any(word in name for word in arguments.words):
                 continue

@@ -119,7 +119,7 @@ def test_what_is_guessable_is_left_out():
     assert designed.values
     assert not designed.varied
     tiny = record(y=[0, 1, 1, 0, 1], x=[3, 1, 4, 1, 5])
-    assert (tiny.values, tiny.order, list(tiny.digests)) == ("", "", [digests.RESPONSES])
+    assert (tiny.values, tiny.order, list(tiny.digests)) == ("", "", [digests.RESPONSES, digests.SORTED])
 
 
 def test_a_run_folder_keeps_the_rest_and_ignores_that_of_another_run(saved, tmp_path):

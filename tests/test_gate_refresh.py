@@ -157,6 +157,14 @@ def test_par_less_the_score_is_the_two_sided_tail(tmp_path):
     np.testing.assert_allclose(surprise.par(fit, fit.rows) - law.logpmf(y), -np.log(tail), atol=1e-3)
 
 
+@pytest.mark.parametrize("rows", [np.arange(8), np.argsort(POOL["y"][:OLD])], ids=["tiny", "in order of response"])
+def test_a_guessable_table_without_an_id_may_still_be_sorted_anew(rows):
+    plain = {"x": 0 * SCORES, "w": 0 * SCORES}
+    old = committed(run(rows, (), **plain))
+    assert "scores the same" in said(judge(run(rows[::-1], (), **plain), old))
+    assert failures(judge(run(rows[::-1], (), SCORES - 1, **plain), old)) == [("baseline", "m")]
+
+
 def test_a_row_that_leaves_the_last_block_does_not_shift_its_neighbours():
     scores = SCORES - 60 * (np.arange(ALL) == OLD - 1)
     new = run(np.delete(EARLIER, OLD - 5), (), scores)
