@@ -250,6 +250,7 @@ class Results(Record):
 
     format_version: int = FORMAT_VERSION
     migrated_from: int | None = Field(default=None, exclude=True)
+    gate: tuple[GateOutcome, ...] = ()
     rows: int
     seed: int | None = None
     versions: dict[str, str] = {}
@@ -259,5 +260,4 @@ class Results(Record):
     validation: dict[str, Validation] = {}
     checks: dict[str, Check] = {}
     thresholds: dict[str, JsonValue] = {}
-    gate: tuple[GateOutcome, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -100,7 +100,7 @@ def test_python_code_is_never_taken_for_unchanged():
     outline = {"m": model("# python: models.py:build", "y ~ Normal(f(a), 1)")}
     old, new = (results({"m": score(GOOD - lost, reliable=False, doubt=99)}, models=outline) for lost in (0, 0.25))
     (outcome,) = judge(new, old).gate
-    assert (outcome.passed, outcome.details[1]) == (False, "Its outline is the same: look at its code.")
+    assert (outcome.passed, outcome.details[1]) == (False, "Its code did not change, but what it loads may have.")
 
 
 def test_a_model_that_lost_its_score_fails():

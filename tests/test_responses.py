@@ -113,6 +113,7 @@ def test_a_saved_run_predicts_for_the_trials_of_the_new_rows(tmp_path):
         ({"formula": "y | cens(kind, y) ~ 1"}, "line 5.*must end above"),
         ({"formula": "y | cens(abs(code) + 1, upper) ~ 1"}, "is 3"),
         ({"formula": "y | cens(2, upper) ~ 1"}, "line 2.*lacks its upper end"),
+        ({"formula": "zero | cens(kind, upper) ~ 1", "family": "lognormal"}, "from 0 is left-censored"),
         ({"formula": "log(y) | cens(kind, upper) ~ 1"}, r"Write log\(upper\)"),
         ({"formula": "cbind(dead, alive) ~ alive", "family": "binomial"}, "gives 'dead' away"),
         ({"formula": "cbind(dead, alive) ~ dead", "family": "binomial"}, "depends on itself"),
@@ -130,4 +131,4 @@ def test_a_saved_run_predicts_for_the_trials_of_the_new_rows(tmp_path):
 )
 def test_what_cannot_be_meant_is_refused_with_what_to_write(tmp_path, model, words):
     with pytest.raises(InputError, match=words):
-        build(tmp_path, TRIALS | CENSORED | {"place": ["home"] * 24}, model)
+        build(tmp_path, TRIALS | CENSORED | {"place": ["home"] * 24, "zero": 0}, model)

@@ -32,14 +32,14 @@ def _as_chosen(statement: str) -> str:
 
 
 def is_code(model: ModelResult) -> bool:
-    """A `python:` model's statements are only an outline, so they cannot show that it is unchanged."""
+    """A `python:` model's statements are its code. That may read files, so they cannot show that it is unchanged."""
     return any(statement.startswith("# python:") for statement in model.statements)
 
 
 def explanation(old: ModelResult, new: ModelResult) -> list[str]:
     if not old.statements or not new.statements:  # another tool's fit
         return []
-    same = "Its outline is the same: look at its code." if is_code(new) else "Its statements did not change."
+    same = "Its code did not change, but what it loads may have." if is_code(new) else "Its statements did not change."
     return [*(statement_changes(old, new) or [same]), *parameter_moves(old, new)]
 
 

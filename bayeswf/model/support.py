@@ -38,7 +38,7 @@ class Support:
         """What default priors and bases are learnt from must be finite; this check needs no encoding."""
         structure = self.design.structure
         for each in structure.likelihoods:
-            self._ends_given(each)
+            self._interval_cells(each)
         sources = [(each.target, each.place) for each in structure.likelihoods] + list(structure.expressions())
         for expr, place in sources:
             for part, may_be_infinite in self._known_parts(expr):
@@ -59,7 +59,7 @@ class Support:
         if structure.start is not None:
             self._start(structure.start, next(iter(structure.states.values())).place)
 
-    def _ends_given(self, likelihood: Likelihood) -> None:
+    def _interval_cells(self, likelihood: Likelihood) -> None:
         flag, end, table = likelihood.interval_censored, likelihood.interval_end, self.design.table
         if not (flag and end) or (facts := self.design.structure.facts(flag, end)).learnt or facts.unknowns:
             return
@@ -70,6 +70,15 @@ class Support:
                 raise InputError(
                     "This row is an interval, and lacks its upper end.", table.place(gaps[0], name), remedy
                 )
+        row = DISTRIBUTIONS.get(likelihood.law.name)
+        if row and row.strict and likelihood.target == (response := Name(likelihood.response)):
+            replace(self, rows=intervals)._require(
+                self.design.column(response, intervals) != 0,
+                response,
+                likelihood.place,
+                f"a {likelihood.law.name} response cannot be 0",
+                "An interval from 0 is left-censored: mark it so, and record its upper end as the response.",
+            )
 
     def _start(self, start: float, place: Place) -> None:
         """Doses count too, though their rows need not be scored."""

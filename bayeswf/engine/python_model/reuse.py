@@ -188,7 +188,8 @@ def _compared(before: Mapping[str, Floats], after: Mapping[str, Floats], rows: i
     changes = {}
     for name, terms in before.items():
         moved = ~np.isclose(terms, after[name], rtol=ROUNDING, atol=ROUNDING, equal_nan=True)
-        changes[name] = moved.reshape(rows, -1).any(axis=1) if moved.shape[:1] == (rows,) else moved.any()
+        by_row = moved.shape[:1] == (rows,)
+        changes[name] = np.asarray(moved.reshape(rows, -1).any(axis=1) if by_row else moved.any())
     return changes
 
 
