@@ -193,7 +193,7 @@ def rounded(responses: Sequence[Floats | None]) -> tuple[str, ...]:
 
     There are none if a response has labels, which other tools code in their own ways, or is plain enough to guess.
     """
-    found = []
+    found: list[str] = []
     for values in responses:
         if values is None or _bits(values) + BITS_OF_A_VALUE * len(np.unique(values)) < UNGUESSABLE_BITS:
             return ()

@@ -98,9 +98,9 @@ def _scale_doubts(new: Results, old: Results, method: str, checked: bool) -> Ite
     after, before, pairing = new.validation[method], old.validation[method], pair_units(old, new, method)
     for name, model in new.models.items():
         rivals = [rival for rival in (model.was, name) if rival in before.models][:1]
-        if name == after.best and before.best not in (None, *rivals):
+        if name == after.best and before.best is not None and before.best not in rivals:
             rivals.append(before.best)
-        for rival in filter(None, rivals):
+        for rival in rivals:
             scores, rival_scores = pointwise(after.models.get(name)), pointwise(before.models[rival])
             shown = checked and name not in after.unchecked and rival not in before.unchecked
             if not shown and pairing.exact and scores is not None and rival_scores is not None:
