@@ -125,7 +125,7 @@ class Table:
     `dosing` pairs dose columns with responses: lags pass over a row that has the dose and lacks the response.
     `dropped` has the series' label and the time of each row that was left out for a missing value.
     `written` holds the cells of the columns of numbers, from the reading until it is known which serve as labels.
-    `raw_durations` marks a stored table in which a duration may be a count of whatever unit its file used.
+    `untyped` marks a table of format 1, which kept neither the spellings of numbers nor the units of durations.
     """
 
     columns: Mapping[str, Column]
@@ -137,7 +137,7 @@ class Table:
     id: tuple[str, ...] = ()
     dosing: tuple[tuple[str, str], ...] = ()
     written: Mapping[str, Any] = field(default_factory=dict)
-    raw_durations: bool = False
+    untyped: bool = False
     dropped: tuple[tuple[str, float], ...] = ()
 
     def __len__(self) -> int:

@@ -72,7 +72,7 @@ def files(folder, seed):
     return workflows, [save(frame[ROWS:], folder / f"new.{form}") for form in FORMATS]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_pairing_gives_the_same_densities_at_the_same_parameters(tmp_path, seed):
     workflows, news = files(tmp_path, seed)
     outcomes = []

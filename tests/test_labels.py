@@ -196,6 +196,12 @@ def test_which_new_cells_are_known_levels(term, old, new, levels):
     assert study.table.column("g").labels[6:].tolist() == levels
 
 
+def test_a_numbered_level_can_be_picked_once_a_test_file_brings_a_named_one():
+    save({"y": [1], "g": ["extra"]}, "new.csv")
+    model = {"model": "a[g] ~ normal(0, 1)\ny ~ normal(a[g], 1)\nd = a[2]"}
+    assert "d" in parameters({"y": Y, "g": [1, 2] * 3}, model, validation={"holdout": {"path": "new.csv"}})
+
+
 def test_parquet_types_tell_a_factor_from_a_slope():
     codes = [1, 2, 3] * 2
     for g in pd.Categorical(codes), list(map(str, codes)):

@@ -31,7 +31,7 @@ def label_uses(structures: Sequence[Structure], table: Table, groups: Sequence[s
         grouping |= structure.facts(*pooled).read
     uses: dict[str, LabelUse] = {}
     for name in labelled:
-        if name in table.columns:
+        if name and name in table.columns:
             uses[name] = "number" if name in arithmetic else "group" if name in grouping else "factor"
     return uses
 

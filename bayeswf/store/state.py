@@ -81,13 +81,14 @@ def _labelled(column: Column, stored: dict[str, Any] | None) -> Column:
 
 
 def _state(header: dict[str, Any], archive: Arrays) -> State:
-    columns = {name: Column(*(key and archive[key] for key in keys)) for name, keys in header["columns"].items()}
-    labelling = header.get("labelling")
-    columns = {name: _labelled(column, labelling and labelling[name]) for name, column in columns.items()}
+    labelling, columns = header.get("labelling"), {}
+    for name, (numbers, text) in header["columns"].items():
+        column = Column(archive[numbers] if numbers else None, archive[text] if text else None)
+        columns[name] = _labelled(column, labelling[name] if labelling else None)
     (names, codes), (time, series, identifying) = header["files"], header["roles"]
     files = np.array(names, dtype=object)[archive[codes]]
     table = Table(
-        columns, files, archive[header["lines"]], {}, time, series, tuple(identifying), raw_durations=labelling is None
+        columns, files, archive[header["lines"]], {}, time, series, tuple(identifying), untyped=labelling is None
     )
     table = replace(table, dropped=tuple(map(tuple, header.get("dropped", ()))))  # format 1 lagged across them
     fits = {name: {key: archive[member] for key, member in fit.items()} for name, fit in header["fits"].items()}

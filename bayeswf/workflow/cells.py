@@ -60,7 +60,7 @@ def _kind_of(column: Column) -> Kind:
 
 
 def _label(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.replace("\xa0", " "))
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell.replace("\xa0", " "))
 
 
 def _in_declared_order(column: Column, field: Field) -> Column:
@@ -259,7 +259,8 @@ class _Cells:
         codes, distinct = self.text.factorize()
         cause = f"{{}}... is free text: a label has at most {MAX_LABEL} characters."
         self.forbid(np.asarray(distinct.str.len() > MAX_LABEL, dtype=bool)[codes], cause, "Shorten it.")
-        self.forbid(matching(distinct.to_series(), r"(?s:.*\x00.*)")[codes], "{} holds a NUL.", "Remove it.")
+        has_nul = np.asarray(distinct.str.contains("\0", regex=False), dtype=bool)
+        self.forbid(has_nul[codes], "{} holds a NUL.", "Remove it.")
         written = [_label(cell) for cell in distinct.tolist()]
         levels = np.array(spelling.matched(written, known, by_value) if known else written, dtype=str)
         if not declared:

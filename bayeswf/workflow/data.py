@@ -132,11 +132,11 @@ def append_rows(
         else:
             columns[name] = _joined(old, _new_cells(reader, name, old, name in needed))
     files, lines = np.concatenate([table.files, _files(sheet)]), np.concatenate([table.lines, sheet.lines])
-    return replace(table, columns=columns, files=files, lines=lines)
+    return replace(table, columns=columns, written={}, files=files, lines=lines)
 
 
 def _refuse_unknown_units(table: Table, sheet: Sheet, needed: Sequence[str]) -> None:
-    if table.raw_durations and format_suffix(Path(table.files[0])) in PARQUET:
+    if table.untyped and format_suffix(Path(table.files[0])) in PARQUET:
         for name in needed:
             if name in sheet.fields and sheet.fields[name].storage == "durations":
                 raise InputError(
@@ -159,7 +159,7 @@ def _more_numbered_labels(table: Table, reader: Reader, name: str, use: LabelUse
     if any(spelling.meaning(word) is None for word in words):
         return _joined(labelled, reader.column(name, like=labelled, by_value=True))
     numbers = reader.column(name, like=old)
-    if table.raw_durations:
+    if table.untyped:
         return _joined(old, numbers)
     new = spelling.as_written(numbers, cells)
     labels, codes = new.factor
