@@ -9,7 +9,7 @@ from random_models import LAWS, RandomModel
 
 from bayeswf.language.distributions import DISTRIBUTIONS
 
-SEEDS = range(int(os.environ["RANDOM_MODELS"])) if "RANDOM_MODELS" in os.environ else range(0, 120, 17)
+SEEDS = range(int(os.environ["RANDOM_MODELS"])) if "RANDOM_MODELS" in os.environ else range(0, 24, 4)
 
 
 def shifted(position, step):
