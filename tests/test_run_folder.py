@@ -59,3 +59,17 @@ def test_arviz_gets_the_groups_that_it_needs(runs, monkeypatch):
     assert [theirs["prior"], theirs["likelihood"]] == pytest.approx([own["prior"], own["likelihood"]], rel=0.05)
     with pytest.raises(bayeswf.InputError, match="Did you mean 'log_prior'"):
         bayeswf.load_draws(runs[0], "line", groups=["logprior"])
+
+
+def test_replicates_are_censored_as_their_rows_were(tmp_path):
+    columns = {
+        "y": [*Y, 0.0, 0.0, 0.0],
+        "upper": [*Y, 0, 0, 1.0],
+        "kind": ["none"] * 25 + ["left", "right", "interval"],
+    }
+    run = bayeswf.run_workflow(modelling.write(tmp_path, columns, {"m": {"formula": "y | cens(kind, upper) ~ 1"}}))
+    tree = bayeswf.load_draws(run, "m", groups=["posterior_predictive"])
+    mu, sigma = (tree.posterior[name].values for name in ("Intercept", "sigma"))
+    below, within = stats.norm.cdf(0, mu, sigma).mean(), stats.norm.cdf(1, mu, sigma).mean()
+    at_zero = (tree.posterior_predictive["y"].values[..., 25:] == 0).mean(axis=(0, 1))
+    assert at_zero == pytest.approx([below, 1 - below, within - below], abs=4 * (0.25 / mu.size) ** 0.5)

@@ -179,7 +179,7 @@ def _results(
     trusted = ranked.trusted and len(ranked.models) == len(entries) and not doubts
     return Results(
         rows=run.rows if run else ranked.n,
-        versions={"bayeswf": __version__},
+        versions=run.versions if run else {"bayeswf": __version__},
         data=seen.data,
         observations=None if seen.data else seen.record(),
         models={entry.name: entry.model for entry in entries if entry.model},

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bayeswf import __version__
 from bayeswf.arrays import Floats, blocks
 from bayeswf.errors import InputError, nearest
-from bayeswf.protocol import Stored
+from bayeswf.protocol import Stored, censored_range
 from bayeswf.store.names import families
 
 # The pointwise log-likelihood is stored up to this many rows times draws (40 MB).
@@ -144,9 +144,11 @@ def _replicates(group: Group, fit: Stored, rng: np.random.Generator) -> None:
     observed, censored = fit.model.observed(fit.rows), fit.model.censored(fit.rows)
     dimensions = *group.draws(fit.health.chains, fit.size), group.dimension("line", fit.model.table.lines[fit.rows])
     for name, values in fit.simulate(fit.rows, rng, feedback=False).items():
-        side = censored.get(name, np.zeros(len(fit.rows)))
-        lowest, highest = np.where(side == -1, observed[name], -np.inf), np.where(side == 1, observed[name], np.inf)
-        group.variable(name, dimensions, values.T.clip(lowest, highest))
+        replicates = values.T
+        if name in censored:
+            lowest, highest = censored_range(fit.model, fit.rows, name)
+            replicates = np.where((lowest <= replicates) & (replicates <= highest), observed[name], replicates)
+        group.variable(name, dimensions, replicates)
 
 
 def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Stored) -> None:
