@@ -202,6 +202,14 @@ def test_a_numbered_level_can_be_picked_once_a_test_file_brings_a_named_one():
     assert "d" in parameters({"y": Y, "g": [1, 2] * 3}, model, validation={"holdout": {"path": "new.csv"}})
 
 
+def test_groups_pair_with_a_baseline_however_their_numbers_are_spelt():
+    def groups(plots):
+        path = workflow({"y": Y, "g": plots * 2}, "y ~ 1", validation={"lgo": {"group": "g"}})
+        return bayeswf.run_workflow(path).results.validation["lgo"].labels
+
+    assert groups(["007", "010", "011"]) == groups([7, 10, 11])
+
+
 def test_parquet_types_tell_a_factor_from_a_slope():
     codes = [1, 2, 3] * 2
     for g in pd.Categorical(codes), list(map(str, codes)):

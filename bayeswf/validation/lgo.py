@@ -41,12 +41,15 @@ def evaluate(
 
 def _groups(method: Lgo, workflow: Workflow, study: Study) -> Units:
     place = workflow.place("validation", "lgo", "group")
-    levels, codes = study.table.column(method.group, place).take(study.rows).factor
+    column = study.table.column(method.group, place).take(study.rows)
+    levels, codes = column.factor
     if len(levels) < 2:
         cause = f"The column '{method.group}' has one level, so no rows are left when it is held out."
         raise InputError(cause, place, "Name a column with several groups.")
     rows = [study.rows[group] for group in members(codes)]
-    return Units("group", rows, lambda at: [f"{method.group}={level}" for level in levels[at]], tuple(levels.tolist()))
+    # A baseline's groups pair by these labels, so 007 must have the one that a workbook's 7 has.
+    stored = tuple(column.plain_labels[np.unique(codes, return_index=True)[1]].tolist())
+    return Units("group", rows, lambda at: [f"{method.group}={level}" for level in levels[at]], stored)
 
 
 def _from_full_fit(job: Job) -> Attempt:
