@@ -1,8 +1,10 @@
 """The sampler against exact posteriors, its diagnostics against ArviZ, its remedies, and what a run reuses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from modelling import fit, results
+from modelling import build, fit, results
 from scipy import stats
 
 from bayeswf import context
@@ -49,7 +51,7 @@ def test_a_written_intercept_is_at_zero_however_far_the_predictor_is_from_it(tmp
     design = np.vstack([np.vander(x, 3, True) / 1e3, np.diag([1 / 5e4, 1e-4, 1])])
     root = np.linalg.pinv(design, rtol=0)
     mean, sd = root @ np.append(y / 1e3, [60, 0, 0]), np.linalg.norm(root, axis=1)
-    assert posterior.health.reliable and not posterior.health.remedies
+    assert posterior.health.reliable and all("more draws" in remedy for remedy in posterior.health.remedies)
     for name, *exact in zip(["Intercept", "b_x", "b_I(x^2)"], mean, sd, strict=True):
         assert_moments(posterior, name, *exact)
 
@@ -147,10 +149,14 @@ def test_a_start_is_found_where_many_effects_must_all_be_positive(tmp_path):
 
 
 def test_a_near_miss_keeps_its_draws_and_makes_the_chains_longer(tmp_path, monkeypatch):
-    first = fit(tmp_path, LINE, {"formula": "y ~ x"}, seed=5)
+    model, rows = build(tmp_path, LINE, {"formula": "y ~ x"})
+    with context.RunContext(5) as plain:
+        first = plain.fit(model, rows, "test", sampling=replace(model.sampling, remedies=0))
     for module in (diagnosis, sampler):
         monkeypatch.setattr(module, "MIN_ESS", 4000)
     with context.RunContext(5, reuse=False) as fresh:
         longer = fresh.fit(first.model, first.rows, "test")
     assert longer.health.reliable and longer.health.remedies == (f"more draws ({longer.health.draws} a chain)",)
-    np.testing.assert_array_equal(longer.position.reshape(3, 4, -1)[:, :, :1000], first.position.reshape(3, 4, -1))
+    np.testing.assert_array_equal(
+        longer.position.reshape(3, 4, -1)[:, :, : first.health.draws], first.position.reshape(3, 4, -1)
+    )

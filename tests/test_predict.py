@@ -21,7 +21,7 @@ from bayeswf.predict import paths
 from bayeswf.predict.summary import Response, summarise
 
 DATA = Path(__file__).parents[1] / "workflows" / "data"
-ESS = 1500  # the least that these fits' 4000 draws are worth
+ESS = 1500  # the least that these fits' draws are worth
 MEAN, QUANTILE, VARIANCE = (4 * error / ESS**0.5 for error in (1, 2.12, 2**0.5))  # four Monte Carlo errors
 
 
@@ -46,7 +46,8 @@ class Case:
         return bayeswf.predict_rows(self.run, self.file(**columns), **options)
 
     def draws(self, columns, **options):
-        table = self.predict(columns, draws=4000, **options).table
+        """Rows by all the draws of the fit, in its order."""
+        table = self.predict(columns, draws=self.run.fits[options["model"]].size, **options).table
         return table.pivot(index="line", columns="draw", values="predicted").to_numpy()
 
     def command(self, columns, *options):
@@ -128,7 +129,7 @@ def test_a_new_level_that_sorts_first_is_not_the_reference(curve):
         ({"x": [1]}, {"stack": True}, "no stacking weights"),
         ({"x": [1]}, {"model": "lin"}, "Did you mean 'line'"),
         ({"x": [1], "s": 1}, {"model": "line", "interval": 90}, "between 0 and 1"),
-        ({"x": [1], "s": 1}, {"model": "line", "draws": 4001}, "4,000 draws"),
+        ({"x": [1], "s": 1}, {"model": "line", "draws": 999_999}, r"\d,000 draws"),
     ],
 )
 def test_bad_rows_and_options_are_refused(curve, columns, options, message):
@@ -142,7 +143,7 @@ def test_memory_does_not_grow_with_the_rows(curve):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert table.predicted.notna().sum() == 5000
-    assert peak < 5000 * 4000 * 8 / 2
+    assert peak < 5000 * curve.run.fits["line"].size * 8 / 2
 
 
 def test_output_keeps_text_as_text_and_repeats_by_seed(curve, capsys):
@@ -261,7 +262,7 @@ def test_an_autoregressive_forecast_widens_with_the_horizon(series, monkeypatch,
 def test_a_forecasts_expectation_averages_over_the_path(series):
     c = series.run.fits["square"].parameters()["c"]
     first = c + 0.05 * series.frame.y.iloc[-1] ** 2
-    error = np.sqrt(np.mean(4 * first**2 + 2) / 4000) * 0.05
+    error = np.sqrt(np.mean(4 * first**2 + 2) / len(c)) * 0.05
     found = series.predict({"s": "a", "t": [30, 31]}, model="square").table.expected
     assert found[0] == pytest.approx(first.mean())
     assert abs(found[1] - np.mean(c + 0.05 * (first**2 + 1))) < 4 * error < 0.05
@@ -323,7 +324,7 @@ def test_several_responses_and_categories(tmp_path_factory):
     case = Case(tmp_path_factory, frame, {"joint": model})
     m = case.run.fits["joint"].parameters()["m"]
     table = case.predict({"x": [2.0]}).table.set_index("response")
-    assert abs(table.expected["v"] - np.mean(m**2 + 1)) < 4 * np.sqrt(np.mean(4 * m**2 + 2) / 4000)
+    assert abs(table.expected["v"] - np.mean(m**2 + 1)) < 4 * np.sqrt(np.mean(4 * m**2 + 2) / len(m))
     assert abs(table["P(no)"]["sick"] - (1 + np.sum(frame["sick"] == "no")) / 62) < MEAN * 0.5 / 62**0.5
     assert table.predicted["sick"] == pd.Series(frame["sick"]).mode()[0] and np.isnan(table.expected["sick"])
     chances = np.diff([0, *(special.expit(cut - 2 * m).mean() for cut in (-1, 1)), 1])
