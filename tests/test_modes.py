@@ -34,6 +34,13 @@ def test_a_narrow_mode_that_no_chain_finds_is_named_with_its_mass(tmp_path):
     assert places == pytest.approx([5, -5], abs=0.7) and percents[0] == pytest.approx(95.3, abs=5)
 
 
+def test_a_component_with_next_to_no_prior_weight_is_found_where_the_data_favour_it(tmp_path):
+    text = "theta ~ mixture(1e-6, normal(7, 0.01), normal(0, 0.3))\ny ~ normal(theta, 1.8)"
+    parts = [stats.norm.pdf(7, mean, np.hypot(sd, 1.8 / np.sqrt(2))) for mean, sd in ((7, 0.01), (0, 0.3))]
+    places, percents = modes_named(fit(tmp_path, {"y": [6.5, 7.5]}, text).health.faults[0])
+    assert percents[places.argmax()] == pytest.approx(100 / (1 + parts[1] / parts[0] / 1e-6), abs=10)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_seed_certifies_one_half_of_a_symmetric_posterior(tmp_path, seed):
     posterior = fit(tmp_path, SQUARES, SQUARE.format(0, 2), seed=seed, sampling={"chains": 2, "draws": 300})

@@ -17,20 +17,6 @@ from bayeswf.engine.python_model.graph import Graph, spans
 WINDOW_CELLS = 1 << 24
 
 
-class _Compiling(threading.local):
-    """`graph_work`, as an object that can be entered again and again."""
-
-    def __enter__(self) -> None:
-        self._work = graph_work()
-        self._work.__enter__()
-
-    def __exit__(self, *error: Any) -> None:
-        self._work.__exit__(*error)
-
-
-COMPILING = _Compiling()
-
-
 def jit(inputs: Sequence[Variable], outputs: Variable | Sequence[Variable]) -> Callable[..., Any]:
     """The bare numba function, which keeps no state and so serves all threads. It returns a tuple."""
     with graph_work():

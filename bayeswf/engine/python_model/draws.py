@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.compiler.entry import Entry
-from bayeswf.engine.python_model.compiled import COMPILING, Window
+from bayeswf.engine.pytensor_config import graph_work
+from bayeswf.engine.python_model.compiled import Window
 from bayeswf.engine.python_model.effects import Dependence, Integrands, UnitEffects
 from bayeswf.engine.python_model.outline import Kept
 from bayeswf.engine.python_model.priors import top_level_prior
@@ -55,7 +56,7 @@ class Training:
 
     def scatter(self, rng: np.random.Generator, count: int) -> Floats:
         """Draws of the prior, and every third point round the start, for priors that are vague or cannot be drawn."""
-        with COMPILING:
+        with graph_work():
             drawn = self.model.density.graph.prior_points
         position = drawn[:, rng.integers(drawn.shape[1], size=count)]
         for column in range(0, count, 3):

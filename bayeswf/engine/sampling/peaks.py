@@ -24,6 +24,7 @@ class Effort:
 THOROUGH = Effort(starts=96, steps=80, rounds=6)
 GLANCE = Effort(starts=8, steps=20, rounds=1)  # a regression has a second mode only where prior and data conflict
 STARTS_A_TOP = 30  # rounds go on until there were so many starts for each top found, as more tops mean smaller basins
+LEAST_SHARE = 0.1  # of the budget is spent in any case, so that where climbs are short, small basins are found
 NEARLY_UP = 10.0  # a climb whose steps ran out counts if it came this near to the highest log density
 VALLEY = 1.0  # a dip in the log density that is shallower than this hinders no chain
 MOST_PEAKS = 12  # the highest that are kept, besides those that the chains found
@@ -53,6 +54,7 @@ class Search:
     def run(self, draws: Floats, effort: Effort, budget: int) -> list[Peak]:
         """The peaks that may have mass, and those above `draws`. No round starts after `budget` gradients."""
         starts, drawn = np.hstack([draws, self._starts(draws, effort.starts)]), draws.shape[1]
+        spent = 0
         heights: set[float] = set()  # of every top so far, however low
         for done in range(1, effort.rounds + 1):
             ends = climb(self.entry, undo(self.affine, starts), effort.steps, self.stop)
@@ -61,10 +63,10 @@ class Search:
             others = np.flatnonzero(worthy[drawn:]) + drawn
             self._add(ends, others, drawn=False)
             heights.update(np.round(ends.logp[ends.smooth] - self.peaks[0].logp).tolist())
-            drawn, budget = 0, budget - ends.gradients
+            drawn, spent = 0, spent + ends.gradients
             tops_seen = max(len(heights), sum(peak.smooth for peak in self.peaks))
-            wanted = STARTS_A_TOP * (tops_seen + 2)
-            if done == effort.rounds or done * effort.starts >= wanted or budget <= 0:
+            enough = done * effort.starts >= STARTS_A_TOP * (tops_seen + 2) and spent >= LEAST_SHARE * budget
+            if done == effort.rounds or enough or spent >= budget:
                 break
             tops = self.affine.apply(np.column_stack([peak.position for peak in self.peaks]))
             starts = np.hstack([self._starts(tops, effort.starts), self._crossed(ends.position[:, others])])

@@ -8,16 +8,23 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.compiler.entry import Entry, Slots
-from bayeswf.engine.compiler.graph import Node
+from bayeswf.engine.compiler.graph import Node, constant
 from bayeswf.engine.sampling.geometry import Curvature
 from bayeswf.engine.sampling.problem import Fit
+from bayeswf.engine.statement_model.distribution import Dist
 from bayeswf.engine.statement_model.draws import Levels, Sample
 from bayeswf.engine.statement_model.kernel import SOLVER_SLOTS
 from bayeswf.engine.statement_model.layout import Item, Layout
 from bayeswf.engine.statement_model.ode import TOLERANCE
 from bayeswf.engine.statement_model.posterior import Fitted
+from bayeswf.engine.statement_model.random import draw
 from bayeswf.engine.statement_model.regression import is_regression
 from bayeswf.store.cache import Arrays, digest
+
+
+def _evenly_mixed(dist: Dist) -> Dist:
+    """The data may favour a component to which the prior gives next to no weight."""
+    return replace(dist, args=(constant(0.5),), parts=tuple(map(_evenly_mixed, dist.parts))) if dist.parts else dist
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +136,10 @@ class Bound:
 
     @np.errstate(all="ignore")
     def _drawn(self, name: str, sample: Sample, position: Floats, rng: np.random.Generator) -> Floats:
-        """The coordinates of draws from a parameter's prior, given the others."""
+        """The coordinates of draws from a parameter's prior, given the others, with any mixture's weights equal."""
         prior = self.layout.model.program.priors[name]
-        value = sample.draw_prior(name, self.layout.levels[name], rng)
+        dist, rows = _evenly_mixed(prior.dist), self.layout.levels[name]
+        value = draw(dist, sample.compute(list(dist.nodes()), rows), (len(rows), sample.size), rng)
         low, high = (self._parts(name, [edge], sample, position)[0] if edge else None for edge in prior.dist.bounds())
         unbounded = value if low is None and high is None else np.zeros_like(value)
         if low is not None:
