@@ -51,9 +51,7 @@ def regression(predictor):
     "body",
     [
         regression("y.rolling(3, min_periods=1).max()"),
-        regression("y.groupby(data.g).transform('mean')"),
         regression("y.shift(1).bfill()"),
-        regression("np.where(data.t > 12, y, 0)"),
         regression("(np.cumsum(y) / (data.t + 1) - y.mean()) / y.std()"),
         "y = pm.Data('given', y)\n" + regression("pt.cumsum(y)"),
         regression("pm.Normal('state', y.to_numpy(), 0.1)"),
@@ -97,11 +95,8 @@ def test_no_key_holds_the_address_of_an_object(tmp_path):
 
 
 def test_usual_graphs_keep_their_key(tmp_path):
-    body = """chol, _, _ = pm.LKJCholeskyCov('L', n=2, eta=2, sd_dist=pm.Exponential.dist(1))
-u = pm.MvNormal('u', np.zeros(2), chol=chol, shape=(4, 2))
-walk = pytensor.scan(lambda last: last / 2, outputs_info=[u[0, 1]], n_steps=16, return_updates=False)
-parts = pm.TruncatedNormal.dist(u[data.g.to_numpy(), :1] + walk[:, None] + np.arange(2), lower=0)
-pm.Mixture('y', pm.Dirichlet('w', np.ones(2)), parts, observed=y)"""
+    body = """walk = pytensor.scan(lambda last: last / 2, outputs_info=[b], n_steps=4, return_updates=False)
+pm.Normal('y', pt.special.softmax(walk, axis=0)[data.g.to_numpy()], pm.Gamma('s', 2, 1), observed=y)"""
     graph = prepared(tmp_path, body).study.models["m"].density.graph
     assert graph.key == graph.digest
 

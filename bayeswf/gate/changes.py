@@ -18,7 +18,7 @@ def statement_changes(old: ModelResult, new: ModelResult) -> list[str]:
     for word, these, those in (("was", old, new), ("now", new, old)):
         others = set(map(_as_chosen, those.statements))
         own = [statement for statement in these.statements if _as_chosen(statement) not in others]
-        lines += [f"{word}: {statement}" for statement in own[:MOST_STATEMENTS]]
+        lines += [f"{word}: {statement.strip()}" for statement in own[:MOST_STATEMENTS]]
         lines += [f"{word}: ... and {len(own) - MOST_STATEMENTS} more"] * (len(own) > MOST_STATEMENTS)
     return lines
 
