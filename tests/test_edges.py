@@ -22,6 +22,7 @@ def at_truth(model, rows):
     [
         "1 / (1 + (dose / a)^b)",
         "1 - 1 / (1 + (a / dose)^b)",
+        "1 - 1 / (1 + (1.3 / dose)^b)",
         "1 - dose^b / (a^b + dose^b)",
         "1 / (1 + exp(b * log(dose / a)))",
         "inv_logit(b * (log(a) - log(dose)))",
@@ -34,7 +35,9 @@ def test_a_hill_curve_takes_a_dose_of_zero_however_it_is_spelt(tmp_path, hill):
     assert_gradient_is_right(problem := model.problem(rows), points(problem))
 
 
-@pytest.mark.parametrize("law", ["normal(a * log(dose), 1)", "poisson(exp(a + b * log(dose)))"])
+@pytest.mark.parametrize(
+    "law", ["normal(a * log(dose), 1)", "poisson(exp(a + b * log(dose)))", "gamma(a, a / exp(b * log(dose)))"]
+)
 def test_the_log_of_zero_is_refused_where_nothing_can_come_of_it(tmp_path, law):
     with pytest.raises(InputError, match=r"log\(dose\) is -inf"):
         model, rows = build(tmp_path, {"dose": DOSE, "y": [1, 2, 3, 4, 5]}, f"{PRIORS}y ~ {law}")

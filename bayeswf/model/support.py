@@ -98,9 +98,10 @@ class Support:
         if self._is_data(expr) and not is_list:
             yield from [(expr, may_be_infinite)] if isinstance(expr, Call) else []
         elif isinstance(expr, Call) and expr.function not in ("where", "lag", "contrast"):
-            may_be_infinite |= expr.function in _LEVELLING and expr not in self._bounded_arguments
-            for child in children(expr):
-                yield from self._known_parts(child, may_be_infinite)
+            for position, child in enumerate(children(expr)):
+                levels_off = expr.function in _LEVELLING or (expr.function == "/" and position == 1)
+                is_harmless = levels_off and expr not in self._bounded_arguments
+                yield from self._known_parts(child, may_be_infinite or is_harmless)
 
     def _is_data(self, expr: Expr) -> bool:
         facts = self.design.structure.facts(expr)
@@ -108,14 +109,17 @@ class Support:
 
     @cached_property
     def _bounded_arguments(self) -> set[Expr]:
-        """What stands as a mean count, a probability or a scale, where 0 would rule out almost every response."""
+        """Mean counts, probabilities and scales with their factors, where 0 would rule out almost every response."""
         structure, found = self.design.structure, set()
-        for likelihood in structure.likelihoods:
-            for _, arg, domain in likelihood.law.domains():
-                while isinstance(arg, Name) and arg.id in structure.definitions:
-                    arg = structure.definitions[arg.id].value
-                if domain != "real":
-                    found.add(arg)
+        pending = [arg for each in structure.likelihoods for _, arg, domain in each.law.domains() if domain != "real"]
+        while pending:
+            if (expr := pending.pop()) in found:
+                continue
+            found.add(expr)
+            if isinstance(expr, Name) and expr.id in structure.definitions:
+                pending.append(structure.definitions[expr.id].value)
+            elif isinstance(expr, Call) and expr.function in ("*", "/", "neg", *_LEVELLING):
+                pending += expr.args
         return found
 
     def _known(self, expr: Expr | None) -> Floats | None:
