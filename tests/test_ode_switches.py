@@ -92,6 +92,13 @@ CASES = {
         {"x": (0, "10 * b * (s > a)"), "s": (0, "c / 4"), "c": (1, "-s / 4")}, (0.995, 0.1), brief_excess,
     ),
     "a state held at its threshold": ({"x": (1, "b * t - a * (x > 0)")}, (0.6, 0.03), emptied_then_filled),
+    "a state that settles on a kink": (
+        {"x": (0, "b * abs(a - x) * (1 - 2 * (x > a))")}, (3, 2), lambda t, a, b: a * (1 - np.exp(-b * t)),
+    ),
+    "a kink in rounding noise": (
+        {"x": (1, "max(a * u - v, 0) - b * x"), "u": (1, "-u / 9"), "v": ("a", "-v / 9")}, (0.7, 0.1),
+        lambda t, a, b: np.exp(-b * t),
+    ),
     "a stiff system": (
         {"x": (0, "1e6 * (z - x)"), "z": (10, "where(z > a, -0.2, -b) * z")}, (3, 0.02), thermostat,
     ),

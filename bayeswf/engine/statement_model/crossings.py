@@ -24,7 +24,8 @@ from bayeswf.engine.statement_model.solver_layout import (
 
 ROUNDING = 1e-15  # times closer than this share of their size are one time
 # Bounds can be too loose to clear any stretch, as for the difference of two equal states. So the shortest stretch that
-# is examined, as a share of the step, starts at FINEST and grows with each trial to at most COARSEST.
+# is examined, as a share of the step, starts at FINEST and grows with each trial to at most COARSEST. It doubles
+# whenever it proves too long.
 FINEST, COARSENING, COARSEST = 1e-8, 1.007, 1 / 64
 
 
@@ -95,10 +96,12 @@ def first_change(slots: Any, work: Floats, inputs: Floats, t: float, end: float)
                     before = middle
                 middle = (before + late) / 2
             stop, found = before - least, min(late + blur, end)
-        elif width > least and _may_change(slots, work, inputs, t, step, early, late):
+        elif not _may_change(slots, work, inputs, t, step, early, late):
+            early, width = late, 2 * width
+        elif width > least:
             width /= 2
         else:
-            early, width = late, 2 * width
+            early, width, shortest = late, 2 * width, 2 * shortest
         shortest = min(shortest * COARSENING, COARSEST)
     return found
 

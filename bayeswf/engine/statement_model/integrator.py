@@ -35,6 +35,9 @@ GROWTH, EDGE_GROWTH = 10.0, 3.0  # from one step to the next; less where steps m
 # A state's error is relative to its size, plus these shares of its peak and of its unit. A state that starts at 0
 # borrows the largest state for a unit. If that proves to be `MISFIT` times its own peak, the series is solved again.
 PEAK_SHARE, UNIT_SHARE, MISFIT = 1e-4, 1e-12, 1e8
+# Such a state may be mere rounding noise, which no step resolves. So the first answer stands if the second would need
+# more steps than this many, plus this multiple of the first's.
+RETRY_STEPS, RETRY_MULTIPLE = 2000, 10
 SMALLEST = 1e-290  # anything less has all but underflowed
 # A state that leaves 0, or reaches it, has the same relative error at any length of step. So a step of less than this
 # share of the time between two points is held to the looser tolerance, and it adds next to nothing.
@@ -61,14 +64,13 @@ def _error(work: Floats, size: int, tolerance: float, brief: bool) -> float:
 
 @compiled
 def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inputs: Floats, modes: int | None) -> Any:
-    """Step to `end`. `progress` is the next step's length, the steps left (negative on failure) and the stiff count."""
-    h, left, stiff = progress
+    """Step to `end`. `progress` is the next step's length, the steps taken, their limit, and the stiff count."""
+    h, taken, limit, stiff = progress
     rates, size, tolerance = slots[Slot.RATES], slots[Slot.STATE_COUNT], doubles(slots[Slot.TOLERANCE], (1,))[0]
     jacobian = doubles(slots[Slot.JACOBIAN_SPACE], (size, size))
     inverse = doubles(slots[Slot.INVERSE_SPACE], (size, 2 * size))
     stop, brief, growth = end, BRIEF * (end - t), EDGE_GROWTH if slots[Slot.HAS_EDGES] else GROWTH
-    call(rates, t, work[STATE], inputs, work[FIRST])
-    while t < end and left >= 0:
+    while t < end and taken <= limit:
         if slots[Slot.HAS_EDGES] and stop < end:
             h = min(h, max((stop - t) * (1 - 1 / EDGE_GROWTH), 100 * ROUNDING * max(abs(stop), end - t)))
         last, is_stiff, eigenvalue = t + 1.01 * h >= stop, stiff >= STIFF_STEPS, 0.0
@@ -80,11 +82,12 @@ def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inpu
             eigenvalue = explicit(rates, t, step, work, inputs, size)
         error = _error(work, size, tolerance, step < brief)
         proposed = step * min(growth, max(0.1, 0.9 * np.exp(-0.2 * np.log(error))))
-        h, left = max(h, proposed) if last and error <= 1 else proposed, left - 1 if reached > t else -1
+        h = max(h, proposed) if last and error <= 1 else proposed
+        taken = taken + 1 if reached > t else limit + 1
         if error > 1:
             continue
         if not is_stiff:
-            stiff = stiff + 1 if eigenvalue > 1 or left < MAX_STEPS * 3 // 4 else max(0.0, stiff - 0.5)
+            stiff = stiff + 1 if eigenvalue > 1 or taken > MAX_STEPS // 4 else max(0.0, stiff - 0.5)
         if modes is not None:
             if is_stiff:
                 call(rates, reached, work[NEXT], inputs, work[LAST])
@@ -105,12 +108,12 @@ def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inpu
                 work[DEPTH, i] = 1
         for i in range(work.shape[1]):
             work[STATE, i], work[FIRST, i] = work[NEXT, i], work[LAST, i]
-    return h, left, stiff
+    return h, taken, limit, stiff
 
 
 @compiled
-def _integrate(slots: Any, series: int, draw: int, work: Floats, inputs: Floats, modes: int | None) -> bool:
-    """Returns whether it succeeded, and leaves NaN from a failure on. A state at a point includes that point's dose."""
+def _integrate(slots: Any, series: int, draw: int, limit: int, work: Floats, inputs: Floats, modes: int | None) -> int:
+    """Returns the steps taken. Past `limit` it has failed, and leaves NaN. A state at a point includes its dose."""
     size, many, directions = slots[Slot.STATE_COUNT], slots[Slot.SERIES_COUNT], slots[Slot.DIRECTION_COUNT]
     bounds = longs(slots[Slot.BOUNDS], (many + 1,))
     first, end, points = bounds[series], bounds[series + 1], bounds[many]
@@ -123,21 +126,22 @@ def _integrate(slots: Any, series: int, draw: int, work: Floats, inputs: Floats,
         for d in range(directions):
             work[STATE, (d + 1) * size + i] = longs(slots[Slot.DIRECTIONS], (directions,))[d] == i
     t = doubles(slots[Slot.STARTS], (many,))[series]
-    progress = (times[end - 1] - t) / 100, MAX_STEPS + STEPS_PER_POINT * (end - first), 0.0
+    progress = (times[end - 1] - t) / 100, 0, limit, 0.0
     is_placed = True  # the state did not get where it is by its rates
     for point in range(first, end):
-        if modes is not None:  # noqa: SIM102 (numba drops a branch only for this test alone)
-            if is_placed:
+        if is_placed:
+            if modes is not None:
                 reset_modes(slots, work, inputs, t)
+            call(slots[Slot.RATES], t, work[STATE], inputs, work[FIRST])
         progress = _advance(slots, t, times[point], progress, work, inputs, modes)
         t, is_placed = times[point], False
         for i in range(size):
             work[STATE, i] += doses[point, i]
             is_placed |= doses[point, i] != 0
-            states[i, point, draw] = work[STATE, i] if progress[1] >= 0 else np.nan
+            states[i, point, draw] = work[STATE, i] if progress[1] <= limit else np.nan
         for i in range(directions * size):
             slopes[point, i] = work[STATE, size + i]
-    return progress[1] >= 0
+    return progress[1]
 
 
 @compiled
@@ -158,17 +162,25 @@ def _solve(slots: Any, modes: int | None) -> None:
     arguments = doubles(slots[Slot.ARGUMENTS], (count, slots[Slot.SERIES_COUNT], slots[Slot.DRAW_COUNT]))
     work = doubles(slots[Slot.WORK], (ROWS, size * (1 + slots[Slot.DIRECTION_COUNT])))
     inputs = doubles(slots[Slot.INPUTS], (count + 2 * slots[Slot.MODE_COUNT] + 1 + size,))
+    bounds = longs(slots[Slot.BOUNDS], (arguments.shape[1] + 1,))
     for series in range(arguments.shape[1]):
+        most = MAX_STEPS + STEPS_PER_POINT * (bounds[series + 1] - bounds[series])
         for draw in range(arguments.shape[2]):
             for k in range(count):
                 inputs[k] = arguments[k, series, draw]
-            for i in range(size):
-                work[UNIT, i] = abs(inputs[i])
-            solved = again = True
-            while again:
-                solved = _integrate(slots, series, draw, work, inputs, modes)
-                again = solved and _learn_units(work, size)
-            longs(slots[Slot.FAILURES], (1,))[0] += not solved
+            limit, has_learnt, may_learn = most, False, True
+            while True:
+                if not has_learnt:
+                    for i in range(size):
+                        work[UNIT, i] = abs(inputs[i])
+                taken = _integrate(slots, series, draw, limit, work, inputs, modes)
+                if taken <= limit and may_learn and _learn_units(work, size):
+                    limit, has_learnt = min(most, RETRY_STEPS + RETRY_MULTIPLE * taken), True
+                elif taken > limit and has_learnt:
+                    limit, has_learnt, may_learn = most, False, False
+                else:
+                    longs(slots[Slot.FAILURES], (1,))[0] += taken > limit
+                    break
 
 
 def _solve_smooth(address: int) -> int:

@@ -6,7 +6,7 @@ there. The jump in the sensitivities is from Galán, Feehery and Barton (1999), 
 Filippov (1988).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -16,6 +16,7 @@ from bayeswf.engine.statement_model.intervals import enclose
 from bayeswf.engine.statement_model.program import TIME
 
 _SIGMOIDS = ("tanh", "inv_logit", "Phi", "softplus", "log_Phi")
+_NOISE = 1e-14  # as a share of the numbers that are subtracted
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -30,6 +31,14 @@ class Switch:
     side: Node
     jumps: bool = False
     held: Node | None = None
+
+    def next_side(self, inner: Mapping[Node, Node]) -> Node:
+        """Given the inner switches' sides. A difference that is only rounding noise leaves the side as it is."""
+        (gap,) = replaced([self.gap], inner)
+        if gap.op not in ("+", "-"):
+            return gap > 0
+        noise = _NOISE * (apply("abs", gap.args[0]) + apply("abs", gap.args[1]))
+        return where(apply("&", apply("abs", gap) < noise, apply(">=", self.side, 0)), self.side, gap > 0)
 
 
 class Switches:
@@ -138,7 +147,7 @@ class Switches:
         """The modes at this time and state, given those just before. A mode of -1 says that there was no before."""
         sides: dict[Node, Node] = {}
         for switch in self._all:
-            side = replaced([switch.gap], sides)[0] > 0
+            side = switch.next_side(sides)
             sides[switch.side] = where(switch.held > 0, switch.side, side) if switch.held else side
         holds: dict[Node, Node] = {}
         for held, switch in self._holds.items():
@@ -153,7 +162,7 @@ class Switches:
             )
         for held, switch in self._holds.items():
             stays = _all(held > 0, holds[held])
-            sides[switch.side] = where(stays, switch.side, replaced([switch.gap], sides)[0] > 0)
+            sides[switch.side] = where(stays, switch.side, switch.next_side(sides))
         return [*sides.values(), *holds.values()]
 
     def may_change(self, until: Node, highs: Sequence[Node]) -> Node:
