@@ -92,6 +92,9 @@ CASES = {
         {"x": (0, "10 * b * (s > a)"), "s": (0, "c / 4"), "c": (1, "-s / 4")}, (0.995, 0.1), brief_excess,
     ),
     "a state held at its threshold": ({"x": (1, "b * t - a * (x > 0)")}, (0.6, 0.03), emptied_then_filled),
+    "two states held at once": (
+        {"x": (1, "b * t - a * (x > 0)"), "z": (1, "0.1 - (z > 0)")}, (0.6, 0.03), emptied_then_filled,
+    ),
     "a state that settles on a kink": (
         {"x": (0, "b * abs(a - x) * (1 - 2 * (x > a))")}, (3, 2), lambda t, a, b: a * (1 - np.exp(-b * t)),
     ),

@@ -143,6 +143,17 @@ class Switches:
                     rates[k] = where(held, (down * below + up * above) / (up + down), rates[k])
         return rates
 
+    @cached_property
+    def _reads(self) -> list[set[Node]]:
+        """The nodes of each rate, and of the pushes on each threshold together with its own side."""
+        pushes = [{switch.side, *in_order(self._pushes(switch))} for switch in self._holds.values()]
+        return [*(set(in_order([rate])) for rate in self._frozen), *pushes]
+
+    def _rivals(self, switch: Switch) -> list[Node]:
+        """The holds that cannot be in force with this one, since each blend takes the other's side as fixed."""
+        shared = set().union(*(nodes for nodes in self._reads if switch.side in nodes))
+        return [held for held, other in self._holds.items() if other is not switch and other.side in shared]
+
     def next_modes(self) -> list[Node]:
         """The modes at this time and state, given those just before. A mode of -1 says that there was no before."""
         sides: dict[Node, Node] = {}
@@ -152,13 +163,13 @@ class Switches:
         holds: dict[Node, Node] = {}
         for held, switch in self._holds.items():
             arrives = apply("==", sides[switch.side] + switch.side, 1)
-            others = [holds.get(other, other > 0) for other in self._holds if other != held]
+            others = [holds.get(other, other > 0) for other in self._rivals(switch)]
             inner = [node for node in in_order([switch.gap]) if node in sides]
             holds[held] = _all(
                 apply("|", held > 0, arrives),
                 *(push > 0 for push in replaced(self._pushes(switch), sides)),
                 *(apply("==", sides[side], side) for side in inner),  # or else the threshold itself has jumped
-                *(apply("not", other) for other in others),  # the blend is right for one threshold at a time
+                *(apply("not", other) for other in others),
             )
         for held, switch in self._holds.items():
             stays = _all(held > 0, holds[held])
