@@ -35,6 +35,7 @@ class Column:
     """Numbers (NaN where missing), labels ("" where missing), or both: a date is its day number and its ISO text.
 
     `levels` is the declared order of labels, and may hold some that no row has.
+    They are `incidental` if a program may have put them in that order unasked, so that it does not rank them.
     `spelling` gives the labels of numbers that were not written plainly, such as 007.
     `nominal` numbers were stored as text, so a formula takes them for a factor.
     """
@@ -44,6 +45,7 @@ class Column:
     levels: tuple[str, ...] = ()
     spelling: Mapping[float, str] = field(default_factory=dict)
     nominal: bool = False
+    incidental: bool = False
 
     @cached_property
     def missing(self) -> Bools:

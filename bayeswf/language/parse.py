@@ -57,6 +57,7 @@ _HABITS = {  # of Stan, BUGS and R
         "There are no blocks, declarations or loops: write name ~ distribution(...), or name[column] ~ for each level."
     ),
     r";\s*[^\s#]": "Put each statement on a line of its own.",
+    r"%in%\s*c\(": 'Join comparisons with or, as in I(soil == "clay" or soil == "loam").',
     r"%in%": "Write a / b for b within a.",
 }
 

@@ -27,7 +27,7 @@ from bayeswf.model.bases import BASES, Basis
 from bayeswf.model.laws import Law
 from bayeswf.model.structure import Index
 from bayeswf.table import Table, number_label
-from bayeswf.workflow.spelling import as_written, meaning
+from bayeswf.workflow.spelling import as_written, matched, meaning
 
 MAX_LAG = 10_000
 
@@ -145,7 +145,10 @@ class Names:
     def _is_labels(self, name: str, other: Expr) -> bool:
         if name in self.declared or name not in self.table:
             return False
-        return isinstance(other, Text) or self.table.column(name).numbers is None
+        column = self.table.column(name)
+        if column.nominal and name in self.table.written:
+            column = as_written(column, self.table.written[name])  # 1.1 beside 1.10 makes them labels alone
+        return isinstance(other, Text) or column.numbers is None
 
     def _labels(self, name: str) -> list[str]:
         """A column's labels, declared or present. Numbers have those that they will keep if they serve as labels."""
@@ -164,7 +167,9 @@ class Names:
         return spelt[0] if spelt else label(number)
 
     def _as_spelt(self, column: str, text: str) -> str:
-        """The label 007 answers to "7" too, where it is the only spelling of that number."""
+        """The label 1 answers to "TRUE" too, and 007 to "7" where it is the only spelling of that number."""
+        if text not in self.table.column(column).present:
+            text = matched([text], list(dict.fromkeys(self._labels(column))), by_value=False)[0]
         spelling = self.table.column(column).spelling
         return next((spelt for value, spelt in spelling.items() if number_label(value) == text), text)
 

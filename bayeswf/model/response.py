@@ -137,14 +137,21 @@ def _labels(law: Law, response: str, column: Column, place: Place) -> tuple[str,
     labels = tuple(dict.fromkeys([*column.levels, *column.present]))
     if law.name == "bernoulli" and len(labels) > 2:
         return column.present
-    known = labels == column.levels if column.levels else label_values(labels) is not None
-    if law.name in ORDINAL and not known:
+    if law.name in ORDINAL and not _are_ranked(labels, column):
         raise InputError(
             f"The order of the labels in '{response}' ({listing(labels)}) is not known.",
             place,
             f"List them from the lowest to the highest in data.levels, as in levels: {{{response}: [low, mid, high]}}.",
         )
     return labels
+
+
+def _are_ranked(labels: tuple[str, ...], column: Column) -> bool:
+    """Whether someone chose this order, or it is that of the numbers which the labels spell."""
+    if column.levels and not column.incidental:
+        return labels == column.levels
+    values = label_values(labels)
+    return values is not None and bool(np.all(np.diff(values) >= 0))
 
 
 def position(likelihood: Likelihood) -> Expr:

@@ -64,10 +64,14 @@ def _label(cell: str) -> str:
 
 
 def _in_declared_order(column: Column, field: Field) -> Column:
-    """A categorical that is merely sorted declares nothing: high, low, mid is no order for an ordinal response."""
+    """R sorts a factor's labels unasked, pandas does so by code point, and Arrow lists them as it meets them."""
     levels = tuple(dict.fromkeys(_label(level) for level in field.levels if level))
-    merely_sorted = not field.ordered and levels == Column(text=np.array(levels, dtype=str)).present
-    return Column(text=column.text, levels=() if merely_sorted else levels)
+    if field.ordered or not levels:
+        return Column(text=column.text, levels=levels)
+    if levels == column.present:
+        return column
+    merely_sorted = levels in (Column(text=np.array(levels, dtype=str)).present, tuple(sorted(levels)))
+    return Column(text=column.text, levels=levels, incidental=merely_sorted or field.as_met)
 
 
 @dataclass(frozen=True)

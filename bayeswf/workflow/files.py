@@ -40,6 +40,7 @@ class Field:
     """A column under its name as written. `cells` is None for lists, records and bytes.
 
     A `categorical` may list its `levels`, and say that they are `ordered` from low to high.
+    They are `as_met` if its writer may just have listed them in the order of their first rows.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Field:
     categorical: bool = False
     levels: tuple[str, ...] = ()
     ordered: bool = False
+    as_met: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The columns of a Parquet file as text, with what their types say about them."""
 
 import base64
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,10 @@ def read_parquet_fields(path: Path, spec: DataSpec) -> list[Field]:
 
     with ParquetFile(path) as file:
         refuse_size(file.metadata.num_rows, file.metadata.num_columns, path)
-        table, categoricals = file.read(), _categoricals(file.metadata.metadata or {})
+        table, metadata = file.read(), file.metadata.metadata or {}
+    categoricals = _categoricals(metadata)
     return [
-        _field(field, values, field.name in categoricals, spec)
+        _field(field, values, field.name in categoricals, b"pandas" in metadata, spec)
         for field, values in zip(table.schema, table.columns, strict=True)
         if not field.name.startswith("__index_level_")
     ]
@@ -35,18 +37,37 @@ def _categoricals(metadata: dict[bytes, bytes]) -> set[str]:
     return {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
-def _field(field: Any, values: Any, categorical: bool, spec: DataSpec) -> Field:
+def _field(field: Any, values: Any, categorical: bool, from_pandas: bool, spec: DataSpec) -> Field:
     storage = _storage(field.type)
+    if frequency := _period_frequency(field):
+        values = _period_starts(values, frequency)
     try:
         cells = _cells(values, spec)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return Field(field.name, None)
     # Polars lists the labels of a Categorical as it met them. Only its Enum declares an order.
-    as_met = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
-    if as_met or not pa.types.is_dictionary(field.type):
+    from_polars = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+    if from_polars or not pa.types.is_dictionary(field.type):
         return Field(field.name, cells, storage, categorical)
-    levels = pa.chunked_array([chunk.dictionary for chunk in values.chunks], field.type.value_type).unique()
-    return Field(field.name, cells, storage, True, tuple(_cells(levels, spec)), field.type.ordered)
+    listed = pa.chunked_array([chunk.dictionary for chunk in values.chunks], field.type.value_type).unique()
+    levels = tuple(_cells(listed, spec))
+    as_met = not from_pandas and list(filter(None, levels)) == list(filter(None, cells.unique()))
+    return Field(field.name, cells, storage, True, levels, field.type.ordered, as_met)
+
+
+def _period_frequency(field: Any) -> str | None:
+    """Of a pandas period. Arrow knows that type only once pandas has had cause to register it."""
+    if isinstance(field.type, pa.ExtensionType):
+        return field.type.freq if field.type.extension_name == "pandas.period" else None
+    metadata = field.metadata or {}
+    is_period = metadata.get(b"ARROW:extension:name") == b"pandas.period"
+    return json.loads(metadata[b"ARROW:extension:metadata"])["freq"] if is_period else None
+
+
+def _period_starts(values: Any, frequency: str) -> Any:
+    """A period is stored as a count of months, say, since 1970. It stands for its first moment, as 2024-03 does."""
+    counts = values.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+    return pa.array(pd.PeriodIndex.from_ordinals(counts, freq=frequency).to_timestamp())
 
 
 def _storage(kind: Any) -> Storage:
@@ -59,12 +80,14 @@ def _storage(kind: Any) -> Storage:
 
 
 def _cells(values: Any, spec: DataSpec) -> pd.Series:
-    """A float is spelt as a CSV file would, and a duration in days."""
+    """A float and a time of day are spelt as a CSV file would, and a duration in days."""
     from pyarrow.compute import divide
 
     if pa.types.is_duration(values.type):
         ticks = values.cast(pa.int64()).cast(pa.float64(), safe=False)
         values = divide(ticks, float(_TICKS_IN_A_SECOND[values.type.unit] * SECONDS_IN_A_DAY))
     cells = trimmed(values.cast(pa.large_string())).fillna("")
+    if pa.types.is_time(values.type):
+        return cells.str.replace(r"\.0+$", "", regex=True)
     fractional = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
     return cells.str.replace(".", ",", regex=False) if fractional and spec.decimal == "," else cells
