@@ -191,6 +191,13 @@ def test_netcdf_and_zarr_are_decoded(tmp_path):
         compare(tmp_path / "format3")
 
 
+def test_dates_pair_where_another_axis_has_no_labels(tmp_path):
+    grid, days = DRAWS.reshape(-1, 10, 12), pd.date_range("2024-01-01", periods=12)
+    forwards = tree(tmp_path / "a.nc", grid, ("site", "day"), {"day": days})
+    backwards = tree(tmp_path / "b.nc", grid[:, :, ::-1], ("site", "day"), {"day": days[::-1]})
+    assert_all_are_the_draws(forwards, backwards, npy(tmp_path / "flat.npy", DRAWS))
+
+
 def test_dates_pair_whatever_their_order_epoch_and_type(tmp_path):
     days, order = pd.date_range("2024-01-01", periods=120), np.random.default_rng(0).permutation(120)
     pd.DataFrame(DRAWS, columns=days.strftime("%Y-%m-%d")).iloc[:, ::-1].to_csv(tmp_path / "text.csv", index=False)

@@ -61,7 +61,9 @@ def _describe(
         cause = f"{' and '.join(names)} differ in shape, so they cannot be scored row by row."
         raise InputError(cause, Place(str(path)))
     coordinates = {name: _text(group.arrays[name][...]) for name in dimensions if name in group.arrays}
-    labelled = dimensions and len(coordinates) == len(dimensions)
+    labels = (  # an axis with no coordinate counts from 0, as in xarray
+        tuple(coordinates.get(name) or map(str, range(length))) for name, length in zip(dimensions, shape, strict=True)
+    )
     own = group.attrs.get("inference_library") == "bayeswf"  # line numbers identify nothing
     observed = {name: _observed(groups.get("observed_data"), name, dimensions, coordinates) for name in names}
     stats = groups["sample_stats"].arrays if "sample_stats" in groups else {}
@@ -71,7 +73,7 @@ def _describe(
         tuple(shape),
         partial(_panels, path, home, names, dimensions),
         chains,
-        tuple(map(tuple, coordinates.values())) if labelled and not own else (),
+        tuple(labels) if coordinates and not own else (),
         {name: values for name, values in observed.items() if values is not None and len(values) == prod(shape)},
         int(np.nansum(stats["diverging"][...])) if "diverging" in stats else 0,
         tuple(dimensions),
