@@ -7,6 +7,7 @@ and from them makes the earlier one's digests again for the rows that they share
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, permutations
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from bayeswf.results import DataRecord
 
 GONE = -1
 MOST_OFFSETS = 5000  # each costs a digest of a block, and is a chance in 17 million of a false match
+MOST_SWAPPED = 6  # values of a response whose every exchange is tried: 720 digests of a block
 IN_LINE = 3  # times the largest move among the confirmed rows; a row with the wrong partner moves by far more
 SAME, UNKNOWN, DIFFERENT = 1, 0, -1
 
@@ -80,8 +82,12 @@ class Tables:
         if self.resorted is not None:
             return Match(self.resorted)
         for partner in self._likely_partners():
-            if self._confirms(partner, moves):
+            if self._confirms(RESPONSES, partner, moves):
                 return Match(partner)
+        if (anchor := self.old.anchor) in self.cells:  # it shows the order of rows whose responses were revised
+            for partner in chain(self._grown(), self._slid(anchor, 0)):
+                if self._confirms(anchor, partner, moves):
+                    return self._unrevised(partner, moves)
         return self._by_values()
 
     def _unrevised(self, partner: Ints, moves: Callable[[Ints], Floats]) -> Match:
@@ -93,6 +99,8 @@ class Tables:
         shared = np.flatnonzero(partner != GONE)
         if self.old_cells:
             revised = shared[self._old_responses()[shared] != self.responses[partner[shared]]]
+        elif (swapped := self._swapped(partner)) is not None:
+            revised = shared[swapped[partner[shared]]]
         elif self.old_values is None:
             revised = shared[:0]
         else:
@@ -103,6 +111,25 @@ class Tables:
             else:
                 revised = order[self._kept_values() :] if self.new.values else order[:0]
         return Match(np.where(np.isin(np.arange(len(partner)), revised), GONE, partner), len(revised))
+
+    def _swapped(self, partner: Ints) -> Bools | None:
+        """The new rows whose response has traded places with another value, as when a flag is inverted.
+
+        A model fits such data as well as before, so neither the scores nor the list of responses would show it.
+        """
+        if not self.cells:
+            return None
+        values, codes = np.unique(self.responses, return_inverse=True)
+        verdicts = self.verdicts(RESPONSES, partner)
+        if len(values) > MOST_SWAPPED or SAME in verdicts:
+            return None
+        blocks = digests.block_rows(len(partner), self.old.blocks)
+        for rows, was in zip(blocks, self.old.digests.get(RESPONSES, ()), strict=False):
+            if DIFFERENT in verdicts[rows]:
+                for former in map(np.array, permutations(values)):
+                    if digests.block_digests(identity.combined([former[codes[partner[rows]]]]), 1) == (was,):
+                        return np.asarray(former[codes] != self.responses)
+        return None
 
     def _old_responses(self) -> Keys:
         return digests.response_keys(self.old_cells, self.old.responses)
@@ -131,22 +158,25 @@ class Tables:
 
     def _likely_partners(self) -> Iterator[Ints]:
         """How a file usually changes: it gains rows, or loses some at one end."""
-        size, new_size = len(self.old.lines), len(self.new.lines)
-        if new_size >= size:
-            yield np.arange(size)
-            yield np.arange(size) + new_size - size
+        size = len(self.old.lines)
+        yield from self._grown()
         if self.cells and self.old_values is not None:
             kept = np.flatnonzero(_partners(self.responses, self.old_values) != GONE)
             gone = np.full(size - len(kept), GONE)
             yield np.r_[kept, gone]
             yield np.r_[gone, kept]
-            yield from self._slid()
+            yield from self._slid(RESPONSES, size - self._kept_values())
 
-    def _slid(self) -> Iterator[Ints]:
-        """A window that has moved along the rows, if it is found at one of the offsets that can be tried."""
+    def _grown(self) -> Iterator[Ints]:
+        size, new_size = len(self.old.lines), len(self.new.lines)
+        if new_size >= size:
+            yield np.arange(size)
+            yield np.arange(size) + new_size - size
+
+    def _slid(self, name: str, least: int) -> Iterator[Ints]:
+        """A window that has moved along by `least` rows or more, if this column shows it at an offset that is tried."""
         size, block = len(self.old.lines), digests.block_rows(len(self.old.lines), self.old.blocks)[-1]
-        keys, wanted = digests.covered(self.old, RESPONSES, self.cells), self.old.digests.get(RESPONSES, ())[-1:]
-        least = size - self._kept_values()
+        keys, wanted = digests.covered(self.old, name, self.cells), self.old.digests.get(name, ())[-1:]
         for dropped in range(least, min(block[0] + 1, least + MOST_OFFSETS)):
             if block[-1] - dropped < len(keys) and digests.block_digests(keys[block - dropped], 1) == wanted:
                 yield np.maximum(np.arange(size) - dropped, GONE)
@@ -165,9 +195,9 @@ class Tables:
             return None
         return order.astype(np.int64)[np.argsort(unpack(self.old.order, size))] if content == self.old.content else None
 
-    def _confirms(self, partner: Ints, moves: Callable[[Ints], Floats]) -> bool:
+    def _confirms(self, name: str, partner: Ints, moves: Callable[[Ints], Floats]) -> bool:
         """A block that lost rows has no digest to match, so the scores of its other rows must be in line instead."""
-        verdicts = self.verdicts(RESPONSES, partner)
+        verdicts = self.verdicts(name, partner)
         if DIFFERENT in verdicts or SAME not in verdicts:
             return False
         moved, unchecked = moves(partner), (verdicts == UNKNOWN) & (partner != GONE)

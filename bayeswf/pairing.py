@@ -45,6 +45,11 @@ class Pairing:
         return not self.only_old and not self.only_new
 
     @property
+    def mostly_new(self) -> bool:
+        """Whether most units of each run are its own."""
+        return len(self.new) < min(self.only_old, self.only_new)
+
+    @property
     def added(self) -> Ints:
         """The second run's units that the first lacks."""
         return np.setdiff1d(np.arange(len(self.new) + self.only_new), self.new)

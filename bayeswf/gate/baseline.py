@@ -62,7 +62,7 @@ def apply(
 def _pairing(old: Results, new: Results, method: str) -> Pairing:
     """The shared units: half of the smaller run's or more, and `FEWEST_UNITS` unless the baseline is that small.
 
-    Forecast origins that are later than all of the baseline's need share none, for they are judged as new.
+    Where the rows of the table stayed and only the units moved on, none need be shared, for they are judged as new.
     """
     try:
         pairing = pair_units(old, new, method)
@@ -70,20 +70,31 @@ def _pairing(old: Results, new: Results, method: str) -> Pairing:
         raise _refusal(error.cause) from None
     shared, unit = len(pairing.new), new.validation[method].unit
     before, after = shared + pairing.only_old, shared + pairing.only_new
-    if unit == "origin" and _moved_on(old.validation[method], new.validation[method], pairing):
-        return pairing
-    if shared < max(min(before, after) / 2, min(before / 2, FEWEST_UNITS), 1):
+    if not _enough(shared, before, after) and not _moved_on(old, new, method, pairing):
         if unit == "data":
             raise _refusal(f"the rows changed, and {method} scores only the data as a whole")
         hint = "" if new.data is None or new.data.id else " (without data.id, rows are known by their responses)"
+        if pairing.revised:
+            hint = f", since the response has changed in {pairing.revised} of the {pairing.same_id} rows in both"
         raise _refusal(f"too few {unit}s are shared: {shared}, of {before} in the baseline and {after} now{hint}")
     return pairing
 
 
-def _moved_on(before: Validation, after: Validation, pairing: Pairing) -> bool:
-    """Whether the window has only slid along: the rows at the times that both runs have were not rewritten."""
+def _enough(shared: int, before: int, after: int) -> bool:
+    return shared >= max(min(before, after) / 2, min(before / 2, FEWEST_UNITS), 1)
+
+
+def _moved_on(old: Results, new: Results, method: str, pairing: Pairing) -> bool:
+    """Whether a window slid along, a test file was renewed or the groups grew, and the table was not rewritten."""
+    before, after = old.validation[method], new.validation[method]
+    if pairing.revised > pairing.same_id / 2:
+        return False
     in_both = len(set(before.labels) & set(after.labels))
-    return in_both < after.n and len(pairing.new) >= in_both // 2 and pairing.revised <= pairing.same_id / 2
+    if after.unit == "origin":
+        return in_both < after.n and len(pairing.new) >= in_both // 2
+    if not pairing.mostly_new or not _enough(pairing.same_id - pairing.revised, old.rows, new.rows):
+        return False
+    return method == "holdout" or (after.unit == "group" and _enough(in_both, before.n, after.n))
 
 
 def namesakes(old: Results, new: Results) -> dict[str, str]:

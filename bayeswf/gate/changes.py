@@ -49,6 +49,12 @@ def shifts(old: ModelResult, new: ModelResult) -> dict[str, float]:
     return {name: (new.parameters[name].mean - old.parameters[name].mean) / old.parameters[name].sd for name in shared}
 
 
+def population_shifts(old: ModelResult, new: ModelResult) -> dict[str, float]:
+    """The `shifts` of all but the groups' effects, which a group's new rows may rightly move far."""
+    grouped = {*old.group_effects, *new.group_effects}
+    return {name: shift for name, shift in shifts(old, new).items() if name.partition("[")[0] not in grouped}
+
+
 def parameter_moves(old: ModelResult, new: ModelResult) -> list[str]:
     moves = shifts(old, new)
     notable = sorted((name for name in moves if abs(moves[name]) >= NOTABLE_SDS), key=lambda name: -abs(moves[name]))

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.errors import listing
-from bayeswf.gate import changes, new_rows
+from bayeswf.gate import changes, new_groups, new_rows
 from bayeswf.gate.limits import Limits, Rule
 from bayeswf.gate.loss import NOISE_ERRORS, Loss, by_unit, total
 from bayeswf.pairing import Pairing, unit_labels
 from bayeswf.results import Finding, GateOutcome, Results, Score, Validation
 
 WORST_UNITS = 3
+FAR_SDS = 4  # more rows of the same kind move a posterior mean by about one of its earlier SDs, or less
 
 # A gain of 0.5 a row cuts a normal residual's SD by 40%: one change explains 63% of what the model had left. A count or
 # a label cannot score above 0, so there half of the way to 0 counts too. benchmarks/gate.py measures the error rates.
@@ -70,25 +71,27 @@ class Contest:
             loss = Loss.between(self.before, reference, self.after, name, self.pairing)
             yield self._hold(rule, reference, name, loss)
             yield from self._large_gain(reference, name, loss)
-        if len(self.pairing.new) < min(self.pairing.only_old, self.pairing.only_new) and self._edited(reference, name):
+        if self.pairing.mostly_new and (self.after.unit == "group" or self._altered(reference, name)):
             loss = new_rows.unpaired(self.old, self.new, self.method, reference, name)
             passed, why = loss.judged(self.limits)
             message = (
-                f"{name} or its data changed, and most {self.after.unit}s are new. Against what as many rows scored "
-                f"in the baseline, it {'lost' if loss.amount > 0 else 'gained'} {loss}: {why}."
+                f"Most {self.after.unit}s are new or changed. Against what as many rows scored in the baseline, "
+                f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss}: {why}."
             )
             explanation = changes.explanation(self.old.models[reference], self.new.models[name])
             details = (*self._changed_columns(name), *explanation)
             yield GateOutcome(rule=f"{rule}, unpaired", model=name, passed=passed, message=message, details=details)
 
-    def _edited(self, reference: str, name: str) -> bool:
+    def _altered(self, reference: str, name: str) -> bool:
         """A model that is made worse also grows less sure, so its new rows alone would not show it."""
         old, new = self.old.models[reference], self.new.models[name]
-        return bool(changes.statement_changes(old, new) or changes.is_code(new) or self._changed_columns(name))
+        moved = any(abs(shift) > FAR_SDS for shift in changes.population_shifts(old, new).values())
+        return moved or bool(changes.statement_changes(old, new) or changes.is_code(new) or self._changed_columns(name))
 
     def _on_new_units(self, reference: str, name: str) -> Iterator[GateOutcome]:
         if self.pairing.only_new:
             yield new_rows.judge(self.old, self.new, self.method, self.pairing, reference, name)
+            yield from new_groups.judge(self.old.models[reference], self.new.models[name], name)
 
     def _reliability(self, reference: str, name: str) -> Iterator[GateOutcome]:
         if _faults(self.old, self.method, reference) or not (faults := _faults(self.new, self.method, name)):
@@ -101,8 +104,7 @@ class Contest:
         old, new = self.old.models[reference], self.new.models[name]
         if (limit := self.limits.rules.get(Rule("max_shift"))) is None:
             return
-        grouped, beyond = {*old.group_effects, *new.group_effects}, {}
-        shifts = {key: shift for key, shift in changes.shifts(old, new).items() if key.partition("[")[0] not in grouped}
+        shifts, beyond = changes.population_shifts(old, new), {}
         for key, shift in shifts.items():
             error = math.hypot(old.parameters[key].mcse, new.parameters[key].mcse) / old.parameters[key].sd
             if abs(shift) > max(limit, NOISE_ERRORS * error):
@@ -114,13 +116,18 @@ class Contest:
         edits = changes.statement_changes(old, new) if beyond else []
         yield GateOutcome(rule="max_shift", model=name, passed=not beyond, message=message, details=tuple(edits))
 
-    def _large_gain(self, reference: str, name: str, loss: Loss) -> Iterator[Finding]:
+    def _large_gain(self, reference: str, name: str, loss: Loss) -> Iterator[GateOutcome | Finding]:
         gain, rows = -loss.amount, self._shared_rows()
         large = LARGE_GAIN_A_ROW * rows
         if self.new.data and self.new.data.scale == "probability":
             mean = by_unit(self.before.models[reference], self.before.n).mean()
             large = min(large, -LARGE_SHARE * mean * len(self.pairing.new))
         if gain <= max(large, LEAST_LARGE_GAIN, loss.noise):
+            return
+        if self.pairing.responses_changed:
+            message = f"{name} gained {gain:.0f} {loss.measure} on rows whose responses changed, so it is no real gain."
+            advice = "Check the response for another unit or coding. If it is right, refresh the baseline."
+            yield GateOutcome(rule="response", model=name, passed=False, message=message, details=(advice,))
             return
         yield Finding(
             code="gate-large-gain",
@@ -160,6 +167,7 @@ class Contest:
         details = (
             *(() if passed else self._worst(loss)),
             *(() if passed else self._changed_columns(name)),
+            *(() if passed or edits else self._changed_rows()),
             *(changes.explanation(old, new) if not passed or (edits and rule == "baseline") else ()),
         )
         rival = "the baseline" if reference == name else f"the baseline's {reference}"
@@ -173,6 +181,12 @@ class Contest:
         read = self.new.models[name].columns
         changed = [column for column in self.pairing.columns.changed if column in read or not read]
         return [f"It reads {listing(changed)}, whose values changed."] if changed else []
+
+    def _changed_rows(self) -> list[str]:
+        """A fit bends to bad rows, so they may show only in the scores of the others."""
+        if not self.pairing.revised and (not self.pairing.only_new or self.method == "holdout"):
+            return []
+        return ["Check the rows that are new or revised: it is fitted to them too, so they move the other scores."]
 
     def _only_folds_moved(self, reference: str, names: Iterable[str]) -> bool:
         """Whether one of `names` is the baseline's `reference` over again, on the same rows in other folds."""

@@ -46,11 +46,7 @@ def _rows(pairing: Pairing, unit: str) -> Iterator[str]:
             f"and {pairing.only_old:,} of the baseline's gone."
         )
     if pairing.revised:
-        yield f"A revised response makes a row new, and there {_are(pairing.revised)}."
-
-
-def _are(count: int) -> str:
-    return "is 1" if count == 1 else f"are {count:,}"
+        yield f"The response was revised in at least {pairing.revised:,} of the rows, and such a row counts as new."
 
 
 def _columns(pairing: Pairing) -> Iterator[str]:
@@ -61,5 +57,5 @@ def _columns(pairing: Pairing) -> Iterator[str]:
 def _not_judged(pairing: Pairing, unit: str) -> Iterator[str]:
     if pairing.only_old:
         yield f"Not judged: the {unit}s that are gone."
-    if pairing.columns.unknown and len(pairing.new):
+    if pairing.columns.unknown and pairing.same_id > pairing.revised:
         yield f"The digests cannot tell for every shared row whether {listing(pairing.columns.unknown)} changed."

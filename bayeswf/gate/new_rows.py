@@ -19,8 +19,10 @@ def judge(old: Results, new: Results, method: str, pairing: Pairing, reference: 
     before, after, added = old.validation[method], new.validation[method], pairing.added
     earlier, scores = _per_row(before, reference), _per_row(after, name)
     usual = float(np.median(earlier))
-    surprises = surprise.surprises(scores, _pars(new, after, name), usual)
-    excess = surprise.excess(surprises[added], surprises[pairing.new], usual - float(earlier.min()))
+    pars = _pars(new, after, name)
+    surprises, expected = surprise.surprises(scores, pars, usual), surprise.expected(scores, pars)
+    mean = float(expected[added].mean())
+    excess = surprise.excess(surprises[added], surprises[pairing.new], surprise.outlier(earlier), mean)
     units = f"the {len(added):,} new {after.unit}s" if len(added) > 1 else f"the new {after.unit}"
     if excess.passed:
         message = f"{name} predicts {units} about as well as its own uncertainty allows."
@@ -38,8 +40,16 @@ def judge(old: Results, new: Results, method: str, pairing: Pairing, reference: 
 
 
 def unpaired(old: Results, new: Results, method: str, reference: str, name: str) -> Loss:
-    """The run's units against what as many rows scored in the baseline, for runs that share too few to pair."""
+    """The run's units against what as many rows scored in the baseline, for runs that share too few to pair.
+
+    A group whose rows changed is held against its own earlier mean.
+    """
     before, after = old.validation[method], new.validation[method]
+    if after.unit == "group":
+        _, was, now = np.intersect1d(before.labels, after.labels, return_indices=True)
+        parts = (_per_row(before, reference)[was] - _per_row(after, name)[now]) * np.array(after.sizes)[now]
+        se = float(np.nan_to_num(total_se(parts)))
+        return Loss(parts, se, UNPAIRED_ERRORS * se, "elpd", unpaired=True)
     earlier, horizon = _per_row(before, reference), after.options.get("horizon")
     parts = (earlier.mean() - _per_row(after, name)) * np.array(after.sizes or 1)
     overlap, rows = horizon - 1 if isinstance(horizon, int) else 0, sum(after.sizes) or after.n
