@@ -33,6 +33,8 @@ def par(fit: Draws, rows: Ints) -> Floats:
     if fit.model.lacks & {"log_cdf", "log_lik"}:
         return np.full(len(rows), np.nan)
     pars = _density_over_tail(_thinned(fit, PAR_DRAWS), rows)
+    if fit.model.lacks & {"own_effects", "effects", "forget"}:
+        return pars
     alone = np.flatnonzero(np.isin(rows, list(fit.own_effects(rows))))
     blocks = 2 + len(alone) // MIXED_ROWS  # interleaved, so that the effects which rows share are not forgotten too
     for block in (alone[start::blocks] for start in range(min(blocks, len(alone)))):
