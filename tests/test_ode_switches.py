@@ -50,9 +50,9 @@ def emptied_then_filled(t, a, b):
     return np.where(t < a / b, falling, b * (t - a / b) ** 2 / 2)
 
 
-def pulse(text, inflow, a, b):
+def pulse(text, inflow, a, b, **others):
     """A smooth inflow that lies within half an hour of a."""
-    states = {"x": (0, f"{text} - 0.1 * x")}
+    states = {"x": (0, f"{text} - 0.1 * x"), **others}
     return states, (a, b), lambda t, a, b: convolved(lambda u: inflow(u, a, b), a - 0.5, a + 0.5, t)
 
 
@@ -106,6 +106,13 @@ CASES = {
         {"x": (0, "1e6 * (z - x)"), "z": (10, "where(z > a, -0.2, -b) * z")}, (3, 0.02), thermostat,
     ),
     "a bell": pulse("30 * exp(-((t - a) / b)^2)", lambda u, a, b: 30 * np.exp(-(((u - a) / b) ** 2)), 8, 0.05),
+    "a bell in a state": pulse(
+        "30 * exp(-((clock - a) / b)^2)", lambda u, a, b: 30 * np.exp(-(((u - a) / b) ** 2)), 8, 0.05, clock=(0, "1"),
+    ),
+    "two sigmoids of a state": pulse(
+        "9 * (inv_logit(b * (clock - a)) - inv_logit(b * (clock - a - 0.1)))",
+        lambda u, a, b: 9 * (special.expit(b * (u - a)) - special.expit(b * (u - a - 0.1))), 8, 80, clock=(0, "1"),
+    ),
     "two sigmoids": pulse(
         "9 * (inv_logit(b * (t - a)) - inv_logit(b * (t - a - 0.1)))",
         lambda u, a, b: 9 * (special.expit(b * (u - a)) - special.expit(b * (u - a - 0.1))), 8, 100,

@@ -53,7 +53,7 @@ class Switches:
         for switch in self._by_gap.values():
             if switch.jumps and depending([switch.gap], states.__contains__):
                 switch.held = leaf("held", switch.side.tag)
-        for gap in self._landmarks():
+        for gap in (*self._landmarks(), *self._state_landmarks()):
             if self._moves(gap):
                 self._side(gap, jumps=False)
         self._all = list(self._by_gap.values())
@@ -119,6 +119,21 @@ class Switches:
                 yield inner + 1
             if node.op == "^":
                 yield inner - 1
+
+    def _state_landmarks(self) -> Iterator[Node]:
+        """The same for a pulse that a state sets off as it passes some level.
+
+        A power of a bare state, as in a Hill curve, marks no such level, and spares the solver the search.
+        """
+        driven = depending(self._frozen, self._states.__contains__)
+        for node in in_order(self._frozen):
+            if not node.args or (inner := node.args[0]) not in driven:
+                continue
+            is_shifted = any(part.op in ("+", "-", "dot") and part in driven for part in in_order([inner]))
+            if node.op in _SIGMOIDS or (node.op in ("square", "^") and is_shifted):
+                yield inner
+            if node.op == "exp":
+                yield inner + 1
 
     def _drift(self, gap: Node, rates: Sequence[Node]) -> Node:
         """How fast a gap changes along the solution."""
