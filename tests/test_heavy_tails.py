@@ -31,6 +31,13 @@ def test_a_ridge_is_followed_beyond_the_draws(tmp_path):
     assert heavy_tails(posterior.problem, near, posterior.at(near).parameters())["a"] == pytest.approx(0.5, abs=0.03)
 
 
+def test_a_ridge_with_a_flat_top_is_measured(tmp_path):
+    """Where x separates the classes, the density of b is again b * b^-2 * b^-2."""
+    x = np.linspace(0, 5, 20)
+    model = "a ~ cauchy(0, 10)\nb ~ cauchy(0, 2.5)\ny ~ bernoulli_logit(a + b * x)"
+    assert shapes(fit(tmp_path, {"x": x, "y": (x > 2.5).astype(int)}, model))["b"] == pytest.approx(0.5, abs=0.05)
+
+
 def test_a_derived_ratio_is_reported_and_leaves_the_fit_reliable(tmp_path):
     model = {"model": f"a ~ normal(0, 1){NOISE}", "derived": {"ratio": "m / a", "rare": "a > 2.5"}}
     found = results(tmp_path, DATA, {"m": model})

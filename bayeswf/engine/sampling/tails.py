@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayeswf.arrays import Floats
-from bayeswf.engine.compiler.entry import Affine
+from bayeswf.engine.compiler.entry import Affine, Entry
 from bayeswf.engine.sampling.climb import climb
 from bayeswf.engine.sampling.geometry import log_volume, precondition
 from bayeswf.engine.sampling.problem import Problem, evenly
@@ -25,6 +25,8 @@ FIT_KURTOSIS = 40  # below this, no few draws carry the variance
 MOST_FOLLOWED = 6
 ORDERED_DRAWS = 24  # a quantity and a coordinate that put so many draws in one order are functions of each other
 REACH = np.array([1, 3, 9, 27])  # in distances from the median to the draws' 99% point
+MOST_MEASURED = 30  # coordinates; with more, measuring every axis costs too much, and the curvature must serve
+PACES = np.geomspace(1e-3, 1e3, 60)  # along an axis, in the SDs that its curvature implies
 
 
 def heavy_tails(problem: Problem, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
@@ -96,4 +98,23 @@ def _marginal(problem: Problem, point: Floats, coordinate: int) -> tuple[Floats,
     top = held.apply(end.position)
     local = precondition(entry, problem.plates, top)
     own_width = np.linalg.norm(local.weights[local.rows == coordinate])
-    return top[:, 0], end.logp[0] + log_volume(local) - np.log(own_width)
+    log_integral = end.logp[0] + log_volume(local) - np.log(own_width)
+    if 1 < len(point) <= MOST_MEASURED:
+        log_integral += _log_widening(entry, local, top, coordinate, end.logp[0])
+    return top[:, 0], log_integral
+
+
+def _log_widening(entry: Entry, local: Affine, top: Floats, coordinate: int, height: float) -> float:
+    """The log of the true widths over Laplace's, along the principal axes that keep `coordinate` fixed.
+
+    Curvature says nothing of the width of a flat top, such as the one between two classes that a predictor separates.
+    """
+    size = len(top)
+    factor = local.apply(np.eye(size)) - local.apply(np.zeros((size, 1)))
+    keeping = np.linalg.svd(factor[[coordinate]])[2][1:].T
+    directions, lengths, _ = np.linalg.svd(factor @ keeping, full_matrices=False)
+    paces = np.concatenate([-PACES[::-1], PACES])
+    points = top[:, :, None] + (directions * lengths)[:, :, None] * paces
+    logp = entry.evaluate(points.reshape(size, -1))[0].reshape(size - 1, -1)
+    widths = np.trapezoid(np.nan_to_num(np.exp(logp - height)), paces)
+    return float(np.log(widths / np.sqrt(2 * np.pi)).sum())
