@@ -35,8 +35,22 @@ def test_a_family_with_no_cdf_is_tested_by_ranks(tmp_path):
     assert misfits(tmp_path, y, "y | trials(n) ~ x + z", family="beta_binomial")["misfit-mean"].message.endswith("z.")
 
 
-def test_a_missing_interaction_shows_against_the_fitted_mean(tmp_path):
-    assert "the fitted mean" in misfits(tmp_path, 2 * X + 2 * Z + X * Z + NOISE, "y ~ x + z")["misfit-mean"].message
+def test_a_missing_interaction_is_found_where_the_fitted_mean_hides_it(tmp_path):
+    assert "product of x and z" in misfits(tmp_path, 9 * X + X * Z + NOISE, "y ~ x + z")["misfit-mean"].message
+
+
+def test_a_wave_of_many_periods_is_found(tmp_path):
+    assert misfits(tmp_path, X + 2 * np.sin(20 * X) + NOISE, "y ~ x")["misfit-mean"].message.endswith("along x.")
+
+
+def test_neighbours_keep_their_level_where_tied_rows_are_sorted_by_the_response():
+    z = np.sort(np.random.default_rng(2).normal(size=(20, 5, 4000)), axis=1).reshape(100, -1)
+    chances = residuals.neighbours(z - z.mean(axis=0), np.repeat(np.arange(20.0), 5))[1]
+    assert (chances < 0.01).mean() < 0.01
+
+
+def test_a_message_has_the_digits_that_tell_its_numbers_apart(tmp_path):
+    assert "is 1e+06," not in misfits(tmp_path, 1e6 + np.exp(NOISE), "y ~ x")["misfit-tails"].message
 
 
 def test_rounding_to_zero_is_no_excess_of_zeros(tmp_path):

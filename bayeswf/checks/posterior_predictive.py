@@ -139,10 +139,8 @@ def _verdict(name: str, kind: str, compared: Compared) -> Verdict:
     if kind == "shares":
         compared = _distance(compared.observed, compared.replicated)
     figures = compared.figures()
-    fault = (
-        f"The data's {name} is {figures['observed']:.4g}, where 90% of replicates have {figures['lower']:.4g} to "
-        f"{figures['upper']:.4g}."
-    )
+    observed, lower, upper = _told_apart(figures["observed"], figures["lower"], figures["upper"])
+    fault = f"The data's {name} is {observed}, where 90% of replicates have {lower} to {upper}."
     if kind == "shares":
         return Verdict(
             kind,
@@ -151,6 +149,15 @@ def _verdict(name: str, kind: str, compared: Compared) -> Verdict:
             figures,
         )
     return Verdict(kind, compared.chance, fault, figures)
+
+
+def _told_apart(*numbers: float) -> list[str]:
+    """With four digits, or as many more as it takes for numbers that differ to read differently."""
+    for digits in range(4, 13):
+        texts = [f"{number:.{digits}g}" for number in numbers]
+        if len(set(texts)) == len(set(map(float, numbers))):
+            break
+    return texts
 
 
 def _distance(observed: Floats, replicated: Floats) -> Compared:

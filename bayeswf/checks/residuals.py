@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -20,6 +21,9 @@ MOST_LAGS = 24
 MEAN = "the fitted mean"
 BEND, WIGGLE = 2, 7  # the degrees of polynomial: one in a column's values, and one in its ranks for any other shape
 ROWS_A_DEGREE = 4
+MOST_CROSSED = 10  # columns whose products are tried, since their pairs grow as a square
+SMOOTH, FINE = ("bend", "wiggle", "levels"), ("neighbours", "product")  # the kinds of test of the mean
+FINE_PART = 0.1  # of that test's level: the fine kinds are many, and must not drown the usual faults
 PLAIN_FAULT = 1e-3  # a chance so small that a message may name the column or cause, though another fails by more
 USUAL = 0.6  # the part of a test's level for its usual fault: errors that grow with the mean, or that persist at lag 1
 
@@ -55,6 +59,7 @@ class Layout:
     numbers: Mapping[str, Floats]
     trends: Mapping[str, Floats]
     groups: Mapping[str, Ints]
+    time: str | None
     points: Ints | None
     pairs: Mapping[int, tuple[Ints, Ints]]
 
@@ -75,7 +80,7 @@ class Layout:
             elif codes.max() < len(rows) / 2:
                 groups[name] = codes
         trends = {name: tests.centred_ranks(values) for name, values in numbers.items()}
-        return cls(numbers, trends, groups, *(_in_time(job) if table.time else (None, {})))
+        return cls(numbers, trends, groups, table.time, *(_in_time(job) if table.time else (None, {})))
 
 
 def _tells(codes: Ints, censored: Bools) -> bool:
@@ -155,6 +160,11 @@ def _shapes(z: Floats, mean_ranks: Floats | None, layout: Layout) -> Found:
     if (degree := min(WIGGLE, len(z) // ROWS_A_DEGREE)) > BEND:
         found |= {("wiggle", name): tests.curve(z, x, degree) for name, x in {**layout.trends, **fitted}.items()}
     centred = z - z.mean(axis=0)
+    for name, x in layout.numbers.items():
+        if name != layout.time:  # there, neighbours are the test of autocorrelation
+            found["neighbours", name] = tests.neighbours(centred, x[:, 0])
+    for first, second in combinations(list(layout.trends)[:MOST_CROSSED], 2):
+        found["product", f"{first} and {second}"] = tests.curve(z, layout.trends[first] * layout.trends[second], 1)
     return found | {("levels", name): tests.between_groups(centred, codes) for name, codes in layout.groups.items()}
 
 
@@ -188,7 +198,7 @@ def _verdicts(
     job: Job, response: str, found: Mapping[Key, Typical], layout: Layout, farthest: int
 ) -> Iterator[tuple[str, Verdict]]:
     lags = {int(key[1]): each for key, each in found.items() if key[0] == "lag"}
-    if shapes := {key: each for key, each in found.items() if key[0] in ("bend", "wiggle", "levels")}:
+    if shapes := {key: each for key, each in found.items() if key[0] in (*SMOOTH, *FINE)}:
         persistent = 1 in lags and lags[1].chance < PLAIN_FAULT
         yield "residual_mean", replace(_mean(response, shapes), advice=MEAN_OR_MEMORY if persistent else "")
     if spread := found.get(("spread", "")):
@@ -205,10 +215,15 @@ def _verdicts(
 
 
 def _mean(response: str, tried: Mapping[Key, Typical]) -> Verdict:
-    chances = {key: each.chance * len(tried) for key, each in tried.items()}
+    chances = {}
+    for kinds, part in ((SMOOTH, 1 - FINE_PART), (FINE, FINE_PART)):
+        keys = [key for key in tried if key[0] in kinds]
+        chances |= {key: tried[key].chance * len(keys) / part for key in keys}
     columns = [key for key in chances if key[1] != MEAN and chances[key] < PLAIN_FAULT]
     kind, against = worst = min(columns or chances, key=lambda key: (chances[key], -tried[key].observed))
-    how = "differ between the levels of" if kind == "levels" else "follow a pattern along"
+    how = {"levels": "differ between the levels of", "product": "follow the product of"}.get(
+        kind, "follow a pattern along"
+    )
     fault = f"The model misses the mean of {response}: the residuals {how} {against}."
     return Verdict("mean", min(chances.values()), fault, tried[worst].figures() | {"against": against})
 

@@ -11,6 +11,7 @@ from scipy import special
 from bayeswf.arrays import Floats, Ints
 
 LARGEST = 8.0
+LEAST_NEIGHBOURS = 12  # a polynomial follows any pattern in fewer values
 ROUNDING = 1e-10  # the mean square of a combination of polynomials that is 0 but for rounding
 
 type Tested = tuple[Floats, Floats]
@@ -82,6 +83,18 @@ def curve(z: Floats, x: Floats, degree: int) -> Tested:
     rest, freedom = np.maximum(len(z) * z.var(axis=0) - explained, 0), len(z) - 1 - terms
     ratio = explained / terms * freedom / rest
     return ratio, special.fdtrc(terms, freedom, ratio)
+
+
+def neighbours(centred: Floats, x: Floats) -> Tested:
+    """The correlation of residuals at neighbouring values of `x`, which a wave of any short period raises.
+
+    Tied rows are summed, so the order of the file counts for nothing.
+    """
+    values, codes = np.unique(x, return_inverse=True)
+    if len(values) < LEAST_NEIGHBOURS:
+        return np.full(centred.shape[1], np.nan), np.full(centred.shape[1], np.nan)
+    sums = group_sums(centred, codes)
+    return correlation(sums[:-1], sums[1:], len(values) - 2)
 
 
 def group_sums(x: Floats, codes: Ints) -> Floats:
