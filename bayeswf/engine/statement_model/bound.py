@@ -63,7 +63,7 @@ class Bound:
         for name, span in layout.spans.items():
             if index := layout.design.structure.index_of(name):
                 by_index.setdefault(index, []).append(np.arange(span.start, span.stop))
-        return [np.column_stack(spans) for spans in by_index.values()]
+        return [np.column_stack(spans) for spans in by_index.values() if len(spans[0])]
 
     @cached_property
     def is_regression(self) -> bool:
