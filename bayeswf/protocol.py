@@ -182,6 +182,9 @@ class Posterior(Stored, Protocol):
     def limits(self) -> list[Limit]:
         """The bounds that are taken from an extreme response, as in `lower=max(y)`, if the draws come near them."""
 
+    def cut_off(self) -> dict[str, int]:
+        """The top-level scalars for which the data want values above (1) or below (-1) the range of the prior."""
+
     def slopes(self, draw: int) -> Slopes: ...
 
     def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:

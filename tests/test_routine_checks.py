@@ -85,3 +85,16 @@ def test_a_far_prior_is_named_once(tmp_path):
 def test_a_vague_prior_for_a_small_scale_is_no_conflict(tmp_path):
     model = LINE.replace("half_normal(10)", "half_normal(1e6)") + "y ~ normal(k + m * x, s)"
     assert not said(tmp_path, model, "prior-conflict")
+
+
+@pytest.mark.parametrize("checks", [[], ["prior_sensitivity"]])
+def test_a_prior_that_ends_short_of_the_data_is_named(tmp_path, checks):
+    model = LINE.replace("m ~ normal(0, 10)", "m ~ uniform(-7, 7)") + "y ~ normal(k + m * x, s)"
+    assert "m (higher)" in said(tmp_path, model, "prior-conflict", checks=checks)
+    assert not said(tmp_path, model.replace("7", "8"), "prior-conflict", checks=checks)
+
+
+def test_an_edge_that_the_model_needs_is_no_conflict(tmp_path):
+    model = {"model": "p ~ uniform(0, 1)\nrate ~ uniform(0, 5)\nk ~ binomial(50, p)\nnone ~ poisson(rate)"}
+    results = modelling.results(tmp_path, {"k": [50] * 9, "none": [0] * 9}, {"m": model}, sampling={"chains": 2})
+    assert "prior-conflict" not in [finding.code for finding in results.findings]

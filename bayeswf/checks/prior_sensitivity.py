@@ -7,7 +7,7 @@ import numpy as np
 from bayeswf.arrays import Floats
 from bayeswf.checks.job import FIGURES, Job, Outcome
 from bayeswf.checks.quantities import Quantities, stacked
-from bayeswf.checks.routine import CONFLICT_ADVICE, conflict_message
+from bayeswf.checks.routine import CONFLICT_ADVICE, conflict_message, cut_off
 from bayeswf.checks.trials import prior_draws
 from bayeswf.errors import listing
 from bayeswf.protocol import Posterior, summed_log_lik
@@ -32,9 +32,12 @@ def evaluate(job: Job) -> Outcome:
     quantities, shift = Quantities.of(job.model, labels), conflict(scale.scores(draws))
     leans, top = prior >= THRESHOLD, quantities.top_level
     clashes = leans & top & (normal_tails(shift) <= quantities.shares(top))
+    beyond = cut_off(fit)
+    clashes |= np.isin(labels, list(beyond))
+    shifts = dict(zip(labels, shift.tolist(), strict=True)) | beyond
     diagnosis = np.select([clashes, leans & (likelihood < THRESHOLD), leans], [CONFLICT, PRIOR_LED, BOTH], NEITHER)
     claims = _hypotheses(job, fit, log_prior)
-    findings = list(_findings(job, quantities, diagnosis, shift, claims))
+    findings = list(_findings(job, quantities, diagnosis, shifts, claims))
     summary = findings[0].message if findings else "No parameter or hypothesis leans on the priors."
     if any(method.name == "bayes_factor" for method in job.request.workflow.validation):
         summary += " Bayes factors lean on priors even where posteriors do not: see their table of rescaled priors."
@@ -44,7 +47,7 @@ def evaluate(job: Job) -> Outcome:
         header=("parameter", "prior", "likelihood", "diagnosis"),
         table=[
             (labels[at], f"{prior[at]:.3f}", f"{likelihood[at]:.3f}", diagnosis[at])
-            for at in quantities.tabled(leans, prior + clashes)
+            for at in quantities.tabled(leans | clashes, prior + clashes)
         ],
         threshold=THRESHOLD,
         tested=len(labels),
@@ -55,7 +58,7 @@ def evaluate(job: Job) -> Outcome:
                 "shift": shift[at],
                 "diagnosis": diagnosis[at],
             }
-            for at in quantities.shown(leans, prior + clashes, FIGURES)
+            for at in quantities.shown(leans | clashes, prior + clashes, FIGURES)
         },
         hypotheses=claims,
     )
@@ -72,11 +75,14 @@ def _hypotheses(job: Job, fit: Posterior, log_prior: Floats) -> dict[str, dict[s
 
 
 def _findings(
-    job: Job, quantities: Quantities, diagnosis: np.ndarray, shift: Floats, claims: dict[str, dict[str, float]]
+    job: Job,
+    quantities: Quantities,
+    diagnosis: np.ndarray,
+    shifts: dict[str, float],
+    claims: dict[str, dict[str, float]],
 ) -> Iterator[Finding]:
-    if len(clashes := np.flatnonzero(diagnosis == CONFLICT)):
-        shifts = {quantities.labels[at]: float(shift[at]) for at in clashes.tolist()}
-        yield job.failure("prior-conflict", conflict_message(shifts), CONFLICT_ADVICE)
+    if clashes := {label: shifts[label] for label in quantities.named(diagnosis == CONFLICT)}:
+        yield job.failure("prior-conflict", conflict_message(clashes), CONFLICT_ADVICE)
     elif leaning := quantities.named(diagnosis != NEITHER):
         message = f"No prior conflicts with the data, but the priors have a say in {listing(leaning)}."
         yield job.note("prior-matters", message, "That is no fault if you can defend those priors; report them.")

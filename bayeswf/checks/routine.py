@@ -39,9 +39,14 @@ def routine_findings(fit: Posterior, rng: np.random.Generator, conflicts: bool =
     posterior = fit.parameters(defined=False)
     if "slopes" not in lacks:
         found += _confounded(fit, prior, posterior)
-    if conflicts and (shifts := _conflicts(fit, prior, posterior)):
+    if conflicts and (shifts := _conflicts(fit, prior, posterior) | cut_off(fit)):
         found.append(_warning(fit, "prior-conflict", conflict_message(shifts), CONFLICT_ADVICE))
     return found
+
+
+def cut_off(fit: Posterior) -> dict[str, float]:
+    """The conflicts with the end of a prior's range. Their shifts are infinite, since the prior has no mass beyond."""
+    return {} if "cut_off" in fit.model.lacks else {name: side * np.inf for name, side in fit.cut_off().items()}
 
 
 def conflict_message(shifts: Mapping[str, float]) -> str:

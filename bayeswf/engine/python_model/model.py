@@ -38,7 +38,7 @@ class PythonModel(Outline):
         graph = survey.build(source, as_frame(outline.table))
         responses = survey.responses(source, graph, outline.table, outline.responses)
         reuse = find_reuse(source, outline.table, graph, responses, outline.name)
-        lacks = {*ALWAYS_LACKING, "slopes"}
+        lacks = {*ALWAYS_LACKING, "slopes", "cut_off"}
         if not graph.pointwise or any(potential.name in reuse.readers for potential in graph.model.potentials):
             lacks |= {"log_lik", "own_effects", "effects"}
         if "log_lik" in lacks or proper.hand_written(graph.model):

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.sampling.problem import Fit, HasFit
+from bayeswf.engine.statement_model.cut_off import cut_off
 from bayeswf.engine.statement_model.draws import Sample
 from bayeswf.engine.statement_model.limits import limits
 from bayeswf.engine.statement_model.slopes import slopes
@@ -63,6 +64,9 @@ class Fitted(Restored):
 
     def limits(self) -> list[Limit]:
         return limits(self)
+
+    def cut_off(self) -> dict[str, int]:
+        return cut_off(self)
 
     def slopes(self, draw: int) -> Slopes:
         return slopes(self.select(np.array([draw])))
