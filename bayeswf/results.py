@@ -87,6 +87,7 @@ class ModelResult(Record):
 
     `columns` are those that it reads. `group_effects` name the parameters that have a value for each group.
     `par` is, for each row of the table, the score at which it would be no surprise to the model.
+    `lean` is how far above its prediction each response lies, from -0.5 to 0.5.
     """
 
     statements: tuple[str, ...] = ()
@@ -99,6 +100,7 @@ class ModelResult(Record):
     columns: tuple[str, ...] = ()
     group_effects: tuple[str, ...] = ()
     par: tuple[Number, ...] = Field(default=(), exclude=True)
+    lean: tuple[Number, ...] = Field(default=(), exclude=True)
 
 
 class Band(Record):

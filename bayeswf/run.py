@@ -10,7 +10,7 @@ import numpy as np
 from bayeswf import __version__, checks, digests, validation
 from bayeswf.context import Progress, RunContext
 from bayeswf.errors import InputError
-from bayeswf.gate.surprise import par
+from bayeswf.gate.surprise import lean, par
 from bayeswf.health import fit_findings
 from bayeswf.model.agreement import censoring
 from bayeswf.pairing import row_folds
@@ -110,16 +110,18 @@ def _fit(model: Model, prepared: Prepared, context: Context) -> tuple[Posterior 
     for text in prepared.inherited.get(model.name, ()):
         with suppress(InputError):
             hypotheses |= _hypotheses(fit, [text])
-    key = ["par", model.fingerprint, digest(rows, prepared.study.test_rows)]
-    pars = context.remember(key, tuple[Number, ...], lambda: _pars(fit, prepared.study)) if workflow.validation else ()
-    gated = {"hypotheses": hypotheses, "par": pars, "group_effects": _group_effects(model, result.parameters)}
+    key = ["par and lean", model.fingerprint, digest(rows, prepared.study.test_rows)]
+    by_row: dict[str, tuple[float, ...]] = {}
+    if workflow.validation:
+        by_row = context.remember(key, dict[str, tuple[Number, ...]], lambda: _by_row(fit, prepared.study))
+    gated = {"hypotheses": hypotheses, **by_row, "group_effects": _group_effects(model, result.parameters)}
     return fit, result.model_copy(update=described | gated), findings
 
 
-def _pars(fit: Posterior, study: Study) -> tuple[float, ...]:
-    values, rows = np.full(len(study.table), np.nan), np.r_[study.rows, study.test_rows]
-    values[rows] = par(fit, rows)
-    return tuple(values.round(2).tolist())
+def _by_row(fit: Posterior, study: Study) -> dict[str, tuple[float, ...]]:
+    (pars, leans), rows = np.full((2, len(study.table)), np.nan), np.r_[study.rows, study.test_rows]
+    pars[rows], leans[rows] = par(fit, rows), lean(fit, rows)
+    return {"par": tuple(pars.round(2).tolist()), "lean": tuple(leans.round(6).tolist())}
 
 
 def _group_effects(model: Model, parameters: Mapping[str, Summary]) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from bayeswf.results import Results
 from bayeswf.run import Run, data_record
 from bayeswf.store.results_file import to_json
 
-ROWS, SEEDS_A_BASELINE, NOISE = 100, 10, 30.0
+ROWS, MANY, SEEDS_A_BASELINE, NOISE = 100, 2000, 10, 30.0
 LFO = {"validation": {"lfo": {"last": 12}}}
 
 type Rng = np.random.Generator
@@ -55,6 +55,16 @@ def clicks(rng: Rng, week: Weeks) -> pd.DataFrame:
     return rows.assign(y=(rng.logistic(size=len(week)) > rows.price - 10).astype(int))
 
 
+def churn(rng: Rng, week: Weeks) -> pd.DataFrame:
+    rows = shop(rng, week)
+    return rows.assign(y=(rng.logistic(size=len(week)) > 2 * (rows.price - 10)).astype(int))
+
+
+def orders(rng: Rng, week: Weeks) -> pd.DataFrame:
+    rows = shop(rng, week)
+    return rows.assign(y=rng.poisson(3 * np.exp(0.5 * (10 - rows.price))))
+
+
 def stores(rng: Rng, week: Weeks) -> pd.DataFrame:
     rows, store = shop(rng, week), week // 10
     return rows.assign(store=store, y=(rows.y + rng.normal(0, 60, store.max() + 1)[store]).round(1))
@@ -67,6 +77,14 @@ def pumps(rng: Rng, week: Weeks) -> pd.DataFrame:
     return pd.DataFrame(
         {"week": week, "load": load, "y": np.minimum(life, watched).round(3), "running": running, "failed": 1 - running}
     )
+
+
+def worn_pumps(rng: Rng, week: Weeks) -> pd.DataFrame:
+    """About one in eight is still running."""
+    load = rng.normal(size=len(week)).round(2)
+    life, watched = 35 * np.exp(-0.3 * load) * rng.weibull(2, len(week)), rng.uniform(35, 100, len(week))
+    running = (life > watched).astype(int)
+    return pd.DataFrame({"week": week, "load": load, "y": np.minimum(life, watched).round(3), "running": running})
 
 
 def with_clues(rng: Rng, week: Weeks) -> pd.DataFrame:
@@ -97,6 +115,18 @@ def new_responses(change: Callable[[pd.Series], pd.Series]) -> Callable[[pd.Data
     return lambda rows: rows.assign(y=np.where(rows.week >= ROWS, change(rows.y), rows.y))
 
 
+def beyond_many(column: str, change: Callable[[pd.Series], object]) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    def spoil(rows: pd.DataFrame) -> pd.DataFrame:
+        rows.loc[rows.week >= MANY, column] = change(rows[column][rows.week >= MANY])
+        return rows
+
+    return spoil
+
+
+ORDERS, WEAR = formula("y ~ price", family="poisson"), formula("y | cens(running) ~ load", family="weibull")
+ZEROED, INVERTED = beyond_many("y", lambda y: 0), beyond_many("y", lambda y: 1 - y)
+SHUFFLED = beyond_many("price", np.random.default_rng(0).permutation)
+FLAG_INVERTED = beyond_many("running", lambda running: 1 - running)
 DEMAND, ROBUST = formula("y ~ price + promo"), formula("y ~ price + promo", family="student_t")
 GROWTH, CLICKS = formula("y ~ week", family="poisson"), formula("y ~ price", family="bernoulli")
 LOOSENED = formula("y ~ promo") | {"gate": {"max_loss": 1000, "hard_loss": 1000}}
@@ -113,6 +143,7 @@ class Case:
     added: int = 0
     spoil: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows
     edit: dict[str, object] = field(default_factory=dict)
+    size: int = ROWS
 
 
 CASES = {
@@ -133,6 +164,14 @@ CASES = {
     "8 new rows after a drift of 6 SDs": Case("stop", shop, DEMAND, 8, DRIFT),
     "lfo, 8 new rows in the wrong unit": Case("stop", shop, DEMAND | LFO, 8, WRONG_UNIT),
     "lfo, 8 new rows after a drift of 6 SDs": Case("stop", shop, DEMAND | LFO, 8, DRIFT),
+    "large table, 100 clean labels": Case("pass", churn, CLICKS, 100, size=MANY),
+    "large table, 30 clean counts": Case("pass", orders, ORDERS, 30, size=MANY),
+    "large table, 30 clean censored rows": Case("pass", worn_pumps, WEAR, 30, size=MANY),
+    "large table, 100 labels inverted": Case("stop", churn, CLICKS, 100, INVERTED, size=MANY),
+    "large table, 100 labels all zero": Case("stop", churn, CLICKS, 100, ZEROED, size=MANY),
+    "large table, 100 labels with a shuffled predictor": Case("stop", churn, CLICKS, 100, SHUFFLED, size=MANY),
+    "large table, 30 counts all zero": Case("stop", orders, ORDERS, 30, ZEROED, size=MANY),
+    "large table, censoring inverted in 30 rows": Case("stop", worn_pumps, WEAR, 30, FLAG_INVERTED, size=MANY),
     "censoring flag inverted": Case(
         "stop",
         pumps,
@@ -182,11 +221,11 @@ def verdicts(folder: Path, case: Case, seeds: int) -> Iterator[tuple[str, str]]:
         if seed % SEEDS_A_BASELINE == 0:
             for kind in ("fits", "scores"):  # no run reuses them, and each would look through them all
                 shutil.rmtree(folder / "cache" / kind, ignore_errors=True)
-            earlier = case.rows(np.random.default_rng([0, seed]), np.arange(ROWS))
+            earlier = case.rows(np.random.default_rng([0, seed]), np.arange(case.size))
             made = runs(folder, earlier, case.workflow, 1000 + seed)
             baselines = {way: committed(results, folder) for way, results in made.items()}
-        later = case.rows(np.random.default_rng([1, seed]), np.arange(ROWS + case.added))[ROWS:]
-        rows = case.spoil(pd.concat([earlier, later]))
+        later = case.rows(np.random.default_rng([1, seed]), np.arange(case.size + case.added))[case.size :]
+        rows = case.spoil(pd.concat([earlier, later], ignore_index=True))
         for way, results in runs(folder, rows, case.workflow | case.edit, seed).items():
             yield way, verdict(results, baselines[way])
 

@@ -35,6 +35,9 @@ def judge(
     findings = [finding for finding in results.findings if not finding.code.startswith("gate-")]
     findings += [entry for entry in said if isinstance(entry, Finding)]
     outcomes = [entry for entry in said if not isinstance(entry, Finding)]
+    # A fit bends to bad rows until they look ordinary, so beside a failure of its model they are not cleared.
+    failed = {outcome.model for outcome in outcomes if not outcome.passed}
+    outcomes = [each for each in outcomes if not (each.rule == "new rows" and each.passed and each.model in failed)]
     return results.model_copy(update={"gate": tuple(outcomes), "findings": tuple(findings)})
 
 

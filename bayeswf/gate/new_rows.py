@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.arrays import Floats, Ints
+from bayeswf.digests import CENSORING, cells_of
 from bayeswf.errors import listing
-from bayeswf.gate import surprise
+from bayeswf.gate import pattern, surprise
 from bayeswf.gate.loss import Loss, by_unit
 from bayeswf.pairing import Pairing, unit_labels
 from bayeswf.results import GateOutcome, Results, Validation
 from bayeswf.stats.compare import total_se
 
 NAMED = 3
+ADVICE = (
+    "Check the new rows for another unit or coding, a bad join or a drift. If right, the model no longer fits them."
+)
 UNPAIRED_ERRORS = 3  # other rows score differently by chance: within this many standard errors, a loss never fails
 
 
@@ -24,6 +28,9 @@ def judge(old: Results, new: Results, method: str, pairing: Pairing, reference: 
     mean = float(expected[added].mean())
     excess = surprise.excess(surprises[added], surprises[pairing.new], surprise.outlier(earlier), mean)
     units = f"the {len(added):,} new {after.unit}s" if len(added) > 1 else f"the new {after.unit}"
+    message = f"{name} predicts {units} far worse than its own uncertainty allows."
+    if excess.passed and (found := _pattern(new, after, pairing, name)):
+        return GateOutcome(rule="new rows", model=name, passed=False, message=message, details=(found, ADVICE))
     if excess.passed:
         message = f"{name} predicts {units} about as well as its own uncertainty allows."
         return GateOutcome(rule="new rows", model=name, passed=True, message=message)
@@ -33,10 +40,45 @@ def judge(old: Results, new: Results, method: str, pairing: Pairing, reference: 
     details = (
         f"A row scored about {usual:.1f} in the baseline, and a new one scores {scores[added].mean():.1f} on average. "
         f"The worst: {named}.",
-        "Check the new rows for another unit, a bad join or a drift. If they are right, the model no longer fits.",
+        ADVICE,
     )
-    message = f"{name} predicts {units} far worse than its own uncertainty allows."
     return GateOutcome(rule="new rows", model=name, passed=False, message=message, details=details)
+
+
+def _pattern(results: Results, validation: Validation, pairing: Pairing, name: str) -> str:
+    """How the rows of the new units err together, or nothing. It needs the run's rows.json."""
+    model, data = results.models[name], results.data
+    if data is None or not data.cells or not model.lean or not (validation.rows or validation.members):
+        return ""
+    leans, pars = np.array(model.lean), np.array(model.par)
+    added = _rows(validation, pairing.added)
+    added = added[np.isfinite(leans[added])]
+    known = np.setdiff1d(np.flatnonzero(np.isfinite(leans)), added)
+    if not len(added):
+        return ""
+    censored = cells_of(data)[CENSORING] != 0
+    masses = np.zeros(len(leans))
+    if validation.unit == "row":
+        masses[list(validation.rows)] = np.exp(np.minimum(_per_row(validation, name), 0))
+    if data.scale == "density":
+        masses[~censored] = 0
+    errors = pattern.lean_errors(leans[added], masses[added], leans[known])
+    if pattern.censored_otherwise(censored[added], censored[known], errors):
+        return (
+            f"{censored[added].mean():.0%} of them are censored, against {censored[known].mean():.0%} of the others, "
+            "and the model does not account for that. Their censoring flag may be inverted."
+        )
+    if pattern.one_sided(leans[added], errors):
+        return f"Together they lie far {'above' if leans[added].sum() > 0 else 'below'} their predictions."
+    if np.allclose(pars[np.r_[added, known]], 0) and pattern.unrelated(leans[added]):
+        return "Their labels do not follow the predictions, as when they are inverted or a predictor is shuffled."
+    return ""
+
+
+def _rows(validation: Validation, units: Ints) -> Ints:
+    if validation.unit == "row":
+        return np.array(validation.rows)[units]
+    return np.unique(np.concatenate([validation.members[unit] for unit in units]))
 
 
 def unpaired(old: Results, new: Results, method: str, reference: str, name: str) -> Loss:

@@ -42,6 +42,15 @@ def par(fit: Draws, rows: Ints) -> Floats:
     return pars
 
 
+def lean(fit: Draws, rows: Ints) -> Floats:
+    """For each row, its mid-PIT under this fit less a half. NaN unless the model has one response, with a CDF."""
+    if "log_cdf" in fit.model.lacks or len(fit.model.responses) > 1:
+        return np.full(len(rows), np.nan)
+    for below, through in _thinned(fit, PAR_DRAWS).log_cdf(rows).values():
+        return np.asarray((np.exp(below) + np.exp(through) - 1).mean(axis=1) / 2)
+    return np.full(len(rows), np.nan)
+
+
 def _thinned(fit: Draws, count: int) -> Draws:
     return fit.select(np.linspace(0, fit.size - 1, count).astype(np.int64))
 

@@ -27,7 +27,7 @@ def rows_json(results: Results, text: bytes) -> str:
     """The fields that `to_json` leaves out, laid out as they would be there. `text` is the file that they go with."""
     private = {
         "data": results.data and {"cells": results.data.cells},
-        "models": {name: {"par": model.par} for name, model in results.models.items()},
+        "models": {name: {"par": model.par, "lean": model.lean} for name, model in results.models.items()},
         "validation": {name: {"members": v.members, "split": v.split} for name, v in results.validation.items()},
     }
     return to_strict_json({"results": zlib.crc32(text), "private": private}, inf_nan_mode="null").decode()
