@@ -1,8 +1,9 @@
 """Count how often the gate's tests of a pattern in new rows fire, on simulated rows whose predictions are known.
 
-python benchmarks/gate_patterns.py
+python benchmarks/gate_patterns.py [WORD]
 """
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -73,6 +74,8 @@ CASES = {
 if __name__ == "__main__":
     print("Fired, in percent, with 10, 30, 100 and 1,000 new rows")
     for name, case in CASES.items():
+        if not all(word in name for word in sys.argv[1:]):
+            continue
         rng, marks = np.random.default_rng(0), [np.arange(SHARED + added) >= SHARED for added in (10, 30, 100, 1000)]
         rates = [100 * np.mean([case(rng, new) for _ in range(TRIALS)]) for new in marks]
         print(f"{name:56}", *(f"{rate:6.1f}" for rate in rates), flush=True)

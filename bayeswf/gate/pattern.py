@@ -13,7 +13,7 @@ from bayeswf.arrays import Floats
 # The net lean is 90% of the gross when no response is above its least value, or a normal one drifts by 1.25 SDs.
 ONE_SIDED_SHARE, ONE_SIDED_ERRORS = 0.9, 4.0
 # Labels follow their predictions with a slope of 1 if the model is right, 0 if they are shuffled, and -1 if inverted.
-LEAST_SLOPE, SLOPE_ERRORS = 1 / 3, 3.5
+LEAST_SLOPE, SLOPE_ERRORS = 0.5, 3.5
 # Young rows are rightly censored more often, so the share must move and the model must disagree, each by 2.5 errors.
 CENSORED_SHIFT, CENSORED_ERRORS = 0.25, 2.5
 
