@@ -4,12 +4,14 @@ All climbs take their steps together, so a step is one call of the density howev
 """
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats
-from bayeswf.engine.compiler.entry import Entry
+from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.engine.compiler.entry import Affine, Entry
+from bayeswf.engine.sampling.geometry import precondition
 from bayeswf.engine.sampling.nuts import Stopped
 
 MEMORY = 5  # the steps from which curvature is estimated
@@ -70,6 +72,15 @@ def climb(entry: Entry, starts: Floats, steps: int, stop: threading.Event) -> Cl
         scale[active[convex]] = 3 * np.sqrt(np.vecdot(move, move) / np.vecdot(new_slope, new_slope))[convex]
     arrived = idle >= PATIENCE
     return Climbs(position.T, logp, arrived, arrived & (np.vecdot(gradient, gradient) < STEEP**2), gradients)
+
+
+def climb_holding(entry: Entry, plates: Sequence[Ints], point: Floats, coordinate: int, steps: int) -> Climbs:
+    """One climb from `point`, in which this coordinate stays as it is."""
+    local = precondition(entry, plates, point[:, None])
+    free = local.rows != coordinate
+    held = Affine(local.centre, local.rows[free], local.columns[free], local.weights[free])
+    end = climb(held.wrap(entry), np.zeros((len(point), 1)), steps, threading.Event())
+    return replace(end, position=held.apply(end.position))
 
 
 def _evaluate(entry: Entry, position: Floats) -> tuple[Floats, Floats]:

@@ -4,14 +4,13 @@ The draws alone miss the worst cases: chains that never enter a long, narrowing 
 small a mean with a small error. So a skewed parameter's tail is followed in the density, far beyond the draws.
 """
 
-import threading
 from collections.abc import Mapping
 
 import numpy as np
 
 from bayeswf.arrays import Floats
 from bayeswf.engine.compiler.entry import Affine, Entry
-from bayeswf.engine.sampling.climb import climb
+from bayeswf.engine.sampling.climb import climb_holding
 from bayeswf.engine.sampling.geometry import log_volume, precondition
 from bayeswf.engine.sampling.problem import Problem, evenly
 from bayeswf.stats.tails import kurtosis, pareto_shape
@@ -89,13 +88,10 @@ def _follow(problem: Problem, position: Floats, coordinate: int, name: str, draw
 def _marginal(problem: Problem, point: Floats, coordinate: int) -> tuple[Floats, float]:
     """With one coordinate held, the top over the others, and their log integral up to a constant; NaN if none."""
     entry = problem.entry()
-    local = precondition(entry, problem.plates, point[:, None])
-    free = local.rows != coordinate
-    held = Affine(local.centre, local.rows[free], local.columns[free], local.weights[free])
-    end = climb(held.wrap(entry), np.zeros((len(point), 1)), 100, threading.Event())
+    end = climb_holding(entry, problem.plates, point, coordinate, steps=100)
     if not end.arrived[0]:
         return point, np.nan
-    top = held.apply(end.position)
+    top = end.position
     local = precondition(entry, problem.plates, top)
     own_width = np.linalg.norm(local.weights[local.rows == coordinate])
     log_integral = end.logp[0] + log_volume(local) - np.log(own_width)

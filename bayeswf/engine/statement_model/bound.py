@@ -1,6 +1,7 @@
 """A compiled density bound to its training rows and its parameterisation: `problem.Problem`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import numpy as np
 from bayeswf.arrays import Floats, Ints
 from bayeswf.engine.compiler.entry import Entry, Slots
 from bayeswf.engine.compiler.graph import Node, constant
+from bayeswf.engine.sampling.climb import climb_holding
 from bayeswf.engine.sampling.geometry import Curvature
 from bayeswf.engine.sampling.problem import Fit
 from bayeswf.engine.statement_model.distribution import Dist
@@ -18,8 +20,12 @@ from bayeswf.engine.statement_model.layout import Item, Layout
 from bayeswf.engine.statement_model.ode import TOLERANCE
 from bayeswf.engine.statement_model.posterior import Fitted
 from bayeswf.engine.statement_model.random import draw
-from bayeswf.engine.statement_model.regression import is_regression
+from bayeswf.engine.statement_model.regression import is_regression, noise_scales
 from bayeswf.store.cache import Arrays, digest
+
+QUIET = 6  # steps below the middle of its prior, at which a scale of noise lets the data overrule any other prior
+CLOSE_FIT_STEPS = 10  # a normal regression needs one
+RELEASES = np.linspace(-QUIET, 2 * QUIET, 37)  # the steps from there among which the scale then finds its best
 
 
 def _evenly_mixed(dist: Dist) -> Dist:
@@ -132,7 +138,29 @@ class Bound:
                 span = self.layout.spans[name]
                 drawn = self._drawn(name, self.unfold(position), position, rng)
                 position[span] = np.where(np.isfinite(drawn) & (rng.random(count) < 0.75), drawn, position[span])
+        for column, close_fit in zip(range(1, count // 2), self._close_fits, strict=False):
+            position[:, column] = close_fit
         return position
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _close_fits(self) -> list[Floats]:
+        """A regression's best fits with each scale of noise held small.
+
+        Where a prior and the data conflict, wide noise explains the data in one mode, and the other is at such a fit.
+        Its basin is far too narrow for a point of the prior to fall in.
+        """
+        home, step = self._home
+        entry, fits = self.entry(), []
+        for name in noise_scales(self.layout.design.structure) if self.is_regression else ():
+            point, scale = home.copy(), self.layout.spans[name].start
+            point[scale] -= QUIET * step[scale]
+            with suppress(np.linalg.LinAlgError):  # the curvature overflows
+                top = climb_holding(entry, self.plates, point, scale, CLOSE_FIT_STEPS).position
+                line = np.repeat(top, len(RELEASES), axis=1)
+                line[scale] += RELEASES * step[scale]
+                fits.append(line[:, np.argmax(entry.evaluate(line, gradients=False)[0])])
+        return [fit for fit in fits if np.isfinite(fit).all()]
 
     @np.errstate(all="ignore")
     def _drawn(self, name: str, sample: Sample, position: Floats, rng: np.random.Generator) -> Floats:

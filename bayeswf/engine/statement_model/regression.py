@@ -22,6 +22,13 @@ def _is_positive(law: Law) -> bool:
     return own_bound in ("0", "minimum") or (isinstance(lower, Number) and lower.value >= 0)
 
 
+def noise_scales(structure: Structure) -> list[str]:
+    """The positive scalars in the last argument of a likelihood, where a family has its scale."""
+    read = structure.facts(*(arg for each in structure.likelihoods for arg in each.law.args[1:][-1:])).unknowns
+    scalars = (each for each in structure.parameters.values() if not each.index)
+    return [each.name for each in scalars if each.name in read and _is_positive(each.law)]
+
+
 def is_regression(structure: Structure) -> bool:
     """Whether no law is a mixture, and every argument of a law is made of links of linear predictors."""
 
