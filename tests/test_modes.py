@@ -128,3 +128,12 @@ def test_climbs_reach_the_top_of_a_normal_posterior_and_its_map_can_be_undone(tm
     assert log_volume(affine) == pytest.approx(np.linalg.slogdet(covariance)[1] / 2)
     for each in (affine, transposed(affine)):
         np.testing.assert_allclose(undo(each, each.apply(starts)), starts)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_regression_whose_noise_soaks_up_a_far_prior_is_not_certified_there(tmp_path, monkeypatch, seed):
+    """By quadrature (benchmarks/modes.py), 97% of the mass is near m = 10, and the chains start in the rest."""
+    monkeypatch.setattr(sampler, "_start", lambda *_: np.array([2.0, 1.0]))
+    y = 10 + 0.6 * stats.norm.ppf((np.arange(20) + 0.5) / 20)
+    posterior = fit(tmp_path, {"y": y}, "m ~ normal(0, 1)\ns ~ lognormal(0, 2)\ny ~ normal(m, s)", seed=seed)
+    assert not posterior.health.reliable or np.mean(posterior.parameters()["m"] > 7) > 0.9

@@ -22,6 +22,8 @@ from bayeswf.stats.thresholds import HOPELESS_RHAT, MAX_RHAT, MIN_ESS, NEAR_MISS
 
 MAX_GROWTH = 16  # remedies take at most this many times the draws asked for
 MAX_CELLS = 2 * 10**8  # ...and never more draws times coordinates than this
+ACCEPTS = (0.95, 0.99)  # the targets that remedies try in turn, for smaller steps
+RIFE = 10  # times the stray divergences. Longer chains would only repeat so many, so steps shrink first
 PILOTS = (ChainSettings(60, 10, max_depth=5), ChainSettings(60, 32, max_depth=5))
 BRINKS = 25  # the divergences of each chain that are located
 POINTS = 16  # the draws at which curvature is measured
@@ -167,7 +169,12 @@ def _remedy(attempt: _Attempt, outcome: _Outcome, sampling: Sampling) -> _Attemp
         return _restarted(attempt, outcome, fit.position[:, np.repeat(~stranded, health.draws)])
     if attempt.remedies and health.max_rhat > HOPELESS_RHAT and not stricter:
         return None
-    diverged = health.divergences > stray(health.chains * health.draws)
+    allowed = stray(health.chains * health.draws)
+    diverged = health.divergences > allowed
+    if diverged and attempt.remedies and attempt.settings.target_accept >= ACCEPTS[-1] and not stricter:
+        return None
+    if health.divergences > RIFE * allowed and attempt.remedies:
+        draws = health.draws
     if health.max_rhat < NEAR_MISS_RHAT and draws > health.draws and not (diverged or stricter):
         return _longer(attempt, outcome, draws)
     return _retuned(attempt, outcome, draws, diverged)
@@ -220,7 +227,7 @@ def _retuned(attempt: _Attempt, outcome: _Outcome, draws: int, diverged: bool) -
     if outcome.stricter:
         remedies.append(Remedy(Change.TOLERANCE))
     if diverged:
-        accept = 0.95 if settings.target_accept < 0.95 else max(settings.target_accept, 0.99)
+        accept = next((each for each in ACCEPTS if each > settings.target_accept), settings.target_accept)
         settings = replace(settings, target_accept=accept)
         remedies.append(Remedy(Change.SMALLER_STEPS, accept))
     if draws > health.draws:
