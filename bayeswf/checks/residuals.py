@@ -215,7 +215,7 @@ def _verdicts(
 
 
 def _mean(response: str, tried: Mapping[Key, Typical]) -> Verdict:
-    chances = {}
+    chances: dict[Key, float] = {}
     for kinds, part in ((SMOOTH, 1 - FINE_PART), (FINE, FINE_PART)):
         keys = [key for key in tried if key[0] in kinds]
         chances |= {key: tried[key].chance * len(keys) / part for key in keys}
