@@ -164,7 +164,7 @@ def test_run_prints_each_format_and_saves_the_folder(project, cli):
     done, folder = cli("run workflow.yaml --format json"), Path("bayeswf-runs/workflow")
     assert (done.status, done.out) == (0, (folder / "results.json").read_text())
     assert {"results.json", "line.nc", "grouped.nc", "state.npz"} <= contents(folder).keys()
-    assert cli("run workflow.yaml --format markdown").out.startswith("### Verdict")
+    assert cli("run workflow.yaml --format markdown").out.startswith("### Gate")
     assert ElementTree.fromstring(cli("run workflow.yaml --format junit").out.encode()).get("failures") == "0"
     table = cli("run workflow.yaml")
     assert table.words.endswith("the gate passed.")
@@ -298,7 +298,7 @@ def test_the_gate_follows_renames_skips_and_new_rows(baseline, cli):
     edit_data(lambda data: pd.concat([data[2:], data[:1].assign(y=0.5)]))
     done = cli("run workflow.yaml --baseline baseline.json")
     assert done.status == 0
-    assert "judged the 58 shared rows" in done.words
+    assert "The rows changed: 58 shared, 1 new, and 2 of the baseline's gone." in done.words
 
 
 @pytest.mark.parametrize(
@@ -337,7 +337,7 @@ def test_the_manuals_python_example(project, capsys):
 def test_the_commands_of_the_ci_recipes(baseline, cli, recipe):
     text = (ROOT / "examples" / "ci" / recipe).read_text()
     assert "BAYESWF_CACHE_DIR" in str(yaml.safe_load(text))
-    lines = re.findall(r" bayeswf ((?:run|compare) [^>\n]*)", text)
+    lines = re.findall(r"^[^#\n]* bayeswf ((?:run|compare) [^>|\n]*)", text, re.MULTILINE)
     assert len(lines) >= 2
     for line in lines:
         assert cli(line.replace("$WORKFLOW", "workflow.yaml").replace("$BASELINE", "baseline.json")).status == 0

@@ -397,7 +397,10 @@ def test_functions_of_stan_and_r_and_comparisons_with_dates(tmp_path):
 
 def test_unit_bins_and_censoring_pass_through_a_transform(tmp_path):
     columns, counts = {"k": [0, 1, 4], "c": [0, 1, 0]}, {"formula": "k ~ 1", "family": "poisson"}
-    models = {"counts": counts, "m": {"model": PRIOR + "-sqrt(k) ~ normal(a, 2, censored=c)"}}
+    models = {
+        "counts": counts | {"formula": "k | cens(c) ~ 1"},
+        "m": {"model": PRIOR + "-sqrt(k) ~ normal(a, 2, censored=c)"},
+    }
     study = prepare(write(tmp_path, columns, models)).study
     below = stats.norm(-1, 2).sf(-np.sqrt([0.5, 3.5, 4.5]))
     log_lik = study.models["m"].prior(study.rows, 1, RNG, {"a": -1}).log_lik(study.rows)[:, 0]

@@ -14,7 +14,7 @@ from bayeswf.arrays import Bools, Floats
 from bayeswf.engine.compiler.entry import Affine
 from bayeswf.engine.sampling.geometry import log_volume, precondition, transposed, undo
 from bayeswf.engine.sampling.nuts import ChainSettings, run_chain
-from bayeswf.engine.sampling.peaks import BROAD, GLANCE, THOROUGH, Effort, Peak, Search
+from bayeswf.engine.sampling.peaks import GLANCE, THOROUGH, Peak, Search
 from bayeswf.engine.sampling.problem import Fit, Problem, evenly
 from bayeswf.protocol import FitError
 from bayeswf.stats.diagnostics import ess_mean
@@ -27,7 +27,6 @@ MOST_PROBED = 6  # two modes are enough for the verdict, and a few more describe
 PROBES, PROBE = 3, ChainSettings(40, 40, max_depth=6)  # short chains, so that some stay behind a low barrier
 LEAST_DRAWS = 15  # fewer distinct draws than this measure no width
 OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one
-STRAIN = 1.5  # prior SDs. A mode whose noise soaks up a conflict lies 2 out with 20 rows, and further with more
 LEADS = 2  # the draws of each chain from which to climb
 
 
@@ -65,7 +64,7 @@ def find_modes(
     """
     draws = evenly(fit.position, LEADS * fit.health.chains)
     draws = draws if leads is None else np.hstack([draws, leads])
-    effort = _effort(problem, fit) if leads is None else GLANCE
+    effort = THOROUGH if leads is None and not problem.is_regression else GLANCE
     peaks = Search(problem, affine, rng, stop).run(draws, effort, budget=int(fit.stats["n_steps"].sum()))
     peaks = _distinct(problem, peaks, fit)
     if len(peaks) == 1:
@@ -87,16 +86,6 @@ def find_modes(
     settled = [_settled(problem, chain, [mode.affine for mode in modes]) for chain in elsewhere]
     modes = _heavy(modes + [mode for mode in settled if mode])
     return () if len(modes) == 1 and visits(modes, fit).all() else tuple(modes)
-
-
-def _effort(problem: Problem, fit: Fit) -> Effort:
-    """A regression has a second mode only where a prior and the data conflict. Coordinates are in prior SDs."""
-    if not problem.is_regression:
-        return THOROUGH
-    squares = np.mean(evenly(fit.position, 100) ** 2, axis=1)
-    for plate in problem.plates:
-        squares[plate] = squares[plate].mean(axis=0)  # one of many levels is far out by chance
-    return BROAD if squares.max() > STRAIN**2 else GLANCE
 
 
 def _negligible(coordinates: int) -> float:

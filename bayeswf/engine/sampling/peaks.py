@@ -22,8 +22,7 @@ class Effort:
 
 
 THOROUGH = Effort(starts=96, steps=80, rounds=6)
-BROAD = Effort(starts=96, steps=20, rounds=1)  # for a regression that strains a prior, whose climbs are short
-GLANCE = Effort(starts=8, steps=20, rounds=1)
+GLANCE = Effort(starts=8, steps=20, rounds=1)  # a regression has a second mode only where prior and data conflict
 STARTS_A_TOP = 30  # rounds go on until there were so many starts for each top found, as more tops mean smaller basins
 LEAST_SHARE = 0.1  # of the budget is spent in any case, so that where climbs are short, small basins are found
 NEARLY_UP = 10.0  # a climb whose steps ran out counts if it came this near to the highest log density

@@ -141,7 +141,10 @@ class Numeric:
                 return moment
 
     def average(self, function: Callable[[Floats], Floats]) -> Floats:
-        """E function(X) for a continuous X: a trapezoid rule, on a grid that thins out far from the middle."""
+        """E function(X) for a continuous X: a trapezoid rule, on a grid that thins out far from the middle.
+
+        The function may give several values for each X, along a first axis.
+        """
         if self.dist.parts and not self.dist.truncated:
             weight, (first, second) = (
                 self(self.dist.args[0]),
@@ -166,7 +169,7 @@ class Numeric:
             at = location + scale * np.sinh(step)
             weight = np.nan_to_num(np.exp(self(log_density, at)) * np.cosh(step) * scale, posinf=0)
             mass += weight
-            moment += np.where(weight > 0, weight * function(self(value, at)), 0)
+            moment = moment + np.where(weight > 0, weight * function(self(value, at)), 0)
             first += weight * np.sinh(step)
             second += weight * np.sinh(step) ** 2
         shift = first / mass
