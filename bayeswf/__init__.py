@@ -6,6 +6,8 @@ The names below load on first use, so that importing bayeswf imports no scientif
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from bayeswf.core.version import VERSION
+
 if TYPE_CHECKING:
     from bayeswf.api import (
         apply_gate,
@@ -18,12 +20,12 @@ if TYPE_CHECKING:
         verdict,
         write_report,
     )
-    from bayeswf.errors import InputError
-    from bayeswf.outcome import exit_status
-    from bayeswf.results import Results
-    from bayeswf.run import Run
+    from bayeswf.core.errors import InputError
+    from bayeswf.core.results import Results
+    from bayeswf.evaluate.outcome import exit_status
+    from bayeswf.run.runner import Run
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "InputError",
@@ -41,7 +43,12 @@ __all__ = [
     "write_report",
 ]
 
-_HOMES = {"InputError": "errors", "Results": "results", "Run": "run", "exit_status": "outcome"}
+_HOMES = {
+    "InputError": "core.errors",
+    "Results": "core.results",
+    "Run": "run.runner",
+    "exit_status": "evaluate.outcome",
+}
 
 if not TYPE_CHECKING:
 

@@ -7,18 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayeswf.cores import available_cores, one_blas_thread
-from bayeswf.errors import InputError, Place
-from bayeswf.outcome import DISPLAY_ONLY
-from bayeswf.results import Results
+from bayeswf.core.cores import available_cores, one_blas_thread
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.results import Results
+from bayeswf.evaluate.outcome import DISPLAY_ONLY
 from bayeswf.store import results_file
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from bayeswf.context import Progress
-    from bayeswf.predict import Prediction
-    from bayeswf.run import Prepared, Run
+    from bayeswf.run.context import Progress
+    from bayeswf.run.predict import Prediction
+    from bayeswf.run.runner import Prepared, Run
 
 type PathLike = str | os.PathLike[str]
 type Fits = PathLike | Mapping[str, PathLike]
@@ -39,8 +39,8 @@ def run_workflow(
     progress: "Callable[[Progress], None] | None" = None,
 ) -> "Run":
     """Fit, check and compare a workflow's models, and apply its gate. A run folder is saved only if `out` is given."""
-    from bayeswf import gate, stored
-    from bayeswf import run as runner
+    from bayeswf.evaluate import gate
+    from bayeswf.run import runner, saved
 
     old = _baseline(baseline, allow_missing_baseline)
     prepared = runner.prepare(Path(workflow), models)
@@ -53,7 +53,7 @@ def run_workflow(
     results = gate.judge(run.results, left_out=_left_out(prepared))
     try:
         if old is not None:
-            from bayeswf.comparing import Ranked, hold
+            from bayeswf.evaluate.comparing import Ranked, hold
 
             judge = partial(gate.judge, allow_removed=allow_removed, left_out=_left_out(prepared))
             results = hold(Ranked(results), Ranked(old), judge)
@@ -62,13 +62,13 @@ def run_workflow(
     finally:  # results that cannot be compared with the baseline may have to replace it
         run = replace(run, results=results)
         if out is not None:
-            stored.save(Path(out), run, text)
+            saved.save(Path(out), run, text)
     return run
 
 
 def _precheck(prepared: "Prepared", out: PathLike | None, baseline: object, old: Results | None) -> None:
     """Whatever would stop the gate or the saving, and can be known before sampling."""
-    from bayeswf import gate
+    from bayeswf.evaluate import gate
     from bayeswf.store.folder import check_out
 
     gate.precheck(prepared.workflow)
@@ -111,8 +111,8 @@ def apply_gate(
     same_scale: bool = False,
 ) -> Results:
     """The run's results, held against the baseline. See their `gate`. Either may be anything that `compare` ranks."""
-    from bayeswf import comparing, gate
-    from bayeswf.comparing import sources
+    from bayeswf.evaluate import comparing, gate
+    from bayeswf.evaluate.comparing import sources
 
     sides = [side if isinstance(side, Results) else _arguments(side) for side in (run, baseline)]
     if not isinstance(old := sides[1], Results) and not any(sources.exists(path) for _, path in old):
@@ -134,7 +134,7 @@ def compare(
     same_scale: bool = False,
 ) -> Results:
     """Rank stored fits. Each is a path, `"NAME=PATH"`, or a mapping of names to paths."""
-    from bayeswf.comparing import rank_stored, sources
+    from bayeswf.evaluate.comparing import rank_stored, sources
 
     with one_blas_thread():
         return rank_stored(sources.gather(_arguments(fits)), _ranking(method), variables, _jobs(jobs), same_scale)
@@ -142,7 +142,7 @@ def compare(
 
 def _arguments(fits: Fits | Sequence[Fits]) -> list[tuple[str | None, str]]:
     """The name, if one was chosen, and the path of each."""
-    from bayeswf.comparing.sources import split_name
+    from bayeswf.evaluate.comparing.sources import split_name
 
     arguments: list[tuple[str | None, str]] = []
     for fit in [fits] if isinstance(fits, str | os.PathLike | Mapping) else fits:
@@ -172,7 +172,7 @@ def load_results(path: PathLike) -> Results:
 
 def load_run(folder: PathLike) -> "Run":
     """A saved run with its models and posteriors. Needs neither the original files nor any sampling."""
-    from bayeswf.stored import reopen
+    from bayeswf.run.saved import reopen
 
     return reopen(Path(folder))
 
@@ -187,7 +187,7 @@ def load_draws(run: "PathLike | Run", model: str, *, groups: Collection[str] = (
 
     import xarray
 
-    from bayeswf.errors import nearest
+    from bayeswf.core.errors import nearest
     from bayeswf.store import folder, netcdf
 
     groups = [groups] if isinstance(groups, str) else groups
@@ -216,7 +216,7 @@ def predict_rows(
     """Predict the rows of a file from one model (by default the best) or the stacked mix: a summary, or `draws`."""
     import pandas as pd
 
-    from bayeswf.predict import prepare
+    from bayeswf.run.predict import prepare
 
     opened = load_run(run) if isinstance(run, str | os.PathLike) else run
     predictor = prepare(opened, Path(new), model, stack, draws, seed)
@@ -226,7 +226,7 @@ def predict_rows(
 
 def write_report(run: "PathLike | Run", out: PathLike | None = None, *, title: str | None = None) -> Path:
     """Write the HTML page of a run, a run folder or a results.json, and return its path."""
-    from bayeswf import page
+    from bayeswf.report import page
 
     return page.write(Path(run) if isinstance(run, str | os.PathLike) else run, Path(out) if out else None, title)
 

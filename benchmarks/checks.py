@@ -20,8 +20,8 @@ import pandas as pd
 import yaml
 from scipy import special
 
-from bayeswf import run as runner
-from bayeswf.errors import InputError
+from bayeswf.core.errors import InputError
+from bayeswf.run import runner
 
 ROWS, BINARY_ROWS = 40, 200
 UNASKED = ("confounded", "prior-conflict")

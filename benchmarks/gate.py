@@ -24,8 +24,8 @@ import pandas as pd
 import yaml
 
 import bayeswf
-from bayeswf.results import Results
-from bayeswf.run import Run, data_record
+from bayeswf.core.results import Results
+from bayeswf.run.runner import Run, data_record
 from bayeswf.store.results_file import to_json
 
 ROWS, MANY, SEEDS_A_BASELINE, NOISE = 100, 2000, 10, 30.0

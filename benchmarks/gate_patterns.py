@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy import signal, special
 
-from bayeswf.gate import pattern
+from bayeswf.evaluate.gate import pattern
 
 SHARED, TRIALS = 500, 2000
 

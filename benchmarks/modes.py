@@ -22,9 +22,9 @@ import pandas as pd
 import yaml
 from scipy.stats import cauchy, norm
 
-from bayeswf.context import RunContext
-from bayeswf.protocol import Posterior
-from bayeswf.run import prepare
+from bayeswf.core.protocol import Posterior
+from bayeswf.run.context import RunContext
+from bayeswf.run.runner import prepare
 from bayeswf.stats.diagnostics import summarise
 
 

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 import arviz as az
 import numpy as np
 
-from bayeswf.validation import score_matrix
+from bayeswf.evaluate.validation import score_matrix
 
 CHAINS, DRAWS = 4, 1000
 

@@ -5,10 +5,10 @@ import ctypes
 import numpy as np
 from llvmlite import ir
 
-from bayeswf.engine.compiler import jit, simd
-from bayeswf.engine.compiler.emit import DOUBLE, LONG, POINTER, Writer
-from bayeswf.engine.compiler.graph import Depends, leaf
-from bayeswf.engine.compiler.interpret import run
+from bayeswf.compiler import jit, simd
+from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Writer
+from bayeswf.compiler.graph import Depends, leaf
+from bayeswf.compiler.interpret import run
 from bayeswf.store.cache import digest
 
 

@@ -30,7 +30,7 @@ def shift_seeds(patch, shift):
     """Of NumPy's generators and of every run in this process. A run still reports the seed that it was given."""
     import numpy as np
 
-    from bayeswf.context import RunContext
+    from bayeswf.run.context import RunContext
 
     generator, derived = np.random.default_rng, RunContext._seed
 

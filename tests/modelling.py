@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from bayeswf.context import RunContext
-from bayeswf.run import RunOptions, prepare, run
+from bayeswf.run.context import RunContext
+from bayeswf.run.runner import RunOptions, prepare, run
 
 
 def write(folder, columns, models, data=None, **keys):

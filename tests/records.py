@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayeswf import digests
-from bayeswf.pairing import row_folds
-from bayeswf.results import Health, ModelResult, Pointwise, Results, Score, Summary
+from bayeswf.core.results import Health, ModelResult, Pointwise, Results, Score, Summary
+from bayeswf.core.table import Column, Table
+from bayeswf.evaluate.validation import rank
 from bayeswf.stats.compare import total_se
-from bayeswf.table import Column, Table
-from bayeswf.validation import rank
+from bayeswf.store import digests
+from bayeswf.store.digests import row_folds
 
 ROWS = 120
 _rng = np.random.default_rng(0)

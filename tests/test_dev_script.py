@@ -3,9 +3,9 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 
 NEW_PYTHON = """#!/bin/sh
 if [ "$2" = venv ]; then
@@ -21,7 +21,7 @@ OLD_PYTHON = '#!/bin/sh\n[ "$1" = --version ] && echo Python 3.11.7\n'
 def checkout(tmp_path):
     folder = tmp_path / "a checkout"
     folder.mkdir()
-    shutil.copy(Path(__file__).parents[1] / "dev", folder)
+    shutil.copy(ROOT / "dev", folder)
     (folder / "pyproject.toml").write_text("one")
     return folder
 

@@ -3,15 +3,14 @@
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 import yaml
+from paths import ROOT
 
 from bayeswf.cli import main
-from bayeswf.run import RunOptions, prepare, run
+from bayeswf.run.runner import RunOptions, prepare, run
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FILES = sorted([*ROOT.glob("workflows/*.yaml"), *ROOT.glob("examples/*/*.yaml")])
 SMALL = [path for path in FILES if path.parent.name in ("models", "ode", "validation")]

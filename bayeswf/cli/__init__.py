@@ -13,10 +13,10 @@ from importlib import import_module
 
 import click
 
-from bayeswf import __version__
 from bayeswf.cli import stopping
-from bayeswf.errors import InputError
-from bayeswf.report.text import printable
+from bayeswf.core.errors import InputError
+from bayeswf.core.text import printable
+from bayeswf.core.version import VERSION
 
 # Each name is a file of this package that defines `command`. A command returns its exit status, or None for 0.
 COMMANDS = (
@@ -46,7 +46,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="bayeswf")
+@click.version_option(VERSION, prog_name="bayeswf")
 def group() -> None:
     """Fit, check and compare Bayesian models from a YAML file.
 
@@ -101,7 +101,7 @@ def _run(arguments: list[str]) -> int:
     except Exception:
         if stopping.ASKED.is_set():  # an interrupted import, for one, can surface as any error
             return _interrupted()
-        return _stop(f"{traceback.format_exc()}\nThis is a bug in bayeswf {__version__}. Please report it.", BUG)
+        return _stop(f"{traceback.format_exc()}\nThis is a bug in bayeswf {VERSION}. Please report it.", BUG)
 
 
 def _invoke(arguments: list[str]) -> int:

@@ -7,7 +7,7 @@ import click
 from bayeswf.cli import options
 
 if TYPE_CHECKING:
-    from bayeswf.results import Results
+    from bayeswf.core.results import Results
 
 RANKING_METHODS = ("loo", "waic", "holdout", "kfold", "lgo", "lfo", "bayes_factor")
 

@@ -19,10 +19,10 @@ def command(workflow: Path, only: tuple[str, ...]) -> None:
     """
     import yaml
 
-    from bayeswf.engine.statement_model.model import StatementModel
-    from bayeswf.model import levels
-    from bayeswf.report.text import printable
-    from bayeswf.study import build_study
+    from bayeswf.core.text import printable
+    from bayeswf.models.statements.model import StatementModel
+    from bayeswf.models.statements.structure import levels
+    from bayeswf.run.study import build_study
     from bayeswf.workflow.load import load_workflow
 
     loaded = load_workflow(workflow)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bayeswf.report.text import printable
+from bayeswf.core.text import printable
 
 
 @click.command("init", short_help="Write a first workflow for a data file.")

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import click
 
-from bayeswf.outcome import exit_status
-from bayeswf.results import Results
+from bayeswf.core.results import Results
+from bayeswf.evaluate.outcome import exit_status
 
 
 @contextmanager

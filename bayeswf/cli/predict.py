@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bayeswf.errors import InputError, Place
-from bayeswf.report.text import printable
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.text import printable
 from bayeswf.store.whole import write_whole
 
 if TYPE_CHECKING:
-    from bayeswf.results import Finding
+    from bayeswf.core.results import Finding
 
 
 @click.command("predict", short_help="Predict new rows from a saved run.")
@@ -47,22 +47,24 @@ def command(
 
     NEW needs only the columns that the model reads, and no response. Its groups may be known or new.
     """
-    from bayeswf import outcome, predict, stored
-    from bayeswf.predict import output
-    from bayeswf.report import terminal
+    from bayeswf.evaluate import outcome
+    from bayeswf.report import predictions, terminal
+    from bayeswf.run import predict, saved
 
     form = _format(form, out, draws)
     if out and out.exists() and not (force and out.is_file()):
         raise InputError("this file exists.", Place(str(out)), "Choose another --out, or replace it with --force.")
-    predictor = predict.prepare(stored.reopen(run), new, model, stack, draws, seed)
+    predictor = predict.prepare(saved.reopen(run), new, model, stack, draws, seed)
     summary = predictor.summary(interval)
     frames = predictor.draws() if draws else [summary.table]
     if form == "table":
-        terminal.show(list(output.sections(summary, interval)))
+        terminal.show(list(predictions.sections(summary, interval)))
     else:
         about = {"models": summary.weights, "draws": summary.draws, "interval": interval, "seed": predictor.seed}
-        _write(output.as_csv(frames) if form == "csv" else output.as_json(about, summary.findings, frames), out)
-        click.echo(printable(f"Predicted from {output.source(summary.weights)}."), err=True)
+        _write(
+            predictions.as_csv(frames) if form == "csv" else predictions.as_json(about, summary.findings, frames), out
+        )
+        click.echo(printable(f"Predicted from {predictions.source(summary.weights)}."), err=True)
     _warn(summary.findings)
     return outcome.UNRELIABLE if any(finding.severity == "error" for finding in summary.findings) else outcome.DONE
 

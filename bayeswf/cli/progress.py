@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bayeswf.report.text import printable
+from bayeswf.core.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
 
-    from bayeswf.context import Progress
+    from bayeswf.run.context import Progress
 
 QUIET_SECONDS = 15
 MOST_STEPS = 3  # on one line of a log

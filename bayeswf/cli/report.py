@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from bayeswf.report.text import printable
+from bayeswf.core.text import printable
 
 
 @click.command("report", short_help="Write a run's results and plots as one HTML page.")

@@ -24,7 +24,7 @@ def command(workflow: Path, out: Path | None, form: str, only: tuple[str, ...], 
     """Fit, check and compare the models of WORKFLOW, print the results, and save a run folder."""
     from bayeswf import api
     from bayeswf.cli import output, progress
-    from bayeswf.report.text import printable
+    from bayeswf.core.text import printable
 
     out = out or Path("bayeswf-runs") / workflow.stem
     with output.refusals(form), progress.display() as update:

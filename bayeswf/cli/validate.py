@@ -11,11 +11,11 @@ from bayeswf.cli import options
 @options.workflow
 def command(workflow: Path) -> None:
     """Check WORKFLOW and its data. Nothing is sampled, and no `python:` model is run."""
-    from bayeswf import gate
+    from bayeswf.core.text import counted
+    from bayeswf.evaluate import gate
     from bayeswf.report import document, terminal
     from bayeswf.report.sections import Paragraph, Section
-    from bayeswf.report.text import counted
-    from bayeswf.run import prepare
+    from bayeswf.run.runner import prepare
 
     prepared = prepare(workflow, run_python=False)
     gate.precheck(prepared.workflow)

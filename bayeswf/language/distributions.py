@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayeswf.errors import Place
+from bayeswf.core.errors import Place
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Expr, substitute
 

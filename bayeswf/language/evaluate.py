@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from bayeswf.arrays import Floats
-from bayeswf.errors import InputError, Place, nearest
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language.functions import CONSTANTS, ELEMENTWISE, REDUCTIONS, check_call, is_elementwise
 from bayeswf.language.syntax import Call, Expr, Name, Number, unparse
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.errors import InputError, Place, nearest
+from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language import lacking
 from bayeswf.language.syntax import Call, Expr, Number, unparse
 

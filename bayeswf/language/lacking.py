@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from bayeswf.errors import InputError, Place, nearest
+from bayeswf.core.errors import InputError, Place, nearest
 
 _PYTHON = "A python: model can supply it."
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
-from bayeswf.errors import InputError, Place
+from bayeswf.core.errors import InputError, Place
 from bayeswf.language.syntax import IDENTIFIER, Call, Define, Expr, Name, Number, Statement, Text, Tilde, call, children
 
 MAX_LENGTH = 100_000

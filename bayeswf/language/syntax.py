@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bayeswf.errors import Place
-from bayeswf.table import number_label
+from bayeswf.core.errors import Place
+from bayeswf.core.table import number_label
 
 IDENTIFIER = r"[^\W\d][\w.]*"
 KEYWORDS = ("and", "or", "not")

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from bayeswf.outcome import DISPLAY_ONLY
+from bayeswf.core.results import Band, Estimate, Evidence, Results, Score, Trouble, Validation
+from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
+from bayeswf.evaluate.outcome import DISPLAY_ONLY
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
-from bayeswf.report.text import MISSING, counted, decimals_for, fixed, joined, probability
-from bayeswf.results import Band, Estimate, Evidence, Results, Score, Trouble, Validation
 
 WORST_UNITS, WORST_REPAIRED = 5, 3
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from bayeswf.outcome import all_checks
+from bayeswf.core.results import Check, Finding, Results
+from bayeswf.core.text import MISSING, decimals_for, fixed, significant
+from bayeswf.evaluate.outcome import all_checks
 from bayeswf.report import comparison, fits, gate, verdict
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
-from bayeswf.report.text import MISSING, decimals_for, fixed, significant
-from bayeswf.results import Check, Finding, Results
 
 type Cell = str | int | float | None
 

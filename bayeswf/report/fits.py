@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from bayeswf.core.results import Health, ModelResult, Results, Summary
+from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
-from bayeswf.report.text import MISSING, counted, decimals_for, fixed, joined, probability
-from bayeswf.results import Health, ModelResult, Results, Summary
 from bayeswf.store.names import families
 
 type Row = tuple[str, ...]

@@ -1,8 +1,8 @@
 """The gate's section: what failed, what changed, what was not judged, and last what passed."""
 
+from bayeswf.core.results import Finding, GateOutcome, Results
+from bayeswf.core.text import counted
 from bayeswf.report.sections import Block, Item, Paragraph, Section, Tone
-from bayeswf.report.text import counted
-from bayeswf.results import Finding, GateOutcome, Results
 
 FAILED, WARNING, CHANGED, NOT_JUDGED, PASSED = ORDER = "FAILED", "warning", "changed", "not judged", "passed"
 _TONES: dict[str, Tone] = {FAILED: "bad", WARNING: "warning", CHANGED: "plain", NOT_JUDGED: "warning", PASSED: "good"}

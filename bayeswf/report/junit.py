@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 
-from bayeswf import outcome
+from bayeswf.core.results import Results
+from bayeswf.core.text import printable
+from bayeswf.evaluate import outcome
 from bayeswf.report import gate, verdict
-from bayeswf.report.text import printable
-from bayeswf.results import Results
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from bayeswf.core.text import printable
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section
-from bayeswf.report.text import printable
 
 FIRST = ("gate", "verdict", "comparison", "findings")
 FOLDED = ("parameters", "pareto")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from bayeswf.report.text import MISSING
+from bayeswf.core.text import MISSING
 
 type Tone = Literal["plain", "muted", "good", "warning", "bad"]
 

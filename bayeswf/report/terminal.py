@@ -14,8 +14,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from bayeswf.core.text import MISSING, printable
 from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section
-from bayeswf.report.text import MISSING, printable
 
 STYLES = {"plain": "", "muted": "dim", "good": "green", "warning": "yellow", "bad": "bold red"}
 WIDEST, NARROWEST = 110, 40

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 
-from bayeswf import outcome
+from bayeswf.core.results import Evidence, Results, Score, Validation
+from bayeswf.core.text import counted, fixed, joined
+from bayeswf.evaluate import outcome
 from bayeswf.report.comparison import bayes_factor
 from bayeswf.report.sections import Paragraph, Section, Tone
-from bayeswf.report.text import counted, fixed, joined
-from bayeswf.results import Evidence, Results, Score, Validation
 
 # A difference is clear when it is at least this much elpd and this many standard errors (Sivula et al.),
 # and a Bayes factor when it is "worth more than a bare mention" (Kass and Raftery).

@@ -1,0 +1,1 @@
+"""The statistics: arrays in, small records out."""

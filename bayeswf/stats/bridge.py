@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.stats.elpd import log_mean_exp
 from bayeswf.stats.psis import pareto_k

@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
 
 LEAST_PIVOT = 1e-6
 

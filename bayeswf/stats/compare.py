@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
 
 SMALL_DIFFERENCE = 4
 FEW_UNITS = 100

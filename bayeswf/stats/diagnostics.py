@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats, blocks
+from bayeswf.core.arrays import Bools, Floats, blocks
 
 MAD_TO_SD = 1.482602218505602
 FEW_LAGS = 20

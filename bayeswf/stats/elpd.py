@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.stats import psis
 
 BATCHES = 64

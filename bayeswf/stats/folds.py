@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeswf.arrays import Ints, members
+from bayeswf.core.arrays import Ints, members
 
 type Keys = NDArray[np.uint64]
 

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats, Ints, blocks, members
+from bayeswf.core.arrays import Bools, Floats, Ints, blocks, members
 from bayeswf.stats.cholesky import Pattern
 
 type Terms = Callable[[Floats, Ints], Floats]

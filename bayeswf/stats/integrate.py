@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.stats import quadrature
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.laplace import Laplace, fit_modes, fit_quadratic

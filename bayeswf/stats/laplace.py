@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats, Ints, blocks
+from bayeswf.core.arrays import Bools, Floats, Ints, blocks
 from bayeswf.stats.integrand import Integrand
 
 ITERATIONS = 60

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints
 
 _SCORES = np.array([-2.75, -2.25, *np.linspace(-1.8, 1.8, 13), 2.25, 2.75])
 TAIL = 0.05

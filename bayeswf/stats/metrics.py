@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
 from bayeswf.stats.compare import total_se
 
 KINDS = ("count", "rmse", "mae", "rmse_draws", "mae_draws", "coverage", "noise")

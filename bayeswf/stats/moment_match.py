@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
 from bayeswf.stats import psis
 
 STEPS = 8

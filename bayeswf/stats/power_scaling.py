@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayeswf.arrays import Floats, blocks
+from bayeswf.core.arrays import Floats, blocks
 from bayeswf.stats import psis
 
 POWERS = (0.99, 1.01)

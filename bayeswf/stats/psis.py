@@ -6,7 +6,7 @@ from operator import imul
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
 
 SHORTEST_TAIL = 5
 FLAT = 0.99

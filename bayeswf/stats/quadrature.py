@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints, blocks
+from bayeswf.core.arrays import Floats, Ints, blocks
 from bayeswf.stats.elpd import log_mean_exp
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.laplace import Laplace

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints
 
 SUSPECT = 1e-9  # an eigenvalue of the scaled cross-products; their rounding error is far smaller
 DEPENDENT = 1e-10  # the length of a combination of unit columns that only rounding keeps from 0

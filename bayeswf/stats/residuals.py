@@ -8,7 +8,7 @@ the discrepancy and the chance that a replicate's is at least as large. NaN mean
 import numpy as np
 from scipy import special
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints
 
 LARGEST = 8.0
 LEAST_NEIGHBOURS = 12  # a polynomial follows any pattern in fewer values

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
 from bayeswf.stats.compare import SMALL_DIFFERENCE
 
 # Each rule asks that the mean gap be this many of the gap's SDs. `benchmarks/scale.py` counts their errors.

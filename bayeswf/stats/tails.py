@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayeswf.arrays import Floats, blocks
+from bayeswf.core.arrays import Floats, blocks
 from bayeswf.stats.psis import smooth_in_place
 
 

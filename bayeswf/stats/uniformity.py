@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints
 
 GRID = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
 _RARE = 1e-6  # below this, Bonferroni's bound is more accurate than one minus the coverage

@@ -6,7 +6,7 @@ unit's score by minus the log of the mass that it does cover, and the Pareto k s
 
 import numpy as np
 
-from bayeswf.arrays import Bools, Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
 
 STRETCH = 1.5  # a wall matters if draws would cross it when moved this many times as far from their mean
 SPACED_PROBES = 128  # over a quarter of these cross a wall against which the posterior is piled

@@ -18,7 +18,7 @@ from stat import S_ISREG
 import numpy as np
 from platformdirs import user_cache_path
 
-from bayeswf.errors import InputError
+from bayeswf.core.errors import InputError
 from bayeswf.store.whole import WRITING
 
 type Arrays = Mapping[str, np.ndarray]

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from bayeswf.errors import InputError, Place, nearest
-from bayeswf.protocol import Stored
-from bayeswf.results import Results
+from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.protocol import Stored
+from bayeswf.core.results import Results
 from bayeswf.store import publish, results_file, state
 from bayeswf.store.cache import digest
 from bayeswf.store.names import file_stems

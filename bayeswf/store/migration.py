@@ -2,9 +2,9 @@
 
 import re
 
-from bayeswf import digests
-from bayeswf.pairing import row_folds
-from bayeswf.results import Results, Validation
+from bayeswf.core.results import Results, Validation
+from bayeswf.store import digests
+from bayeswf.store.digests import row_folds
 
 _QUOTED_ROW = re.compile(r"\b(line \d+) \([^=()]+=.*?\)(?=$|[;\].,]| in fold)")
 _CENSORED = re.compile(r"([\d,]+) are right-censored and ([\d,]+) left")

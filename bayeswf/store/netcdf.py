@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeswf import __version__
-from bayeswf.arrays import Floats, blocks
-from bayeswf.errors import InputError, nearest
-from bayeswf.protocol import Stored, censored_range
+from bayeswf.core.arrays import Floats, blocks
+from bayeswf.core.errors import InputError, nearest
+from bayeswf.core.protocol import Stored, censored_range
+from bayeswf.core.version import VERSION
 from bayeswf.store.names import families
 
 # The pointwise log-likelihood is stored up to this many rows times draws (40 MB).
@@ -30,7 +30,7 @@ class Group:
 
     def __init__(self, file: h5netcdf.File, name: str, reserved: Sequence[str] = ()) -> None:
         self._group = file.create_group(name)
-        self._group.attrs.update(inference_library="bayeswf", inference_library_version=__version__)
+        self._group.attrs.update(inference_library="bayeswf", inference_library_version=VERSION)
         self._taken, self._reserved = set[str](), set(reserved)
         self._dimensions: dict[tuple[str, bytes], str] = {}
         self._sizes: dict[str, int] = {}

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bayeswf.errors import InputError, Place
-from bayeswf.results import FORMAT_VERSION
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.results import FORMAT_VERSION
 from bayeswf.store.results_file import check_version
 
 MANIFEST, STAGING, LOCK = "bayeswf-run.json", ".bayeswf-staging", ".bayeswf-lock"

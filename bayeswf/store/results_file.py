@@ -11,9 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json as to_strict_json
 
-from bayeswf import __version__, controls
-from bayeswf.errors import InputError, Place
-from bayeswf.results import FORMAT_VERSION, Results
+from bayeswf.core import controls
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.results import FORMAT_VERSION, Results
+from bayeswf.core.version import VERSION
 
 NAME, ROWS_NAME = "results.json", "rows.json"
 
@@ -90,7 +91,7 @@ def check_version(version: object, place: Place) -> None:
         raise InputError("bayeswf did not write this file: it has no format_version.", place)
     if version > FORMAT_VERSION:
         raise InputError(
-            f"this has format_version {version}, and bayeswf {__version__} reads up to {FORMAT_VERSION}.",
+            f"this has format_version {version}, and bayeswf {VERSION} reads up to {FORMAT_VERSION}.",
             place,
             "A newer bayeswf wrote it. Upgrade bayeswf, or run the workflow again with this one.",
         )

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeswf.errors import InputError, Place
-from bayeswf.table import Column, Table
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Column, Table
 
 NAME = "state.npz"
 

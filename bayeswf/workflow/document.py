@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from bayeswf.errors import InputError, Place
+from bayeswf.core.errors import InputError, Place
 
 MAX_BYTES = 250_000
 MAX_DEPTH = 20

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema, model_validator
 
-from bayeswf.errors import nearest
+from bayeswf.core.errors import nearest
 
 
 class BadKeyError(ValueError):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bayeswf.errors import InputError, Place, nearest
+from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.workflow.document import Keys, read_document
 from bayeswf.workflow.fields import BadKeyError
 from bayeswf.workflow.rules import check_rules

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from bayeswf.errors import InputError, listing, nearest
+from bayeswf.core.errors import InputError, listing, nearest
 from bayeswf.workflow.document import Keys
 from bayeswf.workflow.spec import CheckSpec, Kfold, Lfo, Method, ModelSpec, PriorPredictive, Workflow
 

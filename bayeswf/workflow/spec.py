@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, GetPydanticSchema, PrivateAttr, Tag, field_validator
 
-from bayeswf.errors import Place
+from bayeswf.core.errors import Place
 from bayeswf.workflow.fields import (
     MAY_BE_EMPTY,
     BadKeyError,

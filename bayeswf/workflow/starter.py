@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from bayeswf.errors import InputError, Place
-from bayeswf.table import Table
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Table
 from bayeswf.workflow import suggest
-from bayeswf.workflow.data import complete_rows, read_table
 from bayeswf.workflow.spec import DataSpec
+from bayeswf.workflow.tables.data import complete_rows, read_table
 
 ROWS_FOR_A_SLOPE = 6
 _MOST_LISTED = 20

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.arrays import Floats
-from bayeswf.errors import InputError, Place
-from bayeswf.table import Column, Table
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Column, Table
 
 MOST_PREDICTORS = 8
 MOST_LEVELS = 10

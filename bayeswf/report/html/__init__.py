@@ -6,15 +6,15 @@ from importlib.resources import files
 
 import jinja2
 
-from bayeswf import outcome
-from bayeswf.protocol import Stored
+from bayeswf.core.protocol import Stored
+from bayeswf.core.results import Results
+from bayeswf.core.text import counted, joined, printable
+from bayeswf.evaluate import outcome
 from bayeswf.report import document
-from bayeswf.report.fitted import Fitted
 from bayeswf.report.html import canvas, checks, curves, draws, estimates, scores
 from bayeswf.report.html.canvas import Plot
 from bayeswf.report.sections import Block, Item, Paragraph, Section, Tone
-from bayeswf.report.text import counted, joined, printable
-from bayeswf.results import Results
+from bayeswf.run.predict.fitted import Fitted
 
 SIGNATURE = '<meta name="generator" content="bayeswf">'
 MOST_PLOTTED, MOST_PASSED, MOST_TABLE_ROWS = 6, 3, 400

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
+from bayeswf.core.results import Check
 from bayeswf.report.html.canvas import BLUE, GREY, INK, ORANGE, RED, Plot, finish, label, panels
-from bayeswf.results import Check
 
 MOST_PANELS, MOST_BARS, MOST_SENSITIVE = 8, 20, 12
 

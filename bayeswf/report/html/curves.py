@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from bayeswf.report.fitted import Fitted, Panel
 from bayeswf.report.html.canvas import BLUE, INK, Plot, finish, label, panels
+from bayeswf.run.predict.fitted import Fitted, Panel
 
 _TITLES = {"curve": "{} along {}", "forecasts": "{} one step ahead, along {}", "rows": "{}, row by row"}
 

@@ -8,11 +8,11 @@ import numpy as np
 import xarray
 from arviz_base.labels import MapLabeller
 
-from bayeswf.arrays import Bools, Floats
-from bayeswf.protocol import Stored
+from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.protocol import Stored
+from bayeswf.core.results import Summary
+from bayeswf.core.text import counted
 from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, evenly, few_ticks, finish, grid_size, label
-from bayeswf.report.text import counted
-from bayeswf.results import Summary
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.names import families
 

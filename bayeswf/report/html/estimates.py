@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from bayeswf.arrays import Floats
+from bayeswf.core.arrays import Floats
+from bayeswf.core.results import ModelResult, Results, Summary
 from bayeswf.report.html.canvas import BLUE, GREY, ORANGE, Plot, evenly, finish, label, panels
-from bayeswf.results import ModelResult, Results, Summary
 from bayeswf.store.names import families
 
 MOST_PANELS, MOST_MODELS, MOST_LEVELS, MOST_NAMED = 12, 12, 150, 30

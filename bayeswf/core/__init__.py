@@ -1,0 +1,1 @@
+"""What all other packages say to each other: errors, arrays, the table, the results and the protocols."""

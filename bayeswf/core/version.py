@@ -1,0 +1,3 @@
+"""The version of bayeswf."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,1 @@
+"""Judging fitted models: validation methods, checks, the ranking, and the gate."""

@@ -1,0 +1,149 @@
+"""The checks in `CHECKS`. Each is a module of this package, imported when a workflow names it, with these functions:
+
+    def precheck(requests, workflow) -> None    # optional; raises InputError; never samples or imports PyMC
+    def preflight(job) -> None                  # optional; the same, for what needs the model's densities
+    def evaluate(job) -> Outcome
+
+`requests` are those of all the models that share one entry of the workflow. A check that spans the models has
+`evaluate(jobs, study, fits, judge)` instead, with a job for each model that names it.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+from bayeswf.core.errors import InputError
+from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.results import Check, Finding
+from bayeswf.core.table import Table
+from bayeswf.evaluate.checks.job import Job, Judge, Outcome, Request
+from bayeswf.store.cache import digest
+from bayeswf.workflow.spec import Workflow
+
+SERVICES = {
+    "prior": "draws from the prior",
+    "proper_prior": "priors that integrate to 1",
+    "simulate": "simulated responses",
+    "with_responses": "a fit to simulated responses",
+    "log_lik": "a log-likelihood for each row",
+    "log_prior": "the density of each prior",
+}
+_PRIOR = ("prior", "proper_prior")
+_REFITS = (*_PRIOR, "simulate", "with_responses", "log_lik")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A check's module, what it needs of a model, and whether it spans the models."""
+
+    module: str
+    needs: tuple[str, ...]
+    across: bool = False
+
+    def load(self) -> ModuleType:
+        return import_module(f"{__name__}.{self.module}")
+
+
+CHECKS = {
+    "prior_predictive": Entry("prior_predictive", (*_PRIOR, "simulate")),
+    "fake_data": Entry("fake_data", _REFITS),
+    "sbc": Entry("sbc", _REFITS),
+    "model_recovery": Entry("model_recovery", _REFITS, across=True),
+    "posterior_predictive": Entry("posterior_predictive", ("simulate",)),
+    "prior_sensitivity": Entry("prior_sensitivity", (*_PRIOR, "log_prior", "log_lik")),
+}
+
+
+def precheck(workflow: Workflow, study: Study) -> None:
+    """Refuse a check that a model cannot serve, or whose options are wrong, without sampling."""
+    shared: dict[tuple[str, ...], list[Request]] = {}
+    for request in _requests(workflow, study):
+        _refuse_lacking(request, study)
+        shared.setdefault(request.keys, []).append(request)
+    for requests in shared.values():
+        if hook := getattr(CHECKS[requests[0].spec.name].load(), "precheck", None):
+            hook(requests, workflow)
+
+
+def preflight(workflow: Workflow, study: Study, context: Context) -> None:
+    """Refuse, before the first fit, what only a model's densities can show."""
+    for request in _requests(workflow, study):
+        if hook := getattr(CHECKS[request.spec.name].load(), "preflight", None):
+            hook(Job(request, None, context))
+
+
+def evaluate(
+    workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context, judge: Judge
+) -> tuple[dict[str, dict[str, Check]], dict[str, Check], list[Finding]]:
+    """The checks by model, those that span the models, and their findings. `judge` ranks models on fake data."""
+    by_model: dict[str, dict[str, Check]] = {name: {} for name in study.models}
+    across, findings, spanning = dict[str, Check](), list[Finding](), dict[str, list[Job]]()
+    requests = _requests(workflow, study)
+    thorough = {request.model.name for request in requests if request.spec.name == "prior_sensitivity"}
+    for name, fit in fits.items():
+        findings += _routine(fit, name not in thorough, context)
+    for request in requests:
+        job, name = Job(request, fits.get(request.model.name), context), request.spec.name
+        if CHECKS[name].across:
+            spanning.setdefault(name, []).append(job)
+            continue
+        outcome = context.remember(["check", _key(request)], Outcome, partial(CHECKS[name].load().evaluate, job))
+        by_model[request.model.name][name] = outcome.check
+        findings += outcome.findings
+    for name, jobs in spanning.items():
+        rivals = [model.fingerprint for model in study.models.values()]
+        cells = _cells(study.table, study.table.columns)  # a validation method may split the rows by any column
+        key = digest([_key(job.request) for job in jobs], rivals, workflow.validation, cells)
+        outcome = context.remember(
+            ["check", key], Outcome, partial(CHECKS[name].load().evaluate, jobs, study, fits, judge)
+        )
+        across[name] = outcome.check
+        findings += outcome.findings
+    return by_model, across, findings
+
+
+def _routine(fit: Posterior, conflicts: bool, context: Context) -> list[Finding]:
+    def compute() -> list[Finding]:
+        from bayeswf.evaluate.checks.routine import routine_findings
+
+        return routine_findings(fit, context.rng(fit.model.name, "routine"), conflicts)
+
+    return context.remember(["routine", digest(fit.model.fingerprint, fit.rows, conflicts)], list[Finding], compute)
+
+
+def _requests(workflow: Workflow, study: Study) -> list[Request]:
+    """A model's own entry replaces a top-level one of the same name."""
+    requests = []
+    for name, model in study.models.items():
+        entries = {spec.name: (spec, ("checks", spec.name)) for spec in workflow.checks}
+        own = {spec.name: (spec, ("models", name, "checks", spec.name)) for spec in workflow.models[name].checks}
+        requests += [Request(spec, keys, model, study.rows, workflow) for spec, keys in (entries | own).values()]
+    return requests
+
+
+def _refuse_lacking(request: Request, study: Study) -> None:
+    entry = CHECKS[request.spec.name]
+    for model in study.models.values() if entry.across else [request.model]:
+        if lacking := [SERVICES[need] for need in entry.needs if need in model.lacks]:
+            raise InputError(
+                f"{request.spec.name} needs {lacking[0]}, which the model '{model.name}' cannot give.",
+                request.place(),
+                "Name the check only under other models, or write this one as a formula or statements.",
+            )
+
+
+def _key(request: Request) -> str:
+    """All that an outcome depends on. A statistic may read any column that its text names, and a finding any id."""
+    table, options = request.model.table, request.spec.model_dump_json()
+    named = [name for name in table.columns if any(name in text for text in request.expressions)]
+    methods = [method.name for method in request.workflow.validation]
+    cells = _cells(table, [*named, *table.id])
+    return digest(options, request.model.fingerprint, request.rows, table.lines, request.claims, methods, cells)
+
+
+def _cells(table: Table, names: Iterable[str]) -> str:
+    columns = {name: table.column(name) for name in names}
+    cells = (column.text if column.numbers is None else column.numbers for column in columns.values())
+    return digest(table.id, list(columns), *cells)

@@ -1,0 +1,17 @@
+"""Choosing draws and walking through them in blocks, so that no rows-by-draws matrix is ever held."""
+
+import numpy as np
+
+from bayeswf.core.arrays import Ints
+
+DRAW_CELLS = 1 << 20
+
+
+def spaced(size: int, count: int) -> Ints:
+    """So many positions, spread evenly over `size`; they repeat if there are too few."""
+    return np.arange(count) * size // count
+
+
+def draw_blocks(picks: Ints, rows: int, cells: int = DRAW_CELLS) -> list[Ints]:
+    """Cut draws into blocks, for work that needs all the rows at once."""
+    return np.array_split(picks, min(len(picks), -(-len(picks) * rows // cells)))

@@ -1,0 +1,123 @@
+"""What every check is given, and the form of its answer."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bayeswf.core.arrays import Ints
+from bayeswf.core.errors import Place
+from bayeswf.core.protocol import Context, Model, Posterior, Study
+from bayeswf.core.results import Check, Finding, Record, Validation
+from bayeswf.workflow.spec import CheckSpec, Method, Workflow
+
+LEVEL = 0.01  # the most that a correct model's chance of failing a check may be
+FIGURES = 40  # the most quantities whose figures are stored
+
+type Judge = Callable[[Method, Workflow, Study, Mapping[str, Posterior], Context], tuple[Validation, list[Finding]]]
+
+
+class Outcome(Record):
+    check: Check
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """One check of one model. `keys` lead to its entry in the workflow."""
+
+    spec: CheckSpec
+    keys: tuple[str, ...]
+    model: Model
+    rows: Ints
+    workflow: Workflow
+
+    def place(self, *keys: str) -> Place:
+        return self.workflow.place(*self.keys, *keys)
+
+    @property
+    def claims(self) -> tuple[str, ...]:
+        """The model's hypotheses, and those of the gate."""
+        name, gate = self.model.name, self.workflow.gate
+        return tuple(
+            dict.fromkeys([*self.workflow.models[name].hypotheses, *(gate.hypotheses.get(name, ()) if gate else ())])
+        )
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        return tuple(getattr(self.spec, "statistics", {}).values())
+
+
+@dataclass(frozen=True)
+class Job:
+    """`fit` is the fit to all rows, or None if that failed."""
+
+    request: Request
+    fit: Posterior | None
+    context: Context
+
+    @property
+    def model(self) -> Model:
+        return self.request.model
+
+    @property
+    def rows(self) -> Ints:
+        return self.request.rows
+
+    @property
+    def label(self) -> str:
+        return f"{self.model.name}: {self.request.spec.name}"
+
+    def options[S: CheckSpec](self, kind: type[S]) -> S:
+        assert isinstance(self.request.spec, kind)
+        return self.request.spec
+
+    def rng(self, *names: Hashable) -> np.random.Generator:
+        return self.context.rng(self.label, *names)
+
+    def failure(self, code: str, message: str, advice: str) -> Finding:
+        severity: Literal["error", "warning"] = "error" if self.request.spec.required else "warning"
+        return Finding(code=code, severity=severity, model=self.model.name, message=message, advice=advice)
+
+    def note(self, code: str, message: str, advice: str = "") -> Finding:
+        return Finding(code=code, severity="note", model=self.model.name, message=message, advice=advice)
+
+    def outcome(self, summary: str, findings: Iterable[Finding], **figures: Any) -> Outcome:
+        """The check passes unless a finding is more than a note."""
+        findings = tuple(findings)
+        passed = all(finding.severity == "note" for finding in findings)
+        check = Check(passed=passed, required=self.request.spec.required, summary=summary, **_plain(figures))
+        return Outcome(check=check, findings=findings)
+
+    def unfitted(self) -> Outcome:
+        message = f"{self.request.spec.name} needs the posterior, and the fit failed."
+        return self.outcome("Not run: the fit failed.", [self.failure("check-not-run", message, "Mend the fit.")])
+
+    def doubts(self) -> list[Finding]:
+        """For a check that rests on the fit to the real data."""
+        message = f"{self.request.spec.name} rests on a fit that is unreliable."
+        return (
+            []
+            if self.fit and self.fit.health.reliable
+            else [self.note("check-doubtful", message, "Mend the fit first.")]
+        )
+
+
+def p_text(p_value: float) -> str | None:
+    """For a table: three decimals, which never round to a certainty."""
+    if math.isnan(p_value):
+        return None
+    return "<0.001" if p_value < 0.001 else ">0.999" if p_value > 0.999 else f"{p_value:.3f}"
+
+
+def _plain(value: Any) -> Any:
+    """What strict JSON can hold: lists for arrays, and null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

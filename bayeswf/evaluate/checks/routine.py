@@ -1,0 +1,122 @@
+"""What every run looks for without being asked: a design of deficient rank, and a prior far from the data."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import listing
+from bayeswf.core.protocol import Posterior, Slopes
+from bayeswf.core.results import Finding
+from bayeswf.evaluate.checks.job import LEVEL
+from bayeswf.evaluate.checks.quantities import Quantities, stacked
+from bayeswf.stats.learning import PriorScale, conflict, normal_tails
+from bayeswf.stats.rank import Aliased, aliased
+
+CONFLICT_LEVEL = 0.003  # lower than a check's level, since every model of every run is tested
+LEAST_LEARNT = 0.15
+"""The floor of `conflict`. A scale parameter can soak up a conflict, and leave a posterior as wide as its prior and
+only a little moved. A lower floor sees more of those, and gives more false alarms on a handful of rows."""
+PULL = 0.1  # a prior that moves a mean by fewer posterior SDs does no harm, however far off it is
+PRIOR_DRAWS, LEAST_PRIOR_DRAWS, PRIOR_CELLS = 4000, 1000, 2_000_000
+ANCHORED = 0.25
+"""Levels such as `ability[person] ~ normal(0, 1)` are anchored by their prior on purpose. That is no fault while the
+prior's slack makes less than this share of every posterior variance."""
+MOST_SETS, MOST_NAMED = 3, 8
+
+CONFLICT_ADVICE = "Check the prior's units and centre. Then widen it, or give it heavier tails, as with student_t."
+
+
+def routine_findings(fit: Posterior, rng: np.random.Generator, conflicts: bool = True) -> list[Finding]:
+    """Without `conflicts`, the priors are left to `prior_sensitivity`."""
+    lacks, found = fit.model.lacks, list[Finding]()
+    if "top_level_prior" in lacks:
+        return found
+    count = max(1, len(fit.top_level_prior(1, rng)))
+    prior = fit.top_level_prior(min(max(PRIOR_CELLS // count, LEAST_PRIOR_DRAWS), PRIOR_DRAWS), rng)
+    if not prior:
+        return found
+    posterior = fit.parameters(defined=False)
+    if "slopes" not in lacks:
+        found += _confounded(fit, prior, posterior)
+    if conflicts and (shifts := _conflicts(fit, prior, posterior) | cut_off(fit)):
+        found.append(_warning(fit, "prior-conflict", conflict_message(shifts), CONFLICT_ADVICE))
+    return found
+
+
+def cut_off(fit: Posterior) -> dict[str, float]:
+    """The conflicts with the end of a prior's range. Their shifts are infinite, since the prior has no mass beyond."""
+    return {} if "cut_off" in fit.model.lacks else {name: side * np.inf for name, side in fit.cut_off().items()}
+
+
+def conflict_message(shifts: Mapping[str, float]) -> str:
+    """`shifts` holds each parameter's move from its prior, as `stats.learning.conflict` gives it."""
+    worst = sorted(shifts, key=lambda label: -abs(shifts[label]))
+    said = (f"{label} ({'higher' if shifts[label] > 0 else 'lower'})" for label in worst)
+    return f"The data want values that the prior all but excludes, for {listing(said)}."
+
+
+def _warning(fit: Posterior, code: str, message: str, advice: str) -> Finding:
+    return Finding(code=code, severity="warning", model=fit.model.name, message=message, advice=advice)
+
+
+@np.errstate(all="ignore")
+def _conflicts(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]) -> dict[str, float]:
+    quantities = Quantities.of(fit.model, prior)
+    draws = np.array([posterior[label] for label in prior])
+    shifts = conflict(PriorScale.of(stacked(prior)).scores(draws), LEAST_LEARNT)
+    far = np.flatnonzero(normal_tails(shifts) <= quantities.shares() * CONFLICT_LEVEL / LEVEL).tolist()
+    densities = fit.log_prior() if far else {}
+    pulled = [at for at in far if _pull(draws[at], densities[quantities.families[at]]) >= PULL]
+    return {quantities.labels[at]: float(shifts[at]) for at in pulled}
+
+
+def _pull(draws: Floats, log_prior: Floats) -> float:
+    """The rate at which the mean moves, in posterior SDs, as the prior is raised to a power near 1."""
+    return float(abs(np.cov(draws, log_prior)[0, 1]) / draws.std())
+
+
+def _confounded(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]) -> Iterator[Finding]:
+    """A curved model can lose rank at one point by chance, so a second draw must agree."""
+    slopes = fit.slopes(fit.size - 1)
+    if slopes.absent:
+        message = f"No row lies in the cell of {listing(slopes.absent, MOST_NAMED)}, so the design lacks full rank."
+        advice = "Drop the interaction, merge levels, or pool the cells, as in (1 | a:b)."
+        yield _warning(fit, "confounded", message, advice)
+    if not (sets := _aliased(slopes)):
+        return
+    again = {column for each in _aliased(fit.slopes(0)) for column in each.columns.tolist()}
+    sets = [each for each in sets if again.issuperset(each.columns.tolist())]
+    sets = [each for each in sets if not _is_anchored(fit, slopes, each, prior, posterior)]
+    if idle := [slopes.labels[each.columns[0]] for each in sets if len(each.columns) == 1]:
+        message = f"The design lacks full rank: no row bears on {listing(idle, MOST_NAMED)}, so only the prior does."
+        yield _warning(fit, "confounded", message, "Remove the term, or add rows in which it has an effect.")
+    for each in [each for each in sets if len(each.columns) > 1][:MOST_SETS]:
+        names = listing((slopes.labels[column] for column in each.columns), MOST_NAMED)
+        size, rank = len(each.columns), len(each.columns) - each.null.shape[1]
+        message = (
+            f"The design has rank {rank} for the {size} coefficients {names}. The data fix only combinations of them, "
+            "and the priors decide the rest."
+        )
+        advice = "Drop a redundant term, or pool a nested factor, as in (1 | group). Do not read these one by one."
+        yield _warning(fit, "confounded", message, advice)
+
+
+def _aliased(slopes: Slopes) -> list[Aliased]:
+    usable = slopes.labels and all(np.isfinite(np.square(block.values).sum()) for block in slopes.blocks)
+    return aliased(slopes.blocks, len(slopes.labels)) if usable else []
+
+
+@np.errstate(all="ignore")
+def _is_anchored(
+    fit: Posterior, slopes: Slopes, tied: Aliased, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]
+) -> bool:
+    """Judged as if the priors were normal and independent."""
+    labels = [slopes.labels[column] for column in tied.columns]
+    if slopes.unreferenced.isdisjoint(Quantities.of(fit.model, labels).families):
+        return False
+    low, high = np.quantile([prior[label] for label in labels], [0.16, 0.84], axis=1)
+    scales = (high - low) / 2
+    directions = np.linalg.qr(tied.null / scales[:, None])[0]
+    slack = np.square(scales) * np.square(directions).sum(axis=1)
+    return bool((slack < ANCHORED * np.var([posterior[label] for label in labels], axis=1)).all())

@@ -1,0 +1,88 @@
+"""Simulation-based calibration (Talts et al. 2018), with the log-likelihood as a quantity (Modrák et al. 2025)."""
+
+from functools import partial
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import listing
+from bayeswf.core.protocol import Draws, summed_log_lik
+from bayeswf.evaluate.checks.blocks import spaced
+from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
+from bayeswf.evaluate.checks.quantities import Quantities, stacked
+from bayeswf.evaluate.checks.trials import LEAST_ESS, Trial, run_trials
+from bayeswf.stats.uniformity import GRID, Uniformity, counts_below, fractional_ranks
+from bayeswf.workflow.spec import Sbc
+
+LOG_LIK = "log-likelihood"
+THINNED = LEAST_ESS - 1
+ADVICE = (
+    "The draws do not follow the posterior that the simulation implies. Mend any unreliable fits with tighter priors "
+    "or a higher target_accept. If every fit was sound and it fails with another seed too, report it as a bug."
+)
+
+
+def evaluate(job: Job) -> Outcome:
+    truths = job.model.prior(job.rows, job.options(Sbc).simulations, job.rng("truths"))
+    trials = run_trials(job, truths, partial(_ranks, job))
+    findings = trials.findings(job)
+    if not trials.enough:
+        return job.outcome("Too few simulations could be fitted.", findings, fits=trials.counts)
+    quantities = Quantities.of(job.model, [*truths.select(np.array([0])).parameters(), LOG_LIK])
+    ranks, shares = np.array(trials.results).T, quantities.shares()
+    test, counts = Uniformity(ranks.shape[1]), counts_below(ranks)
+    gammas, inverse = np.unique(test.gamma(counts), return_inverse=True)
+    p_values = np.array([test.p_value(gamma) for gamma in gammas])[inverse]
+    failed, labels = p_values <= shares, quantities.labels
+    shapes = [_shape(each) if bad else "uniform" for each, bad in zip(ranks, failed, strict=True)]
+    summary = f"The ranks of {len(labels):,} quantities in {test.n:,} simulations are consistent with uniform."
+    if failed.any():
+        said = (f"{labels[at]} ({shapes[at]})" for at in quantities.shown(failed, -p_values, int(failed.sum())))
+        summary = f"In {test.n:,} simulations the ranks of the truth are not uniform for {listing(said)}."
+        findings.append(job.failure("sbc-miscalibrated", summary, ADVICE))
+    coverage, bands = (np.abs(ranks - 0.5) < 0.45).mean(axis=1), {s: test.band(s) for s in set(shares.tolist())}
+    return job.outcome(
+        summary,
+        findings,
+        header=("quantity", "90% coverage", "p", "ranks"),
+        table=[
+            (labels[at], f"{coverage[at]:.0%}", p_text(p_values[at]), shapes[at])
+            for at in quantities.tabled(failed, -p_values)
+        ],
+        fits=trials.counts,
+        simulations=test.n,
+        tested=len(labels),
+        grid=GRID,
+        quantities={
+            labels[at]: {
+                "passed": not failed[at],
+                "p_value": p_values[at],
+                "coverage": coverage[at],
+                "ecdf": counts[at] / test.n,
+                "lower": bands[shares[at]][0] / test.n,
+                "upper": bands[shares[at]][1] / test.n,
+            }
+            for at in quantities.shown(failed, -p_values, FIGURES)
+        },
+    )
+
+
+def _ranks(job: Job, trial: Trial, number: int) -> Floats:
+    def measured(draws: Draws) -> Floats:
+        return np.vstack([stacked(draws.parameters()), summed_log_lik(draws, job.rows)])
+
+    thinned = trial.fit.select(spaced(trial.fit.size, THINNED))
+    truth, draws = measured(trial.truth)[:, 0], measured(thinned)
+    # A quantity that never changes ties with its truth, whatever the rounding of a sum.
+    constant = np.isclose(draws, truth[:, None], rtol=1e-12, atol=0).all(axis=1)
+    return fractional_ranks(
+        np.where(constant, 0, truth), np.where(constant[:, None], 0, draws), job.rng("ties", number)
+    )
+
+
+def _shape(ranks: Floats) -> str:
+    """The larger of the ranks' departures in location and in spread."""
+    location, spread = ranks.mean() - 0.5, 2 * np.abs(ranks - 0.5).mean() - 0.5
+    if abs(location) > 0.7 * abs(spread):
+        return "posterior too low" if location > 0 else "posterior too high"
+    return "posterior too narrow" if spread > 0 else "posterior too wide"

@@ -1,0 +1,75 @@
+"""The thresholds in force: the workflow's, and any of the baseline's that are stricter."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from bayeswf.core.errors import InputError
+from bayeswf.core.results import Results
+from bayeswf.workflow.spec import GateSpec
+
+METRIC_RULES = {"max_mae": "mae", "max_rmse": "rmse", "min_coverage": "coverage"}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A rule with its subject: a model, None for whichever is best, and for a hypothesis its `text`."""
+
+    key: str
+    model: str | None = None
+    text: str = ""
+
+    def stricter(self, first: float, second: float) -> float:
+        return max(first, second) if self.key in ("hypotheses", "min_coverage") else min(first, second)
+
+    def __str__(self) -> str:
+        return (self.text or self.key) + (f" of {self.model}" if self.model and self.key != "best" else "")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limit of each rule. `inherited` are those that come from the baseline."""
+
+    rules: Mapping[Rule, float]
+    inherited: frozenset[Rule] = frozenset()
+
+    def of(self, key: str) -> float:
+        return self.rules[Rule(key)]
+
+    def under(self, key: str) -> dict[Rule, float]:
+        return {rule: limit for rule, limit in self.rules.items() if rule.key == key}
+
+
+def thresholds(results: Results) -> GateSpec:
+    try:
+        return GateSpec.model_validate(results.thresholds)
+    except ValidationError:
+        raise InputError("The thresholds in these results are damaged.", remedy="Make that run again.") from None
+
+
+def own_limits(results: Results) -> Limits:
+    spec, rules = thresholds(results), dict[Rule, float]()
+    for key in ("max_loss", "se", "hard_loss", "max_shift", *METRIC_RULES):
+        given = getattr(spec, key)
+        for model, limit in given.items() if isinstance(given, dict) else [(None, given)]:
+            if limit is not None:
+                rules[Rule(key, model)] = limit
+    if spec.best:
+        rules[Rule("best", spec.best)] = 0
+    for model, wanted in spec.hypotheses.items():
+        rules |= {Rule("hypotheses", model, text): least for text, least in wanted.items()}
+    return Limits(rules)
+
+
+def stricter_limits(old: Results, new: Results, namesakes: Mapping[str, str]) -> Limits:
+    """`namesakes` gives each model's name in the baseline. A rule on a model that is gone goes with it."""
+    now_called = {before: name for name, before in namesakes.items()}
+    rules, inherited = dict(own_limits(new).rules), set()
+    for before, limit in own_limits(old).rules.items():
+        if before.model is None or before.model in now_called:
+            rule = Rule(before.key, before.model and now_called[before.model], before.text)
+            if rule not in rules or rule.stricter(limit, rules[rule]) != rules[rule]:
+                rules[rule] = limit
+                inherited.add(rule)
+    return Limits(rules, frozenset(inherited))

@@ -1,0 +1,106 @@
+"""Akaike's information criterion on the elpd scale, for display: the greatest log-likelihood less the parameters."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import listing
+from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.results import Finding, Score, Validation
+from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
+from bayeswf.evaluate.validation.requirements import check_models
+from bayeswf.workflow.spec import Aic, Workflow
+
+type Surface = Callable[[Floats], Floats]
+
+MAX_PARAMETERS = 200
+SLOPE_STEP, CURVE_STEP, PROBE = 1e-4, 1e-2, 0.1
+
+
+def precheck(method: Aic, workflow: Workflow, study: Study) -> list[Finding]:
+    return check_models(method, workflow, study)
+
+
+def evaluate(
+    method: Aic, workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
+) -> tuple[Validation, list[Finding]]:
+    return for_display("aic", _aic, study, fits, context)
+
+
+def _aic(fit: Posterior) -> Criterion:
+    count = len(fit.position)
+    if pooled := [info.name for info in fit.model.parameter_info if not info.top_level]:
+        return _explained(
+            fit,
+            "aic-hierarchical",
+            f"the priors of {listing(pooled)} have parameters of their own, so these values are neither free nor "
+            "fixed, and there is no number of parameters to charge for",
+        )
+    if count > MAX_PARAMETERS:
+        return _explained(fit, "aic-no-maximum", f"no maximum is sought for over {MAX_PARAMETERS} parameters")
+    if (peak := _greatest_log_lik(fit)) is None:
+        return _explained(
+            fit,
+            "aic-no-maximum",
+            "the likelihood has no smooth, single maximum inside the parameters' ranges. An estimate runs to a bound "
+            "or to infinity, or only the priors tell some parameters apart",
+        )
+    return Criterion(score=Score(elpd=peak - count, se=math.nan, p=count, mcse=0, reliable=True))
+
+
+def _greatest_log_lik(fit: Posterior) -> float | None:
+    """Climb from the draw that fits best, in coordinates where the posterior is round."""
+    from scipy.optimize import minimize
+
+    start = fit.position[:, [np.argmax(total_log_lik(fit))]]
+    sd = fit.position.std(1, keepdims=True)
+    if not np.all(sd > 0):
+        return None
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(fit.position)))
+    frame = sd * axes * np.sqrt(np.abs(variances))
+
+    def surface(points: Floats) -> Floats:
+        return total_log_lik(fit.at(start + frame @ points))
+
+    def downhill(point: Floats) -> tuple[float, Floats]:
+        return -surface(point[:, None])[0], -_slope(surface, point, SLOPE_STEP)
+
+    with np.errstate(all="ignore"):
+        found = minimize(downhill, np.zeros(len(start)), jac=True, method="BFGS", options={"gtol": 1e-6})
+        return -float(found.fun) if _is_peak(surface, found.x) else None
+
+
+def _either_side(surface: Surface, point: Floats, steps: Floats) -> Floats:
+    """The height one step forward (row 0) and one back (row 1), for each column of `steps`."""
+    return surface(point[:, None] + np.hstack([steps, -steps])).reshape(2, -1)
+
+
+def _slope(surface: Surface, point: Floats, step: float) -> Floats:
+    forward, back = _either_side(surface, point, step * np.eye(len(point)))
+    return (forward - back) / (2 * step)
+
+
+def _is_peak(surface: Surface, point: Floats) -> bool:
+    """Whether the surface falls as its curvature predicts, a tenth of a standard error along each axis both ways.
+
+    A small gradient proves nothing: it also vanishes along a ridge and on the way to a bound.
+    """
+    shifts = CURVE_STEP * np.eye(len(point))
+    bends = [_slope(surface, point - by, CURVE_STEP) - _slope(surface, point + by, CURVE_STEP) for by in shifts]
+    if not np.isfinite(bends).all():
+        return False
+    curvatures, axes = np.linalg.eigh(np.array(bends) / (2 * CURVE_STEP))
+    if curvatures[0] <= 0:
+        return False
+    falls = surface(point[:, None]) - _either_side(surface, point, PROBE * axes / np.sqrt(curvatures))
+    return bool(np.all(np.abs(falls / (PROBE**2 / 2) - 1) < 0.5))
+
+
+def _explained(fit: Posterior, code: str, cause: str) -> Criterion:
+    message = f"AIC is not given: {cause}."
+    advice = "Use loo or waic, which estimate the effective number of parameters."
+    return Criterion(
+        findings=(Finding(code=code, severity="note", model=fit.model.name, message=message, advice=advice),)
+    )

@@ -1,0 +1,116 @@
+"""The frame that the predictive methods share: score each model, or recall its score, and rank them."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayeswf.core.arrays import Ints
+from bayeswf.core.protocol import Context, Model, Posterior, Study
+from bayeswf.core.results import Estimate, Finding, Validation
+from bayeswf.evaluate.validation.findings import level_findings, metric_findings
+from bayeswf.evaluate.validation.ranking import rank
+from bayeswf.evaluate.validation.summary import Attempt, Scored, summarise
+from bayeswf.evaluate.validation.units import Outcomes, Units
+from bayeswf.evaluate.validation.walls import blame_fixed_bounds, wall_units
+from bayeswf.stats import metrics
+from bayeswf.stats.compare import SMALL_DIFFERENCE
+from bayeswf.store.cache import digest
+from bayeswf.workflow.spec import CrossValidation, Method
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model under one method. `posterior` is its fit to all rows."""
+
+    method: Method
+    units: Units
+    posterior: Posterior
+    context: Context
+
+    @property
+    def model(self) -> Model:
+        return self.posterior.model
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return self.method.metrics if isinstance(self.method, CrossValidation) else ()
+
+    @cached_property
+    def walls(self) -> Ints:
+        """The units that bound a parameter."""
+        return wall_units(self.posterior, self.units)
+
+    def rng(self, *names: Hashable) -> np.random.Generator:
+        return self.context.rng(self.model.name, self.method.name, *names)
+
+    def progress(self, doing: str) -> str:
+        return f"{self.model.name}: {self.method.name} {doing}"
+
+
+def score_models(
+    method: Method,
+    study: Study,
+    fits: Mapping[str, Posterior],
+    context: Context,
+    units: Units,
+    attempt: Callable[[Job], Attempt],
+) -> tuple[Validation, list[Finding]]:
+    """Rank the models by the outcomes that `attempt` gives for each. An unchanged model computes nothing."""
+    key, scored = [method.model_dump_json(), _digest(study, units)], {}
+    for name, posterior in fits.items():
+        compute = partial(_score, Job(method, units, posterior, context), attempt)
+        scored[name] = context.remember(["score", name, posterior.model.fingerprint, *key], Scored, compute)
+    options = method.model_dump(mode="json", exclude={"name"})
+    validation, caveats = rank({name: each.score for name, each in scored.items()}, method.name, units.kind, options)
+    trusted = validation.trusted and len(fits) == len(study.models)
+    findings = [finding for each in scored.values() for finding in each.findings]
+    return validation.model_copy(update={"trusted": trusted, **_identities(units)}), [*findings, *caveats]
+
+
+def fit_doubt(posterior: Posterior) -> float:
+    """How much a sound fit might add to the score: a little, and as much as the best chain's density leads by."""
+    if posterior.health.reliable:
+        return 0.0
+    by_chain = posterior.sample_stats["lp"].reshape(posterior.health.chains, -1).mean(axis=1)
+    return SMALL_DIFFERENCE + float(by_chain.max() - by_chain.mean())
+
+
+def _score(job: Job, attempt: Callable[[Job], Attempt]) -> Scored:
+    made = attempt(job)
+    made = replace(made, outcomes=blame_fixed_bounds(job.posterior, job.units, made.outcomes))
+    scored = summarise(job.model.name, job.method.name, job.units, made)
+    changes: dict[str, object] = {"metrics": _metrics(job, made.outcomes)}
+    if not job.posterior.health.reliable:
+        doubt = scored.score.doubt + fit_doubt(job.posterior) + float(np.fmax(scored.score.p, 0))
+        changes |= {"reliable": False, "doubt": doubt}
+    intended = getattr(job.method, "group", None) is not None
+    levels = level_findings(job.model, job.method.name, made.outcomes, intended)
+    findings = (*scored.findings, *levels, *metric_findings(job.model, job.method.name, job.metrics, made.outcomes))
+    return Scored(score=scored.score.model_copy(update=changes), findings=findings)
+
+
+def _metrics(job: Job, outcomes: Outcomes) -> dict[str, Estimate]:
+    """With several responses, a metric is named as in `rmse[voles]`."""
+    found, responses = {}, job.model.responses
+    for metric in job.metrics:
+        for at, response in enumerate(responses):
+            value, se = metrics.estimate(metric, outcomes.errors[:, at], job.units.overlap)
+            found[metric if len(responses) == 1 else f"{metric}[{response}]"] = Estimate(value=value, se=se)
+    return found
+
+
+def _identities(units: Units) -> dict[str, object]:
+    if units.kind == "row":
+        return {"n": len(units), "rows": tuple(units.rows(units.all).tolist()), "split": units.split}
+    members = tuple(tuple(rows.tolist()) for rows in units.members)
+    return {"n": len(units), "labels": units.labels, "members": members, "sizes": tuple(map(len, members))}
+
+
+def _digest(study: Study, units: Units) -> str:
+    """What a stored score depends on beyond the model: the split, and all that names a row in its findings."""
+    table = study.table
+    naming = (table.column(name) for name in (*table.id, table.series, table.time) if name)
+    cells = [column.numbers if column.text is None else column.text for column in naming]
+    return digest(_identities(units), table.id, table.series, table.time, study.rows, table.lines, *cells)

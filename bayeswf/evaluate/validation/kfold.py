@@ -1,0 +1,92 @@
+"""K-fold cross-validation: each row is scored on its own, by a fit to the other folds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeswf.core.arrays import Ints, members
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.results import Finding, Validation
+from bayeswf.core.table import Column, Table
+from bayeswf.evaluate.validation.job import Job, score_models
+from bayeswf.evaluate.validation.refit import refit_and_score, without
+from bayeswf.evaluate.validation.requirements import check_models, check_training, leak_findings
+from bayeswf.evaluate.validation.scoring import full_lpd
+from bayeswf.evaluate.validation.summary import Attempt
+from bayeswf.evaluate.validation.units import Outcomes, Units
+from bayeswf.stats.folds import Keys, assign
+from bayeswf.store import identity
+from bayeswf.workflow.spec import Kfold, Workflow
+
+MOST_FOLDS = 1000
+BINS = 10
+
+
+def precheck(method: Kfold, workflow: Workflow, study: Study) -> list[Finding]:
+    findings = check_models(method, workflow, study) + leak_findings(method, study)
+    folds = split(method, workflow, study)
+    for fold in np.unique(folds):
+        check_training(study, study.rows[folds != fold], f"without fold {fold}")
+    return findings
+
+
+def evaluate(
+    method: Kfold, workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
+) -> tuple[Validation, list[Finding]]:
+    units = Units.of_rows(study, study.rows, split(method, workflow, study).tolist())
+    return score_models(method, study, fits, context, units, _attempt)
+
+
+def split(method: Kfold, workflow: Workflow, study: Study) -> NDArray[np.str_]:
+    """The fold of each of the study's rows."""
+    table, place = study.table.take(study.rows), workflow.place("validation", "kfold")
+    if method.folds:
+        return _from_column(method, table.column(method.folds, place), place)
+    if method.group:
+        labels = table.column(method.group, place).plain_labels
+        keys, item_of = np.unique(identity.label_keys(labels), return_inverse=True)
+    else:
+        keys, item_of = identity.row_keys(table, next(iter(study.models.values())).responses), np.arange(len(table))
+    k = method.k if "k" in method.model_fields_set else min(method.k, len(keys))
+    if not 2 <= k <= len(keys):
+        items = f"levels of {method.group}" if method.group else "rows"
+        cause = f"{max(k, 2)} folds need at least as many {items}, and there are {len(keys)}."
+        raise InputError(cause, workflow.place("validation", "kfold", "k"), "Choose a smaller k, or another method.")
+    return (assign(keys, k, _strata(method, table, item_of, place)) + 1).astype(str)[item_of]
+
+
+def _from_column(method: Kfold, column: Column, place: Place) -> NDArray[np.str_]:
+    count = len(column.factor[0])
+    if not 2 <= count <= MOST_FOLDS:
+        cause = f"The number of fold labels in '{method.folds}' is {count}; it must be from 2 to {MOST_FOLDS}."
+        raise InputError(cause, place, "Name a column that holds each row's fold.")
+    return column.plain_labels
+
+
+def _strata(method: Kfold, table: Table, item_of: Ints, place: Place) -> Keys | None:
+    """A key for the stratum of each row or group. A measurement is cut at its deciles."""
+    if not method.stratify:
+        return None
+    column = table.column(method.stratify, place)
+    if column.numbers is not None and len(column.factor[0]) > BINS and (column.numbers % 1).any():
+        edges = np.quantile(column.numbers, np.arange(1, BINS) / BINS)
+        column = Column(np.searchsorted(edges, column.numbers).astype(float))
+    by_row = identity.label_keys(column.plain_labels)
+    by_item = by_row[np.unique(item_of, return_index=True)[1]]
+    if len(mixed := np.flatnonzero(by_item[item_of] != by_row)):
+        cause = f"'{method.stratify}' varies within a level of '{method.group}', so it cannot stratify those groups."
+        raise InputError(cause, table.place(mixed[0], method.stratify), "Remove stratify or group from kfold.")
+    return by_item
+
+
+def _attempt(job: Job) -> Attempt:
+    folds = members(np.array(job.units.split))
+
+    def score(units: Ints) -> Outcomes:
+        return refit_and_score(job, without(job, units), units, f"fold {job.units.split[units[0]]}", len(folds))[0]
+
+    outcomes = Outcomes.join(job.context.map(score, folds, job.progress("refits")))
+    return Attempt(replace(outcomes.take(np.argsort(np.concatenate(folds))), lpd=full_lpd(job)), refits=len(folds))

@@ -1,0 +1,52 @@
+"""Leave one row out, by Pareto-smoothed importance sampling from the full fit, with repair."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayeswf.core.errors import InputError
+from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.results import Finding, Validation
+from bayeswf.evaluate.validation.findings import own_effect_findings
+from bayeswf.evaluate.validation.job import Job, score_models
+from bayeswf.evaluate.validation.repair import left_out, repair
+from bayeswf.evaluate.validation.requirements import check_models, leak_findings
+from bayeswf.evaluate.validation.scoring import own_effects, score_conditionally, score_each
+from bayeswf.evaluate.validation.summary import Attempt
+from bayeswf.evaluate.validation.units import Repair, Units
+from bayeswf.evaluate.validation.walls import blame_reweighted
+from bayeswf.evaluate.validation.within_group import integrate_influential
+from bayeswf.stats import psis
+from bayeswf.workflow.spec import Loo, Workflow
+
+
+def precheck(method: Loo, workflow: Workflow, study: Study) -> list[Finding]:
+    if len(study.rows) < 2:
+        cause = "loo predicts each row from the others, and there is only one row to score."
+        remedy = "Give more rows, or set `validation: none` to fit without ranking."
+        raise InputError(cause, workflow.place("validation", "loo"), remedy)
+    return check_models(method, workflow, study) + leak_findings(method, study)
+
+
+def evaluate(
+    method: Loo, workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
+) -> tuple[Validation, list[Finding]]:
+    return score_models(method, study, fits, context, Units.of_rows(study, study.rows), partial(_attempt, method))
+
+
+def _attempt(method: Loo, job: Job) -> Attempt:
+    """Every row with its own effect is integrated, whatever its k: repairing only the high ones biases the sum."""
+    posterior, threshold = job.posterior, psis.threshold(job.posterior.size)
+    first = score_conditionally(job, posterior, job.units.all, left_out(job))
+    rows = job.units.rows(job.units.all)
+    own = own_effects(posterior, rows)
+    if not method.repair:
+        findings = own_effect_findings(job.model.name, "loo without repair", own)
+        return Attempt(blame_reweighted(first, job.walls), first, threshold, findings=findings)
+    integrated = np.flatnonzero(np.isin(rows, list(own)))
+    outcomes = first.put(integrated, score_each(job, posterior, integrated, left_out(job)))
+    outcomes = outcomes.amend(lambda note: replace(note, repair=Repair.INTEGRATION), integrated)
+    outcomes, refits = repair(job, integrate_influential(job, outcomes), method.max_refits)
+    return Attempt(replace(outcomes, lpd=first.lpd), first, threshold, refits)

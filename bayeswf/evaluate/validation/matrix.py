@@ -1,0 +1,57 @@
+"""PSIS-LOO and WAIC from blocks of a log-likelihood matrix, with no model behind it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from bayeswf.core.arrays import BLOCK_CELLS, Floats, Ints, blocks
+from bayeswf.core.results import Finding, Score
+from bayeswf.evaluate.validation.summary import Attempt, summarise
+from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
+from bayeswf.stats import elpd, psis
+
+type Spread = Callable[[Callable[[Ints], Any], Sequence[Ints]], Iterable[Any]]
+
+WAIC_P = 0.4
+
+
+def score_matrix(
+    name: str,
+    log_lik: Callable[[Ints], Floats],
+    count: int,
+    draws: int,
+    chains: int,
+    labels: Sequence[str] | None = None,
+    method: Literal["loo", "waic"] = "loo",
+    spread: Spread = map,
+) -> tuple[Score, list[Finding]]:
+    """Score `count` rows, without repair. The whole matrix is never held.
+
+    `log_lik` takes a run of consecutive row numbers and returns rows by draws, chain after chain. `spread` is a
+    `map` that may call it from several threads. `labels` name the rows in troubles and findings.
+    """
+
+    def describe(rows: Ints) -> list[str]:
+        return [f"row {row + 1}" if labels is None else labels[row] for row in rows]
+
+    rows = np.arange(count)
+    if method == "waic":
+        attempt = waic_attempt(log_lik, rows, draws, spread)
+    else:
+        first = in_blocks(lambda block: Outcomes.of(elpd.leave_out(log_lik(block), chains)[0]), rows, draws, spread)
+        attempt = Attempt(first, first, psis.threshold(draws))
+    scored = summarise(name, method, Units("row", rows[:, None], describe), attempt)
+    return scored.score, list(scored.findings)
+
+
+def waic_attempt(log_lik: Callable[[Ints], Floats], rows: Ints, draws: int, spread: Spread) -> Attempt:
+    outcomes = in_blocks(lambda block: Outcomes.of(elpd.waic(log_lik(block))), rows, draws, spread)
+    return Attempt(outcomes.blame(Fault.WAIC_P, outcomes.lpd - outcomes.elpd > WAIC_P))
+
+
+def in_blocks(score: Callable[[Ints], Outcomes], rows: Ints, draws: int, spread: Spread) -> Outcomes:
+    # Once glibc has freed one large array, it stops handing smaller ones back to the system. Without this, page
+    # faults on each block's temporaries take as long as the arithmetic.
+    np.empty(12 * BLOCK_CELLS)
+    return Outcomes.join(list(spread(score, [rows[block] for block in blocks(len(rows), draws)])))

@@ -1,0 +1,122 @@
+"""Repairing the units that importance sampling from the full fit cannot leave out, by the cheapest means that works."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.errors import InputError
+from bayeswf.evaluate.validation.job import Job
+from bayeswf.evaluate.validation.refit import refit_without, without
+from bayeswf.evaluate.validation.scoring import Estimator, joint_log_lik, unit_errors
+from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair
+from bayeswf.evaluate.validation.walls import blame_reweighted
+from bayeswf.evaluate.validation.within_group import integrate_given_peers
+from bayeswf.stats import elpd, psis
+from bayeswf.stats.moment_match import match
+from bayeswf.stats.thresholds import UNMIXED_RHAT
+
+LARGE_P = 1.0
+SUSPECT_K = 0.4
+"""The Pareto k of an extreme row sometimes falls under the threshold by chance. Its pointwise p still shows it."""
+
+MATCHED_ERROR = 0.1
+WAVE = 16
+MOST_MATCHES = 256
+
+
+def left_out(job: Job) -> Estimator:
+    return partial(elpd.leave_out, chains=job.posterior.health.chains)
+
+
+def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int]:
+    """The outcomes after repair, and the number of refits. Chains that have not mixed are past repair."""
+    if job.posterior.health.max_rhat > UNMIXED_RHAT:
+        return outcomes, 0
+    if job.units.kind == "row":
+        outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))
+    outcomes = _demand_refits(_match_moments(job, outcomes), np.union1d(_holding_a_reference(job), job.walls))
+    chosen = _mildest_first(job, outcomes)[::-1][:max_refits]
+    refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
+    return blame_reweighted(outcomes.put(chosen, refitted), job.walls), len(chosen)
+
+
+def _holding_a_reference(job: Job) -> Ints:
+    """The units that hold every row of a factor's reference level. Only a refit can score that level as a new one."""
+    references, rows = job.posterior.encoding.references, job.units.rows(job.units.all)
+    if not references:
+        return job.units.all[:0]
+    unit_of, found = np.repeat(job.units.all, [len(members) for members in job.units.members]), set[int]()
+    for name in job.model.columns:
+        column = job.model.table.column(name).take(rows)
+        order = column.factor[1] if column.numbers is None else column.numbers
+        first = np.flatnonzero(order == order.min())
+        if len(first) and np.ptp(unit_of[first]) == 0 and column.take(first).labels[0] in references.values():
+            found.add(unit_of[first[0]])
+    return np.array([unit for unit in sorted(found) if _recodes(job, unit)], dtype=np.int64)
+
+
+def _recodes(job: Job, unit: int) -> bool:
+    try:
+        return job.model.encode(without(job, np.array([unit]))).references != job.posterior.encoding.references
+    except InputError:
+        return False
+
+
+def _demand_refits(outcomes: Outcomes, units: Ints) -> Outcomes:
+    k = np.where(np.isin(np.arange(len(outcomes.k)), units), np.inf, outcomes.k)
+    return replace(outcomes, k=k).amend(lambda note: replace(note, repair=None), units)
+
+
+def _too_high(job: Job, outcomes: Outcomes) -> Bools:
+    return ~(outcomes.k <= psis.threshold(job.posterior.size))
+
+
+def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
+    suspect = (outcomes.lpd - outcomes.elpd > LARGE_P) & (outcomes.k > SUSPECT_K)
+    settled = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes]) | outcomes.faulty
+    chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
+    return chosen[np.argsort(outcomes.k[chosen])]
+
+
+def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
+    """Work up from the mildest units, in waves, until a wave mostly fails."""
+    posterior, chosen = job.posterior, _mildest_first(job, outcomes)[:MOST_MATCHES]
+    if not len(chosen) or job.model.lacks & {"log_density", "at"} or len(posterior.position) > posterior.size / 4:
+        return outcomes
+    density = posterior.log_density(posterior.position)
+    for wave in np.split(chosen, range(WAVE, len(chosen), WAVE)):
+        tried = job.context.map(partial(_match, job, density, outcomes), wave.tolist(), job.progress("moment matching"))
+        matched = [outcome for outcome in tried if outcome is not None]
+        outcomes = outcomes.put(wave[[outcome is not None for outcome in tried]], matched)
+        if len(matched) < len(wave) / 4:
+            break
+    return outcomes
+
+
+def _match(job: Job, density: Floats, outcomes: Outcomes, unit: int) -> Outcomes | None:
+    posterior, rows = job.posterior, job.units.members[unit]
+
+    def log_lik(position: Floats) -> Floats:
+        return joint_log_lik(job, posterior.at(position), rows)[0]
+
+    if (proposal := match(posterior.position, density, posterior.log_density, log_lik)) is None:
+        return None
+    if np.isneginf(proposal.log_lik).any():  # the moved draws met a wall, past which their weights are unknown
+        return None
+    estimates, weights = elpd.weighted(proposal.log_lik[None], proposal.log_ratios[None], posterior.health.chains)
+    note = replace(outcomes.notes[unit], repair=Repair.MOMENT_MATCHING)
+    if not (estimates.k[0] <= psis.threshold(posterior.size) and estimates.mcse[0] <= MATCHED_ERROR):
+        return None
+    return Outcomes.of(estimates, note, unit_errors(job, posterior.at(proposal.position), unit, weights, note))
+
+
+def _refit(job: Job, outcomes: Outcomes, unit: int) -> Outcomes:
+    """A refit that went wrong replaces no estimate that was only suspect, and one that failed replaces none."""
+    before, after = outcomes.take(np.array([unit])), refit_without(job, unit)
+    if after.faulty[0] and not _too_high(job, before)[0]:
+        return before
+    if after.notes[0].fault is Fault.REFIT_FAILED:
+        return before.amend(lambda note: replace(note, detail=f"a refit failed ({after.notes[0].detail.rstrip('.')})"))
+    return after.amend(lambda note: replace(note, repair=note.repair or Repair.REFIT))

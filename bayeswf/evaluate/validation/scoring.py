@@ -1,0 +1,133 @@
+"""Scoring units from one set of draws, with one rule for effects: those of a unit alone are integrated out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.errors import listing
+from bayeswf.core.protocol import Draws, Effects, summed_log_lik
+from bayeswf.evaluate.validation.job import Job
+from bayeswf.evaluate.validation.matrix import in_blocks
+from bayeswf.evaluate.validation.units import PLAIN, Fault, Note, Outcomes
+from bayeswf.stats import elpd, metrics
+from bayeswf.stats.integrand import Integrand
+from bayeswf.stats.integrate import integrate
+
+type Estimator = Callable[[Floats], tuple[elpd.Estimates, Floats]]
+"""From log-likelihoods (units by draws) to the estimates, and the weights of the draws that predict each unit."""
+
+INTEGRAL_ERROR = 0.1
+MANY_ROWS = 200
+PRECISE = 0.03
+
+
+def unseen(log_lik: Floats) -> tuple[elpd.Estimates, Floats]:
+    """The estimator for draws that never saw the units."""
+    return elpd.held_out(log_lik), np.full((1, log_lik.shape[1]), 1 / log_lik.shape[1])
+
+
+def own_effects(draws: Draws, rows: Ints) -> dict[int, tuple[str, ...]]:
+    return {} if draws.model.lacks & {"own_effects", "effects"} else draws.own_effects(rows)
+
+
+@np.errstate(all="ignore")
+def integrand_of(effects: Effects) -> Integrand:
+    return Integrand(effects.terms, effects.touches, len(effects.names))
+
+
+def joint_log_lik(job: Job, draws: Draws, rows: Ints) -> tuple[Floats, Note]:
+    """The log-likelihood of `rows` together in each draw, as a unit never seen."""
+    if draws.model.lacks & {"effects"} or (effects := draws.effects(rows)) is None:
+        return summed_log_lik(draws, rows), PLAIN
+    integral = integrate(integrand_of(effects), draws.size, job.rng("integral", int(rows[0])))
+    note = Note(levels=tuple(effects.names))
+    if integral.undefined:
+        names = listing(effects.names[at] for at in integral.undefined)
+        detail = f"the model is undefined at many of the values that a new {names} could take"
+        return integral.log_value, replace(note, fault=Fault.NO_PREDICTION, detail=detail)
+    if not integral.error <= INTEGRAL_ERROR:
+        note = replace(note, fault=Fault.INEXACT_INTEGRAL, detail=listing(effects.names))
+    return integral.log_value, replace(note, error=integral.error)
+
+
+def score_jointly(job: Job, draws: Draws, unit: int, estimator: Estimator) -> Outcomes:
+    log_lik, note = joint_log_lik(job, draws, job.units.members[unit])
+    estimates, weights = estimator(log_lik[None])
+    return Outcomes.of(estimates, note, unit_errors(job, draws, unit, weights, note))
+
+
+def score_conditionally(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> Outcomes:
+    """Score single rows in blocks, each given all effects as they were drawn."""
+
+    def score(block: Ints) -> Outcomes:
+        rows = job.units.rows(block)
+        estimates, weights = estimator(draws.log_lik(rows))
+        return Outcomes.of(estimates, errors=row_errors(job, [draws], rows, weights))
+
+    return in_blocks(score, units, draws.size, job.context.map)
+
+
+def score_unseen(job: Job, draws: Draws, units: Ints) -> Outcomes:
+    """Score each unit on its own, from draws that saw none of them.
+
+    The draws take a new level from its prior, so a row's plain score is unbiased, if noisier than its integral. Where
+    very many rows have new levels, those that it already scores precisely keep it.
+    """
+    if job.units.kind != "row":
+        return Outcomes.join(score_each(job, draws, units, unseen))
+    rows, outcomes = job.units.rows(units), score_conditionally(job, draws, units, unseen)
+    levels = own_effects(draws, rows)
+    new = np.flatnonzero(np.isin(rows, list(levels)))
+    outcomes.notes[new] = [Note(levels=levels[row]) for row in rows[new].tolist()]
+    if len(new) > MANY_ROWS:
+        new = new[~(outcomes.mcse[new] < PRECISE)]
+    return outcomes.put(new, score_each(job, draws, units[new], unseen))
+
+
+def score_each(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
+    label = job.progress("integrals") if len(units) > 50 and draws is job.posterior else ""
+    return job.context.map(lambda unit: score_jointly(job, draws, unit, estimator), units.tolist(), label)
+
+
+def full_lpd(job: Job) -> Floats:
+    """Each unit's score under the fit to all rows, from which `p` is measured."""
+    draws, units = job.posterior, job.units
+    if units.kind == "row":
+        pieces = [units.rows(units.all[block]) for block in blocks(len(units), draws.size)]
+        return np.concatenate(job.context.map(lambda rows: elpd.log_mean_exp(draws.log_lik(rows)), pieces))
+    return np.array(job.context.map(lambda rows: elpd.log_mean_exp(summed_log_lik(draws, rows)), list(units.members)))
+
+
+def unit_errors(job: Job, draws: Draws, unit: int, weights: Floats, note: Note) -> Floats:
+    """The sums behind the metrics, for one unit whose own effects are drawn afresh."""
+    rows = job.units.members[unit]
+    if job.metrics and note.levels:
+        draws = draws.forget(rows)
+    if job.units.overlap and job.model.lags:
+        return row_errors(job, [draws], rows, weights, forecast=True).sum(axis=0, keepdims=True)
+    pieces = [row_errors(job, [draws], rows[block], weights) for block in blocks(len(rows), draws.size)]
+    return np.concatenate(pieces).sum(axis=0, keepdims=True)
+
+
+def no_errors(job: Job, count: int) -> Floats:
+    return np.full((count, len(job.model.responses) if job.metrics else 0, len(metrics.KINDS)), np.nan)
+
+
+def row_errors(job: Job, sets: list[Draws], rows: Ints, weights: Floats, forecast: bool = False) -> Floats:
+    """Rows by responses by kinds, from sets of draws laid end to end.
+
+    A `forecast` feeds its own lags back. Censored rows add nothing.
+    """
+    errors = no_errors(job, len(rows))
+    if job.metrics:
+        rng = job.rng("metrics", int(rows[0]), len(rows))
+        replicates = [draws.simulate(rows, rng, feedback=forecast) for draws in sets]
+        means = replicates if forecast else [draws.expectation(rows) for draws in sets]
+        observed, censored = job.model.observed(rows), job.model.censored(rows)
+        for at, name in enumerate(job.model.responses):
+            mean, replicate = (np.hstack([each[name] for each in values]) for values in (means, replicates))
+            errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights)
+            errors[np.flatnonzero(censored.get(name, 0)), at] = 0
+    return errors

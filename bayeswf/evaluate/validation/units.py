@@ -1,0 +1,117 @@
+"""What a method scores, and what became of each such unit under one model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.protocol import Study
+from bayeswf.stats.elpd import Estimates, held_out
+
+
+@dataclass(frozen=True)
+class Units:
+    """The rows of each unit. `describe` names units for a reader, and `split` is each unit's fold.
+
+    `labels` identify groups and origins across runs. Each unit shares rows with the `overlap` units after it.
+    """
+
+    kind: Literal["row", "group", "origin"]
+    members: Sequence[Ints] | Ints
+    describe: Callable[[Ints], list[str]]
+    labels: tuple[str, ...] = ()
+    split: tuple[str, ...] = ()
+    overlap: int = 0
+
+    @classmethod
+    def of_rows(cls, study: Study, rows: Ints, split: Iterable[str] = ()) -> Self:
+        return cls("row", rows[:, None], lambda units: study.table.describe(rows[units]), split=tuple(split))
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def all(self) -> Ints:
+        return np.arange(len(self))
+
+    def rows(self, units: Ints) -> Ints:
+        """The rows of these units, one unit after another."""
+        if isinstance(self.members, np.ndarray):
+            return self.members[units].ravel()
+        return np.concatenate([self.members[unit] for unit in units])
+
+
+class Fault(StrEnum):
+    """Why a unit's score is unreliable. The value is the code of the finding."""
+
+    PARETO_K = "high-pareto-k"
+    WALL = "bounding-row"
+    FIXED_BOUND = "bound-from-response"
+    WAIC_P = "waic-unreliable"
+    NOISY = "noisy-score"
+    INEXACT_INTEGRAL = "inexact-integral"
+    NO_PREDICTION = "no-proper-prediction"
+    NOT_FINITE = "score-not-finite"
+    REFIT_FAILED = "refit-failed"
+    REFIT_UNHEALTHY = "refit-unreliable"
+
+
+class Repair(StrEnum):
+    INTEGRATION = "integration"
+    GROUP_INTEGRATION = "group integration"
+    MOMENT_MATCHING = "moment matching"
+    REFIT = "refit"
+    BRIDGE = "bridge sampling"
+
+
+@dataclass(frozen=True)
+class Note:
+    """How a unit was scored. `levels` are the effects that were integrated out.
+
+    `error` is a standard error beyond that of the draws. `doubt`, if known, bounds what the fault may have cost.
+    """
+
+    repair: Repair | None = None
+    fault: Fault | None = None
+    detail: str = ""
+    levels: tuple[str, ...] = ()
+    error: float = 0.0
+    doubt: float | None = None
+
+
+PLAIN = Note()
+
+
+@dataclass(frozen=True)
+class Outcomes(Estimates):
+    """Estimates with a Note for each unit, and the sums behind its metrics: units by responses by kinds of error."""
+
+    notes: NDArray[np.object_]
+    errors: Floats
+
+    @classmethod
+    def of(cls, estimates: Estimates, note: Note = PLAIN, errors: Floats | None = None) -> Self:
+        count = len(estimates.elpd)
+        errors = np.empty((count, 0, 0)) if errors is None else errors
+        return cls(**vars(estimates), notes=np.full(count, note, dtype=object), errors=errors)
+
+    @classmethod
+    def unscored(cls, note: Note, errors: Floats) -> Self:
+        return cls.of(held_out(np.full((len(errors), 1), np.nan)), note, errors)
+
+    @property
+    def faulty(self) -> Bools:
+        return np.array([note.fault is not None for note in self.notes], dtype=bool)
+
+    def amend(self, change: Callable[[Note], Note], where: Bools | Ints | slice = slice(None)) -> Self:
+        notes = self.notes.copy()
+        notes[where] = [change(note) for note in notes[where]]
+        return replace(self, notes=notes)
+
+    def blame(self, fault: Fault, where: Bools) -> Self:
+        """Give this fault to those of the units `where` that have none yet."""
+        return self.amend(lambda note: note if note.fault else replace(note, fault=fault), where)

@@ -1,0 +1,55 @@
+"""The units that bound a parameter, which no reweighting of the full fit can leave out (see `stats.walls`)."""
+
+import numpy as np
+
+from bayeswf.core.arrays import Ints, blocks
+from bayeswf.core.protocol import Posterior
+from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair, Units
+from bayeswf.stats import walls
+
+
+def wall_units(posterior: Posterior, units: Units) -> Ints:
+    """Those that set a bound written as in `lower=max(y)`, and those at which the likelihood itself drops to 0."""
+    written = [_holding(units, limit.rows) for limit in posterior.limits() if limit.relearnt]
+    return np.unique(np.concatenate([_in_likelihood(posterior, units), *written]))
+
+
+def blame_reweighted(outcomes: Outcomes, bounding: Ints) -> Outcomes:
+    """Mark those of the `bounding` units that were scored from the full fit."""
+    refitted = np.array([note.repair in (Repair.REFIT, Repair.BRIDGE) for note in outcomes.notes], dtype=bool)
+    return outcomes.blame(Fault.WALL, np.isin(np.arange(len(refitted)), bounding) & ~refitted)
+
+
+def blame_fixed_bounds(posterior: Posterior, units: Units, outcomes: Outcomes) -> Outcomes:
+    """Mark the units that set a bound which even a refit keeps, as in a model built on the whole table."""
+    for limit in posterior.limits():
+        if not limit.relearnt:
+            outcomes = outcomes.blame(Fault.FIXED_BOUND, np.isin(units.all, _holding(units, limit.rows)))
+    return outcomes
+
+
+def _owners(units: Units) -> Ints:
+    """The unit of each of `units.rows(units.all)`."""
+    return np.repeat(units.all, [len(members) for members in units.members])
+
+
+def _holding(units: Units, rows: Ints) -> Ints:
+    """The units that hold all of these rows."""
+    held = np.bincount(_owners(units)[np.isin(units.rows(units.all), rows)], minlength=len(units))
+    return np.flatnonzero(held == len(rows))
+
+
+def _in_likelihood(posterior: Posterior, units: Units) -> Ints:
+    model, none = posterior.model, units.all[:0]
+    if model.lacks & {"log_density", "at"}:
+        return none
+    probes = walls.probes(posterior.position)
+    if not (beyond := ~np.isfinite(posterior.log_density(probes))).any():
+        return none
+    draws, rows, owners = posterior.at(probes[:, beyond]), units.rows(units.all), _owners(units)
+    hand_written = "simulate" in model.lacks  # such a density may be NaN where it means 0; any other is undefined there
+    impossible = np.zeros((len(units), draws.size), dtype=bool)
+    for block in blocks(len(rows), draws.size):
+        log_lik = draws.log_lik(rows[block])
+        np.logical_or.at(impossible, owners[block], ~np.isfinite(log_lik) if hand_written else np.isneginf(log_lik))
+    return walls.nearest(impossible)

@@ -1,0 +1,37 @@
+"""The interface between a run and whatever samples its fits: this machine's threads, or a cluster."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from bayeswf.core.arrays import Ints
+from bayeswf.core.protocol import Encoding, Sampling
+from bayeswf.inference.problem import Fit, Fittable, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Everything that a fit's draws depend on."""
+
+    model: Fittable
+    rows: Ints
+    encoding: Encoding | None
+    sampling: Sampling
+    seed: int
+    label: str = ""  # which of the model's fits it is, for the display of progress
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.model.problem(self.rows, self.encoding)
+
+
+class Executor(Protocol):
+    @property
+    def width(self) -> int:
+        """How many fits must be in flight to keep it busy."""
+
+    def sample(self, task: Task) -> Fit:
+        """Wait for the fit, or raise FitError. Many threads may call at once."""
+
+    def close(self) -> None:
+        """Abandon the fits that are under way: their callers get `nuts.Stopped`."""

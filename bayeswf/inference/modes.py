@@ -1,0 +1,213 @@
+"""Which peaks of a density are modes with mass, and whether the chains have weighed those modes against each other.
+
+Masses are rough: they may be off by a factor of two in a small model, and of ten in a large one. They tell a mode that
+matters from one that does not, and no more.
+"""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeswf.compiler.entry import Affine
+from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.protocol import FitError
+from bayeswf.inference.geometry import log_volume, precondition, transposed, undo
+from bayeswf.inference.nuts import ChainSettings, run_chain
+from bayeswf.inference.peaks import GLANCE, THOROUGH, Peak, Search
+from bayeswf.inference.problem import Fit, Problem, evenly
+from bayeswf.stats.diagnostics import ess_mean
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
+
+NEGLIGIBLE = 1e-3  # of the heaviest mode's mass: it would hold 4 of 4,000 draws
+WIDTH_ERROR = 0.15  # three SDs of the error in the log of one coordinate's width
+LAPLACE_ERROR = 8.0  # how far the normal approximation at a peak may understate its log mass
+MOST_PROBED = 6  # two modes are enough for the verdict, and a few more describe the posterior
+PROBES, PROBE = 3, ChainSettings(40, 40, max_depth=6)  # short chains, so that some stay behind a low barrier
+LEAST_DRAWS = 15  # fewer distinct draws than this measure no width
+OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one
+LEADS = 2  # the draws of each chain from which to climb
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A peak's neighbourhood: some draws from it (coordinates by draws), and a map that makes it round.
+
+    Each row of `axes` is a direction that tells it from another peak. Its territory is where all of those
+    projections lie within those of its draws.
+    """
+
+    draws: Floats
+    affine: Affine
+    axes: Floats
+    log_mass: float
+
+    def holds(self, position: Floats) -> Bools:
+        own, other = self.axes @ self.draws, self.axes @ position
+        low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
+        return ((low <= other) & (other <= high)).all(axis=0)
+
+
+def shares(modes: Sequence[Mode]) -> Floats:
+    masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
+    return masses / masses.sum()
+
+
+@np.errstate(all="ignore")
+def find_modes(
+    problem: Problem, affine: Affine, fit: Fit, leads: Floats | None, rng: np.random.Generator, stop: threading.Event
+) -> tuple[Mode, ...]:
+    """The modes with mass, heaviest first; none where the chains are all in the only one.
+
+    `leads` are points at which the chains of an earlier attempt dwelt. The search is then not repeated in full.
+    """
+    draws = evenly(fit.position, LEADS * fit.health.chains)
+    draws = draws if leads is None else np.hstack([draws, leads])
+    effort = THOROUGH if leads is None and not problem.is_regression else GLANCE
+    peaks = Search(problem, affine, rng, stop).run(draws, effort, budget=int(fit.stats["n_steps"].sum()))
+    peaks = _distinct(problem, peaks, fit)
+    if len(peaks) == 1:
+        return ()
+    jitter = replace(affine, centre=np.zeros(len(draws))).apply(0.01 * rng.normal(size=(len(draws), 2)))
+    maps = [_round_at(problem, peak, jitter, affine) for peak in peaks]
+    laplace = np.array([peak.logp + log_volume(own) for peak, own in zip(peaks, maps, strict=True)])
+    laplace[~np.isfinite(laplace)] = -np.inf
+    order = np.argsort(-laplace)
+    contenders = order[laplace[order] > laplace.max() - _negligible(len(draws)) - LAPLACE_ERROR][:MOST_PROBED]
+    if contenders.tolist() == [at for at, peak in enumerate(peaks) if peak.drawn] and len(contenders) == 1:
+        return ()
+    probed = [_probe(problem, maps[at], maps[:at] + maps[at + 1 :], rng, stop) for at in contenders]
+    modes = _heavy([mode for mode in probed if mode])
+    if not modes:
+        return ()
+    by_chain = np.hsplit(fit.position, fit.health.chains)
+    elsewhere = [by_chain[chain] for chain in np.flatnonzero(~visits(modes, fit).any(axis=0))]
+    settled = [_settled(problem, chain, [mode.affine for mode in modes]) for chain in elsewhere]
+    modes = _heavy(modes + [mode for mode in settled if mode])
+    return () if len(modes) == 1 and visits(modes, fit).all() else tuple(modes)
+
+
+def _negligible(coordinates: int) -> float:
+    """How far a mode's log mass must lie below the heaviest's, allowing for an error in each coordinate's width."""
+    return float(WIDTH_ERROR * np.sqrt(coordinates) - np.log(NEGLIGIBLE))
+
+
+def _heavy(found: list[Mode]) -> list[Mode]:
+    """Heaviest first, without those that are negligible or are part of another."""
+    modes: list[Mode] = []
+    for mode in sorted(found, key=lambda mode: -mode.log_mass):
+        negligible = modes and mode.log_mass < modes[0].log_mass - _negligible(len(mode.draws))
+        if not negligible and all(other.holds(mode.draws).mean() < OVERLAP for other in modes):
+            modes.append(mode)
+    return modes
+
+
+def _distinct(problem: Problem, peaks: list[Peak], fit: Fit) -> list[Peak]:
+    """Without the peaks at which the parameters repeat their values, as an angle does after a full turn."""
+    if len(peaks) == 1:
+        return peaks
+    values = _values(problem, np.column_stack([peak.position for peak in peaks]))
+    sd = _values(problem, fit.position[:, : min(100, fit.health.draws)]).std(axis=1, keepdims=True)
+    kept: list[int] = []
+    for at, peak in enumerate(peaks):
+        alike = (np.abs(values[:, kept] - values[:, [at]]) < 0.2 * sd).all(axis=0)
+        if not any(abs(peaks[other].logp - peak.logp) < 0.1 for other in np.array(kept, dtype=int)[alike]):
+            kept.append(at)
+    return [peaks[at] for at in kept]
+
+
+def _values(problem: Problem, position: Floats) -> Floats:
+    return np.array(list(problem.monitored(position).values()))
+
+
+def _round_at(problem: Problem, peak: Peak, jitter: Floats, usual: Affine) -> Affine:
+    """The normal approximation at a peak. Curvature is measured just beside it, where the slope gives a step size."""
+    try:
+        own = precondition(problem.entry(), problem.plates, peak.position[:, None] + jitter)
+    except np.linalg.LinAlgError:  # the curvature overflows, as deep in a funnel
+        own = usual
+    return replace(own, centre=np.ascontiguousarray(peak.position))
+
+
+def _towards(affine: Affine, offsets: Floats) -> Floats:
+    """For each column, the projection that best tells a point so far off from the normal that `affine` describes."""
+    return undo(transposed(affine), undo(affine, affine.centre[:, None] + offsets)).T
+
+
+def _probe(
+    problem: Problem, own: Affine, others: Sequence[Affine], rng: np.random.Generator, stop: threading.Event
+) -> Mode | None:
+    """Sample round a peak, on its side of the valleys. None if chains do not stay there."""
+    entry, centre = problem.entry(), own.centre[:, None]
+    try:
+        chains = [run_chain(own.wrap(entry), PROBE, int(rng.integers(2**63)), stop) for _ in range(PROBES)]
+    except FitError:
+        return None
+    draws = np.hstack([chain.position for chain in chains])
+    gaps = np.column_stack([other.centre for other in others]) - centre
+    along = np.linspace(0, 1, 41)[1:]
+    for axis, gap in zip(_towards(own, gaps), gaps.T, strict=True):
+        valley = along[entry.evaluate(centre + gap[:, None] * along, gradients=False)[0].argmin()]
+        draws = draws[:, axis @ (draws - centre) < valley * (axis @ gap)]
+    return _weighed(problem, draws, own, others)
+
+
+def _settled(problem: Problem, chain: Floats, others: Sequence[Affine]) -> Mode | None:
+    """Where a chain dwelt that is in none of the probed modes. It is given up only if it too has been weighed."""
+    own = precondition(problem.entry(), problem.plates, evenly(chain, 8))
+    return _weighed(problem, evenly(chain, 200), own, others)
+
+
+def _weighed(problem: Problem, draws: Floats, own: Affine, others: Sequence[Affine]) -> Mode | None:
+    """The log mass, up to a constant, is a height plus a log width for each coordinate.
+
+    Both use the gradients as control variates, so that for a normal mode they have no Monte Carlo error at all.
+    """
+    if np.unique(draws[0]).size < LEAST_DRAWS:
+        return None
+    logp, gradient = problem.entry().evaluate(draws)
+    height = np.mean(logp - ((draws - own.centre[:, None]) * gradient).sum(axis=0) / 2)
+    widths = np.sqrt(undo(own, draws).std(axis=1) / transposed(own).apply(gradient).std(axis=1))
+    log_mass = float(height + log_volume(own) + np.log(widths).sum())
+    gaps = np.column_stack([other.centre - own.centre for other in others])
+    theirs = [_towards(other, gap[:, None]) for other, gap in zip(others, gaps.T, strict=True)]
+    return Mode(draws, own, np.vstack([_towards(own, gaps), *theirs]), log_mass) if np.isfinite(log_mass) else None
+
+
+def visits(modes: Sequence[Mode], fit: Fit) -> Bools:
+    """Modes by chains: whether the chain spent more than a stray part of the time there that the mode's mass asks."""
+    held = np.array([mode.holds(fit.position) for mode in modes])
+    return held.reshape(len(modes), fit.health.chains, -1).mean(axis=2) > shares(modes)[:, None] / 10
+
+
+def are_weighed(modes: Sequence[Mode], fit: Fit) -> bool:
+    """Whether the chains went between the modes often enough for their shares of the draws to be right."""
+    if len(modes) < 2:
+        return bool(not modes or visits(modes, fit).all())
+    held = np.array([mode.holds(fit.position) for mode in modes], dtype=float)
+    often = ess_mean(held, fit.health.chains) >= MIN_ESS
+    return fit.health.max_rhat <= MAX_RHAT and bool((often & (held.mean(axis=1) > shares(modes) / 10)).all())
+
+
+def describe(problem: Problem, modes: Sequence[Mode]) -> str:
+    """The fault of a fit that has not weighed these modes, with the parameters that differ most between them."""
+    values = [problem.monitored(mode.draws) for mode in modes]
+    names = list(values[0])
+    middles = np.array([np.median(list(each.values()), axis=1) for each in values])
+    spreads = np.array([np.std(list(each.values()), axis=1) for each in values])
+    with np.errstate(all="ignore"):
+        apart = np.nan_to_num(np.abs(middles - middles[0]) / np.hypot(spreads, spreads[0]))
+    telling = [*apart[1:].argmax(axis=1), *(at for at in np.argsort(-apart.max(axis=0))[:3] if apart[:, at].max() > 2)]
+    shown = sorted(list(dict.fromkeys(telling))[:4]) or [0]
+    places = [", ".join(f"{names[at]} = {middle[at]:.3g}" for at in shown) for middle in middles]
+    if len(modes) == 1:
+        return f"chains stayed away from the mode that has the posterior's mass, near {places[0]}"
+    masses = [f"perhaps {share:.0%}" if 0.01 <= share <= 0.99 else _extreme(share) for share in shares(modes)]
+    parts = [f"near {place} ({mass})" for place, mass in zip(places, masses, strict=True)]
+    count = f"at least {len(modes)}" if len(modes) == MOST_PROBED else len(modes)
+    return f"the chains seldom or never move between {count} modes, with the mass {' and '.join(parts)}"
+
+
+def _extreme(share: float) -> str:
+    return "under 1%" if share < 0.5 else "over 99%"

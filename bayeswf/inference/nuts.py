@@ -1,0 +1,115 @@
+"""One chain of nutpie's NUTS on a C entry. This hand-off is nutpie's private API, and no other file uses it."""
+
+import sys
+import threading
+from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
+import numpy as np
+
+from bayeswf.compiler.entry import Entry, address
+from bayeswf.core.arrays import Floats
+from bayeswf.core.protocol import FitError
+
+MAX_DEPTH = 10
+_STATS = {"diverging": "diverging", "energy": "energy", "lp": "logp", "n_steps": "n_steps", "step_size": "step_size"}
+_STATS |= {"tree_depth": "depth"}
+_lock = threading.Lock()
+
+
+class Stopped(BaseException):
+    """The run was interrupted, or failed elsewhere."""
+
+
+@dataclass(frozen=True)
+class ChainSettings:
+    warmup: int
+    draws: int
+    target_accept: float = 0.8
+    max_depth: int = MAX_DEPTH
+    locate: bool = False  # keep the points at which trajectories diverged
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`position` is coordinates by draws, as the inner density sees them. `brinks` is the sampler's own coordinates
+    by divergences: the last sound point of each."""
+
+    position: Floats
+    stats: dict[str, Floats]
+    failed_solves: int
+    brinks: Floats
+
+
+@cache
+def _library() -> Any:
+    """nutpie's compiled core alone: the package itself imports ArviZ and xarray, which takes longer than most fits."""
+    if "nutpie._lib" not in sys.modules:
+        package = find_spec("nutpie")
+        spec = PathFinder.find_spec("nutpie._lib", package.submodule_search_locations if package else None)
+        assert spec is not None and spec.loader is not None
+        sys.modules[spec.name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    return sys.modules["nutpie._lib"]
+
+
+def run_chain(entry: Entry, settings: ChainSettings, seed: int, stop: threading.Event) -> Chain:
+    """The entry must come from `Affine.wrap`, and the chain starts at that map's centre."""
+    if stop.is_set():
+        raise Stopped
+    sampler = _start(entry, settings, seed)
+    while True:
+        try:
+            sampler.wait(0.1)
+            return _read(sampler.take_results(), entry, settings)
+        except TimeoutError:
+            if stop.is_set():
+                sampler.abort()
+                raise Stopped from None
+        except RuntimeError as error:
+            raise FitError(f"the sampler stopped: {str(error).strip().splitlines()[0]}") from error
+
+
+def _start(entry: Entry, settings: ChainSettings, seed: int) -> Any:
+    with _lock:
+        lib = _library()
+    size, sizes = entry.size, dict[str, int]()
+    nudges = np.random.default_rng(seed)  # nutpie asks again if it cannot use a point, as where the gradient is 0
+    model = lib.PyMcModel(
+        lib.LogpFunc(entry.function, entry.data, entry),
+        lib.ExpandFunc(size, size, address("position"), entry.data, entry),
+        lib.PyVariable.new_variables(["position"], ["float64"], [(size,)], sizes, {}),
+        size,
+        sizes,
+        {},
+        lambda _: nudges.normal(0, 1e-8, size),
+        None,
+    )
+    options = lib.PyNutsSettings.Diag(seed)
+    options.update(
+        {
+            "num_chains": 1,
+            "num_tune": settings.warmup,
+            "num_draws": settings.draws,
+            "target_accept": settings.target_accept,
+            "maxdepth": settings.max_depth,
+            "store_divergences": settings.locate,
+        }
+    )
+    return lib.PySampler.from_pymc(options, 1, model, lib.ProgressType.none(), None, 1000, lib.PyStorage.arrow())
+
+
+def _read(trace: Any, entry: Entry, settings: ChainSettings) -> Chain:
+    import pyarrow
+
+    def points(batch: Any, name: str) -> Floats:
+        values = pyarrow.array(batch.column(name))[settings.warmup :].flatten()
+        return np.ascontiguousarray(values.to_numpy().reshape(-1, entry.size).T)
+
+    (draws,), (stats,) = trace.get_arrow_trace()
+    columns = {name: stats.column(own).to_numpy()[settings.warmup :].astype(float) for name, own in _STATS.items()}
+    brinks = points(stats, "divergence_start") if settings.locate else np.empty((entry.size, 0))
+    return Chain(points(draws, "position"), columns, 0 if entry.failures is None else int(entry.failures[0]), brinks)

@@ -1,0 +1,130 @@
+"""The search for a density's local maxima: short climbs from the draws, and from all over the prior."""
+
+import threading
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeswf.compiler.entry import Affine
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.inference.climb import Climbs, climb
+from bayeswf.inference.geometry import undo
+from bayeswf.inference.problem import Problem
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The starts of a round of the search, the steps of each climb, and the most rounds."""
+
+    starts: int
+    steps: int
+    rounds: int
+
+
+THOROUGH = Effort(starts=96, steps=80, rounds=6)
+GLANCE = Effort(starts=8, steps=20, rounds=1)  # a regression has a second mode only where prior and data conflict
+STARTS_A_TOP = 30  # rounds go on until there were so many starts for each top found, as more tops mean smaller basins
+LEAST_SHARE = 0.1  # of the budget is spent in any case, so that where climbs are short, small basins are found
+NEARLY_UP = 10.0  # a climb whose steps ran out counts if it came this near to the highest log density
+VALLEY = 1.0  # a dip in the log density that is shallower than this hinders no chain
+MOST_PEAKS = 12  # the highest that are kept, besides those that the chains found
+FAR_BELOW = 30.0  # a peak lower than the highest by this, and `VOLUME` for each coordinate, has no mass
+VOLUME = 5.0  # the log of how much wider than another a peak may plausibly be, in up to 20 coordinates
+_ALONG = np.array([0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])  # where a path is tested for a valley
+
+
+@dataclass(frozen=True)
+class Peak:
+    """`drawn` tells a peak that was reached from a chain's draw from one that the search alone found."""
+
+    position: Floats
+    logp: float
+    smooth: bool  # as in `Climbs`
+    drawn: bool
+
+
+class Search:
+    """It works in the coordinates that `affine` makes round, so that a unit is about one posterior SD."""
+
+    def __init__(self, problem: Problem, affine: Affine, rng: np.random.Generator, stop: threading.Event) -> None:
+        self.problem, self.affine, self.rng, self.stop = problem, affine, rng, stop
+        self.entry = affine.wrap(problem.entry())
+        self.peaks: list[Peak] = []
+
+    def run(self, draws: Floats, effort: Effort, budget: int) -> list[Peak]:
+        """The peaks that may have mass, and those above `draws`. No round starts after `budget` gradients."""
+        starts, drawn = np.hstack([draws, self._starts(draws, effort.starts)]), draws.shape[1]
+        spent = 0
+        heights: set[float] = set()  # of every top so far, however low
+        for done in range(1, effort.rounds + 1):
+            ends = climb(self.entry, undo(self.affine, starts), effort.steps, self.stop)
+            self._add(ends, np.arange(drawn), drawn=True)
+            worthy = ends.arrived | (ends.logp > max(peak.logp for peak in self.peaks) - NEARLY_UP)
+            others = np.flatnonzero(worthy[drawn:]) + drawn
+            self._add(ends, others, drawn=False)
+            heights.update(np.round(ends.logp[ends.smooth] - self.peaks[0].logp).tolist())
+            drawn, spent = 0, spent + ends.gradients
+            tops_seen = max(len(heights), sum(peak.smooth for peak in self.peaks))
+            enough = done * effort.starts >= STARTS_A_TOP * (tops_seen + 2) and spent >= LEAST_SHARE * budget
+            if done == effort.rounds or enough or spent >= budget:
+                break
+            tops = self.affine.apply(np.column_stack([peak.position for peak in self.peaks]))
+            starts = np.hstack([self._starts(tops, effort.starts), self._crossed(ends.position[:, others])])
+        kept = [peak for peak in self.peaks if peak.drawn or peak.logp > self._floor()]
+        tops = self.affine.apply(np.column_stack([peak.position for peak in kept]))
+        return [replace(peak, position=top) for top, peak in zip(tops.T, kept, strict=True)]
+
+    def _starts(self, known: Floats, count: int) -> Floats:
+        """Points of the prior; and, for a mode that differs in little, known points moved partly towards those."""
+        rng, size = self.rng, len(known)
+        far = self.problem.scatter(rng, count)
+        near = known[:, rng.integers(known.shape[1], size=count)]
+        share = np.ones((size, count))  # how far each coordinate goes from near to far
+        chances = np.ones(size)
+        for plate in self.problem.plates:
+            chances[plate] = 1 / len(plate)
+        for column in range(count // 2, count):
+            if column % 3:
+                share[:, column] = 0
+                share[rng.choice(size, 1 + column % 2, p=chances / chances.sum()), column] = 1
+            else:
+                share[:, column] = 10 ** rng.uniform(-1.5, 0.5)
+        return near + share * (far - near)
+
+    def _crossed(self, ends: Floats) -> Floats:
+        """The highest peak with one coordinate from another climb's end, where that leaves the density highest.
+
+        When each of many groups has modes of its own, a random start puts some group in a poor one.
+        """
+        best = max(self.peaks, key=lambda peak: peak.logp).position
+        coordinates, others = np.nonzero(np.abs(ends - best[:, None]) > 4)
+        chosen = self.rng.permutation(len(others))[: 8 * THOROUGH.starts]
+        crossed = np.repeat(self.affine.apply(best[:, None]), len(chosen), axis=1)
+        cells = coordinates[chosen], others[chosen]
+        crossed[cells[0], np.arange(len(chosen))] = self.affine.apply(ends)[cells]
+        logp = self.problem.entry().evaluate(crossed, gradients=False)[0]
+        return crossed[:, np.argsort(-logp)[: THOROUGH.starts // 4]]
+
+    def _floor(self) -> float:
+        return max(peak.logp for peak in self.peaks) - FAR_BELOW - VOLUME * min(self.entry.size, 20)
+
+    def _add(self, ends: Climbs, chosen: Ints, drawn: bool) -> None:
+        for at in chosen[np.argsort(-ends.logp[chosen])]:
+            end = Peak(ends.position[:, at], float(ends.logp[at]), bool(ends.smooth[at]), drawn)
+            higher = sum(peak.logp > end.logp and not peak.drawn for peak in self.peaks)
+            if not drawn and (higher >= MOST_PEAKS or end.logp < self._floor()):
+                return
+            nearest_first = sorted(self.peaks, key=lambda peak: np.abs(peak.position - end.position).max())
+            if not any(self._on_slope_of(peak, end) for peak in nearest_first[:3]):
+                self.peaks.append(end)
+
+    def _on_slope_of(self, peak: Peak, end: Peak) -> bool:
+        """Whether a straight path leads from `end` up to `peak` with no valley on the way."""
+        gap = peak.position - end.position
+        if end.logp > peak.logp + VALLEY:
+            return False
+        if gap @ gap < 0.1 and end.logp > peak.logp - VALLEY:
+            return True
+        path = end.position[:, None] + gap[:, None] * _ALONG
+        logp = np.append(end.logp, self.entry.evaluate(path, gradients=False)[0])
+        return bool((np.maximum.accumulate(logp) - logp).max() < VALLEY)

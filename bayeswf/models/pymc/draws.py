@@ -1,0 +1,175 @@
+"""A Python model on its training rows: what the sampler needs of it, and the draws that come back."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, cast
+
+import numpy as np
+
+from bayeswf.compiler.entry import Entry
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.protocol import Encoding, Limit, Posterior
+from bayeswf.inference.problem import Fit, HasFit
+from bayeswf.models.pymc.compiled import Window
+from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects
+from bayeswf.models.pymc.outline import Kept
+from bayeswf.models.pymc.priors import top_level_prior
+from bayeswf.models.pymc.proper import improper
+from bayeswf.models.pytensor_config import graph_work
+from bayeswf.stats.walls import presses
+from bayeswf.store.cache import Arrays, digest
+
+if TYPE_CHECKING:
+    from bayeswf.models.pymc.model import PythonModel
+
+LARGE_VARIABLE = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """`problem.Problem`. The parameterisation is the user's, so there is nothing to tune."""
+
+    model: "PythonModel"
+    rows: Ints
+    tuning: Arrays = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return digest("python", self.model.density.graph.key, self.rows)
+
+    @property
+    def plates(self) -> list[Ints]:
+        """A long vector is taken to hold levels. Where it does not, the sampler is slower and no less right."""
+        spans = self.model.density.graph.coordinates.values()
+        return [np.arange(span.start, span.stop)[:, None] for span in spans if span.stop - span.start > LARGE_VARIABLE]
+
+    @property
+    def is_regression(self) -> bool:
+        return False
+
+    def entry(self) -> Entry:
+        return self.model.density.entry(self.rows)
+
+    def start(self, rng: np.random.Generator, spread: float) -> Floats:
+        start = self.model.density.graph.start
+        return start + spread * rng.uniform(-1, 1, len(start))
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """Draws of the prior, and every third point round the start, for priors that are vague or cannot be drawn."""
+        with graph_work():
+            drawn = self.model.density.graph.prior_points
+        position = drawn[:, rng.integers(drawn.shape[1], size=count)]
+        for column in range(0, count, 3):
+            position[:, column] = self.start(rng, 10 ** rng.uniform(0, 1.5))
+        return position
+
+    def retuned(self, position: Floats) -> tuple[Self, Floats]:
+        return self, position
+
+    def audit(self, position: Floats) -> None:
+        return None
+
+    def monitored(self, position: Floats) -> dict[str, Floats]:
+        """Without the elements that cannot move, such as the diagonal of a correlation matrix."""
+        values = Points(self.model, self.rows, position).parameters(defined=False)
+        trial = self.model.density.graph.start[:, None] + np.random.default_rng(0).uniform(-1, 1, (len(position), 3))
+        moved = Points(self.model, self.rows, trial).parameters(defined=False)
+        return {name: draws for name, draws in values.items() if not np.allclose(moved[name], moved[name][0], 1e-14, 0)}
+
+    def posterior(self, fit: Fit) -> Posterior:
+        return cast(Posterior, Fitted(self.model, self.rows, fit.position, fit=fit))
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """`protocol.Draws`, short of `model.lacks`, at unconstrained positions. `source` is the fit that they came from."""
+
+    model: "PythonModel"
+    rows: Ints
+    position: Floats
+    source: "Points | None" = None
+    encoding: Encoding = field(default_factory=Encoding)
+
+    @property
+    def size(self) -> int:
+        return self.position.shape[1]
+
+    @cached_property
+    def values(self) -> Floats:
+        outputs, first = self.model.density.outputs, self.model.density.graph.sampled[0]
+        values = outputs.over(self.position, slice(outputs.spans["value", first].start, None))
+        constant = np.isclose(values, values[:, :1], rtol=1e-15, atol=0).all(axis=1, keepdims=True)
+        return np.where(constant, values[:, :1], values)  # a correlation matrix's diagonal is 1 up to rounding
+
+    def parameters(self, defined: bool = True) -> dict[str, Floats]:
+        return self.model.quantities.named(self.values, None if defined else self.model.density.graph.sampled)
+
+    def evaluate(self, expression: str) -> Floats:
+        return self.model.quantities.evaluate(expression, self.values, self.model.place)
+
+    def at(self, position: Floats) -> "Points":
+        return Points(self.model, self.rows, position, self.source or self)
+
+    def select(self, draws: Ints) -> "Points":
+        return self.at(self.position[:, draws])
+
+    def log_prior(self) -> dict[str, Floats]:
+        outputs, names = self.model.density.outputs, self.model.density.graph.sampled
+        elements = np.array([outputs.spans["prior", name].start for name in names])
+        return dict(zip(names, outputs.over(self.position, elements), strict=True))
+
+    def log_lik(self, rows: Ints) -> Floats:
+        return self._log_lik[np.asarray(rows)]
+
+    def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
+        return dict(zip(self.model.responses, self.model.density.simulate(self.position, rows, rng), strict=True))
+
+    def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
+        own = {row: self._dependence.own(np.array([row])) for row in rows.tolist()}
+        return {row: tuple(map(self._dependence.label, found)) for row, found in own.items() if found}
+
+    def level_rows(self) -> list[Ints]:
+        used = (terms[np.isin(terms, self.rows)] for terms in self._dependence.moves)
+        return [rows for rows in used if len(rows) < len(self.rows)]
+
+    def effects(self, rows: Ints) -> UnitEffects | None:
+        return self._integrands.of(rows)
+
+    @cached_property
+    def _log_lik(self) -> Window:
+        return Window(self.model.density.outputs, self.position, self.model.density.row_count)
+
+    @cached_property
+    def _dependence(self) -> Dependence:
+        if self.source:
+            return self.source._dependence
+        return Dependence(self.model.density, self.position, self.rows, improper(self.model.density.graph.model))
+
+    @cached_property
+    def _integrands(self) -> Integrands:
+        return Integrands(self._dependence, self.position)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted(Points, HasFit):
+    """`protocol.Posterior`."""
+
+    fit: Fit
+
+    @property
+    def problem(self) -> Training:
+        return Training(self.model, self.rows)
+
+    def log_density(self, position: Floats) -> Floats:
+        return self.model.density.log_density(position, self.rows)
+
+    def limits(self) -> list[Limit]:
+        values = self.parameters(defined=False) if self.model.edges else {}
+        near = {each.row for each in self.model.edges if presses(np.abs(values[each.label] - each.bound)[None])}
+        return [Limit(np.array([row]), relearnt=False) for row in sorted(near)]
+
+    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return top_level_prior(self.model.density.graph, size, rng)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return Kept(self.model, self.rows, self.values, self.fit).arrays()

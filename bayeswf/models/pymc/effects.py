@@ -1,0 +1,153 @@
+"""The effects that belong to a unit of rows alone, found by moving each coordinate and seeing which terms follow."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.models.pymc.compiled import Window
+from bayeswf.models.pymc.density import Density
+from bayeswf.models.pymc.slices import Entangled, Slices
+from bayeswf.stats.integrand import Integrand, Terms, lay_out
+from bayeswf.stats.integrate import integrate
+from bayeswf.stats.laplace import fit_modes
+
+NORMALISER_ERROR = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class UnitEffects:
+    """Implements `protocol.Effects`."""
+
+    names: Sequence[str]
+    touches: Ints
+    terms: Terms
+
+
+class Dependence:
+    """Which terms of the density each coordinate moves, and so which coordinates only certain rows inform."""
+
+    def __init__(self, density: Density, position: Floats, training: Ints, improper: Collection[str]) -> None:
+        graph = density.graph
+        self.density, self.spread = density, position.std(1)
+        self.moves = [np.union1d(*pair) for pair in zip(*map(self._moved, position.T[[0, -1]]), strict=True)]
+        self.variables = [name for name, start in graph.starts.items() for _ in range(start.size)]
+        self._training, self._by_row = training, dict[int, list[int]]()
+        for coordinate, terms in enumerate(self.moves):
+            rows = terms[terms < density.row_count]
+            informing = rows[np.isin(rows, training)]
+            if self.variables[coordinate] not in improper and len(informing) < len(training):
+                for row in informing[:1] if len(informing) else rows:
+                    self._by_row.setdefault(int(row), []).append(coordinate)
+
+    def own(self, rows: Ints) -> list[int]:
+        """The coordinates that some of `rows` use, and no training row outside them."""
+        candidates = {coordinate for row in rows.tolist() for coordinate in self._by_row.get(row, ())}
+        outside = (np.setdiff1d(self.moves[coordinate], rows, assume_unique=True) for coordinate in sorted(candidates))
+        pairs = zip(sorted(candidates), outside, strict=True)
+        return [coordinate for coordinate, others in pairs if not np.isin(others, self._training).any()]
+
+    def label(self, coordinate: int) -> str:
+        """The reported name of the element, where the variable has one for each coordinate."""
+        graph, name = self.density.graph, self.variables[coordinate]
+        labels, at = graph.labels[name], coordinate - graph.coordinates[name].start
+        return labels[at] if len(labels) == graph.starts[name].size else f"{name} (coordinate {at})"
+
+    def stands_alone(self, coordinate: int) -> bool:
+        """Whether the only prior term that it moves is its own, which then integrates to 1 over it."""
+        name, moves = self.variables[coordinate], self.moves[coordinate]
+        span, terms = self.density.graph.coordinates[name], self.density.outputs.spans["term", name]
+        elementwise = terms.stop - terms.start == span.stop - span.start
+        return elementwise and moves[moves >= self.density.row_count].tolist() == [
+            terms.start + coordinate - span.start
+        ]
+
+    def _moved(self, point: Floats) -> list[Ints]:
+        outputs, count = self.density.outputs, self.density.term_count
+        before, found = outputs(point)[:count], []
+        for coordinate, step in enumerate(self.spread):
+            moved = point.copy()
+            moved[coordinate] += step or 0.1
+            after = outputs(moved)[:count]
+            found.append(np.flatnonzero((after != before) & ~(np.isnan(after) & np.isnan(before))))
+        return found
+
+
+class Integrands:
+    """Makes each unit's `Effects` for one set of draws."""
+
+    def __init__(self, dependence: Dependence, position: Floats) -> None:
+        self._dependence, self._density, self._position = dependence, dependence.density, position
+        self._fixed = cache(lambda slices: Window(slices.fixed, position, slices.fixed.size))
+
+    def of(self, rows: Ints) -> UnitEffects | None:
+        """The rows' likelihoods, and the effects' prior given all other parameters, normalised and standardised."""
+        if not (own := self._dependence.own(rows)):
+            return None
+        moved = np.unique(np.concatenate([self._dependence.moves[coordinate] for coordinate in own]))
+        priors = moved[moved >= self._density.row_count]
+        terms = np.concatenate([rows, priors])
+        touches = lay_out(np.array([np.isin(terms, self._dependence.moves[coordinate]) for coordinate in own]))
+        standardise = self._standardiser(own, self._raw(own, priors), touches[len(rows) :])
+        return UnitEffects([self._dependence.label(at) for at in own], touches, standardise(self._raw(own, terms)))
+
+    def _standardiser(self, own: list[int], prior: Terms, touches: Ints) -> Callable[[Terms], Terms]:
+        """Changes variables so that the effects' conditional prior is near N(0, 1), and has an integral of 1."""
+        size, rng = self._position.shape[1], np.random.default_rng(0)
+        centre = self._position[own]
+        scale = np.broadcast_to(self._dependence.spread[own, None], centre.shape)
+        near = Integrand(_shifted(prior, centre, scale), touches, len(own))
+        with np.errstate(all="ignore"):
+            fit = fit_modes(near, np.zeros((len(own), 1)), np.arange(size), rng)
+        standard = partial(_shifted, centre=centre + scale * fit.mode, scale=scale / fit.lower[: len(own)])
+        if all(map(self._dependence.stands_alone, own)):
+            return standard
+        mass = integrate(Integrand(standard(prior), touches, len(own)), size, rng)
+        return partial(standard, log_mass=mass.log_value + (0 if mass.error < NORMALISER_ERROR else np.nan))
+
+    def _raw(self, own: list[int], terms: Ints) -> Terms:
+        """The terms at given values of the effects, from a slice of the graph where that gives the same numbers."""
+        whole = partial(self._from_whole, own, terms)
+        slices = self._density.slices(frozenset(self._dependence.variables[coordinate] for coordinate in own))
+        sliced = partial(
+            self._from_slices, slices, cache(lambda at: self._fixed(slices)[np.array([at])][0]), own, terms
+        )
+        trial = self._position[own][:, [-1, 0]], np.array([0, self._position.shape[1] - 1])
+        try:
+            return sliced if np.allclose(sliced(*trial), whole(*trial), rtol=1e-6, atol=1e-4, equal_nan=True) else whole
+        except Entangled:
+            return whole
+
+    def _from_whole(self, own: list[int], terms: Ints, values: Floats, draws: Ints) -> Floats:
+        outputs, found = self._density.outputs, np.empty((len(draws), len(terms)))
+        for at, draw in enumerate(draws):
+            point = self._position[:, draw].copy()
+            point[own] = values[:, at]
+            found[at] = outputs(point)[terms]
+        return found.T
+
+    def _from_slices(
+        self, slices: Slices, fixed: Callable[[int], Floats], own: list[int], terms: Ints, values: Floats, draws: Ints
+    ) -> Floats:
+        element = slices.evaluator(
+            lambda at: values[own.index(at)] if at in own else self._position[at, draws], lambda at: fixed(at)[draws]
+        )
+        starts = [self._density.outputs.spans[key].start for key in self._density.terms]
+        roots = np.searchsorted(starts, terms, side="right") - 1
+        with np.errstate(all="ignore"):
+            found = [element(slices.roots[root], term - starts[root]) for root, term in zip(roots, terms, strict=True)]
+        return np.array([np.broadcast_to(values, len(draws)) for values in found], dtype=float)
+
+
+def _shifted(terms: Terms, centre: Floats, scale: Floats, log_mass: Floats | float = 0.0) -> Terms:
+    """The terms at `centre + scale * z`. The last takes the Jacobian, less `log_mass`."""
+    extra = np.log(scale).sum(axis=0) - log_mass
+
+    def at(z: Floats, draws: Ints) -> Floats:
+        values = terms(centre[:, draws] + scale[:, draws] * z, draws)
+        values[-1] += extra[draws]
+        return values
+
+    return at

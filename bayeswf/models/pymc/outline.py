@@ -1,0 +1,129 @@
+"""A Python model and its stored draws, as far as they are known without running any code."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.errors import Place
+from bayeswf.core.protocol import Encoding, ParameterInfo, Sampling
+from bayeswf.core.results import Finding
+from bayeswf.core.table import Column, Table
+from bayeswf.inference.problem import Fit, HasFit
+from bayeswf.models.pymc.expressions import Labels, Quantities
+from bayeswf.store.cache import Arrays, as_array
+from bayeswf.workflow.spec import Workflow
+
+ALWAYS_LACKING = frozenset({"new_rows", "prior", "with_responses", "widened", "log_cdf", "expectation", "forget"})
+NEEDING_CODE = {"log_lik", "log_prior", "log_density", "at", "select", "simulate", "own_effects", "effects"}
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The part of `protocol.Model` that is mere description. `labels` names the elements of each variable."""
+
+    name: str
+    workflow: Workflow
+    table: Table
+    sampling: Sampling
+    responses: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    discrete: frozenset[str] = frozenset()
+    parameter_info: Sequence[ParameterInfo] = ()
+    labels: Labels = field(default_factory=dict)
+    lacks: frozenset[str] = ALWAYS_LACKING
+    outcome_columns: frozenset[str] = frozenset()
+    binned: frozenset[str] = frozenset()
+    lags: int = 0
+
+    @property
+    def place(self) -> Place:
+        return self.workflow.place("models", self.name, "python")
+
+    @property
+    def categories(self) -> Mapping[str, tuple[str, ...]]:
+        columns = {name: self.table.column(name) for name in self.responses}
+        return {name: tuple(each.factor[0].tolist()) for name, each in columns.items() if each.numbers is None}
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        return Quantities(self.labels, self.table, self.workflow, self.name)
+
+    def observed(self, rows: Ints) -> dict[str, Floats]:
+        return {name: as_observed(self.table.column(name))[rows] for name in self.responses}
+
+    def censored(self, rows: Ints) -> dict[str, Ints]:
+        return {}
+
+    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
+        return {}
+
+    def default_priors(self, rows: Ints) -> dict[str, str]:
+        return {}
+
+    def encode(self, rows: Ints) -> Encoding:
+        return Encoding()
+
+    def with_bins(self, responses: frozenset[str]) -> Self:
+        """Unchanged: `check` refuses a Python model that would need them."""
+        return self
+
+    def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:
+        """Refuse what the model cannot do in this study, and warn of what it would mislead about."""
+        message = "Its Python code was not run, so only `bayeswf run` can check this model."
+        return [Finding(code="python-not-run", severity="note", model=self.name, message=message)]
+
+    def restore(self, arrays: Arrays) -> "Kept":
+        about = json.loads(arrays["about"].tobytes())
+        model = replace(
+            self,
+            responses=tuple(about["responses"]),
+            discrete=frozenset(about["discrete"]),
+            parameter_info=[ParameterInfo(**info | {"index": tuple(info["index"])}) for info in about["parameters"]],
+            labels=about["labels"],
+            lacks=ALWAYS_LACKING | NEEDING_CODE,
+        )
+        return Kept(model, arrays["rows"], arrays["values"], Fit.of(arrays))
+
+
+@dataclass(frozen=True, eq=False)
+class Kept(HasFit):
+    """A fit as a run folder keeps it. `values` holds the elements of `model.labels`, in order, by draws."""
+
+    model: Outline
+    rows: Ints
+    values: Floats
+    fit: Fit
+    encoding: Encoding = field(default_factory=Encoding)
+
+    @property
+    def size(self) -> int:
+        return self.values.shape[1]
+
+    def parameters(self, defined: bool = True) -> dict[str, Floats]:
+        sampled = None if defined else [info.name for info in self.model.parameter_info]
+        return self.model.quantities.named(self.values, sampled)
+
+    def evaluate(self, expression: str) -> Floats:
+        return self.model.quantities.evaluate(expression, self.values, self.model.place)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `Outline.restore` needs."""
+        model = self.model
+        about = {
+            "responses": model.responses,
+            "discrete": sorted(model.discrete),
+            "parameters": [asdict(info) for info in model.parameter_info],
+            "labels": model.labels,
+        }
+        stored = {"rows": self.rows, "values": self.values, "about": as_array(json.dumps(about).encode())}
+        return replace(self.fit, position=np.empty(0)).arrays() | stored
+
+
+def as_observed(column: Column) -> Floats:
+    """A response's numbers, or the positions of its labels in their order."""
+    return column.factor[1].astype(float) if column.numbers is None else column.numbers

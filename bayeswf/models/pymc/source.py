@@ -1,0 +1,97 @@
+"""Running the function that a `python:` key names. Whatever goes wrong in the user's code is an InputError."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.models.pytensor_config import graph_work
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A user's function, its file, and the place in the workflow that names it."""
+
+    function: Callable[[Any], Any]
+    name: str
+    path: Path
+    place: Place
+
+    def call(self, frame: Any, output: TextIO | None = None) -> Any:
+        """The function's result. What it prints goes to `output`, or else to standard error."""
+        with _running(self.path, self.place, output):
+            return self.function(frame)
+
+    def running(self, preamble: str) -> AbstractContextManager[None]:
+        """For work on the function's model, which may call back into the user's code."""
+        return _running(self.path, self.place, None, preamble)
+
+
+def locate(reference: str, folder: Path, place: Place) -> tuple[Path, str]:
+    """The file and the function's name in `file.py:function`, without running anything."""
+    file, _, name = (part.strip() for part in reference.rpartition(":"))
+    if not file.endswith(".py") or not name.isidentifier():
+        raise InputError(f"'{reference}' does not name a function in a file.", place, "Write it as models.py:build.")
+    path = folder / file
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.", place, "The path is relative to the workflow file.")
+    return path, name
+
+
+def load(reference: str, folder: Path, place: Place) -> Source:
+    """Run the file afresh, as a module that can import its neighbours."""
+    path, name = locate(reference, folder, place)
+    spec = importlib.util.spec_from_file_location(f"bayeswf_user_{path.stem}", path.resolve())
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    with _running(path, place, None):
+        spec.loader.exec_module(module)
+    if not callable(function := getattr(module, name, None)):
+        own = (key for key, value in vars(module).items() if getattr(value, "__module__", None) == spec.name)
+        raise InputError(f"{path} has no function '{name}'.", place, nearest(name, own))
+    return Source(function, name, path, place)
+
+
+@contextmanager
+def _running(path: Path, place: Place, output: TextIO | None, preamble: str = "") -> Iterator[None]:
+    """Standard output is kept for results, so the user's code prints elsewhere."""
+    with graph_work(), _importing_from(path.resolve().parent), redirect_stdout(output or sys.stderr):
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            cause = f"{preamble}{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
+            raise InputError(cause, _origin(error, path) or place, f"Raised by the code named in {place}.") from error
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Put the folder on the import path, and then forget its modules, so that the next run sees any edits."""
+    known, wrote = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True  # a .pyc file hides an edit of equal length within the same second
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = wrote
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - known:
+            top = name.partition(".")[0]
+            if top not in known and ((folder / top).is_dir() or (folder / f"{top}.py").is_file()):
+                del sys.modules[name]
+
+
+def _origin(error: BaseException, path: Path) -> Place | None:
+    """The innermost line of the user's own code, as opposed to a library's."""
+    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
+        return Place(error.filename, error.lineno)
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        if file.is_relative_to(path.resolve().parent) and "site-packages" not in file.parts and file != Path(__file__):
+            return Place(str(path.parent / file.relative_to(path.resolve().parent)), frame.lineno)
+    return None

@@ -1,0 +1,238 @@
+"""A compiled density bound to its training rows and its parameterisation: `problem.Problem`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeswf.compiler.entry import Entry, Slots
+from bayeswf.compiler.graph import Node, constant
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.inference.climb import climb_holding
+from bayeswf.inference.geometry import Curvature
+from bayeswf.inference.problem import Fit
+from bayeswf.models.statements.densities.distribution import Dist
+from bayeswf.models.statements.densities.random import draw
+from bayeswf.models.statements.draws import Levels, Sample
+from bayeswf.models.statements.kernel import SOLVER_SLOTS
+from bayeswf.models.statements.layout import Item, Layout
+from bayeswf.models.statements.ode.system import TOLERANCE
+from bayeswf.models.statements.posterior import Fitted
+from bayeswf.models.statements.regression import is_regression, noise_scales
+from bayeswf.store.cache import Arrays, digest
+
+QUIET = 6  # steps below the middle of its prior, at which a scale of noise lets the data overrule any other prior
+CLOSE_FIT_STEPS = 10  # a normal regression needs one
+RELEASES = np.linspace(-QUIET, 2 * QUIET, 37)  # the steps from there among which the scale then finds its best
+
+
+def _evenly_mixed(dist: Dist) -> Dist:
+    """The data may favour a component to which the prior gives next to no weight."""
+    return replace(dist, args=(constant(0.5),), parts=tuple(map(_evenly_mixed, dist.parts))) if dist.parts else dist
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """`tuning` holds each coordinate's information and pull (see `program.Prior`), and the ODE tolerance."""
+
+    layout: Layout
+    tuning: Arrays
+
+    @classmethod
+    def untuned(cls, layout: Layout) -> "Bound":
+        zeros = np.zeros(layout.size)
+        return cls(layout, {"information": zeros, "pull": zeros, "tolerance": np.array(TOLERANCE)})
+
+    def _given(self, name: str) -> dict[Node, Floats]:
+        leaves = zip(self.layout.model.program.priors[name].tuning, ("information", "pull"), strict=True)
+        return {node: self.tuning[key][self.layout.spans[name], None] for node, key in leaves}
+
+    @cached_property
+    def _items(self) -> list[Item]:
+        layout, items = self.layout, list[Item]()
+        for (name, rows), block in zip(layout.levels.items(), layout.model.plan.priors, strict=True):
+            items += [len(rows), layout.spans[name].start, *layout.items(block, rows, self._given(name))]
+        return items + layout.solver + layout.likelihood
+
+    @cached_property
+    def key(self) -> str:
+        layout = self.layout
+        labels = [layout.design.reported_names(name, rows) for name, rows in layout.levels.items()]
+        ode = (layout.model.system.key, *layout.grid.arrays) if layout.model.system and layout.grid else ()
+        return digest(layout.model.plan.key, labels, *self._items, *ode)
+
+    @cached_property
+    def plates(self) -> Sequence[Ints]:
+        layout, by_index = self.layout, dict[object, list[Ints]]()
+        for name, span in layout.spans.items():
+            if index := layout.design.structure.index_of(name):
+                by_index.setdefault(index, []).append(np.arange(span.start, span.stop))
+        return [np.column_stack(spans) for spans in by_index.values() if len(spans[0])]
+
+    @cached_property
+    def is_regression(self) -> bool:
+        return is_regression(self.layout.design.structure)
+
+    def entry(self) -> Entry:
+        layout, system = self.layout, self.layout.model.system
+        stored, failures = np.zeros(layout.buffer_size), np.zeros(1, dtype=np.int64)
+        solver: Sequence[Item | Slots] = [0] * SOLVER_SLOTS
+        if system and layout.grid:
+            tolerance = float(self.tuning["tolerance"])
+            solver = system.kernel_slots(layout.grid, stored, layout.size + 1, layout.states_start, tolerance, failures)
+        slots = Slots([stored, np.zeros_like(stored), len(stored), *solver, *self._items])
+        return Entry(layout.size, layout.model.plan.address, slots.address, slots, failures)
+
+    def unfold(self, position: Floats, seed: int = 0) -> Sample:
+        """The parameters' values at these coordinates."""
+        layout = self.layout
+        known: dict[str, Levels] = {}
+        sample = replace(layout.empty, size=position.shape[1], known=known, seed=seed)
+        sample = replace(sample, tolerance=float(self.tuning["tolerance"]))
+        for name, prior in layout.model.program.priors.items():
+            known[name] = sample.levels_at(
+                name, layout.levels[name], *self._parts(name, [prior.value], sample, position)
+            )
+        return sample
+
+    def _parts(self, name: str, nodes: Sequence[Node], sample: Sample, position: Floats) -> list[Floats]:
+        free = position[self.layout.spans[name]]
+        given = self._given(name) | {self.layout.model.program.priors[name].free: free}
+        return [np.broadcast_to(part, free.shape) for part in sample.compute(nodes, self.layout.levels[name], given)]
+
+    @cached_property
+    def _home(self) -> tuple[Floats, Floats]:
+        """Near the middle of each prior, on the side of 0 on the real line; and a step that is short on both scales."""
+        position, step = np.zeros((self.layout.size, 1)), np.zeros(self.layout.size)
+        known: dict[str, Levels] = {}
+        sample = replace(self.layout.empty, known=known)
+        for name, prior in self.layout.model.program.priors.items():
+            span = self.layout.spans[name]
+            shift, stretch, location, scale = self._parts(name, prior.placement, sample, position)
+            with np.errstate(all="ignore"):
+                position[span] = np.nan_to_num(
+                    (np.clip(0, location - scale / 2, location + scale / 2) - shift) / stretch
+                )
+                step[span] = np.nan_to_num(np.minimum(scale, 2) / stretch, nan=1)[:, 0]
+            known[name] = sample.levels_at(
+                name, self.layout.levels[name], *self._parts(name, [prior.value], sample, position)
+            )
+        return position[:, 0], step
+
+    def start(self, rng: np.random.Generator, spread: float) -> Floats:
+        home, step = self._home
+        return home + spread * step * rng.uniform(-1, 1, len(home))
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """A coordinate is roughly in units of its prior, except where that is a mixture, which is drawn from.
+
+        Every fourth point is a chain's start, which under a vague prior is nearer to where the data are.
+        """
+        position = rng.normal(size=(self.layout.size, count)) * rng.choice([0.5, 1, 1, 3], count)
+        for column in range(0, count, 4):
+            position[:, column] = self.start(rng, 1.5)
+        for name, prior in self.layout.model.program.priors.items():
+            if prior.dist.parts:
+                span = self.layout.spans[name]
+                drawn = self._drawn(name, self.unfold(position), position, rng)
+                position[span] = np.where(np.isfinite(drawn) & (rng.random(count) < 0.75), drawn, position[span])
+        for column, close_fit in zip(range(1, count // 2), self._close_fits, strict=False):
+            position[:, column] = close_fit
+        return position
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _close_fits(self) -> list[Floats]:
+        """A regression's best fits with each scale of noise held small.
+
+        Where a prior and the data conflict, wide noise explains the data in one mode, and the other is at such a fit.
+        Its basin is far too narrow for a point of the prior to fall in.
+        """
+        home, step = self._home
+        entry, fits = self.entry(), []
+        for name in noise_scales(self.layout.design.structure) if self.is_regression else ():
+            point, scale = home.copy(), self.layout.spans[name].start
+            point[scale] -= QUIET * step[scale]
+            with suppress(np.linalg.LinAlgError):  # the curvature overflows
+                top = climb_holding(entry, self.plates, point, scale, CLOSE_FIT_STEPS).position
+                line = np.repeat(top, len(RELEASES), axis=1)
+                line[scale] += RELEASES * step[scale]
+                fits.append(line[:, np.argmax(entry.evaluate(line, gradients=False)[0])])
+        return [fit for fit in fits if np.isfinite(fit).all()]
+
+    @np.errstate(all="ignore")
+    def _drawn(self, name: str, sample: Sample, position: Floats, rng: np.random.Generator) -> Floats:
+        """The coordinates of draws from a parameter's prior, given the others, with any mixture's weights equal."""
+        prior = self.layout.model.program.priors[name]
+        dist, rows = _evenly_mixed(prior.dist), self.layout.levels[name]
+        value = draw(dist, sample.compute(list(dist.nodes()), rows), (len(rows), sample.size), rng)
+        low, high = (self._parts(name, [edge], sample, position)[0] if edge else None for edge in prior.dist.bounds())
+        unbounded = value if low is None and high is None else np.zeros_like(value)
+        if low is not None:
+            unbounded = unbounded + np.log(value - low)
+        if high is not None:
+            unbounded = unbounded + np.log(high - value) * (1 if low is None else -1)
+        shift, stretch = self._parts(name, [prior.shift, prior.stretch], sample, position)
+        return (unbounded - shift) / stretch
+
+    def retuned(self, position: Floats) -> tuple["Bound", Floats]:
+        """Match each effect's information and pull to the curvature and slope that the rest of the model gives it.
+
+        Children go first, since how they are centred decides how much their parents hear from the data.
+        """
+        bound, sample, position = self, self.unfold(position), position.copy()
+        for name, prior in reversed(self.layout.model.program.priors.items()):
+            span = self.layout.spans[name]
+            if not prior.adaptive or span.start == span.stop:
+                continue
+            x, _, stretch, location, scale = bound._parts(name, [prior.unbounded, *prior.placement], sample, position)
+            curvature = Curvature(bound.entry(), position)
+            total = curvature.blocks(np.arange(span.start, span.stop)[:, None])[:, 0, 0]
+            with np.errstate(all="ignore"):
+                weights = stretch**2 / (stretch**2).sum(axis=1, keepdims=True)
+                information = np.maximum(total - ((stretch / scale) ** 2).mean(axis=1), 0) / (stretch**2).mean(axis=1)
+                slope = curvature.gradient[span] / stretch + (x - location) / scale**2
+                pull = (weights * (information[:, None] * x + slope)).sum(axis=1)
+            bound = bound._with(span, information, pull)
+            shift, stretch = bound._parts(name, [prior.shift, prior.stretch], sample, position)
+            position[span] = (x - shift) / stretch
+        return bound, position
+
+    def _with(self, span: slice, information: Floats, pull: Floats) -> "Bound":
+        usable = np.isfinite(information) & np.isfinite(pull) & (information > 0)
+        tuning = {key: values.copy() for key, values in self.tuning.items()}
+        tuning["information"][span], tuning["pull"][span] = np.where(usable, information, 0), np.where(usable, pull, 0)
+        return Bound(self.layout, tuning)
+
+    def audit(self, position: Floats) -> tuple[str, "Bound | None"] | None:
+        """Solve the equations again, far more tightly, at some draws: would that reweight the posterior?"""
+        if not self.layout.model.system:
+            return None
+        tolerance = float(self.tuning["tolerance"])
+        points = position[:, np.linspace(0, position.shape[1] - 1, 40).astype(int)]
+        tighter = Bound(self.layout, {**self.tuning, "tolerance": np.array(max(tolerance / 1000, 1e-13))})
+        change = np.abs(tighter.entry().evaluate(points)[0] - self.entry().evaluate(points)[0]).max()
+        if change <= 0.05:
+            return None
+        fault = f"a tighter ODE tolerance moves the log density by up to {change:.2g}"
+        return fault, tighter if tolerance > 1e-11 else None
+
+    def monitored(self, position: Floats) -> dict[str, Floats]:
+        return self.unfold(position).parameters(defined=False)
+
+    def posterior(self, fit: Fit) -> Fitted:
+        bound = Bound(self.layout, fit.tuning)
+        sample = bound.unfold(fit.position, int(digest(fit.position[:, 0]), 16))
+        return Fitted(
+            sample.model,
+            sample.design,
+            sample.rows,
+            sample.size,
+            sample.known,
+            sample.seed,
+            sample.tolerance,
+            bound=bound,
+            fit=fit,
+        )

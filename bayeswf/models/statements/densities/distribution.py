@@ -1,0 +1,218 @@
+"""A law whose arguments are graph nodes: its log density, tails and bounds. Fitting and scoring both use these."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+
+from bayeswf.compiler.formulas import formula, operation
+from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
+from bayeswf.language.distributions import DISTRIBUTIONS, template
+from bayeswf.models.statements.densities.concentrated import steadied
+from bayeswf.models.statements.densities.pymc_densities import instantiate
+from bayeswf.models.statements.densities.tails import IMPOSSIBLE, log_tail
+from bayeswf.models.statements.structure.laws import CATEGORICAL, ORDINAL
+
+type Bounds = tuple[Node | None, Node | None]
+NARROW = 1e-6  # an interval with less than this share of its tail is better had from the density than by subtraction
+
+
+def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
+    """Map the real line into the bounds: the value and the log Jacobian."""
+    low, high = bounds
+    if low and high:
+        share = apply("inv_logit", free)
+        return low + (high - low) * share, log(high - low) + log(share) + log(1 - share)
+    if low or high:
+        return low + exp(free) if low else (high or free) - exp(free), free
+    return free, constant(0)
+
+
+@dataclass(frozen=True)
+class Dist:
+    """As `model.laws.Law`, with lists flattened into `args`. A categorical law is over the positions 0, 1, ...
+
+    `least_of` changes `logp` alone: the tails are those of one draw.
+    """
+
+    name: str
+    args: tuple[Node, ...]
+    discrete: bool
+    parts: tuple["Dist", ...] = ()
+    lower: Node | None = None
+    upper: Node | None = None
+    least_of: int = 1
+
+    @property
+    def truncated(self) -> bool:
+        return bool(self.lower or self.upper)
+
+    @property
+    def untruncated(self) -> "Dist":
+        return replace(self, lower=None, upper=None, least_of=1)
+
+    @property
+    def outcomes(self) -> int:
+        return len(self.args) if self.name in CATEGORICAL else 0
+
+    def nodes(self) -> Iterator[Node]:
+        yield from filter(None, (*self.args, self.lower, self.upper))
+        for part in self.parts:
+            yield from part.nodes()
+
+    def mapped(self, change: Callable[[Node], Node]) -> "Dist":
+        lower, upper = (edge and change(edge) for edge in (self.lower, self.upper))
+        parts = tuple(part.mapped(change) for part in self.parts)
+        return replace(self, args=tuple(map(change, self.args)), parts=parts, lower=lower, upper=upper)
+
+    def formula(self, text: str) -> Node:
+        return formula(template(text), dict(zip(DISTRIBUTIONS[self.name].arguments, self.args, strict=True)))
+
+    def logp(self, x: Node) -> Node:
+        if self.least_of > 1:
+            one = replace(self, least_of=1)
+            return math.log(self.least_of) + one.logp(x) + (self.least_of - 1) * one.logccdf(x)
+        if self.truncated:
+            return self._within(x, IMPOSSIBLE, self.untruncated.logp(x) - self._mass(), IMPOSSIBLE)
+        if self.name in ORDINAL:
+            return self._ordinal_logp(x)
+        if self.name == "categorical_logit":
+            largest = operation("max", list(self.args))
+            return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
+        return self._density(x)
+
+    def logcdf(self, x: Node) -> Node:
+        if self.truncated:
+            return self._within(x, IMPOSSIBLE, self.untruncated.between(self._below(), x) - self._mass(), constant(0))
+        return self._tail(constant(0), x)
+
+    def logccdf(self, x: Node) -> Node:
+        if self.truncated:
+            return self._within(x, constant(0), self.untruncated.between(x, self.upper) - self._mass(), IMPOSSIBLE)
+        return self._tail(constant(1), x)
+
+    def between(self, low: Node | None, high: Node | None) -> Node:
+        """log P(low < X <= high), from whichever tail keeps its precision."""
+        if low is None or high is None:
+            return self.logccdf(low) if low else self.logcdf(high) if high else constant(0)
+        if self.truncated:
+            inside = self.untruncated.between(_tighter("max", low, self._below()), _tighter("min", high, self.upper))
+            return inside - self._mass()
+        if self.parts:  # between two far modes, neither tail of the whole is small
+            return self._mixed(*(part.between(low, high) for part in self.parts))
+        upper = self.logcdf(low) > math.log(0.5)
+        more, less = self._tail(upper, where(upper, low, high)), self._tail(upper, where(upper, high, low))
+        mass = _log_difference(more, less)
+        if self.discrete:
+            return mass
+        midpoint = replace(self, least_of=1).logp((low + high) / 2) + log(high - low)
+        return where(apply("&", more - less < NARROW, low < high), midpoint, mass)
+
+    def _mixed(self, first: Node, second: Node) -> Node:
+        return log_sum(log(self.args[0]) + first, log(1 - self.args[0]) + second)
+
+    def _below(self) -> Node | None:
+        """The largest value that the lower bound leaves out."""
+        return -apply("floor", -self.lower) - 1 if self.lower and self.discrete else self.lower
+
+    def _mass(self) -> Node:
+        return self.untruncated.between(self._below(), self.upper)
+
+    def _within(self, x: Node, under: Node, inside: Node, over: Node) -> Node:
+        inside = where(x < self.lower, under, inside) if self.lower else inside
+        return where(x > self.upper, over, inside) if self.upper else inside
+
+    def _tail(self, upper: Node, x: Node) -> Node:
+        """Before truncation: log P(X > x) where `upper` holds, and otherwise log P(X <= x)."""
+        if self.parts:
+            return self._mixed(*(where(upper, part.logccdf(x), part.logcdf(x)) for part in self.parts))
+        if self.name not in ORDINAL:
+            return log_tail(self.name, upper, x, self.args, self.bounds())
+        eta, *cutpoints = self.args
+        gap = _pick(x, cutpoints) - eta
+        tail = self._latent_logcdf(where(upper, -gap, gap))
+        return where(x < 0, where(upper, 0, IMPOSSIBLE), where(x < len(cutpoints), tail, where(upper, IMPOSSIBLE, 0)))
+
+    def _latent_logcdf(self, z: Node) -> Node:
+        return log(apply("Phi" if self.name == "ordered_probit" else "inv_logit", z))
+
+    def _ordinal_logp(self, x: Node) -> Node:
+        """The latent noise is symmetric, so an interval on its right is mirrored, where the CDF is more precise."""
+        eta, *cutpoints = self.args
+        low, high = _pick(x, [constant(-math.inf), *cutpoints]) - eta, _pick(x, [*cutpoints, constant(math.inf)]) - eta
+        more, less = self._latent_logcdf(where(low > 0, -low, high)), self._latent_logcdf(where(low > 0, -high, low))
+        increasing = constant(1)
+        for first, second in pairwise(cutpoints):
+            increasing = increasing * (first < second)
+        outside = apply("|", x < 0, x > len(cutpoints))
+        return apply("check", where(outside, IMPOSSIBLE, _log_difference(more, less)), increasing)
+
+    def _density(self, x: Node) -> Node:
+        if self.parts:
+            return self._mixed(*(part.logp(x) for part in self.parts))
+        if self.name == "stretched_beta":
+            shape, centre, radius = self.args
+            return Dist("beta", (shape, shape), False).logp(0.5 + 0.5 * (x - centre) / radius) - log(2 * radius)
+        return steadied(self.name, instantiate(self.name, x, self.args), x, self.args)
+
+    def bounds(self) -> Bounds:
+        """The support, after truncation."""
+        if self.parts:
+            lows, highs = zip(*(part.bounds() for part in self.parts), strict=True)
+            low, high = (operation(f, list(e)) if all(e) else None for f, e in (("min", lows), ("max", highs)))
+        elif self.name == "stretched_beta":
+            low, high = self.args[1] - self.args[2], self.args[1] + self.args[2]
+        else:
+            row = DISTRIBUTIONS[self.name]
+            low, high = (self.formula(text) if text else None for text in (row.lower, row.upper))
+        return _tighter("max", low, self.lower), _tighter("min", high, self.upper)
+
+    def standard(self) -> tuple[Node, Node]:
+        """A rough location and scale on the real line that `constrain` maps into the bounds. Any choice is valid."""
+        if self.name == "stretched_beta":
+            return constant(0), sqrt(2 / self.args[0])
+        if not self.parts and not self.truncated:
+            location, scale = map(self.formula, DISTRIBUTIONS[self.name].standard)
+            return location, scale
+        typical, spread = self._typical()
+        low, high = self.bounds()
+        gaps = [_positive(gap, spread) for gap in (low and typical - low, high and high - typical) if gap]
+        if not gaps:
+            return typical, spread
+        scale = operation("+", [spread / gap for gap in gaps])
+        if low and high:
+            scale = scale + 4 * spread / (high - low)
+        return log(reduce(lambda a, b: a / b, gaps)), scale / sqrt(1 + square(scale / len(gaps)))
+
+    def _typical(self) -> tuple[Node, Node]:
+        """A value in the middle of the law before truncation, and a spread."""
+        if self.parts:
+            (first, one), (second, other) = (part._typical() for part in self.parts)
+            return (first + second) / 2, sqrt((square(one) + square(other)) / 2 + square(first - second) / 4)
+        whole = self.untruncated
+        location, scale = whole.standard()
+        bounds = whole.bounds()
+        typical = constrain(location, bounds)[0]
+        return typical, constrain(location + scale, bounds)[0] - typical if any(bounds) else scale
+
+
+def _log_difference(more: Node, less: Node) -> Node:
+    return where(apply("<=", more, less), IMPOSSIBLE, more + apply("log1mexp", less - more))
+
+
+def _positive(gap: Node, spread: Node) -> Node:
+    """The gap where it is large, and a smooth positive stand-in where it is small or negative."""
+    root = sqrt(square(gap) + 2 * square(spread))
+    return where(gap > 0, (gap + root) / 2, square(spread) / (root - gap))
+
+
+def _tighter(function: str, first: Node | None, second: Node | None) -> Node | None:
+    return apply(function, first, second) if first and second else first or second
+
+
+def _pick(position: Node, choices: list[Node] | tuple[Node, ...]) -> Node:
+    picked = choices[0]
+    for k, choice in enumerate(choices[1:], 1):
+        picked = where(position < k, picked, choice)
+    return picked

@@ -1,0 +1,95 @@
+"""The effects that belong to one unit of rows, laid out for integration: `protocol.Effects`."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeswf.compiler.graph import Node, depending, frontier
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.stats.integrand import lay_out
+
+if TYPE_CHECKING:
+    from bayeswf.models.statements.draws import Sample
+
+_ZERO = np.zeros((1, 1))
+
+
+class UnitEffects:
+    """`own` holds a row for each level that is integrated out. Coordinates are non-centred, parents first."""
+
+    def __init__(self, sample: "Sample", rows: Ints, own: Mapping[str, Ints]) -> None:
+        self.sample, self.rows, self.own = sample, rows, own
+        ends = np.cumsum([len(firsts) for firsts in own.values()])
+        self.spans = {name: slice(end - len(own[name]), end) for name, end in zip(own, ends, strict=True)}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [label for name, firsts in self.own.items() for label in self.sample.design.reported_names(name, firsts)]
+
+    def _coordinates(self, rows: Ints) -> Ints:
+        """Rows by parameters: the coordinate of the row's level, or -1."""
+        design, columns = self.sample.design, []
+        for name, firsts in self.own.items():
+            index = design.structure.index_of(name)
+            place = self.sample.levels_at(name, firsts, _ZERO).find(design.levels(index, rows))
+            columns.append(np.where(place < 0, -1, self.spans[name].start + place))
+        return np.column_stack(columns)
+
+    @cached_property
+    def touches(self) -> Ints:
+        design, priors = self.sample.design, self._coordinates(np.concatenate([*self.own.values()]))
+        behind: dict[str, set[str]] = {}
+        for name, span in self.spans.items():  # a prior term touches its own parameter and that one's ancestors only
+            parents = design.structure.facts(*design.structure.parameters[name].law.expressions())
+            behind[name] = {name}.union(*(behind[other] for other in parents.unknowns if other in behind))
+            priors[span, [k for k, other in enumerate(self.own) if other not in behind[name]]] = -1
+        by_lag = [np.vstack([self._coordinates(rows), priors]) for rows in design.reached(self.rows)]
+        if len(by_lag) == 1:
+            return by_lag[0]
+        # Through a lag, a row uses several levels of one parameter, which must then go in different columns.
+        return lay_out((np.hstack(by_lag) == np.arange(len(priors))[:, None, None]).any(axis=2))
+
+    def _moves(self, leaf: Node) -> bool:
+        if leaf.op == "value":
+            return leaf.tag[0] in self.own or leaf.tag[0] in self.sample.design.structure.states
+        return leaf.op == "free"
+
+    def _fixed(self, roots: list[Node], rows: Ints, given: Mapping[Node, Floats]) -> dict[Node, Floats]:
+        """What the effects do not touch is worked out once, for all draws."""
+        moving = depending(roots, self._moves)
+        parts = frontier(roots, lambda node: node not in moving)
+        return dict(zip(parts, self.sample.compute(parts, rows, given), strict=True))
+
+    @cached_property
+    def _prepared(self) -> tuple[dict[str, dict[Node, Floats]], dict[Node, Floats], "Sample"]:
+        program, sample, others = self.sample.model.program, self.sample, {}
+        priors = {
+            name: self._fixed([prior.value, prior.log_density], firsts, dict.fromkeys(prior.tuning, _ZERO))
+            for name, firsts in self.own.items()
+            for prior in [program.priors[name]]
+        }
+        for name, firsts in self.own.items():
+            index = sample.design.structure.index_of(name)
+            used = sample.design.representatives(index, self.rows)
+            shared = used[~np.isin(sample.design.levels(index, used), sample.design.levels(index, firsts))]
+            others[name] = sample.levels_at(name, shared, sample.value(name, shared))
+        return priors, self._fixed([program.log_lik], self.rows, {}), sample.with_levels(others)
+
+    def terms(self, z: Floats, draws: Ints) -> Floats:
+        priors, likelihood, base = self._prepared
+        program, sample = base.model.program, base.select(draws)
+        everything = len(draws) == base.size and np.array_equal(draws, np.arange(base.size))
+
+        def picked(fixed: Mapping[Node, Floats]) -> dict[Node, Floats]:
+            return {node: v if everything or v.shape[1] == 1 else v[:, draws] for node, v in fixed.items()}
+
+        terms = np.empty((len(self.rows) + len(z), len(draws)))
+        for name, firsts in self.own.items():
+            prior, span = program.priors[name], self.spans[name]
+            given = picked(priors[name]) | {prior.free: z[span]}
+            value, terms[len(self.rows) :][span] = sample.compute([prior.value, prior.log_density], firsts, given)
+            sample = sample.with_levels({name: sample.levels_at(name, firsts, value).joined(sample.known[name])})
+        (terms[: len(self.rows)],) = sample.compute([program.log_lik], self.rows, picked(likelihood))
+        return terms

@@ -1,0 +1,1 @@
+"""Formulas, as in brms and lme4, lowered to statements."""

@@ -1,0 +1,195 @@
+"""A linear predictor as an expression, with a statement for each of its parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from itertools import product as combine
+from math import prod
+
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Table
+from bayeswf.language.distributions import template
+from bayeswf.language.functions import bind_arguments
+from bayeswf.language.parse import MAX_STATEMENTS
+from bayeswf.language.syntax import Call, Expr, Name, Number, Text, Tilde, call, label, product, total
+from bayeswf.models.statements.formulas.defaults import Coefficient, Sizes
+from bayeswf.models.statements.formulas.priors import PriorBook
+from bayeswf.models.statements.formulas.terms import MAX_TERMS, GroupTerms, Term, Terms, term_name
+from bayeswf.models.statements.structure.bases import Basis
+from bayeswf.models.statements.structure.laws import read_law
+
+MAX_CORRELATED = 20
+_WIDTH = 2.5  # a default prior's SD, in units of the predictor's scale for one SD of the variable
+
+
+@dataclass
+class Predictor:
+    """Writes one predictor. `centre` and `unit` place its default priors; `scale` names the scale that it is on.
+
+    Parameter names start with `prefix`. With `shares_keys`, the prior keys without the prefix apply too.
+    """
+
+    table: Table
+    place: Place
+    book: PriorBook
+    grouping: frozenset[Expr]
+    centre: Expr
+    unit: Expr
+    scale: str
+    prefix: str = ""
+    shares_keys: bool = False
+    statements: list[Tilde] = field(default_factory=list)
+    cutpoint: Expr | None = None
+
+    def write(self, terms: Terms, unpooled: dict[Term, Expr], intercept: bool = True) -> Expr:
+        """`unpooled` gives the group for each term that has its own coefficient in each group.
+
+        Without `intercept`, cutpoints take its place, and `cutpoint` becomes their default prior.
+        """
+        present = terms.fixed if intercept else ((), *(term for term in terms.fixed if term))
+        coefficients = self._coefficients(present)
+        sizes, has_intercept = Sizes(coefficients, self.unit), () in present
+        names = {item: self._name(item, unpooled) for item in coefficients if item.term or intercept}
+        centred = {item for item in sizes.slopes if not item.index and (not names[item].index or () in unpooled)}
+        offsets = [call("centre", offset) for offset in terms.offsets]
+        shifts = offsets + [call("*", sizes.middle(item), names[item]) for item in sizes.slopes if item in centred]
+        for item in coefficients:
+            if item.term:
+                default = self._default(item, sizes, None if has_intercept else offsets)
+            else:
+                mean = self._less(shifts) if intercept else total(shifts)
+                default = call("normal", mean, call("rounded", call("*", _WIDTH, sizes.of(item, centred))))
+            if item in names:
+                keys = self._keys(*((f"b_{term_name(item.term)}", "b") if item.term else ("Intercept",)))
+                self._add(self.book.statement([names[item]], keys, default, self.place, self.scale))
+            else:
+                self.cutpoint = default
+        addends = [product([name, *item.values]) for item, name in names.items()]
+        addends += [addend for group in terms.groups for addend in self._group_effects(group)]
+        return total([*addends, *terms.offsets])
+
+    def _add(self, statement: Tilde) -> None:
+        self.statements.append(statement)
+        if len(self.statements) >= MAX_STATEMENTS:
+            raise InputError(f"The formula needs more than {MAX_STATEMENTS:,} statements.", self.place, "Simplify it.")
+
+    def _less(self, shifts: Sequence[Expr]) -> Expr:
+        return total([self.centre, *(call("neg", shift) for shift in shifts)])
+
+    def _keys(self, *keys: str) -> list[str]:
+        return [self.prefix + key for key in keys] + (list(keys) if self.shares_keys else [])
+
+    def _name(self, item: Coefficient, unpooled: dict[Term, Expr]) -> Name:
+        base = f"b_{term_name(item.term)}" if item.term else "Intercept"
+        index = item.index + ((unpooled[item.term],) if item.term in unpooled else ())
+        return Name(self.prefix + base + (f"[{item.suffix}]" if item.suffix else ""), index)
+
+    def _factor(self, variable: Expr) -> Expr | None:
+        """What gives a categorical variable its levels; None for a numeric one."""
+        if isinstance(variable, Call) and variable.function == "factor":
+            return bind_arguments(variable, ("x",), 1, self.place)["x"]
+        labelled = isinstance(variable, Name) and self.table.column(variable.id, self.place).is_factor
+        return variable if labelled or variable in self.grouping else None
+
+    def _columns(self, variable: Expr) -> list[tuple[str, Expr]]:
+        if isinstance(variable, Call) and variable.function in ("poly", "bs"):
+            basis = Basis.read(variable, self.place)
+            if basis.column is None:
+                columns = [(("column", Number(float(k))),) for k in range(1, basis.width + 1)]
+                return [(str(k), replace(variable, keywords=variable.keywords + c)) for k, c in enumerate(columns, 1)]
+        if isinstance(variable, Call) and variable.function == "I":
+            return [("", bind_arguments(variable, ("x",), 1, self.place)["x"])]
+        return [("", variable)]
+
+    def _coefficients(self, terms: Sequence[Term]) -> list[Coefficient]:
+        """A factor loses its reference level where an earlier term spans the rest of its term.
+
+        That is R's rule, except that `x:z` does not span `x`: there R drops a column that the model needs.
+        """
+        earlier: dict[frozenset[Expr], set[frozenset[Expr]]] = {}  # sets of factors, by their numeric variables
+        found: list[Coefficient] = []
+        for term in terms:
+            factors = {variable: levels for variable in term if (levels := self._factor(variable)) is not None}
+            own, spanned = frozenset(factors), earlier.setdefault(frozenset(term).difference(factors), set())
+            index = tuple(
+                call("contrast", levels) if rest in spanned or any(map(rest.issubset, spanned)) else levels
+                for variable, levels in factors.items()
+                for rest in [own - {variable}]
+            )
+            spanned.add(own)
+            choices = [self._columns(variable) for variable in term if variable not in factors]
+            self._check_width(len(found) + prod(map(len, choices)))
+            for columns in combine(*choices):
+                suffix = ",".join(number for number, _ in columns if number)
+                found.append(Coefficient(term, tuple(value for _, value in columns), index, suffix))
+        return found
+
+    def _check_width(self, count: int) -> None:
+        if count > MAX_TERMS:
+            raise InputError(f"The formula expands to more than {MAX_TERMS:,} columns.", self.place, "Simplify it.")
+
+    def _default(self, item: Coefficient, sizes: Sizes, offsets: Sequence[Expr] | None) -> Expr:
+        """`offsets` are given where there is no intercept: then a term may have to carry the response's level too."""
+        width: Expr = call("*", _WIDTH * (1 if item.values else 2), sizes.of(item))
+        if offsets is not None:
+            level: Expr = call("*", _WIDTH, call("abs", self._less(offsets)))
+            size = template("sqrt(mean(x)^2 + spread(x)^2)", {"x": product(item.values)})
+            width = call("+", width, call("/", level, size) if item.values else level)
+        return call("normal", 0, call("rounded", width))
+
+    def _dummies(self, item: Coefficient) -> list[tuple[str, Coefficient]]:
+        """A coefficient for each level of its factors, since each has its own SD among the groups."""
+        choices = []
+        for levels in item.index:
+            contrast = isinstance(levels, Call) and levels.function == "contrast"
+            column = levels.args[0] if isinstance(levels, Call) and contrast else levels
+            if not isinstance(column, Name):
+                raise InputError(f"A factor that varies by group must be a column, not '{label(column)}'.", self.place)
+            labels = [str(text) for text in self.table.column(column.id, self.place).factor[0] if text][contrast:]
+            choices.append([(text, call("==", column, Text(text))) for text in labels])
+        self._check_width(prod(map(len, choices)))
+        return [
+            (
+                term_name(item.term) + item.suffix + ",".join(text for text, _ in picked),
+                replace(item, values=item.values + tuple(dummy for _, dummy in picked)),
+            )
+            for picked in combine(*choices)
+        ]
+
+    def _group_effects(self, group: GroupTerms) -> list[Expr]:
+        name, index = term_name(group.group), tuple(self._factor(variable) or variable for variable in group.group)
+        coefficients = self._coefficients(group.terms)
+        columns, sds, sizes = {}, [], Sizes(coefficients, self.unit)
+        for item in coefficients:
+            width = call("rounded", sizes.of(item))
+            for text, column in self._dummies(item):
+                columns[text] = column
+                sds.append(Name(f"{self.prefix}sd_{name}_{text}"))
+                keys = self._keys(f"sd_{name}_{text}", f"sd_{name}", "sd")
+                default = call("half_student_t", 3, width)
+                self._add(self.book.statement(sds[-1:], keys, default, self.place, self.scale, "positive"))
+        effects = [Name(f"{self.prefix}r_{name}_{text}", index) for text in columns]
+        if group.correlated and len(effects) > 1:
+            lists = ([Number(0.0)] * len(sds), sds, self._correlations(name, list(columns)))
+            law = call("multi_normal", *(Call("[]", tuple(items)) for items in lists))
+            self.statements.append(Tilde(tuple(effects), law, self.place, key=""))
+        else:
+            pairs = zip(effects, sds, strict=True)
+            self.statements += [Tilde((effect,), call("normal", 0, sd), self.place, key="") for effect, sd in pairs]
+        return [product([effect, *column.values]) for effect, column in zip(effects, columns.values(), strict=True)]
+
+    def _correlations(self, group: str, columns: Sequence[str]) -> list[Name]:
+        if len(columns) > MAX_CORRELATED:
+            raise InputError(
+                f"{len(columns)} effects of '{group}' would be correlated, and the limit is {MAX_CORRELATED}.",
+                self.place,
+                "Use || for uncorrelated effects.",
+            )
+        pairs = [f"cor_{group}_{first}_{second}" for first, second in combinations(columns, 2)]
+        names = [Name(self.prefix + pair) for pair in pairs]
+        keys = self._keys(*(pairs if len(pairs) == 1 else ()), f"cor_{group}", "cor")
+        statement = self.book.statement(names, keys, call("lkj", 2), self.place, domain="correlation")
+        if len(names) > 1 and read_law(statement.law, statement.place).name != "lkj":
+            raise InputError("Three or more correlated effects need an lkj prior.", statement.place, "Write lkj(2).")
+        self.statements.append(statement)
+        return names

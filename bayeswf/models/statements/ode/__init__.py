@@ -1,0 +1,1 @@
+"""Differential equations: their compiled rates, and the solver."""

@@ -1,0 +1,79 @@
+"""A statement model's draws together with the density that they came from: `protocol.Posterior`."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.protocol import Limit, Slopes
+from bayeswf.inference.problem import Fit, HasFit
+from bayeswf.models.statements.cut_off import cut_off
+from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.limits import limits
+from bayeswf.models.statements.slopes import slopes
+from bayeswf.store.cache import as_array
+
+if TYPE_CHECKING:
+    from bayeswf.models.statements.bound import Bound
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Restored(Sample, HasFit):
+    """A fit as a run folder keeps it: the parameters' values, whose meaning no later engine can change."""
+
+    fit: Fit
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `StatementModel.restore` needs."""
+        about = {
+            "encoding": asdict(self.encoding),
+            "parameters": list(self.known),
+            "seed": self.seed,
+            "tolerance": self.tolerance,
+        }
+        arrays = {key: values for key, values in self.fit.arrays().items() if key.startswith(("health", "stats."))}
+        for k, (name, known) in enumerate(self.known.items()):
+            arrays |= {f"levels.{k}": self._level_rows(name), f"values.{k}": known.values}
+        return arrays | {"rows": self.rows, "about": as_array(json.dumps(about).encode())}
+
+    def _level_rows(self, name: str) -> Ints:
+        index = self.design.structure.index_of(name)
+        rows = self.design.representatives(index, self.rows)
+        return rows[np.argsort(self.known[name].find(self.design.levels(index, rows)))]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted(Restored):
+    bound: "Bound"
+
+    @property
+    def problem(self) -> "Bound":
+        return self.bound
+
+    @property
+    def position(self) -> Floats:
+        return self.fit.position
+
+    def log_density(self, position: Floats) -> Floats:
+        return self.bound.entry().evaluate(position, gradients=False)[0]
+
+    def at(self, position: Floats) -> Sample:
+        return self.bound.unfold(position, self.seed)
+
+    def limits(self) -> list[Limit]:
+        return limits(self)
+
+    def cut_off(self) -> dict[str, int]:
+        return cut_off(self)
+
+    def slopes(self, draw: int) -> Slopes:
+        return slopes(self.select(np.array([draw])))
+
+    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        design, given, found = self.design, self.select(np.arange(size) * self.size // size), dict[str, Floats]()
+        for name, parameter in design.structure.parameters.items():
+            if parameter.top_level and len(rows := design.representatives(parameter.index, self.rows)):
+                found |= zip(design.reported_names(name, rows), given.draw_prior(name, rows, rng), strict=True)
+        return found

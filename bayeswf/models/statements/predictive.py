@@ -1,0 +1,241 @@
+"""Replicated responses and their expectations, on the raw scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeswf.compiler.derivative import gradient
+from bayeswf.compiler.graph import Node, constant, depending, frontier
+from bayeswf.core.arrays import Floats, Ints, members
+from bayeswf.language.distributions import DISTRIBUTIONS
+from bayeswf.language.syntax import Call, Name, walk
+from bayeswf.models.statements.densities.random import Numeric, draw
+from bayeswf.models.statements.program import DRAWN, Observation
+from bayeswf.models.statements.structure.design import Simulated
+from bayeswf.models.statements.structure.linearity import has_linear_mean, responses_read
+
+if TYPE_CHECKING:
+    from bayeswf.models.statements.draws import Sample
+
+INNER_DRAWS = 400  # for a mean within one draw, whose error is then a twentieth of the SD that it averages over
+NEGLIGIBLE = 1e-9  # the chance of the counts that a sum leaves out
+
+
+def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
+    """Likelihoods come in an order in which each can read the responses simulated before it."""
+    design, observations = sample.design, sample.model.program.observations
+    slots = np.full(len(design.table), -1)
+    slots[rows] = np.arange(len(rows))
+    simulated = Simulated(slots, {name: np.zeros((len(rows), sample.size)) for name in observations}, feedback)
+    waves = _waves(sample, rows) if feedback and design.structure.overall.reach else [np.arange(len(rows))]
+    fixed = _unaffected(sample, rows) if len(waves) > 1 else {}
+    for wave in waves:
+        given = {node: values[wave] if len(values) > 1 else values for node, values in fixed.items()}
+        for name, each in observations.items():
+            arguments = sample.compute(list(each.dist.nodes()), rows[wave], given, simulated)
+            drawn = draw(each.dist, arguments, (len(wave), sample.size), rng)
+            simulated.values[name][wave] = _raw(sample, each, drawn, rows[wave], simulated)
+    return dict(simulated.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Rows by draws: a response's mean given the earlier rows' simulated values, and a draw of it.
+
+    The mean averages over the other responses of its own row.
+    `chances` is rows by draws by categories, and has no categories unless the law is over a fixed list of them.
+    """
+
+    expected: Floats
+    drawn: Floats
+    chances: Floats
+
+
+@np.errstate(all="ignore")
+def forecast(sample: "Sample", rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Outcome]:
+    """As `simulate`, but lags read `path`, which has a slot for each of `rows` and is filled in on the way.
+
+    Where the table has a row's response, later rows read that and not the simulated value.
+    """
+    observations, shape = sample.model.program.observations, (len(rows), sample.size)
+    found = {
+        name: Outcome(np.empty(shape), np.empty(shape), np.empty((*shape, len(each.likelihood.outcomes))))
+        for name, each in observations.items()
+    }
+    waves = _waves(sample, rows) if sample.design.structure.overall.reach else [np.arange(len(rows))]
+    fixed = _unaffected(sample, rows) if len(waves) > 1 else {}
+    for wave in waves:
+        given = {node: values[wave] if len(values) > 1 else values for node, values in fixed.items()}
+        here, shape = rows[wave], (len(wave), sample.size)
+        for name, each in observations.items():
+            arguments = sample.compute(list(each.dist.nodes()), here, given, path)
+            drawn = _raw(sample, each, draw(each.dist, arguments, shape, rng), here, path)
+            found[name].drawn[wave] = path.values[name][path.slots[here]] = drawn
+            if responses_read(sample.design.structure, each.likelihood):
+                means = {other: outcome.expected[wave] for other, outcome in found.items()}
+                summaries = _Average(sample, each, here, path, given).over_earlier_responses(means, rng)
+            else:
+                summaries = _summaries(sample, each, here, arguments, path)
+            found[name].expected[wave], found[name].chances[wave] = summaries[0], np.moveaxis(summaries[1:], 0, 2)
+        for name in observations:
+            known = here[~np.isnan(sample.design.numbers(name)[here])]
+            path.values[name][path.slots[known]] = sample.design.numbers(name)[known, None]
+    return found
+
+
+def _summaries(sample: "Sample", each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
+    """The mean and then each category's chance, by rows by draws."""
+    shape, mean = (len(rows), sample.size), _mean(sample, each, rows, arguments, path)
+    if not each.likelihood.outcomes:
+        return mean[None]
+    return np.concatenate([mean[None], _chances(Numeric.of(each.dist, arguments, shape)).reshape(-1, *shape)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Average:
+    """`_summaries` of a response that reads others of its row, averaged over those within each draw."""
+
+    sample: "Sample"
+    observation: Observation
+    rows: Ints
+    path: Simulated
+    given: Mapping[Node, Floats]
+
+    def over_earlier_responses(self, means: Mapping[str, Floats], rng: np.random.Generator) -> Floats:
+        """Exact where the mean is linear in them, by a sum or quadrature over one, and otherwise by simulation."""
+        earlier, slots = self._earlier(), self.path.slots[self.rows]
+        drawn = {name: self.path.values[name][slots] for name in earlier}
+        if has_linear_mean(self.sample.design.structure, self.observation.likelihood):
+            for name in earlier:
+                self.path.values[name][slots] = means[name]
+            average = self._summaries()
+        else:
+            average = self._over_one(earlier[0], rng) if len(earlier) == 1 else self._simulated(earlier, rng)
+        for name, values in drawn.items():
+            self.path.values[name][slots] = values
+        return average
+
+    def _earlier(self) -> list[str]:
+        """Those that it reads and those that they read, in the order in which they are drawn."""
+        structure = self.sample.design.structure
+        names = responses_read(structure, self.observation.likelihood)
+        for likelihood in reversed(structure.likelihoods):
+            if likelihood.response in names:
+                names |= responses_read(structure, likelihood)
+        return [likelihood.response for likelihood in structure.likelihoods if likelihood.response in names]
+
+    def _arguments(self, each: Observation) -> list[Floats]:
+        return self.sample.compute(list(each.dist.nodes()), self.rows, self.given, self.path)
+
+    def _summaries(self) -> Floats:
+        return _summaries(self.sample, self.observation, self.rows, self._arguments(self.observation), self.path)
+
+    def _numeric(self, name: str) -> Numeric:
+        each = self.sample.model.program.observations[name]
+        return Numeric.of(each.dist, self._arguments(each), (len(self.rows), self.sample.size))
+
+    def _put(self, name: str, values: Floats) -> None:
+        """`values` are flat, and on the scale of the response's distribution."""
+        each, values = self.sample.model.program.observations[name], values.reshape(len(self.rows), -1)
+        self.path.values[name][self.path.slots[self.rows]] = _raw(self.sample, each, values, self.rows, self.path)
+
+    def _over_one(self, name: str, rng: np.random.Generator) -> Floats:
+        numeric, shape = self._numeric(name), (-1, len(self.rows), self.sample.size)
+
+        def at(values: Floats) -> Floats:
+            self._put(name, values)
+            return self._summaries().reshape(-1, numeric.size)
+
+        if not numeric.dist.discrete:
+            return numeric.average(at).reshape(shape)
+        total, mass = np.zeros(()), np.zeros(numeric.size)
+        for count in range(INNER_DRAWS):
+            chance = np.exp(numeric(numeric.dist.logp(constant(count))))
+            if chance.any():
+                total = total + np.where(chance == 0, 0, chance * at(np.full(numeric.size, float(count))))
+            mass = mass + chance
+            if not np.any(mass < 1 - NEGLIGIBLE):
+                return total.reshape(shape)
+        return self._simulated([name], rng)
+
+    def _simulated(self, names: Sequence[str], rng: np.random.Generator) -> Floats:
+        total = np.zeros(())
+        for _ in range(INNER_DRAWS):
+            for name in names:
+                self._put(name, self._numeric(name).draw(rng))
+            total = total + self._summaries()
+        return total / INNER_DRAWS
+
+
+def _waves(sample: "Sample", rows: Ints) -> list[Ints]:
+    """Positions in `rows`: the first of each series, then the second, and so on."""
+    table = sample.design.table
+    assert table.time is not None
+    series = table.series_codes[rows]
+    order = np.lexsort((table.numbers(table.time)[rows], series))
+    ranks = np.empty(len(rows), dtype=np.int64)
+    ranks[order] = np.arange(len(rows)) - np.searchsorted(series[order], series[order])
+    return members(ranks)
+
+
+def _unaffected(sample: "Sample", rows: Ints) -> Mapping[Node, Floats]:
+    """What reads no response, ODE solutions above all, is worked out once for all waves."""
+    program, structure = sample.model.program, sample.design.structure
+
+    def reads_response(leaf: Node) -> bool:
+        return leaf.op == "data" and not structure.facts(program.data[leaf.tag][0]).columns.isdisjoint(
+            structure.responses
+        )
+
+    roots = [node for each in program.observations.values() for node in each.dist.nodes()]
+    affected = depending(roots, reads_response)
+    parts = frontier(roots, lambda node: node not in affected)
+    return dict(zip(parts, sample.compute(parts, rows), strict=True))
+
+
+def _raw(sample: "Sample", each: Observation, drawn: Floats, rows: Ints, simulated: Simulated | None) -> Floats:
+    if outcomes := each.likelihood.outcomes:
+        return np.array([*outcomes, np.nan])[np.nan_to_num(drawn, nan=len(outcomes)).astype(np.int64)]
+    (raw,) = sample.compute([each.inverse], rows, {DRAWN: drawn}, simulated)
+    return np.round(raw) if each.likelihood.binned else raw
+
+
+@np.errstate(all="ignore")
+def expectation(sample: "Sample", rows: Ints) -> dict[str, Floats]:
+    return {
+        name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
+        for name, each in sample.model.program.observations.items()
+    }
+
+
+def _chances(numeric: Numeric) -> Floats:
+    return numeric.probabilities() if numeric.dist.outcomes else np.array([1 - numeric.mean(), numeric.mean()])
+
+
+def _mean(
+    sample: "Sample", each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
+) -> Floats:
+    dist, shape, target = each.dist, (len(rows), sample.size), each.likelihood.target
+    numeric = Numeric.of(dist, arguments, shape)
+    if outcomes := each.likelihood.outcomes:
+        return (np.array(outcomes) @ _chances(numeric)).reshape(shape)
+
+    def raw(x: Floats) -> Floats:
+        return sample.full(sample.compute([each.inverse], rows, {DRAWN: x.reshape(shape)}, path)[0], rows)
+
+    response = Name(each.likelihood.response)
+    steps = {node.function for node in walk(target) if isinstance(node, Call) and response in walk(node)}
+    if dist.discrete or _is_linear(each.inverse):
+        return raw(numeric.mean())
+    if dist.name == "normal" and not dist.truncated and target == Call("log", (response,)):
+        return sample.full(np.exp(arguments[0] + arguments[1] ** 2 / 2), rows)
+    heavy = any(DISTRIBUTIONS[part.name].power_tail for part in dist.parts or [dist] if part.name in DISTRIBUTIONS)
+    if heavy and not dist.upper and steps & {"log", "log1p", "log10"}:
+        return np.full(shape, np.inf)
+    return numeric.average(lambda x: raw(x).ravel()).reshape(shape)
+
+
+def _is_linear(inverse: Node) -> bool:
+    return not gradient(inverse, [DRAWN])[0].unknown

@@ -1,0 +1,1 @@
+"""What statements mean: names resolved, parts checked, and values on a table."""

@@ -1,0 +1,252 @@
+"""A structure on a table: the values of its expressions at any rows, and the level that each row belongs to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.errors import Place
+from bayeswf.core.protocol import Encoding
+from bayeswf.core.table import Column, Table
+from bayeswf.language.evaluate import evaluate, reduce_rows
+from bayeswf.language.functions import is_reduction
+from bayeswf.language.syntax import Call, Expr, Name, Number, Text, unparse, walk
+from bayeswf.models.statements.structure.bases import BASES, Basis
+from bayeswf.models.statements.structure.names import without_contrast
+from bayeswf.models.statements.structure.structure import Definition, Index, Parameter, Structure, lag_parts
+
+REFERENCE = -1  # the level of a row whose effect is fixed at 0
+NEW = "new"
+_HERE = Place("bayeswf")
+
+
+class Unknowns(Protocol):
+    """Where a frame gets what the data do not hold."""
+
+    def value(self, name: str, rows: Ints) -> Floats:
+        """A parameter or state at these rows: rows by draws, or one row for a scalar."""
+
+    def novel(self) -> "Unknowns":
+        """The same, but every row belongs to levels never seen."""
+
+    @property
+    def rows(self) -> Ints: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The caches depend on the table alone, so copies with another encoding share them."""
+
+    structure: Structure
+    table: Table
+    encoding: Encoding = field(default_factory=Encoding)
+    _columns: dict[Expr, Column] = field(default_factory=dict)
+    _arrays: dict[object, np.ndarray] = field(default_factory=dict)
+
+    def encoded(self, encoding: Encoding) -> "Design":
+        return replace(self, encoding=encoding)
+
+    def at(self, rows: Ints, unknowns: Unknowns | None = None, simulated: "Simulated | None" = None) -> "Frame":
+        return Frame(self, rows, unknowns, simulated)
+
+    def column(self, expr: Expr, rows: Ints) -> Floats:
+        """An expression of the data alone, with a value for each row."""
+        return np.broadcast_to(self.at(rows).value(expr)[:, 0], len(rows))
+
+    def learn(self, rows: Ints) -> Encoding:
+        learnt: dict[str, Sequence[float]] = {}
+        design = self.encoded(Encoding(learnt))
+        for expr, _ in self.structure.expressions():
+            for node in reversed([node for node in walk(expr) if self._is_learnt(node)]):
+                assert isinstance(node, Call)
+                if node.function in BASES and (basis := Basis.read(node, _HERE)).key not in learnt:
+                    learnt[basis.key] = basis.learn(design.column(basis.of, rows))
+                elif is_reduction(node) and unparse(node) not in learnt:
+                    first, *others = map(
+                        design.at(rows).value, node.args if node.function == "spread" else node.args[:1]
+                    )
+                    learnt[unparse(node)] = [float(reduce_rows(node, first, len(rows), *others)[0, 0])]
+        references = {unparse(item): level for item, level in self.references(rows).items()}
+        return Encoding(learnt, dict(sorted(references.items())))
+
+    def references(self, rows: Ints) -> dict[Expr, str]:
+        """For each contrast, the first of the levels that these rows have."""
+        owners: list[Parameter | Definition] = [
+            *self.structure.parameters.values(),
+            *self.structure.definitions.values(),
+        ]
+        found = {}
+        for item in dict.fromkeys(item for owner in owners for item in owner.index):
+            if item is not without_contrast(item):
+                levels, codes = self._item(item).factor
+                found[item] = str(levels[codes[rows].min()])
+        return found
+
+    def _is_learnt(self, node: Expr) -> bool:
+        wanted = is_reduction(node) or (isinstance(node, Call) and node.function in BASES)
+        return wanted and not self.structure.facts(node).unknowns
+
+    def earlier(self, rows: Ints, steps: int) -> Ints:
+        """The rows that many steps back, or -1."""
+        if steps not in self._arrays:
+            self._arrays[steps] = self.table.lagged(steps)
+        return self._arrays[steps][rows]
+
+    def shift(self, rows: Ints, steps: int) -> Ints:
+        """As `earlier`, but a row with too short a history stands in for itself."""
+        return np.where((before := self.earlier(rows, steps)) < 0, rows, before) if steps else rows
+
+    def numbers(self, name: str) -> Floats:
+        """A column's numbers; for a text response, the positions of its labels."""
+        if name not in self.structure.categories:
+            return self.table.numbers(name)
+        if name not in self._arrays:
+            levels, codes = self.table.column(name).factor
+            known = {text: float(k) for k, text in enumerate(self.structure.categories[name])}
+            self._arrays[name] = np.array([known.get(text, np.nan) for text in levels])[codes]
+        return self._arrays[name]
+
+    def _item(self, item: Expr) -> Column:
+        item = without_contrast(item)
+        if isinstance(item, Name) and item.id not in self.structure.definitions:
+            return self.table.column(item.id)
+        if item not in self._columns:
+            self._columns[item] = Column(self.column(item, np.arange(len(self.table))))
+        return self._columns[item]
+
+    def cells(self, index: Index, rows: Ints) -> Ints:
+        """A number for each row's combination of levels, in their sorted order."""
+        if index not in self._arrays:
+            cells = np.zeros(len(self.table), dtype=np.int64)
+            for position, item in enumerate(index):
+                levels, codes = self._item(item).factor
+                cells = np.unique(cells * len(levels) + codes, return_inverse=True)[1] if position else codes
+            self._arrays[index] = cells
+        return self._arrays[index][rows]
+
+    def levels(self, index: Index, rows: Ints) -> Ints:
+        """As `cells`, but REFERENCE where a row has the reference level of a contrast."""
+        cells = self.cells(index, rows)
+        for item in index:
+            if item is not without_contrast(item):
+                levels, codes = self._item(item).factor
+                cells = np.where(levels[codes[rows]] == self.encoding.references[unparse(item)], REFERENCE, cells)
+        return cells
+
+    def labels(self, index: Index, rows: Ints) -> list[str]:
+        parts = [levels[codes[rows]] for levels, codes in (self._item(item).factor for item in index)]
+        return [",".join(texts) for texts in zip(*parts, strict=True)]
+
+    def reported_names(self, name: str, rows: Ints) -> list[str]:
+        index = self.structure.index_of(name)
+        return [f"{name}[{text}]" for text in self.labels(index, rows)] if index else [name]
+
+    def reached(self, rows: Ints) -> Ints:
+        """The rows whose parameters these rows use, as lags by rows."""
+        return np.array([self.shift(rows, lag) for lag in sorted(self.structure.overall.lags | {0})])
+
+    def representatives(self, index: Index, rows: Ints) -> Ints:
+        """One row for each level that these rows use, in the levels' order."""
+        if not index:
+            return rows[:1]
+        rows = self.reached(rows).ravel()
+        levels, first = np.unique(self.levels(index, rows), return_index=True)
+        return rows[first[levels != REFERENCE]]
+
+    def rows_by_label(self, index: Index) -> dict[str, int]:
+        everything = np.arange(len(self.table))
+        rows = np.unique(self.cells(index, everything), return_index=True)[1]
+        return dict(zip(self.labels(index, rows), rows.tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """Responses that stand in for the observed ones: `slots` gives each table row's place in `values`, or -1."""
+
+    slots: Ints
+    values: Mapping[str, Floats]
+    feedback: bool
+
+
+@dataclass(eq=False)
+class Frame:
+    """Evaluates expressions at some rows. Values are rows by draws, and either axis may have length 1."""
+
+    design: Design
+    rows: Ints
+    unknowns: Unknowns | None = None
+    simulated: Simulated | None = None
+    _summaries: dict[tuple[Expr, bool], Floats] = field(default_factory=dict)  # shared with the frames made for them
+    _novel: bool = False
+    _named: dict[tuple[str, int], Floats] = field(default_factory=dict, init=False)
+
+    def value(self, expr: Expr, lag: int = 0) -> Floats:
+        return evaluate(expr, lambda node: self._node(node, lag))
+
+    def _node(self, node: Expr, lag: int) -> Floats:
+        design = self.design
+        match node:
+            case Name(_, (Text(),)):
+                return self._summary(node)
+            case Name(name):
+                if (name, lag) not in self._named:
+                    self._named[name, lag] = self._name(name, lag)
+                return self._named[name, lag]
+            case Call("is", (Name(column), Text(text))):
+                return (design.table.column(column).labels[design.shift(self.rows, lag), None] == text).astype(float)
+            case Call("trials", (count,)):
+                return Frame(design, self.rows).value(count, lag)
+            case Call("exists", (Number(depth),)):
+                return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
+            case Call("lag"):
+                inner, steps, fill = lag_parts(node)
+                exists = design.earlier(self.rows, lag + steps + design.structure.facts(inner).history) >= 0
+                return np.where(exists[:, None], self.value(inner, lag + steps), self.value(fill) if fill else np.nan)
+            case Call(function) if function in BASES:
+                basis = Basis.read(node, _HERE)
+                return basis.apply(self.value(basis.of, lag), design.encoding.learnt[basis.key])
+        assert isinstance(node, Call)
+        if design.structure.facts(node).unknowns:
+            return self._summary(node)
+        return np.full((1, 1), design.encoding.learnt[unparse(node)][0])
+
+    def _name(self, name: str, lag: int) -> Floats:
+        structure, rows = self.design.structure, self.design.shift(self.rows, lag)
+        if name in structure.definitions:
+            return self.value(structure.definitions[name].value, lag)
+        if name in structure.parameters or name in structure.states:
+            assert self.unknowns is not None
+            return self.unknowns.value(name, rows)
+        observed = self.design.numbers(name)[rows, None]
+        if self.simulated and name in self.simulated.values and (self.simulated.feedback or not lag):
+            slots = self.simulated.slots[rows]
+            return np.where(slots[:, None] >= 0, self.simulated.values[name][slots], observed)
+        return observed
+
+    def _summary(self, node: Name | Call) -> Floats:
+        if (key := (node, self._novel)) not in self._summaries:
+            self._summaries[key] = self._level(node) if isinstance(node, Name) else self._reduce(node)
+        return self._summaries[key]
+
+    def _level(self, name: Name) -> Floats:
+        level = name.index[0]
+        assert self.unknowns is not None and isinstance(level, Text)
+        row = self.design.rows_by_label(self.design.structure.index_of(name.id)).get(level.value)
+        if row is None:
+            frame = replace(self, rows=self.rows[:1], unknowns=self.unknowns.novel(), simulated=None, _novel=True)
+            return frame.value(Name(name.id))
+        return replace(self, rows=np.array([row]), simulated=None).value(Name(name.id))
+
+    def _reduce(self, node: Call) -> Floats:
+        """A reduction of parameters runs over their levels, or over the training rows if it reads a column too."""
+        assert self.unknowns is not None
+        structure, rows = self.design.structure, self.unknowns.rows
+        facts, first = structure.facts(node.args[0]), node.args[0]
+        if isinstance(first, Name) and structure.index_of(first.id):
+            rows = self.design.representatives(structure.index_of(first.id), rows)
+        elif not facts.columns and facts.unknowns <= structure.parameters.keys():
+            index = tuple(item for name in sorted(facts.unknowns) for item in structure.index_of(name))
+            rows = self.design.representatives(index, rows)
+        return reduce_rows(node, replace(self, rows=rows, simulated=None).value(first), len(rows))

@@ -1,0 +1,79 @@
+"""Which columns serve as labels, and what the models make of their levels."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from bayeswf.core.arrays import Ints
+from bayeswf.core.errors import listing
+from bayeswf.core.results import Finding
+from bayeswf.core.table import LabelUse, Table, number_label
+from bayeswf.language.syntax import Call, Expr, Name, Text, label, names, walk
+from bayeswf.models.statements.structure.design import Design
+from bayeswf.models.statements.structure.laws import ORDINAL
+from bayeswf.models.statements.structure.names import without_contrast
+from bayeswf.models.statements.structure.structure import Structure
+
+_MOST_LISTED = 12
+
+
+def label_uses(structures: Sequence[Structure], table: Table, groups: Sequence[str] = ()) -> dict[str, LabelUse]:
+    """The columns that tell levels apart. `groups` are those by which a method groups rows."""
+    grouping = {table.series, *groups}
+    labelled, arithmetic = set(grouping), {table.time}
+    for structure in structures:
+        every = (item for name in (*structure.parameters, *structure.definitions) for item in structure.index_of(name))
+        items = Counter(item for item in every if isinstance(without_contrast(item), Name))
+        labelled |= {name for item in items for name in names(item)} | _compared(structure).keys()
+        others = Counter(expr for expr, _ in structure.expressions()) - items
+        nodes = (node for expr in others for node in walk(expr, lambda node: not _is_comparison(node)))
+        arithmetic |= {node.id for node in nodes if isinstance(node, Name)} | set(structure.dose_columns)
+        pooled = (item for each in structure.parameters.values() if not each.top_level for item in each.index)
+        grouping |= structure.facts(*pooled).read
+    uses: dict[str, LabelUse] = {}
+    for name in labelled:
+        if name and name in table.columns:
+            uses[name] = "number" if name in arithmetic else "group" if name in grouping else "factor"
+    return uses
+
+
+def _is_comparison(node: Expr) -> bool:
+    return isinstance(node, Call) and node.function == "is"
+
+
+def _compared(structure: Structure) -> dict[str, set[str]]:
+    """By column, the labels that it is compared with."""
+    found: dict[str, set[str]] = {}
+    for expr, _ in structure.expressions():
+        for node in walk(expr):
+            match node:
+                case Call("is", (Name(column), Text(text))):
+                    found.setdefault(column, set()).add(text)
+    return found
+
+
+def notes(designs: Iterable[Design], rows: Ints) -> list[Finding]:
+    """Name each success, order and reference. A column means the same to every model, so each is named once."""
+    sentences = dict.fromkeys(sentence for design in designs for sentence in describe(design, rows))
+    advice = "To choose otherwise, list the column's labels in order under data.levels."
+    return [Finding(code="levels", severity="note", message=sentence, advice=advice) for sentence in sentences]
+
+
+def describe(design: Design, rows: Ints) -> list[str]:
+    """A sentence for each success, order and reference of one model."""
+    structure, sentences = design.structure, []
+    for likelihood in structure.likelihoods:
+        name = likelihood.response
+        labels = structure.categories.get(name)
+        outcomes = [f"'{labels[int(value)] if labels else number_label(value)}'" for value in likelihood.outcomes]
+        if outcomes and likelihood.law.name == "bernoulli":
+            sentences.append(f"The success of {name} is {outcomes[1]}, against {outcomes[0]}.")
+        elif outcomes and likelihood.law.name in ORDINAL:
+            sentences.append(f"The order of {name} is {listing(outcomes, _MOST_LISTED)}.")
+        elif outcomes:
+            sentences.append(f"The reference of {name} is {outcomes[0]}.")
+    references = {label(without_contrast(item)): level for item, level in design.references(rows).items()}
+    for name, compared in _compared(structure).items():
+        first, *others = design.table.column(name).present or ("",)
+        if compared == set(others):  # a 0/1 column for each label but one, as a factor that varies by group has
+            references.setdefault(name, first)
+    return sentences + [f"The reference of {name} is '{level}'." for name, level in references.items()]

@@ -1,0 +1,297 @@
+"""Statements to a structure: tell priors from likelihoods, expand joint laws, resolve names and put all in order."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import compress
+
+from bayeswf.core.errors import InputError, Place, listing, nearest
+from bayeswf.core.table import Table
+from bayeswf.language.distributions import Domain
+from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, names, substitute, unparse
+from bayeswf.models.statements.structure import joint
+from bayeswf.models.statements.structure.censoring import with_flags
+from bayeswf.models.statements.structure.laws import ORDINAL, Law, confined, read_law
+from bayeswf.models.statements.structure.names import Names
+from bayeswf.models.statements.structure.pooling import with_pooling
+from bayeswf.models.statements.structure.response import read_likelihood, split_censoring
+from bayeswf.models.statements.structure.structure import Definition, Facts, Likelihood, Parameter, State, Structure
+from bayeswf.models.statements.structure.trials import check_failures_unread, with_fixed_trials
+
+MAX_NESTING = 120
+MAX_PIECES = 10_000
+MAX_LAGS = 500
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model before any name is looked up. `derived` is text that spells names as the results do."""
+
+    statements: tuple[Statement, ...]
+    place: Place
+    states: tuple[State, ...] = ()
+    start: float | None = None
+    derived: tuple[tuple[str, str, Place], ...] = ()
+
+
+def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
+    likelihoods, categories = _likelihoods(source, table)
+    statements = _confine(source.statements, table)
+    pieces, likelihoods = _expand(statements, likelihoods, table)
+    derived = [Definition(name, (), Name(name), place) for name, _, place in source.derived]
+    declared = _declare([*pieces, *source.states, *derived], table)
+    lookup = Names(table, declared, categories, bool(source.states), _mentioned(source).intersection(table.columns))
+    pieces = [_resolve_piece(piece, lookup) for piece in pieces]
+    pieces += [Definition(name, (), lookup.reported(text, place), place) for name, text, place in source.derived]
+    ordered = _in_order(pieces)
+    defined = {piece.name: piece.value for piece in ordered if isinstance(piece, Definition)}
+    responses = [each.response for each in likelihoods]
+    structure = Structure(
+        statements,
+        {piece.name: piece for piece in ordered if isinstance(piece, Parameter)},
+        {piece.name: piece for piece in ordered if isinstance(piece, Definition)},
+        tuple(with_fixed_trials(_resolve_likelihood(each, lookup), defined, responses, table) for each in likelihoods),
+        {state.name: _resolve_state(state, lookup) for state in source.states},
+        source.start,
+        categories,
+    )
+    for definition in structure.definitions.values():  # in order, so that no recursion runs deep
+        facts = structure.facts(Name(definition.name))
+        if facts.depth > MAX_NESTING and not definition.hidden:
+            raise InputError(f"'{definition.name}' is nested more than {MAX_NESTING} deep.", definition.place)
+        _check_lags(facts, definition.place)
+    _check_lags(structure.overall, source.place)
+    _check_not_meant_as_priors(structure)
+    if not structure.parameters:
+        remedy = "Add a prior, such as mu ~ normal(0, 1). For a point null, add one that nothing uses."
+        raise InputError("The model has no parameter.", source.place, remedy)
+    structure = replace(structure, likelihoods=_likelihoods_in_order(structure))
+    check_failures_unread(structure)
+    return with_pooling(with_flags(structure, table)), lookup
+
+
+def _mentioned(source: Source) -> frozenset[str]:
+    written = [expr for state in source.states for expr in (state.initial, state.rate)]
+    for line in source.statements:
+        written += [*line.targets, line.law] if isinstance(line, Tilde) else [line.target, line.value]
+    return frozenset(name for expr in written for name in names(expr))
+
+
+def _check_lags(facts: Facts, place: Place) -> None:
+    if len(facts.steps) > MAX_LAGS:
+        raise InputError(f"The model reads more than {MAX_LAGS} different lags.", place, "Use fewer.")
+
+
+def _check_not_meant_as_priors(structure: Structure) -> None:
+    """`mu ~ normal(0, 1)` is a likelihood if the data happen to have a column `mu`."""
+    laws = [each.law for each in structure.likelihoods] + [each.law for each in structure.parameters.values()]
+    used = structure.facts(*(expr for law in laws for expr in law.expressions()))
+    for each in structure.likelihoods:
+        own = structure.facts(*each.law.expressions())
+        if each.response in used.current and not own.unknowns and each.response not in own.current:
+            raise InputError(
+                f"'{each.response}' is a column of the data, so this line is a likelihood, yet it has no parameter.",
+                each.place,
+                "If it is meant as a prior, give the parameter a name that no column has.",
+            )
+
+
+def priors_among(statements: Sequence[Statement], table: Table) -> list[bool]:
+    """For each statement, whether it is a prior."""
+    defined = _defined(statements)
+
+    def is_prior(line: Tilde) -> bool:
+        head = line.targets[0]
+        is_new = isinstance(head, Name) and head.id not in table and head.id not in defined
+        return is_new or line.key is not None or len(line.targets) > 1
+
+    return [isinstance(line, Tilde) and is_prior(line) for line in statements]
+
+
+def _defined(statements: Sequence[Statement]) -> dict[str, Expr]:
+    return {line.target.id: line.value for line in statements if isinstance(line, Define)}
+
+
+def _likelihoods(source: Source, table: Table) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
+    found: dict[str, Likelihood] = {}
+    categories: dict[str, tuple[str, ...]] = {}
+    defined = _defined(source.statements)
+    for statement, is_prior in zip(source.statements, priors_among(source.statements, table), strict=True):
+        if isinstance(statement, Tilde) and not is_prior:
+            target = substitute(statement.targets[0], defined)
+            if isinstance(statement.targets[0], Name) and not any(name in table for name in names(target)):
+                raise InputError(
+                    f"'{unparse(statement.targets[0])}' is both defined and given a prior.",
+                    statement.place,
+                    "Keep one.",
+                )
+            likelihood, labels = read_likelihood(statement, target, table)
+            if likelihood.response in found:
+                raise InputError(f"'{likelihood.response}' has two likelihoods.", statement.place, "Keep one.")
+            found[likelihood.response] = likelihood
+            categories |= {likelihood.response: labels} if labels else {}
+    if not found:
+        last = next((line for line in reversed(source.statements) if isinstance(line, Tilde)), None)
+        raise InputError(
+            "The model has no likelihood: nothing on the left of a ~ is a column of the data.",
+            last.place if last else source.place,
+            nearest(unparse(last.targets[0]), table.columns) if last else "Add one, such as y ~ normal(mu, sigma).",
+        )
+    return list(found.values()), categories
+
+
+def _domains(law: Law) -> Iterator[tuple[Expr, Domain]]:
+    yield from ((arg, domain) for _, arg, domain in law.domains())
+    if law.name == "multi_normal":
+        yield from ((sd, "positive") for sd in joint.listed(law.args[1]))
+        yield from ((correlation, "correlation") for correlation in joint.listed(law.args[2]))
+
+
+def _confine(statements: Sequence[Statement], table: Table) -> tuple[Statement, ...]:
+    """Truncate the prior of each parameter that serves as a scale or a probability."""
+    laws = [read_law(split_censoring(line.law)[0], line.place) for line in statements if isinstance(line, Tilde)]
+    needs: dict[str, list[Domain]] = {}
+    for arg, domain in (pair for law in laws for pair in _domains(law)):
+        if isinstance(arg, Name):
+            needs.setdefault(arg.id, []).append(domain)
+
+    def confine(line: Statement, is_prior: bool) -> Statement:
+        if isinstance(line, Tilde) and isinstance(line.targets[0], Name) and is_prior:
+            for domain in dict.fromkeys(needs.get(line.targets[0].id, ())):
+                line = replace(line, law=confined(line.law, domain, line.place))
+        return line
+
+    return tuple(map(confine, statements, priors_among(statements, table)))
+
+
+def _expand(
+    statements: Sequence[Statement], likelihoods: Sequence[Likelihood], table: Table
+) -> tuple[joint.Pieces, list[Likelihood]]:
+    priors = [line for line in compress(statements, priors_among(statements, table)) if isinstance(line, Tilde)]
+    unknown = {name for line in priors for target in line.targets for name in names(target)[:1]}
+    cutpoints = {
+        each.law.args[1].id: len(each.outcomes) - 1
+        for each in likelihoods
+        if each.law.name in ORDINAL and isinstance(each.law.args[1], Name) and each.law.args[1].id in unknown
+    }
+    unknown = _with_dependants(unknown, _defined(statements))
+    pieces: joint.Pieces = []
+    for line in priors:
+        top = line.default or not unknown.intersection(names(line.law))
+        pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, cutpoints)]
+        if len(pieces) > MAX_PIECES:
+            cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
+            raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
+    defines = (line for line in statements if isinstance(line, Define))
+    pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
+    lists = {name: Call("[]", tuple(Name(f"{name}[{k + 1}]") for k in range(n))) for name, n in cutpoints.items()}
+    return pieces, [
+        replace(each, law=replace(each.law, args=(each.law.args[0], substitute(each.law.args[1], lists))))
+        if each.law.name in ORDINAL
+        else each
+        for each in likelihoods
+    ]
+
+
+def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
+    users: dict[str, list[str]] = {}
+    for name, value in defined.items():
+        for used in names(value):
+            users.setdefault(used, []).append(name)
+    found, pending = set(roots), list(roots)
+    while pending:
+        pending += (fresh := set(users.get(pending.pop(), ())) - found)
+        found |= fresh
+    return found
+
+
+def _prior(line: Tilde, cutpoints: Mapping[str, int]) -> Sequence[Parameter | Definition]:
+    law, targets = read_law(line.law, line.place), [target for target in line.targets if isinstance(target, Name)]
+    if len(targets) < len(line.targets):
+        raise InputError("Only names can share a prior.", line.place)
+    if law.name in ("lkj", "multi_normal"):
+        return (joint.lkj if law.name == "lkj" else joint.multi_normal)(targets, law, line.place)
+    if law.discrete:
+        raise InputError(
+            f"'{targets[0].id}' is not a column of the data, and a parameter cannot be discrete.",
+            line.place,
+            "Check the spelling. To sum out a two-way label, use mixture(weight, first, second).",
+        )
+    if targets[0].id in cutpoints and not targets[0].index and len(targets) == 1:
+        return joint.ordered(targets[0].id, cutpoints[targets[0].id], law, line.place)
+    return [Parameter(target.id, target.index, law, line.place) for target in targets]
+
+
+def _declare(pieces: Sequence[Parameter | Definition | State], table: Table) -> dict[str, tuple[Expr, ...]]:
+    declared: dict[str, tuple[Expr, ...]] = {}
+    for piece in pieces:
+        if piece.name in declared:
+            raise InputError(f"'{piece.name}' is declared twice.", piece.place, "Keep one, or rename the other.")
+        if piece.name in table and not isinstance(piece, Parameter):
+            raise InputError(f"'{piece.name}' is already a column of the data.", piece.place, "Choose another name.")
+        declared[piece.name] = () if isinstance(piece, State) else piece.index
+    return declared
+
+
+def _resolve_piece(piece: Parameter | Definition, lookup: Names) -> Parameter | Definition:
+    index = lookup.index(piece.index, piece.place)
+    if isinstance(piece, Parameter):
+        return replace(piece, index=index, law=lookup.law(piece.law, piece.place))
+    return replace(piece, index=index, value=lookup.resolve(piece.value, piece.place))
+
+
+def _resolve_likelihood(likelihood: Likelihood, lookup: Names) -> Likelihood:
+    place = likelihood.place
+    return replace(
+        likelihood,
+        target=lookup.resolve(likelihood.target, place),
+        law=lookup.law(likelihood.law, place),
+        censored=likelihood.censored and lookup.resolve(likelihood.censored, place),
+        left_censored=likelihood.left_censored and lookup.resolve(likelihood.left_censored, place),
+        interval_end=likelihood.interval_end and lookup.resolve(likelihood.interval_end, place),
+    )
+
+
+def _resolve_state(state: State, lookup: Names) -> State:
+    for column in state.doses:
+        lookup.table.numbers(column, state.place)
+    initial, rate = (lookup.resolve(expr, state.place) for expr in (state.initial, state.rate))
+    return replace(state, initial=initial, rate=rate)
+
+
+def _sorted(needs: Mapping[str, Collection[str]], places: Mapping[str, Place], remedy: str) -> list[str]:
+    """The names in their given order, except that each comes after those it needs."""
+    try:
+        rank: dict[str, int] = {}
+        positions = {name: position * len(needs) for position, name in enumerate(needs)}
+        for name in TopologicalSorter(
+            {key: [n for n in value if n in needs] for key, value in needs.items()}
+        ).static_order():
+            rank[name] = max([positions[name], *(rank[other] + 1 for other in needs[name] if other in needs)])
+    except CycleError as error:
+        cycle = list(dict.fromkeys(error.args[1]))
+        cause = f"{listing(cycle, 10)} depend on each other." if len(cycle) > 1 else f"'{cycle[0]}' depends on itself."
+        raise InputError(cause, places[cycle[0]], remedy) from None
+    return sorted(needs, key=rank.__getitem__)
+
+
+def _in_order(pieces: joint.Pieces) -> joint.Pieces:
+    def needs(piece: Parameter | Definition) -> list[str]:
+        own = piece.law.expressions() if isinstance(piece, Parameter) else [piece.value]
+        return [name for expr in (*piece.index, *own) for name in names(expr)]
+
+    by_name = {piece.name: piece for piece in pieces}
+    places = {piece.name: piece.place for piece in pieces}
+    remedy = "The order of lines does not matter, so nothing can be defined through itself, even with a lag."
+    return [by_name[name] for name in _sorted({piece.name: needs(piece) for piece in pieces}, places, remedy)]
+
+
+def _likelihoods_in_order(structure: Structure) -> tuple[Likelihood, ...]:
+    by_name = {each.response: each for each in structure.likelihoods}
+    needs = {
+        name: structure.facts(*each.law.expressions()).current | (structure.facts(each.target).current - {name})
+        for name, each in by_name.items()
+    }
+    places = {name: each.place for name, each in by_name.items()}
+    remedy = "A response cannot help to predict itself. For an earlier row's value, use lag()."
+    return tuple(by_name[name] for name in _sorted(needs, places, remedy))

@@ -1,0 +1,243 @@
+"""A model with every name resolved, and what each expression in it depends on.
+
+In its expressions a name has no index, unless it picks one level by its label. `is(column, "label")` compares labels.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from bayeswf.core.errors import Place
+from bayeswf.language.functions import is_reduction
+from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, children
+from bayeswf.models.statements.structure.bases import BASES
+from bayeswf.models.statements.structure.laws import Law
+
+type Index = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    index: Index
+    law: Law
+    place: Place
+    top_level: bool = True
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`hidden` ones are steps of a joint distribution, which the user never wrote."""
+
+    name: str
+    index: Index
+    value: Expr
+    place: Place
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """`target` is the response or its transform. A categorical law's outcome k stands for the number `outcomes[k]`.
+
+    Once resolved, the three kinds of censoring are 0/1 flags, and `interval_end` is on the scale of the raw response.
+    """
+
+    response: str
+    target: Expr
+    law: Law
+    place: Place
+    censored: Expr | None = None
+    left_censored: Expr | None = None
+    interval_censored: Expr | None = None
+    interval_end: Expr | None = None
+    outcomes: tuple[float, ...] = ()
+    binned: bool = False
+
+    @property
+    def censoring(self) -> list[Expr]:
+        return [flag for flag in self.flags if flag is not None]
+
+    @property
+    def flags(self) -> tuple[Expr | None, Expr | None, Expr | None]:
+        return self.censored, self.left_censored, self.interval_censored
+
+    @property
+    def uncensored(self) -> "Likelihood":
+        return replace(self, censored=None, left_censored=None, interval_censored=None, interval_end=None)
+
+    def expressions(self) -> Iterator[Expr]:
+        yield from (self.target, *self.law.expressions(), *self.censoring)
+        if self.interval_end:
+            yield self.interval_end
+
+
+@dataclass(frozen=True)
+class State:
+    name: str
+    initial: Expr
+    rate: Expr
+    doses: tuple[str, ...]
+    place: Place
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What an expression depends on, through any definitions.
+
+    `unknowns` are parameters and states, read at the lags in `lags`. `columns` are read row by row, `current` ones
+    without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist,
+    `reach` how far back it looks, and `steps` every lag on the way.
+    `recorded` are the successes and failures in `trials(s + f)`, which are never simulated.
+    `by_level` is true where it has a value for each level of some parameter, and
+    `summary` where it picks or reduces levels, which only a reported quantity may do.
+    """
+
+    unknowns: frozenset[str] = frozenset()
+    lags: frozenset[int] = frozenset()
+    columns: frozenset[str] = frozenset()
+    steps: frozenset[int] = frozenset()
+    current: frozenset[str] = frozenset()
+    read: frozenset[str] = frozenset()
+    recorded: frozenset[str] = frozenset()
+    history: int = 0
+    reach: int = 0
+    depth: int = 0
+    by_level: bool = False
+    summary: bool = False
+    learnt: bool = False
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.columns) or self.by_level or self.reach > 0
+
+
+_NO_FACTS = Facts()
+
+
+def _merge(parts: Iterable[Facts]) -> Facts:
+    telling = [part for part in parts if part is not _NO_FACTS]
+    if len(telling) < 2:
+        return telling[0] if telling else _NO_FACTS
+    fields = zip(*(vars(part).values() for part in telling), strict=True)
+    return Facts(*(frozenset().union(*each) if isinstance(each[0], frozenset) else max(each) for each in fields))  # type: ignore[arg-type]
+
+
+def lag_parts(expr: Call) -> tuple[Expr, int, Expr | None]:
+    """What is lagged, by how many rows, and its fill, of a resolved `lag` call."""
+    value, steps, *fill = expr.args
+    assert isinstance(steps, Number)
+    return value, int(steps.value), fill[0] if fill else None
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Parameters come after those that their priors use, and likelihoods after those whose responses they use.
+
+    `categories` holds the labels of each text response, which expressions see as positions in that list.
+    """
+
+    statements: tuple[Statement, ...]
+    parameters: Mapping[str, Parameter]
+    definitions: Mapping[str, Definition]
+    likelihoods: tuple[Likelihood, ...]
+    states: Mapping[str, State]
+    start: float | None
+    categories: Mapping[str, tuple[str, ...]]
+    _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def facts(self, *expressions: Expr) -> Facts:
+        return _merge(map(self._facts, expressions))
+
+    def _facts(self, expr: Expr) -> Facts:
+        if not isinstance(expr, Name | Call):
+            return _NO_FACTS
+        if (facts := self._known.get(expr)) is None:
+            facts = self._name_facts(expr) if isinstance(expr, Name) else self._call_facts(expr)
+            facts = self._known[expr] = replace(facts, depth=facts.depth + 1)
+        return facts
+
+    def _name_facts(self, name: Name) -> Facts:
+        if name.index:
+            return replace(_as_scalar(self.facts(Name(name.id))), summary=True)
+        if definition := self.definitions.get(name.id):
+            return self.facts(definition.value)
+        own = frozenset([name.id])
+        if name.id in self.parameters or name.id in self.states:
+            return Facts(own, frozenset([0]), by_level=name.id in self.states or bool(self.parameters[name.id].index))
+        return Facts(columns=own, current=own, read=own)
+
+    def _call_facts(self, expr: Expr) -> Facts:
+        if isinstance(expr, Call) and expr.function == "lag":
+            value, steps, fill = lag_parts(expr)
+            inner = self.facts(value)
+            return replace(
+                inner,
+                lags=frozenset(lag + steps for lag in inner.lags),
+                steps=frozenset(step + steps for step in inner.steps | {0}),
+                current=frozenset(),
+                history=0 if fill else inner.history + steps,
+                reach=inner.reach + steps,
+            )
+        inner = self.facts(*children(expr))
+        if isinstance(expr, Call) and expr.function == "trials":
+            failures = inner.columns.difference(self.responses)
+            return replace(inner, columns=failures, current=frozenset(), recorded=inner.columns)
+        if is_reduction(expr):
+            return replace(_as_scalar(inner), summary=bool(inner.unknowns), learnt=True)
+        return replace(inner, learnt=True) if isinstance(expr, Call) and expr.function in BASES else inner
+
+    def density_expressions(self) -> Iterator[tuple[Expr, Place]]:
+        """Every expression that the density evaluates, other than through a definition."""
+        for parameter in self.parameters.values():
+            yield from ((expr, parameter.place) for expr in (*parameter.index, *parameter.law.expressions()))
+        for likelihood in self.likelihoods:
+            yield from ((expr, likelihood.place) for expr in likelihood.expressions())
+        for state in self.states.values():
+            yield from ((state.initial, state.place), (state.rate, state.place))
+
+    def expressions(self) -> Iterator[tuple[Expr, Place]]:
+        for definition in self.definitions.values():
+            yield from ((expr, definition.place) for expr in (*definition.index, definition.value))
+        yield from self.density_expressions()
+
+    @cached_property
+    def overall(self) -> Facts:
+        return self.facts(*(expr for expr, _ in self.expressions()))
+
+    @cached_property
+    def responses(self) -> tuple[str, ...]:
+        return tuple(sorted(likelihood.response for likelihood in self.likelihoods))
+
+    @cached_property
+    def dose_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for state in self.states.values() for column in state.doses))
+
+    @cached_property
+    def uncensored(self) -> "Structure":
+        return replace(self, likelihoods=tuple(each.uncensored for each in self.likelihoods))
+
+    @cached_property
+    def outcome_columns(self) -> frozenset[str]:
+        """The columns that only tell how a response is censored, or count its failures."""
+        whole, rest = (each.facts(*(e for e, _ in each.density_expressions())) for each in (self, self.uncensored))
+        return ((whole.columns - rest.columns) | whole.recorded).difference(self.responses)
+
+    @cached_property
+    def sparse_columns(self) -> frozenset[str]:
+        """The columns that may have gaps, because only the interval-censored rows read them."""
+        ends = self.facts(*(each.interval_end for each in self.likelihoods if each.interval_end))
+        flags = self.facts(*(flag for each in self.likelihoods for flag in each.censoring))
+        return (ends.columns - flags.columns) & self.outcome_columns
+
+    def index_of(self, name: str) -> Index:
+        owner = self.parameters.get(name) or self.definitions.get(name)
+        return owner.index if owner else ()
+
+    def reported(self) -> list[Definition]:
+        """The definitions that have one value, or one for each level."""
+        return [d for d in self.definitions.values() if not d.hidden and (d.index or not self.facts(d.value).varies)]
+
+
+def _as_scalar(facts: Facts) -> Facts:
+    return replace(facts, columns=frozenset(), current=frozenset(), by_level=False, reach=0)

@@ -1,0 +1,50 @@
+"""From a saved run, or from its results alone, to the HTML report on disk."""
+
+from pathlib import Path
+
+from bayeswf.core.errors import InputError, Place
+from bayeswf.models.statements.draws import Sample
+from bayeswf.report import html
+from bayeswf.run import saved
+from bayeswf.run.predict import curves
+from bayeswf.run.runner import Run
+from bayeswf.store import results_file
+from bayeswf.store.whole import write_whole
+
+NAME = "report.html"
+
+
+def write(source: Path | Run, out: Path | None = None, title: str | None = None) -> Path:
+    """By default the page goes beside the results. It replaces an earlier report, and no other file."""
+    if isinstance(source, Run):
+        results, name, default = source.results, source.workflow.path.stem, Path(NAME)
+    else:
+        results, file = results_file.read_results(source), results_file.locate(source).resolve()
+        is_usual = file.name == results_file.NAME
+        name = file.parent.name if is_usual else file.stem
+        default = results_file.locate(source).with_name(NAME if is_usual else f"{file.stem}.html")
+    _check_target(out := out or default)
+    write_whole(out, [html.render(title or name, results, _exhibits(source))])
+    return out
+
+
+def _check_target(out: Path) -> None:
+    if not out.parent.is_dir():
+        raise InputError("there is no such folder.", Place(str(out.parent)), "Create it, or choose another --out.")
+    if out.is_file():
+        with out.open("rb") as file:
+            if html.SIGNATURE.encode() in file.read(200):
+                return
+    if out.exists():
+        raise InputError("this exists, and is not an earlier report.", Place(str(out)), "Choose another --out.")
+
+
+def _exhibits(source: Path | Run) -> html.Exhibits:
+    try:
+        run = source if isinstance(source, Run) else saved.reopen(source)
+    except InputError as error:
+        return html.Exhibits(lacking=f"Curves, densities, traces and pairs need the run's draws: {error.cause}")
+    fits = {name: run.fits[name] for name in html.plotted(run.results) if name in run.fits}
+    samples = {name: fit for name, fit in fits.items() if isinstance(fit, Sample)}
+    group = curves.grouping(list(samples.values())) if samples else None
+    return html.Exhibits(fits, {name: curves.fitted(fit, group) for name, fit in samples.items()})

@@ -1,0 +1,1 @@
+"""From a workflow to its study and its results; saved runs, and predictions from them."""

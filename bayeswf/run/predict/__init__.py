@@ -1,0 +1,156 @@
+"""Expectations and predictions for new rows, from a run's stored draws and encoding. Nothing is sampled afresh."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayeswf.core.arrays import Ints
+from bayeswf.core.errors import InputError, listing
+from bayeswf.core.results import Finding
+from bayeswf.core.text import counted
+from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.predictive import Outcome
+from bayeswf.run.predict import extrapolation, mix, paths
+from bayeswf.run.predict.new_rows import NewRows, read_new_rows
+from bayeswf.run.predict.summary import Response, summarise
+from bayeswf.run.runner import Run
+from bayeswf.store.cache import digest
+
+_IN_RANGE = "Check that scales and probabilities stay in range at these values, and for new levels."
+_FAULTS = {
+    "no-prediction": Finding(
+        code="no-prediction",
+        severity="error",
+        message="{response} has no prediction in {rows}: the model is undefined there in over 1% of draws.",
+        advice=_IN_RANGE,
+    ),
+    "draws-set-aside": Finding(
+        code="draws-set-aside",
+        severity="warning",
+        message="The model of {response} is undefined in a few draws of {rows}, and those draws were left out.",
+        advice=_IN_RANGE,
+    ),
+    "no-mean": Finding(
+        code="no-mean",
+        severity="warning",
+        message="{response} has no expectation in {rows}: the mean does not exist, or a few huge draws would carry it.",
+        advice="Use the predicted median and interval. A student_t has a mean if the prior of nu has lower=1.",
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """`table` has a row for each new row and response, and for each draw if draws were asked for.
+
+    `weights` are the models' shares of the `draws` that the numbers rest on.
+    """
+
+    table: pd.DataFrame
+    weights: Mapping[str, float]
+    draws: int
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Models and new rows that have passed every check."""
+
+    new: NewRows
+    samples: Mapping[str, Sample]
+    weights: Mapping[str, float]
+    seed: int
+    findings: tuple[Finding, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(sample.size for sample in self.samples.values())
+
+    @property
+    def responses(self) -> list[Response]:
+        samples = list(self.samples.values())
+        return [Response.of(name, samples) for name in samples[0].model.responses]
+
+    def _blocks(self) -> Iterator[paths.Block]:
+        rngs = [_rng(self.seed, "responses", name) for name in self.samples]
+        return paths.simulate(list(self.samples.values()), self.new.wanted, rngs)
+
+    def summary(self, interval: float) -> Prediction:
+        """In the file's order. Intervals are central, and hold this share of the draws."""
+        if not 0 < interval < 1:
+            raise InputError(f"The interval must lie between 0 and 1, and {interval:g} does not.", remedy="Try 0.9.")
+        responses, frames, findings = self.responses, [], list(self.findings)
+        done = [(rows, [summarise(r, found[r.name], interval) for r in responses]) for rows, found in self._blocks()]
+        rows = np.concatenate([rows for rows, _ in done])
+        for response, *parts in zip(responses, *(summaries for _, summaries in done), strict=True):
+            frame = pd.DataFrame({"response": response.name, **_joined([part.columns for part in parts])}, index=rows)
+            frames.append(frame.reindex(self.new.rows).assign(response=response.name))
+            faults = _joined([part.faults for part in parts])
+            findings += [self._fault(code, response, rows[bad]) for code, bad in faults.items() if bad.any()]
+        table = self._beside_cells(pd.concat(frames).sort_index(kind="stable"))
+        return Prediction(table, self.weights, self.size, tuple(findings))
+
+    def draws(self) -> Iterator[pd.DataFrame]:
+        """Frames with the same columns. One `draw` is one joint outcome of all the rows."""
+        responses = self.responses
+        for rows, found in self._blocks():
+            frames = [self._draws_of(response, rows, found[response.name]) for response in responses]
+            yield self._beside_cells(pd.concat(frames))
+
+    def _draws_of(self, response: Response, rows: Ints, outcome: Outcome) -> pd.DataFrame:
+        models = np.repeat(np.array(list(self.samples), dtype=object), [each.size for each in self.samples.values()])
+        columns = {"draw": np.tile(np.arange(1, self.size + 1), len(rows)), "model": np.tile(models, len(rows))}
+        defined = ~np.isnan(outcome.drawn)
+        if response.ordered and not response.text:
+            columns["expected"] = np.where(defined & np.isfinite(outcome.expected), outcome.expected, np.nan).ravel()
+        columns["predicted"] = response.spell(outcome.drawn.ravel())
+        columns |= {f"P({label})": outcome.chances[:, :, k].ravel() for k, label in enumerate(response.labels)}
+        return pd.DataFrame({"response": response.name, **columns}, index=rows.repeat(self.size))
+
+    def _beside_cells(self, results: pd.DataFrame) -> pd.DataFrame:
+        """Each row's line and cells, then its results. A column whose name is taken gains an underscore."""
+        cells, taken = self.new.cells.loc[results.index], {"line", *results.columns}
+        names = [_unused(name, taken | set(cells.columns)) if name in taken else name for name in cells.columns]
+        parts = [pd.DataFrame({"line": self.new.table.lines[results.index]}), cells.set_axis(names, axis=1), results]
+        return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+
+    def _fault(self, code: str, response: Response, rows: Ints) -> Finding:
+        lines = listing(map(str, np.sort(self.new.table.lines[rows])))
+        where = f"{counted(len(rows), 'row')} (line{'s' * (len(rows) > 1)} {lines})"
+        message = _FAULTS[code].message.format(response=response.name, rows=where)
+        return _FAULTS[code].model_copy(update={"message": message})
+
+
+def prepare(
+    run: Run,
+    path: Path,
+    model: str | None = None,
+    stack: bool = False,
+    size: int | None = None,
+    seed: int | None = None,
+) -> Predictor:
+    """`size` is the number of draws to use; the seed is by default the run's."""
+    seed = (run.results.seed or 0) if seed is None else seed
+    weights = mix.choose(run.results, model, stack)
+    fits = {name: mix.fit_of(run, name) for name in weights}
+    new = read_new_rows(path, run.workflow.data, fits)
+    fits = {name: mix.moved(fit, new.table, int(digest(seed, "levels", name), 16)) for name, fit in fits.items()}
+    levels = [finding for fit in fits.values() for finding in mix.new_levels(fit, new.wanted)]
+    beyond = [finding for fit in fits.values() for finding in extrapolation.findings(fit, new.wanted)]
+    findings = (*mix.doubts(run.results, weights, model is not None), *new.findings, *levels, *beyond)
+    return Predictor(new, mix.share_out(fits, weights, size, _rng(seed, "draws")), weights, seed, findings)
+
+
+def _rng(*names: object) -> np.random.Generator:
+    return np.random.default_rng(int(digest(*names), 16))
+
+
+def _joined(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name

@@ -1,0 +1,1 @@
+"""Data files as a `Table`: CSV, xlsx and Parquet, as people save them."""
