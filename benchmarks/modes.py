@@ -22,7 +22,7 @@ import pandas as pd
 import yaml
 from scipy.stats import cauchy, norm
 
-from bayeswf.core.protocol import Posterior
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
 from bayeswf.stats.diagnostics import summarise

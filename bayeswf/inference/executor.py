@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 from bayeswf.core.arrays import Ints
-from bayeswf.core.protocol import Encoding, Sampling
+from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.inference.problem import Fit, Fittable, Problem
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Posterior
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.results import Finding, Summary
 from bayeswf.inference.problem import Sampled
 from bayeswf.inference.tails import heavy_tails

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeswf.compiler.entry import Affine
 from bayeswf.core.arrays import Bools, Floats
-from bayeswf.core.protocol import FitError
+from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.geometry import log_volume, precondition, transposed, undo
 from bayeswf.inference.nuts import ChainSettings, run_chain
 from bayeswf.inference.peaks import GLANCE, THOROUGH, Peak, Search

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeswf.compiler.entry import Entry, address
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocol import FitError
+from bayeswf.core.protocols.fit import FitError
 
 MAX_DEPTH = 10
 _STATS = {"diverging": "diverging", "energy": "energy", "lp": "logp", "n_steps": "n_steps", "step_size": "step_size"}

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocol import Encoding, Model, Posterior
+from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.results import Health
 from bayeswf.store.cache import Arrays, as_array
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeswf.compiler.entry import Affine
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocol import FitError, Sampling
+from bayeswf.core.protocols.fit import FitError, Sampling
 from bayeswf.inference.diagnosis import diagnose, stranded_chains, stray
 from bayeswf.inference.geometry import precondition
 from bayeswf.inference.modes import Mode, are_weighed, describe, find_modes, visits

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocol import INTERVAL, LEFT, RIGHT, Model
+from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT
+from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.models.statements.structure.structure import Structure

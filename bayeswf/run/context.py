@@ -15,7 +15,8 @@ from pydantic import TypeAdapter, ValidationError
 from bayeswf.core.arrays import Ints
 from bayeswf.core.cores import available_cores
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import Encoding, Model, Posterior, Sampling
+from bayeswf.core.protocols.fit import Encoding, Sampling
+from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.inference.executor import Executor, Task
 from bayeswf.inference.nuts import Stopped
 from bayeswf.inference.problem import Fit, Fittable

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import Context, FitError, Model, Posterior, Stored, Study
+from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.protocols.model import Model, Posterior, Stored
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import DataRecord, Finding, Hypothesis, ModelResult, Number, Results, Summary, Validation
 from bayeswf.core.version import VERSION
 from bayeswf.evaluate import checks, validation

@@ -9,7 +9,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, nearest
-from bayeswf.core.protocol import Sampling, Study
+from bayeswf.core.protocols.fit import Sampling
+from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding
 from bayeswf.core.table import LabelUse, Table
 from bayeswf.evaluate import validation

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place, nearest
-from bayeswf.core.protocol import Stored
+from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Results
 from bayeswf.store import publish, results_file, state
 from bayeswf.store.cache import digest

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Floats, blocks
 from bayeswf.core.errors import InputError, nearest
-from bayeswf.core.protocol import Stored, censored_range
+from bayeswf.core.protocols.censoring import censored_range
+from bayeswf.core.protocols.model import Stored
 from bayeswf.core.version import VERSION
 from bayeswf.store.names import families
 

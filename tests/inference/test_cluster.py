@@ -22,7 +22,7 @@ from paths import ROOT
 
 from bayeswf import InputError, run_workflow
 from bayeswf.cli import main
-from bayeswf.core.protocol import FitError, Sampling
+from bayeswf.core.protocols.fit import FitError, Sampling
 from bayeswf.inference.cluster import client, parcel, worker
 from bayeswf.inference.executor import Task
 from bayeswf.inference.nuts import Stopped

@@ -15,7 +15,8 @@ from importlib import import_module
 from types import ModuleType
 
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Check, Finding
 from bayeswf.core.table import Table
 from bayeswf.evaluate.checks.job import Job, Judge, Outcome, Request

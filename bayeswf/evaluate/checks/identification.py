@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocol import Draws
+from bayeswf.core.protocols.model import Draws
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities
 from bayeswf.evaluate.checks.trials import Trial, point

@@ -9,7 +9,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import Place
-from bayeswf.core.protocol import Context, Model, Posterior, Study
+from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Check, Finding, Record, Validation
 from bayeswf.workflow.spec import CheckSpec, Method, Workflow
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
-from bayeswf.core.protocol import Draws, Posterior
+from bayeswf.core.protocols.model import Draws, Posterior
 from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities

@@ -10,7 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocol import Draws, FitError, Posterior, Study
+from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.protocols.model import Draws, Posterior
+from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Evidence, Finding, Validation
 from bayeswf.evaluate.checks.job import LEVEL, Job, Judge, Outcome, Request
 from bayeswf.evaluate.checks.trials import Fate, Trials, fake_responses, posterior_truths

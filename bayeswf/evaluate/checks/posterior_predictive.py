@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Posterior
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request, p_text
 from bayeswf.evaluate.checks.replicates import (

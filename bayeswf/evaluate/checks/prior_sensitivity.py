@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Posterior, summed_log_lik
+from bayeswf.core.protocols.capabilities import summed_log_lik
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome
 from bayeswf.evaluate.checks.quantities import Quantities, stacked

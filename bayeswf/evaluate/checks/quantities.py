@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
-from bayeswf.core.protocol import Model
+from bayeswf.core.protocols.model import Model
 from bayeswf.evaluate.checks.job import LEVEL
 
 TABLE_ROWS = 12

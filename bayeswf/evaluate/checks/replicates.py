@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocol import INTERVAL, Draws, Model, censored_range
+from bayeswf.core.protocols.censoring import INTERVAL, censored_range
+from bayeswf.core.protocols.model import Draws, Model
 from bayeswf.evaluate.checks.blocks import DRAW_CELLS, draw_blocks
 from bayeswf.evaluate.checks.job import FIGURES, Job
 

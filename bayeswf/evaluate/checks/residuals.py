@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
-from bayeswf.core.protocol import Posterior
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.evaluate.checks.blocks import DRAW_CELLS, draw_blocks, spaced
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.replicates import titled

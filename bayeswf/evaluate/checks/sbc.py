@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Draws, summed_log_lik
+from bayeswf.core.protocols.capabilities import summed_log_lik
+from bayeswf.core.protocols.model import Draws
 from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
 from bayeswf.evaluate.checks.quantities import Quantities, stacked

@@ -8,7 +8,8 @@ from enum import StrEnum
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocol import Draws, FitError, Model, Posterior
+from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.protocols.model import Draws, Model, Posterior
 from bayeswf.core.results import Finding, Health
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import stacked

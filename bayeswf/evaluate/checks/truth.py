@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bayeswf.core.errors import InputError, nearest
-from bayeswf.core.protocol import Draws, Model
+from bayeswf.core.protocols.model import Draws, Model
 from bayeswf.evaluate.checks.job import Job, Request
 from bayeswf.evaluate.checks.trials import posterior_truths
 from bayeswf.language.syntax import bare

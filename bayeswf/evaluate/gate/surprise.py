@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocol import Draws
+from bayeswf.core.protocols.model import Draws
 
 PAR_DRAWS = 8  # a density over its own tail changes slowly with the parameters, so a few draws settle it
 MIXED_DRAWS, MIXED_ROWS = 256, 4000  # a prediction that mixes over an effect's prior needs more, and is made in blocks

@@ -22,7 +22,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
-from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.matrix import score_matrix
 from bayeswf.evaluate.validation.ranking import rank

@@ -8,7 +8,8 @@ import numpy as np
 import yaml
 
 from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocol import Context, Model, Posterior, Study
+from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Evidence, Finding, Validation
 from bayeswf.evaluate.validation.marginal import GROWTH, ROUNDS, Marginal, contenders, marginals
 from bayeswf.evaluate.validation.prior_scales import CLEAR, Moved, sensitivity

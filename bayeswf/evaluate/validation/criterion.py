@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocol import Context, Draws, Posterior, Study, summed_log_lik
+from bayeswf.core.protocols.capabilities import summed_log_lik
+from bayeswf.core.protocols.model import Draws, Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Record, Score, Validation
 
 

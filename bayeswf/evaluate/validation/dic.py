@@ -9,7 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
 from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
 from bayeswf.evaluate.validation.requirements import check_models

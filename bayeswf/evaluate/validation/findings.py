@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Model
+from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
 from bayeswf.stats.metrics import is_steady

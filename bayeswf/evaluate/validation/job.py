@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayeswf.core.arrays import Ints
-from bayeswf.core.protocol import Context, Model, Posterior, Study
+from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Estimate, Finding, Validation
 from bayeswf.evaluate.validation.findings import level_findings, metric_findings
 from bayeswf.evaluate.validation.ranking import rank

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Ints, members
 from bayeswf.core.errors import InputError, Place
-from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.core.table import Column, Table
 from bayeswf.evaluate.validation.job import Job, score_models

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models

@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayeswf.core.arrays import Ints
-from bayeswf.core.protocol import Context, FitError, Model, Posterior
+from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Number, Record
 from bayeswf.evaluate.validation.criterion import total_log_lik
 from bayeswf.stats.bridge import log_normaliser

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Context, Model, Posterior
+from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Estimate, Finding
 from bayeswf.evaluate.validation.marginal import Marginal, refitted
 

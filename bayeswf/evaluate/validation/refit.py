@@ -11,7 +11,9 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import FitError, Posterior, summed_log_lik
+from bayeswf.core.protocols.capabilities import summed_log_lik
+from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.results import Health
 from bayeswf.evaluate.validation.job import Job, fit_doubt
 from bayeswf.evaluate.validation.scoring import no_errors, score_unseen

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocol import Study
+from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding
 from bayeswf.workflow.spec import CrossValidation, Method, Workflow
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
 from bayeswf.core.errors import listing
-from bayeswf.core.protocol import Draws, Effects, summed_log_lik
+from bayeswf.core.protocols.capabilities import Effects, summed_log_lik
+from bayeswf.core.protocols.model import Draws
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.units import PLAIN, Fault, Note, Outcomes

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Bools, Floats, Ints
-from bayeswf.core.protocol import Study
+from bayeswf.core.protocols.study import Study
 from bayeswf.stats.elpd import Estimates, held_out
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from bayeswf.core.protocol import Context, Posterior, Study
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models

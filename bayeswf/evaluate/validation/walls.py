@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayeswf.core.arrays import Ints, blocks
-from bayeswf.core.protocol import Posterior
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair, Units
 from bayeswf.stats import walls
 

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, members
-from bayeswf.core.protocol import Draws
+from bayeswf.core.protocols.model import Draws
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.scoring import INTEGRAL_ERROR, integrand_of, no_errors, row_errors
 from bayeswf.evaluate.validation.units import Note, Outcomes, Repair

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bayeswf.core.errors import Place
-from bayeswf.core.protocol import Sampling
+from bayeswf.core.protocols.fit import Sampling
 from bayeswf.core.table import Table
 from bayeswf.models.pymc import source
 from bayeswf.models.pymc.outline import Outline

@@ -8,7 +8,9 @@ import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocol import Encoding, Limit, Posterior
+from bayeswf.core.protocols.capabilities import Limit
+from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.protocols.model import Posterior
 from bayeswf.inference.problem import Fit, HasFit
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocol import Encoding
+from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.results import Finding
 from bayeswf.models.pymc import proper, survey
 from bayeswf.models.pymc.density import Density

@@ -10,7 +10,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
-from bayeswf.core.protocol import Encoding, ParameterInfo, Sampling
+from bayeswf.core.protocols.fit import Encoding, Sampling
+from bayeswf.core.protocols.model import ParameterInfo
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Column, Table
 from bayeswf.inference.problem import Fit, HasFit

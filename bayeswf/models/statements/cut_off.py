@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocol import summed_log_lik
+from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.models.statements.draws import Sample
 from bayeswf.stats.walls import presses
 

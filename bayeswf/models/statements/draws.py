@@ -10,7 +10,7 @@ import numpy as np
 from bayeswf.compiler.graph import Node
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import Floats, Ints, members
-from bayeswf.core.protocol import Encoding
+from bayeswf.core.protocols.fit import Encoding
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements import predictive
 from bayeswf.models.statements.densities.random import draw, draw_rows

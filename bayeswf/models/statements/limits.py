@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.core.arrays import members
-from bayeswf.core.protocol import Limit
+from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, walk
 from bayeswf.models.statements.structure.laws import Law

@@ -10,7 +10,9 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
-from bayeswf.core.protocol import INTERVAL, LEFT, RIGHT, Encoding, ParameterInfo, Sampling, censored_range
+from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_range
+from bayeswf.core.protocols.fit import Encoding, Sampling
+from bayeswf.core.protocols.model import ParameterInfo
 from bayeswf.core.table import Column, Table
 from bayeswf.inference.problem import Fit
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocol import Limit, Slopes
+from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.inference.problem import Fit, HasFit
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import Sample

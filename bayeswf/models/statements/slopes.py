@@ -13,13 +13,13 @@ import numpy as np
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, in_order
 from bayeswf.core.arrays import Ints
-from bayeswf.core.protocol import Slopes
+from bayeswf.core.protocols.capabilities import Slopes
+from bayeswf.core.sparse import Block
 from bayeswf.language.syntax import COMPARISONS
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import CATEGORICAL
 from bayeswf.models.statements.structure.names import without_contrast
-from bayeswf.stats.rank import Block
 
 if TYPE_CHECKING:
     from bayeswf.models.statements.draws import Sample

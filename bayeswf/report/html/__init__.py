@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import jinja2
 
-from bayeswf.core.protocol import Stored
+from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Results
 from bayeswf.core.text import counted, joined, printable
 from bayeswf.evaluate import outcome

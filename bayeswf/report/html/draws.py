@@ -9,7 +9,7 @@ import xarray
 from arviz_base.labels import MapLabeller
 
 from bayeswf.core.arrays import Bools, Floats
-from bayeswf.core.protocol import Stored
+from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Summary
 from bayeswf.core.text import counted
 from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, evenly, few_ticks, finish, grid_size, label

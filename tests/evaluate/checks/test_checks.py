@@ -11,7 +11,7 @@ from paths import ROOT
 from scipy import stats
 
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import FitError
+from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.results import Results
 from bayeswf.evaluate import checks
 from bayeswf.evaluate.outcome import exit_status

@@ -4,7 +4,8 @@ import modelling
 import numpy as np
 import pytest
 
-from bayeswf.stats.rank import Block, aliased
+from bayeswf.core.sparse import Block
+from bayeswf.stats.rank import aliased
 
 RNG = np.random.default_rng(0)
 ROWS = np.arange(48)

@@ -15,7 +15,7 @@ from scipy import special, stats
 
 from bayeswf.compiler import jit
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocol import FitError
+from bayeswf.core.protocols.fit import FitError
 from bayeswf.evaluate import validation
 from bayeswf.run import runner
 from bayeswf.run.context import RunContext

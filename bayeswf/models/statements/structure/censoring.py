@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeswf.core.errors import InputError, Place
-from bayeswf.core.protocol import INTERVAL, LEFT, RIGHT
+from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT
 from bayeswf.core.table import Table
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, call, label, total
 from bayeswf.models.statements.structure.design import Design

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
-from bayeswf.core.protocol import Encoding
+from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.table import Column, Table
 from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import is_reduction

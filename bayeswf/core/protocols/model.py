@@ -1,41 +1,17 @@
-"""What validation methods, checks and predictions may ask of a model.
+"""A model that is bound to a table, and its draws."""
 
-`rows` are positions in the model's table, which also holds the rows that are not fitted: history for lags, a test
-file, rows to predict. Matrices have a row for each observation or quantity and a column for each draw.
-"""
-
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
+from bayeswf.core.protocols.capabilities import Effects, Limit, Slopes
+from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
-from bayeswf.stats.rank import Block
-
-LEFT, RIGHT, INTERVAL = -1, 1, 2  # brms's codes for the kinds of censoring
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """Sampler settings; `draws` and `warmup` are for each chain. `remedies` bounds the further attempts."""
-
-    chains: int = 4
-    draws: int = 1000
-    warmup: int = 400
-    target_accept: float = 0.8
-    remedies: int = 3
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """What a fit learns from its training rows before sampling: centres, knots, default priors, reference levels."""
-
-    learnt: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    references: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -48,51 +24,6 @@ class ParameterInfo:
     name: str
     index: tuple[str, ...]
     top_level: bool
-
-
-@dataclass(frozen=True)
-class Slopes:
-    """A model's design: how its predictors move with the top-level scalars, whose `labels` name the columns.
-
-    `unreferenced` are the indexed parameters that have no reference level. `absent` are coefficients that the model
-    asks for and that no row uses, as in an empty cell.
-    """
-
-    labels: Sequence[str]
-    blocks: Sequence[Block]
-    unreferenced: frozenset[str]
-    absent: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Limit:
-    """A bound that the equal responses of `rows` set. If it is `relearnt`, a fit without those rows moves it."""
-
-    rows: Ints
-    relearnt: bool
-
-
-class FitError(Exception):
-    """No draws could be had, as when the density is nowhere finite. The text says why."""
-
-
-class Effects(Protocol):
-    """The effects that belong to one unit of rows alone, in unconstrained coordinates whose prior is near N(0, 1).
-
-    The integral of `exp(terms(z).sum(0))` over z is the unit's likelihood as a unit never seen. The terms are the
-    rows' log-likelihoods, in order, then the effects' conditional log priors; NaN where the model is undefined.
-    """
-
-    @property
-    def names(self) -> Sequence[str]:
-        """A label for each coordinate, such as `theta[9]`."""
-
-    @property
-    def touches(self) -> Ints:
-        """For each term, the coordinates on which it depends, padded with -1. A coordinate keeps to one column."""
-
-    def terms(self, z: Floats, draws: Ints) -> Floats:
-        """Terms by draws, for `z` of coordinates by draws. `draws` may repeat, to try many points for one draw."""
 
 
 class Draws(Protocol):
@@ -285,46 +216,3 @@ class Model(Protocol):
 
     def widened(self, factor: float) -> Self:
         """The model with the spread of each top-level prior multiplied by `factor`, where it has one to change."""
-
-
-def summed_log_lik(draws: Draws, rows: Ints) -> Floats:
-    """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
-    start = np.zeros(draws.size)
-    return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
-
-
-def censored_range(model: Model, rows: Ints, response: str) -> tuple[Floats, Floats]:
-    """The least and the greatest value that each row of a censored response may stand for."""
-    values, kinds = model.observed(rows)[response], model.censored(rows)[response]
-    ends = model.interval_ends(rows).get(response, values)
-    first_inside = np.floor(values) + 1 if response in model.discrete else values  # an interval is open on the left
-    low = np.select([kinds == LEFT, kinds == INTERVAL], [-np.inf, first_inside], values)
-    return low, np.select([kinds == RIGHT, kinds == INTERVAL], [np.inf, ends], values)
-
-
-class Context(Protocol):
-    """The services of a run: cached fits, parallel work with progress, and seeds."""
-
-    def fit(
-        self, model: Model, rows: Ints, label: str, encoding: Encoding | None = None, sampling: Sampling | None = None
-    ) -> Posterior:
-        """Fit to `rows` alone, with remedies, or raise FitError. The seed derives from the model's name and `label`."""
-
-    def map[T, R](self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
-        """Do the work in parallel threads, showing progress if there is a label. A nested call runs in series."""
-
-    def rng(self, *names: Hashable) -> np.random.Generator:
-        """A generator that depends on the workflow's seed and these names only."""
-
-    def remember[R](self, key: Sequence[str], kind: type[R], compute: Callable[[], R]) -> R:
-        """Reuse a record of a type that pydantic can store. The seed and all versions are added to `key`."""
-
-
-@dataclass(frozen=True)
-class Study:
-    """A workflow's models on one table. `rows` are fitted and scored; `test_rows` are those of the holdout file."""
-
-    table: Table
-    rows: Ints
-    test_rows: Ints
-    models: Mapping[str, Model]
