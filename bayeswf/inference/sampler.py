@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from bayeswf.compiler.entry import Affine
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import MOST_FIT_CELLS, Floats
 from bayeswf.core.protocols.fit import FitError, Sampling
 from bayeswf.inference.diagnosis import diagnose, stranded_chains, stray
 from bayeswf.inference.geometry import precondition
@@ -21,7 +21,6 @@ from bayeswf.inference.remedies import Change, Remedy
 from bayeswf.stats.thresholds import HOPELESS_RHAT, MAX_RHAT, MIN_ESS, NEAR_MISS_RHAT, UNMIXED_RHAT
 
 MAX_GROWTH = 16  # remedies take at most this many times the draws asked for
-MAX_CELLS = 2 * 10**8  # ...and never more draws times coordinates than this
 ACCEPTS = (0.95, 0.99)  # the targets that remedies try in turn, for smaller steps
 RIFE = 10  # times the stray divergences. Longer chains would only repeat so many, so steps shrink first
 PILOTS = (ChainSettings(60, 10, max_depth=5), ChainSettings(60, 32, max_depth=5))
@@ -153,7 +152,7 @@ def _draws_wanted(fit: Fit, sampling: Sampling) -> int:
     ess = min(health.min_ess_bulk, health.min_ess_tail)
     if ess >= MIN_ESS and health.max_rhat <= MAX_RHAT and not health.unweighed_modes:
         return health.draws
-    most = min(MAX_GROWTH * sampling.draws, MAX_CELLS // (health.chains * len(fit.position)))
+    most = min(MAX_GROWTH * sampling.draws, MOST_FIT_CELLS // (health.chains * len(fit.position)))
     return max(health.draws, min(most, health.draws * min(4, max(2, math.ceil(2 * MIN_ESS / max(ess, 1))))))
 
 

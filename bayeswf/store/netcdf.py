@@ -10,15 +10,12 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeswf.core.arrays import Floats, blocks
+from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, Floats, blocks
 from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.protocols.censoring import censored_range
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.version import VERSION
 from bayeswf.store.names import families
-
-# The pointwise log-likelihood is stored up to this many rows times draws (40 MB).
-MOST_LOG_LIK_CELLS = 5_000_000
 
 # The groups that are computed on request, each with the method of `Draws` that it needs.
 FURTHER_GROUPS = {"log_likelihood": "log_lik", "log_prior": "log_prior", "posterior_predictive": "simulate"}

@@ -245,10 +245,10 @@ def series(tmp_path_factory):
     return Case(tmp_path_factory, {"s": "a", "t": range(30), "y": y}, models, {"time": "t", "series": "s"})
 
 
-@pytest.mark.parametrize("cells", [paths.BLOCK_CELLS, 1, 12_000])
+@pytest.mark.parametrize("cells", [paths.FORECAST_CELLS, 1, 12_000])
 @pytest.mark.parametrize(("model", "lag"), [("ar", 1), ("second", 2)])
 def test_an_autoregressive_forecast_widens_with_the_horizon(series, monkeypatch, model, lag, cells):
-    monkeypatch.setattr(paths, "BLOCK_CELLS", cells)
+    monkeypatch.setattr(paths, "FORECAST_CELLS", cells)
     y, ahead = series.frame.y.to_numpy(), np.array([3, 0, 7, 1, 2, 6, 4, 5])
     steps = ahead // lag + 1
     gain = (1 - 0.8**steps) / 0.2

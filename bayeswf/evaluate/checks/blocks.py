@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
-
-DRAW_CELLS = 1 << 20
+from bayeswf.core.arrays import TASK_CELLS, Ints
 
 
 def spaced(size: int, count: int) -> Ints:
@@ -12,6 +10,6 @@ def spaced(size: int, count: int) -> Ints:
     return np.arange(count) * size // count
 
 
-def draw_blocks(picks: Ints, rows: int, cells: int = DRAW_CELLS) -> list[Ints]:
+def draw_blocks(picks: Ints, rows: int, cells: int = TASK_CELLS) -> list[Ints]:
     """Cut draws into blocks, for work that needs all the rows at once."""
     return np.array_split(picks, min(len(picks), -(-len(picks) * rows // cells)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within
 from bayeswf.core.protocols.model import Draws, Posterior
 from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import Job
@@ -16,7 +16,7 @@ from bayeswf.stats.integrate import integrate
 from bayeswf.stats.residuals import randomised_pit
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below
 
-LEAST_DRAWS, CELLS = 400, 20_000_000
+LEAST_DRAWS = 400  # fewer leave too short a tail for Pareto smoothing
 MOST_INTEGRATED = 200
 LEAST_ROWS = 5
 
@@ -29,7 +29,7 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
     """
     own = {} if job.model.lacks & {"own_effects"} else fit.own_effects(job.rows)
     plain = job.rows[~np.isin(job.rows, list(own))]
-    draws = fit.select(spaced(fit.size, min(fit.size, max(CELLS // len(job.rows), LEAST_DRAWS))))
+    draws = fit.select(spaced(fit.size, draws_within(PIT_CELLS, len(job.rows), LEAST_DRAWS, fit.size)))
     pieces = [plain[block] for block in blocks(len(plain), draws.size)]
     done = job.context.map(lambda rows: _weighted(job, draws, rows, draws.log_lik(rows)), pieces)
     few = fit.select(spaced(fit.size, min(fit.size, LEAST_DRAWS)))

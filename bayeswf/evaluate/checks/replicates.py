@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import TASK_CELLS, Floats, Ints
 from bayeswf.core.protocols.censoring import INTERVAL, censored_range
 from bayeswf.core.protocols.model import Draws, Model
-from bayeswf.evaluate.checks.blocks import DRAW_CELLS, draw_blocks
+from bayeswf.evaluate.checks.blocks import draw_blocks
 from bayeswf.evaluate.checks.job import FIGURES, Job
 
 PROBABILITIES = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
@@ -89,7 +89,7 @@ def replicate(
         completed = {name: _completed(part, rows, name, side, rng) for name, side in censored.items() if side.any()}
         return measure(part.simulate(rows, rng, feedback)), measure(observed | completed) if completed else plain
 
-    plain, cut = measure(observed), draw_blocks(picks, len(rows), DRAW_CELLS * (16 if stepwise else 1))
+    plain, cut = measure(observed), draw_blocks(picks, len(rows), TASK_CELLS * (16 if stepwise else 1))
     done = job.context.map(work, list(enumerate(cut)), job.label if len(cut) > 8 else "") if statistics else []
 
     def joined(side: int, at: int) -> Floats:

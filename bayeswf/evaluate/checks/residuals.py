@@ -6,15 +6,15 @@ from itertools import combinations
 
 import numpy as np
 
-from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.arrays import RESIDUAL_CELLS, TASK_CELLS, Bools, Floats, Ints, draws_within
 from bayeswf.core.protocols.model import Posterior
-from bayeswf.evaluate.checks.blocks import DRAW_CELLS, draw_blocks, spaced
+from bayeswf.evaluate.checks.blocks import draw_blocks, spaced
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.replicates import titled
 from bayeswf.evaluate.checks.verdicts import MEAN_OR_MEMORY, Verdict
 from bayeswf.stats import residuals as tests
 
-MOST_DRAWS, LEAST_DRAWS, CELLS = 1000, 50, 5_000_000
+LEAST_DRAWS, MOST_DRAWS = 50, 1000  # each draw is a whole test, so their average settles quickly
 LEAST_ROWS = 6
 RANKED_AMONG = 20  # replicates; their ranks keep nearly all that a CDF would tell of the mean
 MOST_LAGS = 24
@@ -103,7 +103,7 @@ def _in_time(job: Job) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:
 def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
     """For each response that has a CDF."""
     rows, layout = job.rows, Layout.of(job)
-    picks = spaced(fit.size, min(max(CELLS // len(rows), LEAST_DRAWS), MOST_DRAWS))
+    picks = spaced(fit.size, draws_within(RESIDUAL_CELLS, len(rows), LEAST_DRAWS, MOST_DRAWS))
 
     def work(item: tuple[int, Ints]) -> dict[str, Found]:
         part, rng = fit.select(item[1]), job.rng("residuals", item[0])
@@ -111,7 +111,7 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
         pits = {name: tests.randomised_pit(*cdf, rng.random(cdf[0].shape)) for name, cdf in part.log_cdf(rows).items()}
         return {name: _measure(tests.quantile_residuals(pit), means.get(name), layout) for name, pit in pits.items()}
 
-    done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), DRAW_CELLS // 4)))), {}
+    done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), TASK_CELLS // 4)))), {}
     for response in done[0]:
         farthest = np.bincount(np.concatenate([each[response]["row", ""][0] for each in done]).astype(np.int64))
         tested = _typicals([each[response] for each in done])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import ROUTINE_PRIOR_CELLS, Floats, draws_within
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import Slopes
 from bayeswf.core.protocols.model import Posterior
@@ -19,7 +19,7 @@ LEAST_LEARNT = 0.15
 """The floor of `conflict`. A scale parameter can soak up a conflict, and leave a posterior as wide as its prior and
 only a little moved. A lower floor sees more of those, and gives more false alarms on a handful of rows."""
 PULL = 0.1  # a prior that moves a mean by fewer posterior SDs does no harm, however far off it is
-PRIOR_DRAWS, LEAST_PRIOR_DRAWS, PRIOR_CELLS = 4000, 1000, 2_000_000
+LEAST_PRIOR_DRAWS, PRIOR_DRAWS = 1000, 4000  # the fewest still put three beyond the outer knots of a `PriorScale`
 ANCHORED = 0.25
 """Levels such as `ability[person] ~ normal(0, 1)` are anchored by their prior on purpose. That is no fault while the
 prior's slack makes less than this share of every posterior variance."""
@@ -34,7 +34,7 @@ def routine_findings(fit: Posterior, rng: np.random.Generator, conflicts: bool =
     if "top_level_prior" in lacks:
         return found
     count = max(1, len(fit.top_level_prior(1, rng)))
-    prior = fit.top_level_prior(min(max(PRIOR_CELLS // count, LEAST_PRIOR_DRAWS), PRIOR_DRAWS), rng)
+    prior = fit.top_level_prior(draws_within(ROUTINE_PRIOR_CELLS, count, LEAST_PRIOR_DRAWS, PRIOR_DRAWS), rng)
     if not prior:
         return found
     posterior = fit.parameters(defined=False)

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import TRIAL_PRIOR_CELLS, Floats, Ints, draws_within
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Model, Posterior
 from bayeswf.core.results import Finding, Health
@@ -71,7 +71,8 @@ class Trials[R]:
 def prior_draws(job: Job) -> tuple[list[str], Floats, PriorScale]:
     """The reported scalars' names, their prior draws, and the scale that these give."""
     count = len(job.model.prior(job.rows, 1, job.rng("size")).parameters())
-    values = job.model.prior(job.rows, min(max(4_000_000 // count, 1000), 8000), job.rng("prior")).parameters()
+    size = draws_within(TRIAL_PRIOR_CELLS, count, least=1000, most=8000)
+    values = job.model.prior(job.rows, size, job.rng("prior")).parameters()
     draws = stacked(values)
     return list(values), draws, PriorScale.of(draws)
 

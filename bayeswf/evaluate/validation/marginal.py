@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
+from bayeswf.core.arrays import MOST_BRIDGE_CELLS, Ints
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context
@@ -16,7 +16,7 @@ from bayeswf.stats.bridge import log_normaliser
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
 GROWTH, ROUNDS = 4, 2
-MAX_DRAWS, MAX_CELLS = 200_000, 40_000_000
+MAX_DRAWS = 200_000  # fifty times a default fit
 LEAST_ERROR, SHARE_OF_GAP = 0.02, 0.05
 HOPELESS = 5.0
 
@@ -102,7 +102,7 @@ def _wants_more(name: str, found: Mapping[str, Marginal]) -> bool:
 
 def _affordable(fit: Posterior, growth: int) -> bool:
     """More draws are not tried past the bounds, nor for chains that still disagree after the sampler's remedies."""
-    within = growth * fit.size <= MAX_DRAWS and growth * fit.position.size <= MAX_CELLS
+    within = growth * fit.size <= MAX_DRAWS and growth * fit.position.size <= MOST_BRIDGE_CELLS
     return within and _chains_agree(fit)
 
 

@@ -10,11 +10,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints
 from bayeswf.models.pymc.graph import Graph, spans
 from bayeswf.models.pytensor_config import graph_work
-
-WINDOW_CELLS = 1 << 24
 
 
 def jit(inputs: Sequence[Variable], outputs: Variable | Sequence[Variable]) -> Callable[..., Any]:
@@ -55,7 +53,7 @@ class Window:
 
     def __init__(self, function: Stacked[Any], position: Floats, size: int) -> None:
         self._function, self._position, self._size = function, position, size
-        self._width = max(1, WINDOW_CELLS // position.shape[1])
+        self._width = max(1, MEMO_CELLS // position.shape[1])
         self._start, self._values, self._lock = 0, np.zeros((0, position.shape[1])), threading.Lock()
 
     def __getitem__(self, elements: Ints) -> Floats:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place
-from bayeswf.models.stored.source import PANEL_CELLS, LogLikelihood, arrays_among, spans
+from bayeswf.models.stored.source import LogLikelihood, arrays_among, spans
 
 LAYOUT = "A matrix has a row for each draw and a column for each observation."
 BOOKKEEPING = {"", "unnamed: 0", "chain", "draw", "iteration", "sample", "index", "chain__", "iter__", "draw__"}

@@ -11,10 +11,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place, listing, nearest
 
-PANEL_CELLS = 1 << 22
 COUNTED, GRID = re.compile(r"\D*(\d{1,12})\D*"), re.compile(r"\d+(, \d+)+")
 ELEMENT = re.compile(r"([^\W\d]\w*)((?:\.\d{1,12})+|\[\d{1,12}(?:, ?\d{1,12})*\])")
 LOG_LIK_NAMES = ("log_lik", "loglik")

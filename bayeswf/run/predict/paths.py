@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
+from bayeswf.core.arrays import FORECAST_CELLS, PANEL_CELLS, Ints
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.predictive import Outcome, forecast
 from bayeswf.models.statements.structure.design import Simulated
-
-BLOCK_CELLS, ODE_BLOCK_CELLS = 1 << 19, 1 << 22  # each block solves its equations from their start
 
 type Block = tuple[Ints, dict[str, Outcome]]
 
@@ -20,7 +18,7 @@ def simulate(samples: Sequence[Sample], rows: Ints, rngs: Sequence[np.random.Gen
     if any(each.overall.reach or each.states for each in structures):
         rows = table.time_order[np.isin(table.time_order, rows)]
     width = max(sum(len(likelihood.outcomes) or 1 for likelihood in each.likelihoods) for each in structures)
-    cells = ODE_BLOCK_CELLS if any(each.states for each in structures) else BLOCK_CELLS
+    cells = PANEL_CELLS if any(each.states for each in structures) else FORECAST_CELLS
     step = max(1, cells // (width * sum(sample.size for sample in samples)))
     blocks = [rows[start : start + step] for start in range(0, len(rows), step)]
     paths = [_path(sample, blocks, rng) for sample, rng in zip(samples, rngs, strict=True)]

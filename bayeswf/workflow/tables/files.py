@@ -18,16 +18,14 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.compute import match_substring_regex, split_pattern
 
-from bayeswf.core.arrays import Bools, Ints
+from bayeswf.core.arrays import MOST_TABLE_CELLS, TEXT_BATCH_CELLS, Bools, Ints
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.workflow.spec import DataSpec
 
-MAX_CELLS = 100_000_000
 MAX_COLUMNS = 5_000
 MAX_UNPACKED_BYTES = 2_000_000_000
 SEPARATORS = (",", ";", "\t", "|")
 
-_BATCH_CELLS = 200_000
 _SAMPLE_LINES = 200
 
 type Rows = Iterable[tuple[int, Sequence[str]]]
@@ -237,7 +235,7 @@ def _grid(rows: Rows, path: Path, separator: str | None = None) -> Grid:
         cells += row
         widths.append(len(row))
         lines.append(line)
-        if len(cells) > _BATCH_CELLS:
+        if len(cells) > TEXT_BATCH_CELLS:
             refuse_size(len(widths), len(row), path)
             batches.append(pa.array(cells, pa.large_string()))
             cells = []
@@ -251,6 +249,6 @@ def trimmed(text: Any) -> pd.Series:
 
 
 def refuse_size(rows: int, columns: int, path: Path) -> None:
-    if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
-        cause = f"A table may have at most {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+    if rows * columns > MOST_TABLE_CELLS or columns > MAX_COLUMNS:
+        cause = f"A table may have at most {MAX_COLUMNS:,} columns and {MOST_TABLE_CELLS:,} cells."
         raise InputError(cause, Place(str(path)), "Keep only the columns that the models use.")
