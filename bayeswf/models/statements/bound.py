@@ -15,12 +15,13 @@ from bayeswf.inference.geometry import Curvature
 from bayeswf.inference.problem import Fit
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.densities.random import draw
-from bayeswf.models.statements.draws import Levels, Sample
+from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import SOLVER_SLOTS
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.ode.system import TOLERANCE
 from bayeswf.models.statements.posterior import Fitted
 from bayeswf.models.statements.regression import is_regression, noise_scales
+from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import Arrays, digest
 
 QUIET = 6  # steps below the middle of its prior, at which a scale of noise lets the data overrule any other prior

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node, depending, frontier
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.models.statements.values import Values
 from bayeswf.stats.integrand import lay_out
-
-if TYPE_CHECKING:
-    from bayeswf.models.statements.draws import Sample
 
 _ZERO = np.zeros((1, 1))
 
@@ -19,7 +16,7 @@ _ZERO = np.zeros((1, 1))
 class UnitEffects:
     """`own` holds a row for each level that is integrated out. Coordinates are non-centred, parents first."""
 
-    def __init__(self, sample: "Sample", rows: Ints, own: Mapping[str, Ints]) -> None:
+    def __init__(self, sample: Values, rows: Ints, own: Mapping[str, Ints]) -> None:
         self.sample, self.rows, self.own = sample, rows, own
         ends = np.cumsum([len(firsts) for firsts in own.values()])
         self.spans = {name: slice(end - len(own[name]), end) for name, end in zip(own, ends, strict=True)}
@@ -63,7 +60,7 @@ class UnitEffects:
         return dict(zip(parts, self.sample.compute(parts, rows, given), strict=True))
 
     @cached_property
-    def _prepared(self) -> tuple[dict[str, dict[Node, Floats]], dict[Node, Floats], "Sample"]:
+    def _prepared(self) -> tuple[dict[str, dict[Node, Floats]], dict[Node, Floats], Values]:
         program, sample, others = self.sample.model.program, self.sample, {}
         priors = {
             name: self._fixed([prior.value, prior.log_density], firsts, dict.fromkeys(prior.tuning, _ZERO))

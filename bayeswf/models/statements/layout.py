@@ -3,20 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeswf.compiler.entry import offsets
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.models.statements.draws import Levels, Sample
+from bayeswf.models.statements.compiled import CompiledModel
+from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import WEIGHT, Block
 from bayeswf.models.statements.ode.system import Grid
 from bayeswf.models.statements.structure.design import REFERENCE, Design
-
-if TYPE_CHECKING:
-    from bayeswf.models.statements.model import StatementModel
+from bayeswf.models.statements.values import Levels
 
 type Item = int | float | np.ndarray
 
@@ -28,7 +26,7 @@ class Layout:
     `levels` holds a row for each of a parameter's levels. Levels that no training row uses have no coordinate.
     """
 
-    model: "StatementModel"
+    model: CompiledModel
     design: Design
     rows: Ints
     levels: Mapping[str, Ints]

@@ -1,7 +1,6 @@
 """Bounds that a model computes from the largest or smallest of its responses, as in `lower=max(y)`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +10,11 @@ from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, walk
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Structure
+from bayeswf.models.statements.values import Values
 from bayeswf.stats.walls import presses
 
-if TYPE_CHECKING:
-    from bayeswf.models.statements.draws import Sample
 
-
-def limits(sample: "Sample") -> list[Limit]:
+def limits(sample: Values) -> list[Limit]:
     """As `Posterior.limits`. A bound of the likelihood always counts, since a response lies at or near it."""
     design, structure = sample.design, sample.design.structure
     edges = [edge for each in structure.likelihoods for edge in _edges(each.law)]
@@ -35,7 +32,7 @@ def limits(sample: "Sample") -> list[Limit]:
     return found
 
 
-def _copied(sample: "Sample", edge: Expr) -> list[Limit]:
+def _copied(sample: Values, edge: Expr) -> list[Limit]:
     """The responses that were copied into a bound, as a typed number or a column of each group's largest."""
     bounds, found = sample.design.column(edge, sample.rows), []
     for values in sample.model.observed(sample.rows).values():
@@ -63,7 +60,7 @@ def _extremes(structure: Structure, expr: Expr) -> list[Call]:
     return found
 
 
-def _is_pressed(sample: "Sample", name: str, edge: Expr) -> bool:
+def _is_pressed(sample: Values, name: str, edge: Expr) -> bool:
     design = sample.design
     rows = design.representatives(design.structure.index_of(name), sample.rows)
     return presses(np.abs(sample.value(name, rows) - design.at(rows, sample).value(edge)))

@@ -17,7 +17,8 @@ from bayeswf.core.table import Column, Table
 from bayeswf.inference.problem import Fit
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.models.statements.bound import Bound
-from bayeswf.models.statements.draws import Levels, Sample
+from bayeswf.models.statements.compiled import Compiled
+from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import Plan
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.ode.system import System
@@ -31,29 +32,8 @@ from bayeswf.models.statements.structure.resolve import Source, priors_among, re
 from bayeswf.models.statements.structure.soundness import check_claim, check_scalar
 from bayeswf.models.statements.structure.structure import Likelihood, Structure
 from bayeswf.models.statements.structure.trials import failure_columns
+from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import Arrays, digest
-
-
-class Compiled:
-    """What depends on the structure alone, shared by a model's copies on other data."""
-
-    def __init__(self, structure: Structure, time: str | None) -> None:
-        self.structure, self.time = structure, time
-
-    def __reduce__(self) -> tuple[type, tuple[Structure, str | None]]:
-        return Compiled, (self.structure, self.time)
-
-    @cached_property
-    def program(self) -> Program:
-        return Program(self.structure, self.time)
-
-    @cached_property
-    def system(self) -> System | None:
-        return System(self.program.equations) if self.program.equations else None
-
-    @cached_property
-    def plan(self) -> Plan:
-        return Plan.of(self.program, self.system.arguments if self.system else ())
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,21 +2,18 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import Limit, Slopes
-from bayeswf.inference.problem import Fit, HasFit
+from bayeswf.inference.problem import Fit, HasFit, Problem
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.limits import limits
 from bayeswf.models.statements.slopes import slopes
 from bayeswf.store.cache import as_array
-
-if TYPE_CHECKING:
-    from bayeswf.models.statements.bound import Bound
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,12 +41,18 @@ class Restored(Sample, HasFit):
         return rows[np.argsort(self.known[name].find(self.design.levels(index, rows)))]
 
 
+class Unfolding(Problem, Protocol):
+    """A density whose coordinates can be turned into the parameters' values."""
+
+    def unfold(self, position: Floats, seed: int = 0) -> Sample: ...
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fitted(Restored):
-    bound: "Bound"
+    bound: Unfolding
 
     @property
-    def problem(self) -> "Bound":
+    def problem(self) -> Unfolding:
         return self.bound
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +14,13 @@ from bayeswf.models.statements.densities.random import Numeric, draw
 from bayeswf.models.statements.program import DRAWN, Observation
 from bayeswf.models.statements.structure.design import Simulated
 from bayeswf.models.statements.structure.linearity import has_linear_mean, responses_read
-
-if TYPE_CHECKING:
-    from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.values import Values
 
 INNER_DRAWS = 400  # for a mean within one draw, whose error is then a twentieth of the SD that it averages over
 NEGLIGIBLE = 1e-9  # the chance of the counts that a sum leaves out
 
 
-def simulate(sample: "Sample", rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
+def simulate(sample: Values, rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
     """Likelihoods come in an order in which each can read the responses simulated before it."""
     design, observations = sample.design, sample.model.program.observations
     slots = np.full(len(design.table), -1)
@@ -54,7 +51,7 @@ class Outcome:
 
 
 @np.errstate(all="ignore")
-def forecast(sample: "Sample", rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Outcome]:
+def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Outcome]:
     """As `simulate`, but lags read `path`, which has a slot for each of `rows` and is filled in on the way.
 
     Where the table has a row's response, later rows read that and not the simulated value.
@@ -85,7 +82,7 @@ def forecast(sample: "Sample", rows: Ints, rng: np.random.Generator, path: Simul
     return found
 
 
-def _summaries(sample: "Sample", each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
+def _summaries(sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
     """The mean and then each category's chance, by rows by draws."""
     shape, mean = (len(rows), sample.size), _mean(sample, each, rows, arguments, path)
     if not each.likelihood.outcomes:
@@ -97,7 +94,7 @@ def _summaries(sample: "Sample", each: Observation, rows: Ints, arguments: list[
 class _Average:
     """`_summaries` of a response that reads others of its row, averaged over those within each draw."""
 
-    sample: "Sample"
+    sample: Values
     observation: Observation
     rows: Ints
     path: Simulated
@@ -169,7 +166,7 @@ class _Average:
         return total / INNER_DRAWS
 
 
-def _waves(sample: "Sample", rows: Ints) -> list[Ints]:
+def _waves(sample: Values, rows: Ints) -> list[Ints]:
     """Positions in `rows`: the first of each series, then the second, and so on."""
     table = sample.design.table
     assert table.time is not None
@@ -180,7 +177,7 @@ def _waves(sample: "Sample", rows: Ints) -> list[Ints]:
     return members(ranks)
 
 
-def _unaffected(sample: "Sample", rows: Ints) -> Mapping[Node, Floats]:
+def _unaffected(sample: Values, rows: Ints) -> Mapping[Node, Floats]:
     """What reads no response, ODE solutions above all, is worked out once for all waves."""
     program, structure = sample.model.program, sample.design.structure
 
@@ -195,7 +192,7 @@ def _unaffected(sample: "Sample", rows: Ints) -> Mapping[Node, Floats]:
     return dict(zip(parts, sample.compute(parts, rows), strict=True))
 
 
-def _raw(sample: "Sample", each: Observation, drawn: Floats, rows: Ints, simulated: Simulated | None) -> Floats:
+def _raw(sample: Values, each: Observation, drawn: Floats, rows: Ints, simulated: Simulated | None) -> Floats:
     if outcomes := each.likelihood.outcomes:
         return np.array([*outcomes, np.nan])[np.nan_to_num(drawn, nan=len(outcomes)).astype(np.int64)]
     (raw,) = sample.compute([each.inverse], rows, {DRAWN: drawn}, simulated)
@@ -203,7 +200,7 @@ def _raw(sample: "Sample", each: Observation, drawn: Floats, rows: Ints, simulat
 
 
 @np.errstate(all="ignore")
-def expectation(sample: "Sample", rows: Ints) -> dict[str, Floats]:
+def expectation(sample: Values, rows: Ints) -> dict[str, Floats]:
     return {
         name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
         for name, each in sample.model.program.observations.items()
@@ -215,7 +212,7 @@ def _chances(numeric: Numeric) -> Floats:
 
 
 def _mean(
-    sample: "Sample", each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
+    sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
 ) -> Floats:
     dist, shape, target = each.dist, (len(rows), sample.size), each.likelihood.target
     numeric = Numeric.of(dist, arguments, shape)

@@ -6,7 +6,6 @@ For a formula that is the design matrix. For any other statements it is the Jaco
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from math import prod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,16 +19,14 @@ from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import CATEGORICAL
 from bayeswf.models.statements.structure.names import without_contrast
-
-if TYPE_CHECKING:
-    from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.values import Values
 
 MOST_COLUMNS = 2000  # the test of rank is cubic in these; beyond them the longest vectors are left out
 MOST_ABSENT = 20  # empty cells that are named for one interaction
 _STEPS = {*COMPARISONS, "floor", "sign"}  # what has no slope, and yet moves the likelihood
 
 
-def slopes(sample: "Sample") -> Slopes:
+def slopes(sample: Values) -> Slopes:
     """As `Posterior.slopes`, at the single draw of `sample`."""
     design, (arguments, others) = sample.design, _arguments(sample)
     levels = _tested_levels(sample, [node for node, _ in arguments], others)
@@ -49,7 +46,7 @@ def slopes(sample: "Sample") -> Slopes:
     return Slopes(labels, blocks, unreferenced, absent)
 
 
-def _arguments(sample: "Sample") -> tuple[list[tuple[Node, Ints]], list[Node]]:
+def _arguments(sample: Values) -> tuple[list[tuple[Node, Ints]], list[Node]]:
     """All by which the data bear on top-level parameters: the predictors with their rows, and the other arguments.
 
     The priors of effects may hold a regression too. Their scales and correlations are among the others.
@@ -79,7 +76,7 @@ def _leaves(nodes: Sequence[Node]) -> list[Node]:
     return [node for node in in_order(nodes) if node.op == "value"]
 
 
-def _tested_levels(sample: "Sample", nodes: Sequence[Node], others: Sequence[Node]) -> dict[str, Ints]:
+def _tested_levels(sample: Values, nodes: Sequence[Node], others: Sequence[Node]) -> dict[str, Ints]:
     """A row for each level of the parameters that act through the slopes of `nodes` alone.
 
     A prior that reads a column is a measurement, which identifies its parameter.

@@ -16,9 +16,9 @@ from bayeswf.models.statements.formulas.defaults import Coefficient, Sizes
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.terms import MAX_TERMS, GroupTerms, Term, Terms, term_name
 from bayeswf.models.statements.structure.bases import Basis
+from bayeswf.models.statements.structure.joint import MAX_CORRELATED
 from bayeswf.models.statements.structure.laws import read_law
 
-MAX_CORRELATED = 20
 _WIDTH = 2.5  # a default prior's SD, in units of the predictor's scale for one SD of the variable
 
 

@@ -8,9 +8,10 @@ from math import isqrt
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.distributions import template
 from bayeswf.language.syntax import Call, Expr, Name, Number, call, product, total
-from bayeswf.models.statements.formulas.predictor import MAX_CORRELATED
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Definition, Parameter
+
+MAX_CORRELATED = 20
 
 type Pieces = list[Parameter | Definition]
 

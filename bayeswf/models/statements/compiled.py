@@ -1,0 +1,55 @@
+"""A model's graphs and machine code, and what its draws and its density need of the model itself."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Protocol
+
+from bayeswf.core.errors import Place
+from bayeswf.core.protocols.model import Model
+from bayeswf.language.syntax import Expr
+from bayeswf.models.statements.kernel import Plan
+from bayeswf.models.statements.ode.system import System
+from bayeswf.models.statements.program import Program
+from bayeswf.models.statements.structure.structure import Structure
+
+
+class Compiled:
+    """What depends on the structure alone, shared by a model's copies on other data."""
+
+    def __init__(self, structure: Structure, time: str | None) -> None:
+        self.structure, self.time = structure, time
+
+    def __reduce__(self) -> tuple[type, tuple[Structure, str | None]]:
+        return Compiled, (self.structure, self.time)
+
+    @cached_property
+    def program(self) -> Program:
+        return Program(self.structure, self.time)
+
+    @cached_property
+    def system(self) -> System | None:
+        return System(self.program.equations) if self.program.equations else None
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self.program, self.system.arguments if self.system else ())
+
+
+class CompiledModel(Model, Protocol):
+    """A statement model as its draws and its density see it. It makes them, so they cannot name its class."""
+
+    @property
+    def program(self) -> Program: ...
+
+    @property
+    def system(self) -> System | None: ...
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def place(self) -> Place: ...
+
+    def in_written_order(self, names: Iterable[str]) -> list[str]: ...
+
+    def scalar(self, text: str, place: Place) -> Expr: ...
