@@ -219,7 +219,7 @@ def predict_rows(
     from bayeswf.run.predict import prepare
 
     opened = load_run(run) if isinstance(run, str | os.PathLike) else run
-    predictor = prepare(opened, Path(new), model, stack, draws, seed)
+    predictor = prepare(opened, Path(new), verdict(opened.results), model, stack, draws, seed)
     summary = predictor.summary(interval)
     return replace(summary, table=pd.concat(predictor.draws(), ignore_index=True)) if draws else summary
 

@@ -48,13 +48,14 @@ def command(
     NEW needs only the columns that the model reads, and no response. Its groups may be known or new.
     """
     from bayeswf.evaluate import outcome
-    from bayeswf.report import predictions, terminal
+    from bayeswf.report import predictions, terminal, verdict
     from bayeswf.run import predict, saved
 
     form = _format(form, out, draws)
     if out and out.exists() and not (force and out.is_file()):
         raise InputError("this file exists.", Place(str(out)), "Choose another --out, or replace it with --force.")
-    predictor = predict.prepare(saved.reopen(run), new, model, stack, draws, seed)
+    opened = saved.reopen(run)
+    predictor = predict.prepare(opened, new, verdict.sentence(opened.results), model, stack, draws, seed)
     summary = predictor.summary(interval)
     frames = predictor.draws() if draws else [summary.table]
     if form == "table":

@@ -45,6 +45,16 @@ def draws_within(cells: int, cells_each: int, least: int, most: int) -> int:
     return min(max(cells // cells_each, least), most)
 
 
+def evenly_spaced(size: int, count: int) -> Ints:
+    """So many of `size` positions, the first and the last among them. They repeat if there are too few."""
+    return np.linspace(0, size - 1, count).astype(np.int64)
+
+
+def thinned(positions: Ints, most: int) -> Ints:
+    """At most so many of these positions, evenly spaced."""
+    return positions[evenly_spaced(len(positions), min(most, len(positions)))]
+
+
 def members(labels: NDArray[np.generic]) -> list[Ints]:
     """The positions that hold each distinct label, in sorted order of the labels."""
     order = np.argsort(labels, kind="stable")

@@ -195,6 +195,14 @@ class Validation(Record):
     members: tuple[tuple[int, ...], ...] = Field(default=(), exclude=True)
     split: tuple[str, ...] = Field(default=(), exclude=True)
 
+    def scores(self) -> dict[str, Score]:
+        """The models, if they are ranked by prediction."""
+        return {name: entry for name, entry in self.models.items() if isinstance(entry, Score)}
+
+    def evidence(self) -> dict[str, Evidence]:
+        """The models, if they are ranked by marginal likelihood."""
+        return {name: entry for name, entry in self.models.items() if isinstance(entry, Evidence)}
+
 
 class DataRecord(Record):
     """What identifies the table's rows across runs; `digests.py` makes it. Keys are packed as text.

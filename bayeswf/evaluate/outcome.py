@@ -29,6 +29,11 @@ def unreliable_fits(results: Results) -> list[str]:
     return [name for name, model in results.models.items() if model.health is None or not model.health.reliable]
 
 
+def scale_in_doubt(results: Results) -> bool:
+    """Whether stored fits may score the response on different scales."""
+    return any(finding.code == "scale-unchecked" for finding in results.findings)
+
+
 def trusted(results: Results) -> bool:
     """Whether every number that the verdict rests on is reliable; with nothing ranked, whether every fit is."""
     method = verdict_method(results.validation)

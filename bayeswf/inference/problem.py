@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.results import Health
@@ -16,7 +16,7 @@ from bayeswf.store.cache import Arrays, as_array
 
 def evenly(position: Floats, count: int) -> Floats:
     """So many of these draws, evenly spaced from the first to the last."""
-    return position[:, np.linspace(0, position.shape[1] - 1, count).astype(int)]
+    return position[:, evenly_spaced(position.shape[1], count)]
 
 
 @dataclass(frozen=True)

@@ -25,21 +25,17 @@ TITLES = {
 
 def comparison(method: str, results: Results) -> Section:
     validation = results.validation[method]
-    evidence = {name: entry for name, entry in validation.models.items() if isinstance(entry, Evidence)}
+    evidence = validation.evidence()
     blocks: list[Block] = [Paragraph(_scope(validation, results))]
     if evidence:
         blocks += _evidence(evidence)
     elif method in DISPLAY_ONLY:
-        blocks += _criterion(method, _scores(validation))
+        blocks += _criterion(method, validation.scores())
     elif validation.models:
-        blocks += [*_ranking(_scores(validation)), *_metrics(_scores(validation))]
+        blocks += [*_ranking(validation.scores()), *_metrics(validation.scores())]
     if absent := [name for name in results.models if name not in validation.models]:
         blocks.append(Paragraph(f"Not scored: {joined(absent)}. The findings say why.", "warning"))
     return Section("comparison", f"{TITLES.get(method, 'Comparison')} ({method})", blocks, method)
-
-
-def _scores(validation: Validation) -> dict[str, Score]:
-    return {name: entry for name, entry in validation.models.items() if isinstance(entry, Score)}
 
 
 def _scope(validation: Validation, results: Results) -> str:
@@ -141,7 +137,7 @@ def _evidence(entries: Mapping[str, Evidence]) -> list[Block]:
 
 def pareto(method: str, validation: Validation) -> Section:
     """Count, share and least ESS in each band of k; then the worst units, and what repaired them."""
-    scores = {name: score for name, score in _scores(validation).items() if score.bands}
+    scores = {name: score for name, score in validation.scores().items() if score.bands}
     repaired = any(band.count != band.count_after for score in scores.values() for band in score.bands)
     header = ("model", "Pareto k", f"{validation.unit}s", "share", "least ESS", "after repair")[: 6 if repaired else 5]
     rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]

@@ -107,7 +107,7 @@ def _fit(model: Model, prepared: Prepared, context: Context) -> tuple[Posterior 
         message = f"No draws could be made: {error}."
         failure = Finding(code="fit-failed", severity="error", model=model.name, message=message, advice=advice)
         return None, ModelResult().model_copy(update=described), [failure]
-    claims = (*spec.hypotheses, *(workflow.gate.hypotheses.get(model.name, ()) if workflow.gate else ()))
+    claims = tuple(workflow.hypotheses(model.name))
     key = ["summary", model.fingerprint, digest(rows, claims)]
     result, findings = context.remember(key, tuple[ModelResult, list[Finding]], lambda: _summary(fit, claims))
     hypotheses = dict(result.hypotheses)

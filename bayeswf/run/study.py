@@ -181,7 +181,5 @@ def _check_model(model: StatementModel, workflow: Workflow, rows: Ints, scored: 
     spec, locate = workflow.models[model.name], partial(workflow.place, "models", model.name)
     for key in spec.derived:
         check_scalar(design, model.structure.definitions[key].value, locate("derived", key))
-    for position, text in enumerate(spec.hypotheses):
-        model.hypothesis(text, locate("hypotheses", position))
-    for text in workflow.gate.hypotheses.get(model.name, ()) if workflow.gate else ():
-        model.hypothesis(text, workflow.place("gate", "hypotheses", model.name, text))
+    for text, place in workflow.hypotheses(model.name).items():
+        model.hypothesis(text, place)

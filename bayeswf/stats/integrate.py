@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, thinned
 from bayeswf.stats import quadrature
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.laplace import Laplace, fit_modes, fit_quadratic
@@ -43,18 +43,13 @@ def integrate(integrand: Integrand, size: int, rng: np.random.Generator, apart: 
         return by_part if apart else by_part.sum(axis=0)
 
     draws = np.arange(size)
-    if undefined := _undefined(integrand, spaced(draws, 1000), rng):
+    if undefined := _undefined(integrand, thinned(draws, 1000), rng):
         return Integral(gather(np.full((len(integrand.parts), size), np.nan)), undefined=undefined)
-    pilot = spaced(draws, PILOT)
+    pilot = thinned(draws, PILOT)
     if is_quadratic(integrand, pilot, rng):
         return Integral(gather(fit_quadratic(integrand, draws).log_mass(integrand)))
     fits = [fit_modes(integrand, start, draws, rng) for start in _starts(integrand, pilot, rng)]
     return _by_cheapest_rule(integrand, fits, draws, rng, gather)
-
-
-def spaced(values: Ints, count: int) -> Ints:
-    """Evenly spaced values, the first and the last among them."""
-    return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(np.int64)]
 
 
 def _undefined(integrand: Integrand, draws: Ints, rng: np.random.Generator) -> tuple[int, ...]:
@@ -135,7 +130,7 @@ def _by_cheapest_rule(
 def _spanning(integrand: Integrand, fit: Laplace) -> Ints:
     """A few draws that run from the least integral to the greatest, and from the narrowest mode to the widest."""
     orders = (np.argsort(values.sum(axis=0)) for values in (fit.log_mass(integrand), fit.log_volume(integrand)))
-    return np.unique([spaced(order, PILOT // 2) for order in orders])
+    return np.unique([thinned(order, PILOT // 2) for order in orders])
 
 
 def _gaps(values: Floats, reference: Floats) -> Floats:

@@ -6,7 +6,7 @@ unit's score by minus the log of the mass that it does cover, and the Pareto k s
 
 import numpy as np
 
-from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints, evenly_spaced
 
 STRETCH = 1.5  # a wall matters if draws would cross it when moved this many times as far from their mean
 SPACED_PROBES = 128  # over a quarter of these cross a wall against which the posterior is piled
@@ -16,7 +16,7 @@ EXTREME_COORDINATES = 32  # only the farthest draws come near a wall at which th
 def probes(position: Floats) -> Floats:
     """Points a little outside the draws, coordinates by probes, from `position` of coordinates by draws."""
     leading = position[:EXTREME_COORDINATES]
-    spaced = np.arange(SPACED_PROBES) * position.shape[1] // SPACED_PROBES
+    spaced = evenly_spaced(position.shape[1], SPACED_PROBES)
     chosen = np.unique(np.concatenate([spaced, leading.argmin(axis=1), leading.argmax(axis=1)]))
     centre = position.mean(axis=1, keepdims=True)
     return centre + STRETCH * (position[:, chosen] - centre)

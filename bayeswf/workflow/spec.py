@@ -328,6 +328,16 @@ class Workflow(Spec):
         """Where the value under these keys starts, or else the nearest key above it that the file has."""
         return locate(self._path, self._lines, keys)
 
+    def hypotheses(self, model: str) -> dict[str, Place]:
+        """A model's own hypotheses and then those that the gate holds it to, each with where it is first written."""
+        places: dict[str, Place] = {}
+        for position, text in enumerate(self.models[model].hypotheses):
+            places.setdefault(text, self.place("models", model, "hypotheses", position))
+        if self.gate:
+            for text in self.gate.hypotheses.get(model, ()):
+                places.setdefault(text, self.place("gate", "hypotheses", model, text))
+        return places
+
 
 def locate(path: Path, lines: Mapping[tuple[str | int, ...], int], keys: tuple[str | int, ...]) -> Place:
     line = next((lines[keys[:depth]] for depth in range(len(keys), 0, -1) if keys[:depth] in lines), None)

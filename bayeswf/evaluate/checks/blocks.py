@@ -1,13 +1,8 @@
-"""Choosing draws and walking through them in blocks, so that no rows-by-draws matrix is ever held."""
+"""Walking through draws in blocks, so that no rows-by-draws matrix is ever held."""
 
 import numpy as np
 
 from bayeswf.core.arrays import TASK_CELLS, Ints
-
-
-def spaced(size: int, count: int) -> Ints:
-    """So many positions, spread evenly over `size`; they repeat if there are too few."""
-    return np.arange(count) * size // count
 
 
 def draw_blocks(picks: Ints, rows: int, cells: int = TASK_CELLS) -> list[Ints]:

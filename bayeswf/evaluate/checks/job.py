@@ -41,10 +41,7 @@ class Request:
     @property
     def claims(self) -> tuple[str, ...]:
         """The model's hypotheses, and those of the gate."""
-        name, gate = self.model.name, self.workflow.gate
-        return tuple(
-            dict.fromkeys([*self.workflow.models[name].hypotheses, *(gate.hypotheses.get(name, ()) if gate else ())])
-        )
+        return tuple(self.workflow.hypotheses(self.model.name))
 
     @property
     def expressions(self) -> tuple[str, ...]:

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within
+from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within, evenly_spaced
 from bayeswf.core.protocols.model import Draws, Posterior
-from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities
 from bayeswf.evaluate.checks.verdicts import Verdict
@@ -29,10 +28,10 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
     """
     own = {} if job.model.lacks & {"own_effects"} else fit.own_effects(job.rows)
     plain = job.rows[~np.isin(job.rows, list(own))]
-    draws = fit.select(spaced(fit.size, draws_within(PIT_CELLS, len(job.rows), LEAST_DRAWS, fit.size)))
+    draws = fit.select(evenly_spaced(fit.size, draws_within(PIT_CELLS, len(job.rows), LEAST_DRAWS, fit.size)))
     pieces = [plain[block] for block in blocks(len(plain), draws.size)]
     done = job.context.map(lambda rows: _weighted(job, draws, rows, draws.log_lik(rows)), pieces)
-    few = fit.select(spaced(fit.size, min(fit.size, LEAST_DRAWS)))
+    few = fit.select(evenly_spaced(fit.size, min(fit.size, LEAST_DRAWS)))
     done += job.context.map(lambda row: _integrated(job, few, np.array([row])), _pooled(job, own))
     found = {name: np.hstack([each[name] for each in done]) for name in (done[0] if done else ())}
     usable = {name: pair[:, ~np.isnan(pair[0])] for name, pair in found.items()}

@@ -13,17 +13,16 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Posterior
 from bayeswf.core.protocols.study import Study
-from bayeswf.core.results import Evidence, Finding, Validation
+from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.checks.job import LEVEL, Job, Judge, Outcome, Request
 from bayeswf.evaluate.checks.trials import Fate, Trials, fake_responses, posterior_truths
 from bayeswf.evaluate.outcome import verdict_method
-from bayeswf.stats.compare import SMALL_DIFFERENCE
+from bayeswf.evaluate.ranking import notable_lead, total
 from bayeswf.stats.uniformity import binomial_tails
 from bayeswf.workflow.spec import Loo, Method, ModelRecovery, Workflow
 
 POWER = 0.7  # a design tells two models apart if one of them, when true, is clearly ahead this often
 MISLEADS = 0.1  # ...and a true model may be clearly beaten no more often than this
-CLEAR_LOG_BF = math.log(3)
 
 
 @dataclass(frozen=True)
@@ -110,12 +109,7 @@ def _races(job: Job, study: Study, method: Method, judge: Judge) -> Trials[Race]
 
 def _race(true: str, ranking: Validation, unfitted: Sequence[str]) -> tuple[Fate, Race | None]:
     """A rival that cannot be fitted or scored has lost."""
-    scores = {
-        name: entry.log_marginal_likelihood / CLEAR_LOG_BF
-        if isinstance(entry, Evidence)
-        else entry.elpd / SMALL_DIFFERENCE
-        for name, entry in ranking.models.items()
-    }
+    scores = {name: total(entry) / notable_lead(entry) for name, entry in ranking.models.items()}
     scores = {name: score for name, score in scores.items() if math.isfinite(score)}
     if true not in scores:
         return Fate.FAILED, None

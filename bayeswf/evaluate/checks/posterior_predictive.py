@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Posterior
-from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request, p_text
 from bayeswf.evaluate.checks.replicates import (
     Compared,
@@ -50,7 +49,7 @@ def evaluate(job: Job) -> Outcome:
     pits = {} if lacks & {"log_cdf", "log_lik"} else loo_pit(job, fit)
     analytic = {} if "log_cdf" in lacks else residual_verdicts(job, fit)
     analytic |= {titled("loo_pit", name, job.model): pit_verdict(name, *found) for name, found in pits.items()}
-    with_cdf = () if "log_cdf" in lacks else fit.select(spaced(fit.size, 1)).log_cdf(job.rows[:1])
+    with_cdf = () if "log_cdf" in lacks else fit.select(evenly_spaced(fit.size, 1)).log_cdf(job.rows[:1])
     without_cdf = [name for name in job.model.responses if name not in with_cdf]
     analytic |= simulated_mean_verdicts(job, fit, without_cdf)
     own, built_in, unit = _simulated(job, fit, sum(weight(each.kind) for each in analytic.values()))
@@ -90,7 +89,7 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     """
     written, kinds = written_statistics(job.request), dict(_built_in(job))
     unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind, _ in kinds.values()))
-    picks = spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
+    picks = evenly_spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
     ours = {name: statistic for name, (_, statistic) in kinds.items()}
     theirs = {f"statistics.{name}": statistic for name, statistic in written.items()}
     found: dict[str, Compared] = {}

@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from bayeswf.core.arrays import RESIDUAL_CELLS, TASK_CELLS, Bools, Floats, Ints, draws_within
+from bayeswf.core.arrays import RESIDUAL_CELLS, TASK_CELLS, Bools, Floats, Ints, draws_within, evenly_spaced
 from bayeswf.core.protocols.model import Posterior
-from bayeswf.evaluate.checks.blocks import draw_blocks, spaced
+from bayeswf.evaluate.checks.blocks import draw_blocks
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.replicates import titled
 from bayeswf.evaluate.checks.verdicts import MEAN_OR_MEMORY, Verdict
@@ -103,7 +103,7 @@ def _in_time(job: Job) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:
 def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
     """For each response that has a CDF."""
     rows, layout = job.rows, Layout.of(job)
-    picks = spaced(fit.size, draws_within(RESIDUAL_CELLS, len(rows), LEAST_DRAWS, MOST_DRAWS))
+    picks = evenly_spaced(fit.size, draws_within(RESIDUAL_CELLS, len(rows), LEAST_DRAWS, MOST_DRAWS))
 
     def work(item: tuple[int, Ints]) -> dict[str, Found]:
         part, rng = fit.select(item[1]), job.rng("residuals", item[0])
@@ -141,7 +141,7 @@ def simulated_mean_verdicts(job: Job, fit: Posterior, responses: Sequence[str]) 
             found[name] = _shapes(z[:, None], tests.centred_ranks(others.mean(axis=1, keepdims=True)), layout)
         return found
 
-    done, verdicts = job.context.map(work, spaced(fit.size, LEAST_DRAWS).tolist()), {}
+    done, verdicts = job.context.map(work, evenly_spaced(fit.size, LEAST_DRAWS).tolist()), {}
     for name in responses:
         if tried := _typicals([each[name] for each in done]):
             verdicts[titled("residual_mean", name, job.model)] = _mean(name, tried)

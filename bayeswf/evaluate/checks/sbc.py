@@ -4,11 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Draws
-from bayeswf.evaluate.checks.blocks import spaced
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
 from bayeswf.evaluate.checks.quantities import Quantities, stacked
 from bayeswf.evaluate.checks.trials import LEAST_ESS, Trial, run_trials
@@ -72,7 +71,7 @@ def _ranks(job: Job, trial: Trial, number: int) -> Floats:
     def measured(draws: Draws) -> Floats:
         return np.vstack([stacked(draws.parameters()), summed_log_lik(draws, job.rows)])
 
-    thinned = trial.fit.select(spaced(trial.fit.size, THINNED))
+    thinned = trial.fit.select(evenly_spaced(trial.fit.size, THINNED))
     truth, draws = measured(trial.truth)[:, 0], measured(thinned)
     # A quantity that never changes ties with its truth, whatever the rounding of a sum.
     constant = np.isclose(draws, truth[:, None], rtol=1e-12, atol=0).all(axis=1)

@@ -10,8 +10,9 @@ from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validation
 from bayeswf.evaluate.gate import changes, new_groups, new_rows
 from bayeswf.evaluate.gate.limits import Limits, Rule
-from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, by_unit, total
+from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, by_unit
 from bayeswf.evaluate.pairing import Pairing, unit_labels
+from bayeswf.evaluate.ranking import total
 
 WORST_UNITS = 3
 FAR_SDS = 4  # more rows of the same kind move a posterior mean by about one of its earlier SDs, or less

@@ -17,10 +17,6 @@ from bayeswf.stats.compare import total_se
 NOISE_ERRORS = 4
 
 
-def total(entry: Score | Evidence) -> float:
-    return entry.elpd if isinstance(entry, Score) else entry.log_marginal_likelihood
-
-
 def by_unit(entry: Score | Evidence, count: int) -> Floats:
     if isinstance(entry, Evidence):
         return np.array([entry.log_marginal_likelihood])

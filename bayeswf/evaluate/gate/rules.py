@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validation
 from bayeswf.evaluate.gate.limits import METRIC_RULES, Limits, Rule
-from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, total
+from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss
 from bayeswf.evaluate.outcome import verdict_method
+from bayeswf.evaluate.ranking import total
 from bayeswf.workflow.spec import GateSpec, Workflow
 
 INHERITED = "This is the baseline's rule, which applies until the baseline is refreshed."

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.model import Draws
 
 PAR_DRAWS = 8  # a density over its own tail changes slowly with the parameters, so a few draws settle it
@@ -52,7 +52,7 @@ def lean(fit: Draws, rows: Ints) -> Floats:
 
 
 def _thinned(fit: Draws, count: int) -> Draws:
-    return fit.select(np.linspace(0, fit.size - 1, count).astype(np.int64))
+    return fit.select(evenly_spaced(fit.size, count))
 
 
 @np.errstate(all="ignore")

@@ -25,8 +25,8 @@ from types import ModuleType
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
+from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.matrix import score_matrix
-from bayeswf.evaluate.validation.ranking import rank
 from bayeswf.workflow.spec import Method, Workflow
 
 __all__ = ["METHODS", "columns", "evaluate", "precheck", "rank", "score_matrix"]

@@ -11,8 +11,9 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Evidence, Finding, Validation
+from bayeswf.evaluate.ranking import noise_decides
 from bayeswf.evaluate.validation.marginal import GROWTH, ROUNDS, Marginal, contenders, marginals
-from bayeswf.evaluate.validation.prior_scales import CLEAR, Moved, sensitivity
+from bayeswf.evaluate.validation.prior_scales import Moved, sensitivity
 from bayeswf.workflow.spec import BayesFactor, Workflow
 
 
@@ -127,15 +128,13 @@ def _unreliable(found: Mapping[str, Marginal]) -> Iterator[Finding]:
 
 
 def _too_noisy(best: str | None, entries: Mapping[str, Evidence]) -> Iterator[Finding]:
-    """Where two errors either way span both a loss and a clear win. Models that tie either way are no fault."""
     for name, entry in entries.items():
-        gap, margin = -entry.log_bf, 2 * entry.log_bf_mcse
-        if entry.reliable and gap - margin < 0 and gap + margin > CLEAR:
+        if entry.reliable and noise_decides(entry, entry.log_bf_mcse):
             yield Finding(
                 code="bf-noisy",
                 severity="error",
                 model=name,
-                message=f"The log Bayes factor against {best} is {-gap:.2f} with a Monte Carlo error of "
+                message=f"The log Bayes factor against {best} is {entry.log_bf:.2f} with a Monte Carlo error of "
                 f"{entry.log_bf_mcse:.2f}, which could change the conclusion.",
                 advice="Raise sampling.draws.",
             )

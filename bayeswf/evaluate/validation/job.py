@@ -10,8 +10,8 @@ from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Estimate, Finding, Validation
+from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.findings import level_findings, metric_findings
-from bayeswf.evaluate.validation.ranking import rank
 from bayeswf.evaluate.validation.summary import Attempt, Scored, summarise
 from bayeswf.evaluate.validation.units import Outcomes, Units
 from bayeswf.evaluate.validation.walls import blame_fixed_bounds, wall_units

@@ -9,10 +9,10 @@ from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Estimate, Finding
+from bayeswf.evaluate.ranking import CLEAR_LOG_BF
 from bayeswf.evaluate.validation.marginal import Marginal, refitted
 
 FACTORS = {"half as wide": 0.5, "twice as wide": 2.0}
-CLEAR = math.log(3)
 
 type Moved = dict[str, dict[str, Estimate]]
 
@@ -113,4 +113,4 @@ def _hinges(best: str, found: Mapping[str, Marginal], moved: Moved) -> Iterator[
 
 
 def _side(log_bf: float) -> int:
-    return (log_bf > CLEAR) - (log_bf < -CLEAR)
+    return (log_bf > CLEAR_LOG_BF) - (log_bf < -CLEAR_LOG_BF)

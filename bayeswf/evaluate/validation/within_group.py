@@ -11,14 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, members
+from bayeswf.core.arrays import Floats, Ints, members, thinned
 from bayeswf.core.protocols.model import Draws
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.scoring import INTEGRAL_ERROR, integrand_of, no_errors, row_errors
 from bayeswf.evaluate.validation.units import Note, Outcomes, Repair
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.integrand import Integrand
-from bayeswf.stats.integrate import Integral, integrate, is_quadratic, spaced
+from bayeswf.stats.integrate import Integral, integrate, is_quadratic
 
 ROW_P, GROUP_P, LARGE_P = 0.1, 0.25, 0.4
 """In simulations of normal groups, reweighting showed no bias in rows with a pointwise p under `ROW_P`, nor in groups
@@ -93,7 +93,7 @@ def _rescored(job: Job, outcomes: Outcomes, groups: list[Group]) -> Outcomes:
     if not groups:
         return outcomes
     crossed, size = np.bincount(np.concatenate([group.rows for group in groups])).max() > 1, job.posterior.size
-    draws = job.posterior.select(spaced(np.arange(size), size if crossed else THINNED))
+    draws = job.posterior.select(thinned(np.arange(size), size if crossed else THINNED))
     unit_of = dict(zip(job.units.rows(job.units.all).tolist(), job.units.all.tolist(), strict=True))
     batches = list(_batches(groups))
     done = job.context.map(lambda batch: list(_score(job, draws, batch)), batches, job.progress("group integrals"))

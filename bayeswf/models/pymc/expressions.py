@@ -49,12 +49,8 @@ class Quantities:
                 place = workflow.place("models", model, "derived", name)
                 raise InputError(f"The model already has a variable '{name}'.", place, "Choose another name.")
             self._derive(name, values, ())
-        claims = {
-            text: ("models", model, "hypotheses", at) for at, text in enumerate(workflow.models[model].hypotheses)
-        }
-        gated = workflow.gate.hypotheses.get(model, ()) if workflow.gate else ()
-        for text, keys in (claims | {text: ("gate", "hypotheses", model, text) for text in gated}).items():
-            self.evaluate(text, values, place := workflow.place(*keys))
+        for text, place in workflow.hypotheses(model).items():
+            self.evaluate(text, values, place)
             check_claim(text, self._names.reported(text, place), place)
 
     def _derive(self, name: str, values: Floats, within: tuple[str, ...]) -> Floats:

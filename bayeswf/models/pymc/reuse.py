@@ -20,7 +20,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
-from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.table import Column, Table
 from bayeswf.models.pymc.graph import Graph
@@ -116,7 +116,7 @@ class _Probe:
         order = np.argsort(self.times, kind="stable")
         suspects = order if changes is None else order[np.any([np.zeros(len(order)), *by_row], axis=0)[order]]
         if len(suspects):
-            spread = np.linspace(0, len(suspects) - 1, SPREAD_ROWS).round().astype(np.int64)
+            spread = evenly_spaced(len(suspects), SPREAD_ROWS)
             rows += [*suspects[spread].tolist(), int(order[0]), int(order[-1])]
         return list(dict.fromkeys(rows))
 

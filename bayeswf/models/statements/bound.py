@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeswf.compiler.entry import Entry, Slots
 from bayeswf.compiler.graph import Node, constant
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.inference.climb import climb_holding
 from bayeswf.inference.geometry import Curvature
 from bayeswf.inference.problem import Fit
@@ -212,7 +212,7 @@ class Bound:
         if not self.layout.model.system:
             return None
         tolerance = float(self.tuning["tolerance"])
-        points = position[:, np.linspace(0, position.shape[1] - 1, 40).astype(int)]
+        points = position[:, evenly_spaced(position.shape[1], 40)]
         tighter = Bound(self.layout, {**self.tuning, "tolerance": np.array(max(tolerance / 1000, 1e-13))})
         change = np.abs(tighter.entry().evaluate(points)[0] - self.entry().evaluate(points)[0]).max()
         if change <= 0.05:

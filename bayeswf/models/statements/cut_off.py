@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.models.statements.draws import Sample
 from bayeswf.stats.walls import presses
@@ -56,7 +56,7 @@ def _gain(sample: Sample, name: str, move: float, moved: Sequence[str]) -> float
         levels[other] = replace(known, values=known.values + move * slopes[:, None])
 
     def log_density(draws: Sample) -> Floats:
-        few = draws.select(np.arange(DRAWS) * draws.size // DRAWS)
+        few = draws.select(evenly_spaced(draws.size, DRAWS))
         priors = (density for other, density in few.log_prior().items() if other != name)
         return sum(priors, summed_log_lik(few, few.rows))
 

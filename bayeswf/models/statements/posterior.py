@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.inference.problem import Fit, HasFit, Problem
 from bayeswf.models.statements.cut_off import cut_off
@@ -75,7 +75,7 @@ class Fitted(Restored):
         return slopes(self.select(np.array([draw])))
 
     def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        design, given, found = self.design, self.select(np.arange(size) * self.size // size), dict[str, Floats]()
+        design, given, found = self.design, self.select(evenly_spaced(self.size, size)), dict[str, Floats]()
         for name, parameter in design.structure.parameters.items():
             if parameter.top_level and len(rows := design.representatives(parameter.index, self.rows)):
                 found |= zip(design.reported_names(name, rows), given.draw_prior(name, rows, rng), strict=True)

@@ -18,7 +18,6 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
-from bayeswf.core.arrays import Ints
 from bayeswf.core.text import printable
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -125,11 +124,6 @@ def label(text: str, most: int = 30) -> str:
     """A name that fits a plot. The tables have it in full."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-def evenly(count: int, most: int) -> Ints:
-    """At most so many of `count` positions, the first and last among them."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
 def arviz_figure(collection: Any) -> Figure:

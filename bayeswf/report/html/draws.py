@@ -8,11 +8,11 @@ import numpy as np
 import xarray
 from arviz_base.labels import MapLabeller
 
-from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.arrays import Bools, Floats, thinned
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Summary
 from bayeswf.core.text import counted
-from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, evenly, few_ticks, finish, grid_size, label
+from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, few_ticks, finish, grid_size, label
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.names import families
 
@@ -72,7 +72,7 @@ def _separation(draws: Floats, diverging: Bools) -> float:
 def _tree(values: Mapping[str, Floats], diverging: Bools, chains: int) -> xarray.DataTree:
     """Variables are numbered, so that no name can clash with a dimension. Long chains are thinned."""
     flags = diverging.reshape(chains, -1)[:MOST_CHAINS]
-    kept = np.union1d(evenly(flags.shape[1], MOST_DRAWS), np.flatnonzero(flags.any(axis=0))[:MOST_DRAWS])
+    kept = np.union1d(thinned(np.arange(flags.shape[1]), MOST_DRAWS), np.flatnonzero(flags.any(axis=0))[:MOST_DRAWS])
     coordinates = {"chain": np.arange(len(flags)), "draw": kept}
 
     def dataset(variables: Mapping[str, np.ndarray]) -> xarray.Dataset:

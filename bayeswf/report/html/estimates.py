@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, thinned
 from bayeswf.core.results import ModelResult, Results, Summary
-from bayeswf.report.html.canvas import BLUE, GREY, ORANGE, Plot, evenly, finish, label, panels
+from bayeswf.report.html.canvas import BLUE, GREY, ORANGE, Plot, finish, label, panels
 from bayeswf.store.names import families
 
 MOST_PANELS, MOST_MODELS, MOST_LEVELS, MOST_NAMED = 12, 12, 150, 30
@@ -52,7 +52,7 @@ def by_level(model: ModelResult) -> Iterator[Plot]:
     figure, grid = panels(len(indexed), 3, 0.6 + 0.15 * min(longest, MOST_NAMED))
     for axes, family in zip(grid, indexed, strict=True):
         order = np.argsort([model.parameters[member].median for member in family.members], kind="stable")
-        places = evenly(len(order), MOST_LEVELS).tolist()
+        places = thinned(np.arange(len(order)), MOST_LEVELS).tolist()
         _intervals(axes, [model.parameters[family.members[order[at]]] for at in places], places)
         axes.set_title(label(family.name))
         if len(order) <= MOST_NAMED:
@@ -122,7 +122,7 @@ def _pulls(unpooled: ModelResult, pooled: ModelResult) -> Iterator[Pull]:
 
 
 def _shrinkage(pulls: Sequence[Pull], before: str, after: str) -> Plot:
-    shown = evenly(len(pulls[0].labels), MOST_LEVELS)
+    shown = thinned(np.arange(len(pulls[0].labels)), MOST_LEVELS)
     if len(pulls) == 2 and pulls[0].labels == pulls[1].labels:
         figure, grid = panels(1, 1, 3.8, widest=8)
         start, end = (np.column_stack([getattr(p, side)[shown] for p in pulls]) for side in ("unpooled", "pooled"))
@@ -131,7 +131,7 @@ def _shrinkage(pulls: Sequence[Pull], before: str, after: str) -> Plot:
     else:
         figure, grid = panels(len(pulls), 3, 4, widest=8)
         for axes, pull in zip(grid, pulls, strict=True):
-            shown = np.argsort(pull.unpooled)[evenly(len(pull.labels), MOST_LEVELS)]
+            shown = thinned(np.argsort(pull.unpooled), MOST_LEVELS)
             start, end = (
                 np.column_stack([side[shown], np.arange(len(shown))]) for side in (pull.unpooled, pull.pooled)
             )

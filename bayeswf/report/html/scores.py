@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from bayeswf.core.arrays import Floats
 from bayeswf.core.results import Evidence, Results, Score, Validation
 from bayeswf.core.text import fixed
+from bayeswf.evaluate.ranking import CLEAR_ELPD, CLEAR_LOG_BF
 from bayeswf.report.html.canvas import BLUE, GREY, INK, RED, Plot, arviz_figure, finish, grid_size, label, panels
-from bayeswf.report.verdict import CLEAR_ELPD, CLEAR_LOG_BF
 
 MOST_MODELS, MOST_PANELS, MOST_POINTS, NAMED_POINTS = 30, 6, 4000, 3
 HIGHEST_K = 2.0

@@ -127,12 +127,16 @@ class Predictor:
 def prepare(
     run: Run,
     path: Path,
+    verdict: str,
     model: str | None = None,
     stack: bool = False,
     size: int | None = None,
     seed: int | None = None,
 ) -> Predictor:
-    """`size` is the number of draws to use; the seed is by default the run's."""
+    """`size` is the number of draws to use; the seed is by default the run's.
+
+    `verdict` is the run's verdict in words, which a warning quotes if an untrusted ranking chooses the model.
+    """
     seed = (run.results.seed or 0) if seed is None else seed
     weights = mix.choose(run.results, model, stack)
     fits = {name: mix.fit_of(run, name) for name in weights}
@@ -140,7 +144,7 @@ def prepare(
     fits = {name: mix.moved(fit, new.table, int(digest(seed, "levels", name), 16)) for name, fit in fits.items()}
     levels = [finding for fit in fits.values() for finding in mix.new_levels(fit, new.wanted)]
     beyond = [finding for fit in fits.values() for finding in extrapolation.findings(fit, new.wanted)]
-    findings = (*mix.doubts(run.results, weights, model is not None), *new.findings, *levels, *beyond)
+    findings = (*mix.doubts(run.results, weights, model is not None, verdict), *new.findings, *levels, *beyond)
     return Predictor(new, mix.share_out(fits, weights, size, _rng(seed, "draws")), weights, seed, findings)
 
 

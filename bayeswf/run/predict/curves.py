@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, blocks, members
+from bayeswf.core.arrays import Floats, Ints, blocks, members, thinned
 from bayeswf.core.table import Column, Table
 from bayeswf.core.text import joined
 from bayeswf.language.syntax import Name
@@ -32,7 +32,7 @@ def grouping(fits: Sequence[Sample]) -> str | None:
 
 
 def fitted(fit: Sample, group: str | None) -> list[Fitted]:
-    picks = np.linspace(0, fit.size - 1, min(fit.size, DRAWS)).astype(np.int64)
+    picks = thinned(np.arange(fit.size), DRAWS)
     return list(_Plotter(fit, picks, group).plots())
 
 

@@ -14,7 +14,6 @@ from bayeswf.evaluate import outcome
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.posterior import Restored
 from bayeswf.models.statements.structure.design import REFERENCE
-from bayeswf.report import verdict
 from bayeswf.run.runner import Run
 
 LEAST_WEIGHT = 1e-4  # a lighter model would give no draw, and should not ask for its columns
@@ -81,7 +80,7 @@ def share_out(
     }
 
 
-def doubts(results: Results, weights: Mapping[str, float], named: bool) -> Iterator[Finding]:
+def doubts(results: Results, weights: Mapping[str, float], named: bool, verdict: str) -> Iterator[Finding]:
     """What the run itself says against these predictions. `named` is true where the user chose the model."""
     for name in weights:
         if (health := results.models[name].health) and not health.reliable:
@@ -92,7 +91,7 @@ def doubts(results: Results, weights: Mapping[str, float], named: bool) -> Itera
             )
     if not named and len(results.models) > 1 and not outcome.trusted(results):
         advice = "Mend the comparison as the run's findings say, or choose with --model."
-        yield Finding(code="unreliable-choice", severity="warning", message=verdict.sentence(results), advice=advice)
+        yield Finding(code="unreliable-choice", severity="warning", message=verdict, advice=advice)
 
 
 def new_levels(sample: Sample, rows: Ints) -> Iterator[Finding]:

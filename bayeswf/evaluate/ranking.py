@@ -1,8 +1,8 @@
-"""Scores of the same units, ranked, and whether the ranking can be trusted."""
+"""Models ranked by their scores, and whether to trust the ranking. This is the one place that says "clearly better"."""
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,12 +10,75 @@ from pydantic import JsonValue
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
-from bayeswf.core.results import Finding, Score, Validation
+from bayeswf.core.results import Evidence, Finding, Score, Validation
+from bayeswf.core.text import counted
 from bayeswf.stats.compare import FEW_UNITS, SMALL_DIFFERENCE, difference, stacking_weights
 
 type Unit = Literal["row", "group", "origin", "data"]
 
+CLEAR_ELPD = SMALL_DIFFERENCE
+CLEAR_ERRORS = 2
+"""A lead is clear if it is at least this much elpd and this many standard errors (Sivula, Magnusson and Vehtari)."""
+
+CLEAR_LOG_BF = math.log(3)
+"""A Bayes factor is clear if it is "worth more than a bare mention" (Kass and Raftery 1995)."""
+
+MONTE_CARLO_ERRORS = 2
+"""An estimate is taken to lie within this many Monte Carlo standard errors of its value with endless draws."""
+
 UNRANKED = dict.fromkeys(("elpd_diff", "se_diff", "p_worse", "weight"), math.nan)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The best model, and its rivals in their order: those that it does not clearly beat, and those that it does."""
+
+    best: str
+    close: list[str]
+    beaten: list[str]
+
+
+def total(entry: Score | Evidence) -> float:
+    """The log score by which a model is ranked."""
+    return entry.elpd if isinstance(entry, Score) else entry.log_marginal_likelihood
+
+
+def deficit(entry: Score | Evidence) -> float:
+    """How far a model's total is behind the best; not finite if it is not ranked."""
+    return -entry.elpd_diff if isinstance(entry, Score) else -entry.log_bf
+
+
+def notable_lead(entry: Score | Evidence) -> float:
+    """The least lead that matters on the scale of this entry, however small its standard error."""
+    return CLEAR_ELPD if isinstance(entry, Score) else CLEAR_LOG_BF
+
+
+def clear_lead(rival: Score | Evidence) -> float:
+    """The least lead by which the best model is clearly better than this rival."""
+    if isinstance(rival, Score):
+        return max(CLEAR_ELPD, CLEAR_ERRORS * rival.se_diff)
+    return CLEAR_LOG_BF
+
+
+def standing(validation: Validation) -> Standing | None:
+    """None if there is no best model, or the ranking is not to be trusted."""
+    if validation.best is None or not validation.trusted:
+        return None
+    close, beaten = [], []
+    for name, entry in validation.models.items():
+        if name == validation.best or not math.isfinite(deficit(entry)):
+            continue
+        if deficit(entry) >= clear_lead(entry):
+            beaten.append(name)
+        else:
+            close.append(name)
+    return Standing(validation.best, close, beaten)
+
+
+def noise_decides(rival: Score | Evidence, mcse: float) -> bool:
+    """Whether this error of the rival's deficit spans both winning and losing clearly. Models that tie are no fault."""
+    margin = MONTE_CARLO_ERRORS * mcse
+    return deficit(rival) - margin < 0 and deficit(rival) + margin > clear_lead(rival)
 
 
 def rank(
@@ -66,6 +129,7 @@ def _doubts(models: Mapping[str, Score], best: str, method: str) -> Iterator[Fin
     for name, score in models.items():
         if name == best:
             continue
+        mcse = math.hypot(score.mcse, models[best].mcse)
         if not score.reliable and _could_be_best(score, models[best]):
             yield Finding(
                 code="unreliable-contender",
@@ -74,12 +138,12 @@ def _doubts(models: Mapping[str, Score], best: str, method: str) -> Iterator[Fin
                 message=f"Under {method}, this model's score is unreliable, and it could be the best if it were right.",
                 advice="Mend what the other findings say about this model, or remove it from the comparison.",
             )
-        elif _noise_decides(score, models[best]):
+        elif noise_decides(score, mcse):
             yield Finding(
                 code="monte-carlo-error",
                 severity="warning",
                 model=name,
-                message=f"Under {method}, the Monte Carlo error ({math.hypot(score.mcse, models[best].mcse):.1f}) is "
+                message=f"Under {method}, the Monte Carlo error ({mcse:.1f}) is "
                 f"too large to tell whether this model beats '{best}' or is clearly worse.",
                 advice="Raise sampling.draws: four times the draws halve the error.",
             )
@@ -90,25 +154,19 @@ def _could_be_best(score: Score, best: Score) -> bool:
     own, target = _pointwise(score), _pointwise(best)
     finite = np.isfinite(own)
     hoped = np.where(finite, own, own[finite].max(initial=target.max()))
-    noise = math.hypot(score.mcse if finite.all() else SMALL_DIFFERENCE / 2, best.mcse)
-    return not hoped.sum() + score.doubt + 2 * noise < best.elpd
-
-
-def _noise_decides(score: Score, best: Score) -> bool:
-    """Whether the Monte Carlo error spans both winning and losing clearly. Models that tie are no fault."""
-    margin, gap = 2 * math.hypot(score.mcse, best.mcse), -score.elpd_diff
-    return gap - margin < 0 and gap + margin > max(SMALL_DIFFERENCE, 2 * score.se_diff)
+    noise = math.hypot(score.mcse if finite.all() else CLEAR_ELPD / MONTE_CARLO_ERRORS, best.mcse)
+    return not hoped.sum() + score.doubt + MONTE_CARLO_ERRORS * noise < best.elpd
 
 
 def _caveats(ranked: Mapping[str, Score], method: str, unit: Unit, count: int) -> Iterator[Finding]:
     if len(ranked) < 2:
         return
     best, *rivals = ranked
-    if close := [name for name in rivals if ranked[name].elpd_diff > -SMALL_DIFFERENCE]:
+    if close := [name for name in rivals if deficit(ranked[name]) < CLEAR_ELPD]:
         yield Finding(
             code="small-difference",
             severity="note",
-            message=f"Under {method}, '{best}' leads {listing(map(repr, close))} by less than {SMALL_DIFFERENCE}: they "
+            message=f"Under {method}, '{best}' leads {listing(map(repr, close))} by less than {CLEAR_ELPD}: they "
             "predict about equally well, and se_diff and p_worse are rough for so small a difference.",
             advice="Choose among them on other grounds, such as simplicity, or combine them by their stacking weights.",
         )
@@ -116,7 +174,7 @@ def _caveats(ranked: Mapping[str, Score], method: str, unit: Unit, count: int) -
         yield Finding(
             code="few-units",
             severity="note",
-            message=f"With only {count} {unit}{'s' * (count != 1)} under {method}, se_diff tends to be too small and "
+            message=f"With only {counted(count, unit)} under {method}, se_diff tends to be too small and "
             "p_worse too sure.",
             advice="Rely only on differences of several standard errors.",
         )
