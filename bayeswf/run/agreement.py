@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT
+from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_kinds, interval_ends
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
@@ -28,7 +28,7 @@ def check_responses(models: Mapping[str, Model]) -> None:
 
 def censoring(model: Model, rows: Ints) -> Floats:
     """A column for each row: for each response, the kind of its censoring and the end of its interval, or zeros."""
-    kinds, ends = model.censored(rows), model.interval_ends(rows)
+    kinds, ends = censored_kinds(model, rows), interval_ends(model, rows)
     parts = []
     for response in sorted(model.responses):
         kind = kinds.get(response, np.zeros(len(rows)))
@@ -122,7 +122,7 @@ def _model_notes(model: Model, rows: Ints) -> list[Finding]:
         )
         for response in sorted(model.binned)
     ]
-    for response, sides in model.censored(rows).items():
+    for response, sides in censored_kinds(model, rows).items():
         right, left, intervals = (np.count_nonzero(sides == kind) for kind in (RIGHT, LEFT, INTERVAL))
         message = f"Of {len(rows):,} values of {response}, {right:,} are right-censored and {left:,} left-censored."
         if intervals:

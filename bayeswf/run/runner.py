@@ -79,7 +79,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
         for method in workflow.validation:
             validations[method.name], found = validation.evaluate(method, workflow, study, fits, context)
             findings += found
-        by_model, across, found = checks.evaluate(workflow, study, fits, context, validation.evaluate)
+        by_model, across, found = checks.evaluate(workflow, study, fits, context)
         models = {name: result.model_copy(update={"checks": by_model[name]}) for name, result in models.items()}
         findings += found
     results = Results(

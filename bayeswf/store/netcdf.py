@@ -12,13 +12,18 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, Floats, blocks
 from bayeswf.core.errors import InputError, nearest
-from bayeswf.core.protocols.censoring import censored_range
+from bayeswf.core.protocols.censoring import censored_kinds, censored_range
 from bayeswf.core.protocols.model import Stored
+from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY, SIMULATION, Need, require
 from bayeswf.core.version import VERSION
 from bayeswf.store.names import families
 
 # The groups that are computed on request, each with the method of `Draws` that it needs.
-FURTHER_GROUPS = {"log_likelihood": "log_lik", "log_prior": "log_prior", "posterior_predictive": "simulate"}
+FURTHER_GROUPS: dict[str, Need] = {
+    "log_likelihood": POINTWISE,
+    "log_prior": PRIOR_DENSITY,
+    "posterior_predictive": SIMULATION,
+}
 
 STAT_TYPES = {"diverging": np.int8, "n_steps": np.int64, "tree_depth": np.int64}
 
@@ -101,9 +106,9 @@ def as_netcdf(fit: Stored, groups: Collection[str] = (), seed: int | None = None
     for name in groups:
         if name not in FURTHER_GROUPS:
             raise InputError(f"There is no group '{name}' to add.", remedy=nearest(name, FURTHER_GROUPS))
-        if FURTHER_GROUPS[name] in fit.model.lacks:
-            remedy = "A `python:` model needs its code for this: give the Run that run_workflow returned, not a folder."
-            raise InputError(f"The model '{fit.model.name}' cannot give the group {name}.", remedy=remedy)
+        remedy = "A `python:` model needs its code for this: give the Run that run_workflow returned, not a folder."
+        cause = f"The model '{fit.model.name}' cannot give the group {name}."
+        require(fit.model, [FURTHER_GROUPS[name]], name, None, remedy, cause)
     _write(content := io.BytesIO(), fit, groups, seed)
     return content.getvalue()
 
@@ -118,7 +123,7 @@ def _write(target: io.IOBase, fit: Stored, further: Collection[str] = (), seed: 
         observed = Group(file, "observed_data", model.responses)
         for name, values in model.observed(fit.rows).items():
             observed.variable(name, [observed.dimension("line", lines)], values)
-        if (further or len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS) and "log_lik" not in model.lacks:
+        if (further or len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS) and fit.offers.pointwise:
             group = Group(file, "log_likelihood", model.responses)
             dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
             group.variable("_".join(model.responses), dimensions, _log_lik(fit))
@@ -130,7 +135,10 @@ def _write(target: io.IOBase, fit: Stored, further: Collection[str] = (), seed: 
 
 def _log_prior(file: h5netcdf.File, fit: Stored) -> None:
     """Of the top-level parameters alone: power-scaling a hierarchy's inner priors would count them twice."""
-    names, densities = [info.name for info in fit.model.parameter_info if info.top_level], fit.log_prior()
+    names, densities = (
+        [info.name for info in fit.model.parameter_info if info.top_level],
+        PRIOR_DENSITY.of(fit).log_prior(),
+    )
     group = Group(file, "log_prior", names)
     draws = group.draws(fit.health.chains, fit.size)
     for name in names:
@@ -139,9 +147,9 @@ def _log_prior(file: h5netcdf.File, fit: Stored) -> None:
 
 def _replicates(group: Group, fit: Stored, rng: np.random.Generator) -> None:
     """Given the observed lags, as the log-likelihood is, and censored where the row was, as the observed data are."""
-    observed, censored = fit.model.observed(fit.rows), fit.model.censored(fit.rows)
+    observed, censored = fit.model.observed(fit.rows), censored_kinds(fit.model, fit.rows)
     dimensions = *group.draws(fit.health.chains, fit.size), group.dimension("line", fit.model.table.lines[fit.rows])
-    for name, values in fit.simulate(fit.rows, rng, feedback=False).items():
+    for name, values in SIMULATION.of(fit).simulate(fit.rows, rng, feedback=False).items():
         replicates = values.T
         if name in censored:
             lowest, highest = censored_range(fit.model, fit.rows, name)
@@ -172,5 +180,5 @@ def _log_lik(fit: Stored) -> Floats:
     """Draws by rows."""
     matrix = np.empty((fit.size, len(fit.rows)))
     for block in blocks(len(fit.rows), fit.size):
-        matrix[:, block] = fit.log_lik(fit.rows[block]).T
+        matrix[:, block] = POINTWISE.of(fit).log_lik(fit.rows[block]).T
     return matrix

@@ -1,35 +1,113 @@
-"""What only some models can do."""
+"""What only some models can do, as small protocols. `ModelOffers` and `DrawsOffers` say which of them a model has.
 
-from collections.abc import Sequence
+A protocol that gives back draws or a model takes their type as a parameter, `D` or `M`.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.sparse import Block
 
-
-@dataclass(frozen=True)
-class Slopes:
-    """A model's design: how its predictors move with the top-level scalars, whose `labels` name the columns.
-
-    `unreferenced` are the indexed parameters that have no reference level. `absent` are coefficients that the model
-    asks for and that no row uses, as in an empty cell.
-    """
-
-    labels: Sequence[str]
-    blocks: Sequence[Block]
-    unreferenced: frozenset[str]
-    absent: Sequence[str]
+# What a model may offer.
 
 
-@dataclass(frozen=True)
-class Limit:
-    """A bound that the equal responses of `rows` set. If it is `relearnt`, a fit without those rows moves it."""
+class Refits(Protocol):
+    """The model can be fitted to any part of its table's rows."""
 
-    rows: Ints
-    relearnt: bool
+    def encode(self, rows: Ints) -> Encoding:
+        """What a fit to these rows learns from them. Raises InputError if they are too few or too alike."""
+
+
+class LearnsNothing:
+    """`Refits` for a model that takes no centre, knot or prior from its training rows."""
+
+    def encode(self, rows: Ints) -> Encoding:
+        return Encoding()
+
+
+class Censoring(Protocol):
+    """The model can tell which of its rows are censored."""
+
+    def censored(self, rows: Ints) -> dict[str, Ints]:
+        """By censored response: each row's kind, which is LEFT, RIGHT or INTERVAL, or 0 if it is exact."""
+
+    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
+        """By response that may be interval-censored: the upper end of each row's interval, or its value if none."""
+
+
+class DefaultPriors(Protocol):
+    def default_priors(self, rows: Ints) -> dict[str, str]:
+        """The priors that the user did not write, or that are computed from the data: key and text, fit to paste."""
+
+
+class PriorDraws[D](Protocol):
+    def prior(
+        self,
+        rows: Ints,
+        size: int,
+        rng: np.random.Generator,
+        fixed: Mapping[str, float] | None = None,
+        encoding: Encoding | None = None,
+    ) -> D:
+        """Draws from the prior for the design of `rows`. `fixed` sets parameters by name, with or without an index."""
+
+
+class FakeResponses[M](Protocol):
+    def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> M:
+        """The model on fake data. A row that was censored stays so if its new value lies in the range it stood for."""
+
+
+class Rescaling[M](Protocol):
+    def widened(self, factor: float) -> M:
+        """The model with the spread of each top-level prior multiplied by `factor`, where it has one to change."""
+
+
+# What any draws may offer.
+
+
+class Pointwise(Protocol):
+    """Scores for one row at a time."""
+
+    @property
+    def size(self) -> int:
+        """The number of draws."""
+
+    def log_lik(self, rows: Ints) -> Floats:
+        """Rows by draws, on the scale of the raw responses, which count jointly; NaN where the model is undefined."""
+
+
+def summed_log_lik(draws: Pointwise, rows: Ints) -> Floats:
+    """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
+    start = np.zeros(draws.size)
+    return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
+
+
+class Cdfs(Protocol):
+    def log_cdf(self, rows: Ints) -> dict[str, tuple[Floats, Floats]]:
+        """By response, where it has a CDF: log P(Y < y) and log P(Y <= y), apart for counts and censored rows."""
+
+
+class Means(Protocol):
+    def expectation(self, rows: Ints) -> dict[str, Floats]:
+        """By response, its mean on the raw scale, given the observed values of any lags."""
+
+
+class Simulation(Protocol):
+    def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
+        """By response, one replicate for each draw. With `feedback`, a lag that falls on one of `rows` is simulated.
+
+        The values are uncensored, and those of a response with labels are their positions in `Model.categories`.
+        """
+
+
+class PriorDensity(Protocol):
+    def log_prior(self) -> dict[str, Floats]:
+        """The log prior density in each draw, on the parameter's own scale, by `ParameterInfo.name`."""
 
 
 class Effects(Protocol):
@@ -51,17 +129,78 @@ class Effects(Protocol):
         """Terms by draws, for `z` of coordinates by draws. `draws` may repeat, to try many points for one draw."""
 
 
-class Pointwise(Protocol):
-    """Draws that can score rows one at a time."""
+class IntegrableEffects(Protocol):
+    """The draws can tell which effects belong to which rows, and hand them over to be integrated out."""
+
+    def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
+        """For those of `rows` that use a level which no other training row uses, the labels of such effects."""
+
+    def level_rows(self) -> list[Ints]:
+        """For each level that has effects, the training rows that use it."""
+
+    def effects(self, rows: Ints) -> Effects | None:
+        """The effects used by `rows` and by no training row outside them, unseen levels included."""
+
+
+class FreshEffects[D](Protocol):
+    def forget(self, rows: Ints) -> D:
+        """These draws with `IntegrableEffects.effects(rows)` drawn afresh from their conditional prior."""
+
+
+# What the draws of a fit may offer besides.
+
+
+class PosteriorDensity[D](Protocol):
+    """The density that the draws came from, and their place in its unconstrained space."""
 
     @property
-    def size(self) -> int: ...
+    def position(self) -> Floats:
+        """Coordinates by draws."""
 
-    def log_lik(self, rows: Ints) -> Floats:
-        """Rows by draws, on the scale of the raw responses, which count jointly; NaN where the model is undefined."""
+    def log_density(self, position: Floats) -> Floats:
+        """Log prior plus log-likelihood plus log Jacobian, with every constant, for each column; -inf if undefined."""
+
+    def at(self, position: Floats) -> D:
+        """The draws that stand at other coordinates."""
 
 
-def summed_log_lik(draws: Pointwise, rows: Ints) -> Floats:
-    """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
-    start = np.zeros(draws.size)
-    return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
+@dataclass(frozen=True)
+class Limit:
+    """A bound that the equal responses of `rows` set. If it is `relearnt`, a fit without those rows moves it."""
+
+    rows: Ints
+    relearnt: bool
+
+
+class Limits(Protocol):
+    def limits(self) -> list[Limit]:
+        """The bounds that are taken from an extreme response, as in `lower=max(y)`, if the draws come near them."""
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """A model's design: how its predictors move with the top-level scalars, whose `labels` name the columns.
+
+    `unreferenced` are the indexed parameters that have no reference level. `absent` are coefficients that the model
+    asks for and that no row uses, as in an empty cell.
+    """
+
+    labels: Sequence[str]
+    blocks: Sequence[Block]
+    unreferenced: frozenset[str]
+    absent: Sequence[str]
+
+
+class LinearDesign(Protocol):
+    def slopes(self, draw: int) -> Slopes:
+        """The design at one draw, since a curved predictor has other slopes at each."""
+
+
+class TopLevelPrior(Protocol):
+    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Draws of each top-level scalar from its prior. A parameter that such a prior reads keeps its posterior."""
+
+
+class PriorRanges(Protocol):
+    def cut_off(self) -> dict[str, int]:
+        """The top-level scalars for which the data want values above (1) or below (-1) the range of the prior."""

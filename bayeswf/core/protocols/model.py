@@ -1,14 +1,33 @@
 """A model that is bound to a table, and its draws."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
-from bayeswf.core.protocols.capabilities import Effects, Limit, Slopes
+from bayeswf.core.protocols.capabilities import (
+    Cdfs,
+    Censoring,
+    DefaultPriors,
+    FakeResponses,
+    FreshEffects,
+    IntegrableEffects,
+    Limits,
+    LinearDesign,
+    Means,
+    Pointwise,
+    PosteriorDensity,
+    PriorDensity,
+    PriorDraws,
+    PriorRanges,
+    Refits,
+    Rescaling,
+    Simulation,
+    TopLevelPrior,
+)
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
@@ -24,6 +43,55 @@ class ParameterInfo:
     name: str
     index: tuple[str, ...]
     top_level: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOffers:
+    """A model's capabilities. It has none but those that it names.
+
+    With `test_rows` it can score the rows of a holdout file. With `normalised_prior` its priors integrate to 1;
+    without, `prior_faults` may say why not, by parameter. The last block promises the fields of `DrawsOffers` that
+    have the same names, so that a method can be refused before there are any draws.
+    """
+
+    refits: Refits | None = None
+    censoring: Censoring | None = None
+    default_priors: DefaultPriors | None = None
+    prior_draws: "PriorDraws[Draws] | None" = None
+    fake_responses: "FakeResponses[Model] | None" = None
+    rescaling: "Rescaling[Model] | None" = None
+
+    test_rows: bool = False
+    normalised_prior: bool = False
+    prior_faults: Mapping[str, str] = field(default_factory=dict)
+
+    pointwise: bool = False
+    cdfs: bool = False
+    means: bool = False
+    simulation: bool = False
+    prior_density: bool = False
+    effects: bool = False
+    fresh_effects: bool = False
+    density: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawsOffers:
+    """The capabilities of some draws. Only the draws of a fit that was made in this run have the last block."""
+
+    pointwise: Pointwise | None = None
+    cdfs: Cdfs | None = None
+    means: Means | None = None
+    simulation: Simulation | None = None
+    prior_density: PriorDensity | None = None
+    effects: IntegrableEffects | None = None
+    fresh_effects: "FreshEffects[Draws] | None" = None
+
+    density: "PosteriorDensity[Draws] | None" = None
+    limits: Limits | None = None
+    design: LinearDesign | None = None
+    top_level_prior: TopLevelPrior | None = None
+    prior_ranges: PriorRanges | None = None
 
 
 class Draws(Protocol):
@@ -45,6 +113,9 @@ class Draws(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def offers(self) -> DrawsOffers: ...
+
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
         """Each scalar's draws by its reported name; `defined` adds the defined and derived quantities."""
 
@@ -52,36 +123,6 @@ class Draws(Protocol):
         """An expression of the parameters, such as `theta[new] > 0.5`, in each draw."""
 
     def select(self, draws: Ints) -> "Draws": ...
-
-    def log_prior(self) -> dict[str, Floats]:
-        """The log prior density in each draw, on the parameter's own scale, by `ParameterInfo.name`."""
-
-    def log_lik(self, rows: Ints) -> Floats:
-        """Rows by draws, on the scale of the raw responses, which count jointly; NaN where the model is undefined."""
-
-    def log_cdf(self, rows: Ints) -> dict[str, tuple[Floats, Floats]]:
-        """By response, where it has a CDF: log P(Y < y) and log P(Y <= y), apart for counts and censored rows."""
-
-    def expectation(self, rows: Ints) -> dict[str, Floats]:
-        """By response, its mean on the raw scale, given the observed values of any lags."""
-
-    def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
-        """By response, one replicate for each draw. With `feedback`, a lag that falls on one of `rows` is simulated.
-
-        The values are uncensored, and those of a response with labels are their positions in `Model.categories`.
-        """
-
-    def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
-        """For those of `rows` that use a level which no other training row uses, the labels of such effects."""
-
-    def level_rows(self) -> list[Ints]:
-        """For each level that has effects, the training rows that use it."""
-
-    def effects(self, rows: Ints) -> Effects | None:
-        """The effects used by `rows` and by no training row outside them, unseen levels included."""
-
-    def forget(self, rows: Ints) -> "Draws":
-        """These draws with `effects(rows)` drawn afresh from their conditional prior."""
 
 
 class Stored(Draws, Protocol):
@@ -99,27 +140,7 @@ class Stored(Draws, Protocol):
 
 
 class Posterior(Stored, Protocol):
-    """Posterior draws, with the density that they came from."""
-
-    @property
-    def position(self) -> Floats:
-        """The draws in unconstrained space: coordinates by draws."""
-
-    def log_density(self, position: Floats) -> Floats:
-        """Log prior plus log-likelihood plus log Jacobian, with every constant, for each column; -inf if undefined."""
-
-    def at(self, position: Floats) -> Draws: ...
-
-    def limits(self) -> list[Limit]:
-        """The bounds that are taken from an extreme response, as in `lower=max(y)`, if the draws come near them."""
-
-    def cut_off(self) -> dict[str, int]:
-        """The top-level scalars for which the data want values above (1) or below (-1) the range of the prior."""
-
-    def slopes(self, draw: int) -> Slopes: ...
-
-    def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        """Draws of each top-level scalar from its prior. A parameter that such a prior reads keeps its posterior."""
+    """The draws of a fit that was made in this run, which keep all the capabilities that their model promised."""
 
 
 class Model(Protocol):
@@ -172,23 +193,14 @@ class Model(Protocol):
     def parameter_info(self) -> Sequence[ParameterInfo]: ...
 
     @property
-    def lacks(self) -> frozenset[str]:
-        """The names of this protocol's methods that the model cannot serve, and "new_rows" if it knows no others."""
+    def offers(self) -> ModelOffers:
+        """What the model can do beyond being fitted and summarised."""
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         """The model as lines of text, with the default priors that these training rows give."""
 
     def observed(self, rows: Ints) -> dict[str, Floats]:
-        """By response, the values on the scale of `Draws.simulate`."""
-
-    def censored(self, rows: Ints) -> dict[str, Ints]:
-        """By censored response: each row's kind, which is LEFT, RIGHT or INTERVAL, or 0 if it is exact."""
-
-    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
-        """By response that may be interval-censored: the upper end of each row's interval, or its value if none."""
-
-    def default_priors(self, rows: Ints) -> dict[str, str]:
-        """The priors that the user did not write, or that are computed from the data: key and text, fit to paste."""
+        """By response, the values on the scale of `Simulation.simulate`."""
 
     def on(self, table: Table) -> Self:
         """The same model on this table with further rows appended."""
@@ -196,23 +208,5 @@ class Model(Protocol):
     def restore(self, arrays: Mapping[str, np.ndarray]) -> "Stored":
         """A fit from its `Stored.arrays`, without sampling."""
 
-    def encode(self, rows: Ints) -> Encoding: ...
-
-    def prior(
-        self,
-        rows: Ints,
-        size: int,
-        rng: np.random.Generator,
-        fixed: Mapping[str, float] | None = None,
-        encoding: Encoding | None = None,
-    ) -> Draws:
-        """Draws from the prior for the design of `rows`. `fixed` sets parameters by name, with or without an index."""
-
     def with_bins(self, responses: frozenset[str]) -> Self:
         """The model with these responses, where it is continuous, scored by the unit bin round each value."""
-
-    def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
-        """The model on fake data. A row that was censored stays so if its new value lies in the range it stood for."""
-
-    def widened(self, factor: float) -> Self:
-        """The model with the spread of each top-level prior multiplied by `factor`, where it has one to change."""

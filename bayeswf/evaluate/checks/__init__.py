@@ -1,60 +1,37 @@
-"""The checks in `CHECKS`. Each is a module of this package, imported when a workflow names it, with these functions:
+"""The checks in `CHECKS`. Each is a module of this package, imported when a workflow names it, with these members:
 
+    NEEDS = (SIMULATION,)                       # from `core.protocols.needs`; a model that cannot give one is refused
     def precheck(requests, workflow) -> None    # optional; raises InputError; never samples or imports PyMC
     def preflight(job) -> None                  # optional; the same, for what needs the model's densities
     def evaluate(job) -> Outcome
 
 `requests` are those of all the models that share one entry of the workflow. A check that spans the models has
-`evaluate(jobs, study, fits, judge)` instead, with a job for each model that names it.
+`ACROSS = True`, and `evaluate(jobs, study, fits)` instead, with a job for each model that names it.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 
-from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import require
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Check, Finding
 from bayeswf.core.table import Table
-from bayeswf.evaluate.checks.job import Job, Judge, Outcome, Request
+from bayeswf.evaluate.checks.job import Job, Outcome, Request
 from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import Workflow
 
-SERVICES = {
-    "prior": "draws from the prior",
-    "proper_prior": "priors that integrate to 1",
-    "simulate": "simulated responses",
-    "with_responses": "a fit to simulated responses",
-    "log_lik": "a log-likelihood for each row",
-    "log_prior": "the density of each prior",
-}
-_PRIOR = ("prior", "proper_prior")
-_REFITS = (*_PRIOR, "simulate", "with_responses", "log_lik")
+CHECKS = ("prior_predictive", "fake_data", "sbc", "model_recovery", "posterior_predictive", "prior_sensitivity")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A check's module, what it needs of a model, and whether it spans the models."""
-
-    module: str
-    needs: tuple[str, ...]
-    across: bool = False
-
-    def load(self) -> ModuleType:
-        return import_module(f"{__name__}.{self.module}")
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")
 
 
-CHECKS = {
-    "prior_predictive": Entry("prior_predictive", (*_PRIOR, "simulate")),
-    "fake_data": Entry("fake_data", _REFITS),
-    "sbc": Entry("sbc", _REFITS),
-    "model_recovery": Entry("model_recovery", _REFITS, across=True),
-    "posterior_predictive": Entry("posterior_predictive", ("simulate",)),
-    "prior_sensitivity": Entry("prior_sensitivity", (*_PRIOR, "log_prior", "log_lik")),
-}
+def _spans_models(name: str) -> bool:
+    return getattr(_module(name), "ACROSS", False)
 
 
 def precheck(workflow: Workflow, study: Study) -> None:
@@ -64,21 +41,21 @@ def precheck(workflow: Workflow, study: Study) -> None:
         _refuse_lacking(request, study)
         shared.setdefault(request.keys, []).append(request)
     for requests in shared.values():
-        if hook := getattr(CHECKS[requests[0].spec.name].load(), "precheck", None):
+        if hook := getattr(_module(requests[0].spec.name), "precheck", None):
             hook(requests, workflow)
 
 
 def preflight(workflow: Workflow, study: Study, context: Context) -> None:
     """Refuse, before the first fit, what only a model's densities can show."""
     for request in _requests(workflow, study):
-        if hook := getattr(CHECKS[request.spec.name].load(), "preflight", None):
+        if hook := getattr(_module(request.spec.name), "preflight", None):
             hook(Job(request, None, context))
 
 
 def evaluate(
-    workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context, judge: Judge
+    workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
 ) -> tuple[dict[str, dict[str, Check]], dict[str, Check], list[Finding]]:
-    """The checks by model, those that span the models, and their findings. `judge` ranks models on fake data."""
+    """The checks by model, those that span the models, and their findings."""
     by_model: dict[str, dict[str, Check]] = {name: {} for name in study.models}
     across, findings, spanning = dict[str, Check](), list[Finding](), dict[str, list[Job]]()
     requests = _requests(workflow, study)
@@ -87,19 +64,17 @@ def evaluate(
         findings += _routine(fit, name not in thorough, context)
     for request in requests:
         job, name = Job(request, fits.get(request.model.name), context), request.spec.name
-        if CHECKS[name].across:
+        if _spans_models(name):
             spanning.setdefault(name, []).append(job)
             continue
-        outcome = context.remember(["check", _key(request)], Outcome, partial(CHECKS[name].load().evaluate, job))
+        outcome = context.remember(["check", _key(request)], Outcome, partial(_module(name).evaluate, job))
         by_model[request.model.name][name] = outcome.check
         findings += outcome.findings
     for name, jobs in spanning.items():
         rivals = [model.fingerprint for model in study.models.values()]
         cells = _cells(study.table, study.table.columns)  # a validation method may split the rows by any column
         key = digest([_key(job.request) for job in jobs], rivals, workflow.validation, cells)
-        outcome = context.remember(
-            ["check", key], Outcome, partial(CHECKS[name].load().evaluate, jobs, study, fits, judge)
-        )
+        outcome = context.remember(["check", key], Outcome, partial(_module(name).evaluate, jobs, study, fits))
         across[name] = outcome.check
         findings += outcome.findings
     return by_model, across, findings
@@ -125,14 +100,10 @@ def _requests(workflow: Workflow, study: Study) -> list[Request]:
 
 
 def _refuse_lacking(request: Request, study: Study) -> None:
-    entry = CHECKS[request.spec.name]
-    for model in study.models.values() if entry.across else [request.model]:
-        if lacking := [SERVICES[need] for need in entry.needs if need in model.lacks]:
-            raise InputError(
-                f"{request.spec.name} needs {lacking[0]}, which the model '{model.name}' cannot give.",
-                request.place(),
-                "Name the check only under other models, or write this one as a formula or statements.",
-            )
+    name = request.spec.name
+    remedy = "Name the check only under other models, or write this one as a formula or statements."
+    for model in study.models.values() if _spans_models(name) else [request.model]:
+        require(model, _module(name).NEEDS, name, request.place(), remedy)
 
 
 def _key(request: Request) -> str:

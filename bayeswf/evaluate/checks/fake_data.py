@@ -12,11 +12,13 @@ from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.identification import Gaps, agreed, find_gaps
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, Request
 from bayeswf.evaluate.checks.quantities import Quantities, stacked
-from bayeswf.evaluate.checks.trials import Trial, prior_draws, run_trials
+from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Trial, prior_draws, run_trials
 from bayeswf.evaluate.checks.truth import check_names, draw_truths, given
 from bayeswf.stats.learning import tail_chance
 from bayeswf.stats.uniformity import binomial_tails
 from bayeswf.workflow.spec import FakeData, Workflow
+
+NEEDS = TRIAL_NEEDS
 
 WEAK = 0.1  # the contraction below which the data have taught next to nothing
 STORED_REPEATS = 30

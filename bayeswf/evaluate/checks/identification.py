@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.model import Draws
+from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities
 from bayeswf.evaluate.checks.trials import Trial, point
@@ -60,13 +61,13 @@ def agreed(found: Sequence[Gaps], quantities: Quantities) -> Gaps:
 def _inert(job: Job, truth: Draws, quantities: Quantities, at: int, prior: Floats) -> bool:
     """Whether moving a parameter across its prior changes neither a row's likelihood nor an effect's prior."""
     low, high = (
-        job.model.prior(job.rows, 1, job.rng("inert"), point(truth) | {quantities.labels[at]: float(value)})
+        job.prior(1, job.rng("inert"), point(truth) | {quantities.labels[at]: float(value)})
         for value in np.nanquantile(prior, [0.1, 0.9])
     )
-    change = np.abs(high.log_lik(job.rows) - low.log_lik(job.rows)).sum()
+    change = np.abs(POINTWISE.of(high).log_lik(job.rows) - POINTWISE.of(low).log_lik(job.rows)).sum()
     if effects := [info.name for info in job.model.parameter_info if not info.top_level]:
-        if "log_prior" in job.model.lacks:
+        if not PRIOR_DENSITY.is_met(job.model):
             return False
-        before, after = low.log_prior(), high.log_prior()
+        before, after = PRIOR_DENSITY.of(low).log_prior(), PRIOR_DENSITY.of(high).log_prior()
         change += sum(np.abs(after[name] - before[name]).sum() for name in effects)
     return bool(change < NO_EFFECT)

@@ -1,7 +1,7 @@
 """What every check is given, and the form of its answer."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,15 +9,14 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import Place
-from bayeswf.core.protocols.model import Model, Posterior
-from bayeswf.core.protocols.study import Context, Study
-from bayeswf.core.results import Check, Finding, Record, Validation
-from bayeswf.workflow.spec import CheckSpec, Method, Workflow
+from bayeswf.core.protocols.model import Draws, Model, Posterior
+from bayeswf.core.protocols.needs import PRIOR_DRAWS
+from bayeswf.core.protocols.study import Context
+from bayeswf.core.results import Check, Finding, Record
+from bayeswf.workflow.spec import CheckSpec, Workflow
 
 LEVEL = 0.01  # the most that a correct model's chance of failing a check may be
 FIGURES = 40  # the most quantities whose figures are stored
-
-type Judge = Callable[[Method, Workflow, Study, Mapping[str, Posterior], Context], tuple[Validation, list[Finding]]]
 
 
 class Outcome(Record):
@@ -74,6 +73,10 @@ class Job:
 
     def rng(self, *names: Hashable) -> np.random.Generator:
         return self.context.rng(self.label, *names)
+
+    def prior(self, size: int, rng: np.random.Generator, fixed: Mapping[str, float] | None = None) -> Draws:
+        """Draws from the model's prior for the design of these rows. The check must need `PRIOR_DRAWS`."""
+        return PRIOR_DRAWS.of(self.model).prior(self.rows, size, rng, fixed)
 
     def failure(self, code: str, message: str, advice: str) -> Finding:
         severity: Literal["error", "warning"] = "error" if self.request.spec.required else "warning"

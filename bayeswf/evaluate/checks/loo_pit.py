@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within, evenly_spaced
 from bayeswf.core.protocols.model import Draws, Posterior
+from bayeswf.core.protocols.needs import CDFS, EFFECTS, FRESH_EFFECTS, POINTWISE
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities
 from bayeswf.evaluate.checks.verdicts import Verdict
@@ -26,11 +27,11 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
     A row's own effect is integrated out, for a random choice of such rows if they are many. A row whose own effect
     is not pooled says nothing about anything but that effect's prior, and is left out.
     """
-    own = {} if job.model.lacks & {"own_effects"} else fit.own_effects(job.rows)
+    own = fit.offers.effects.own_effects(job.rows) if fit.offers.effects else {}
     plain = job.rows[~np.isin(job.rows, list(own))]
     draws = fit.select(evenly_spaced(fit.size, draws_within(PIT_CELLS, len(job.rows), LEAST_DRAWS, fit.size)))
     pieces = [plain[block] for block in blocks(len(plain), draws.size)]
-    done = job.context.map(lambda rows: _weighted(job, draws, rows, draws.log_lik(rows)), pieces)
+    done = job.context.map(lambda rows: _weighted(job, draws, rows, POINTWISE.of(draws).log_lik(rows)), pieces)
     few = fit.select(evenly_spaced(fit.size, min(fit.size, LEAST_DRAWS)))
     done += job.context.map(lambda row: _integrated(job, few, np.array([row])), _pooled(job, own))
     found = {name: np.hstack([each[name] for each in done]) for name in (done[0] if done else ())}
@@ -39,7 +40,7 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
 
 
 def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
-    if not own or job.model.lacks & {"effects", "forget"}:
+    if not own or not FRESH_EFFECTS.is_met(job.model):
         return []
     effects = Quantities.of(job.model, {label for labels in own.values() for label in labels})
     unpooled = set(effects.named(effects.top_level))
@@ -48,11 +49,11 @@ def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
 
 
 def _integrated(job: Job, draws: Draws, row: Ints) -> dict[str, Floats]:
-    effects = draws.effects(row)
+    effects = EFFECTS.of(draws).effects(row)
     assert effects is not None
     integrand = Integrand(effects.terms, effects.touches, len(effects.names))
     log_lik = integrate(integrand, draws.size, job.rng("integral", int(row[0]))).log_value
-    return _weighted(job, draws.forget(row), row, log_lik[None])
+    return _weighted(job, FRESH_EFFECTS.of(draws).forget(row), row, log_lik[None])
 
 
 @np.errstate(all="ignore")
@@ -62,7 +63,7 @@ def _weighted(job: Job, draws: Draws, rows: Ints, log_lik: Floats) -> dict[str, 
     weights, doubtful, rng = np.exp(log_weights), ~(k <= psis.threshold(draws.size)), job.rng("pit", int(rows[0]))
     return {
         name: np.array([np.vecdot(weights, randomised_pit(*cdf, rng.random((len(rows), 1)))), doubtful])
-        for name, cdf in draws.log_cdf(rows).items()
+        for name, cdf in CDFS.of(draws).log_cdf(rows).items()
     }
 
 

@@ -12,14 +12,19 @@ import numpy as np
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Posterior
+from bayeswf.core.protocols.needs import FAKE_RESPONSES, REFITS
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding, Validation
-from bayeswf.evaluate.checks.job import LEVEL, Job, Judge, Outcome, Request
-from bayeswf.evaluate.checks.trials import Fate, Trials, fake_responses, posterior_truths
+from bayeswf.evaluate import validation
+from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request
+from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Fate, Trials, fake_responses, posterior_truths
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.ranking import notable_lead, total
 from bayeswf.stats.uniformity import binomial_tails
 from bayeswf.workflow.spec import Loo, Method, ModelRecovery, Workflow
+
+NEEDS = (*TRIAL_NEEDS, REFITS)
+ACROSS = True
 
 POWER = 0.7  # a design tells two models apart if one of them, when true, is clearly ahead this often
 MISLEADS = 0.1  # ...and a true model may be clearly beaten no more often than this
@@ -47,7 +52,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
         raise InputError(cause, requests[0].place(), "Give more rows, or remove the check.")
 
 
-def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior], judge: Judge) -> Outcome:
+def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior]) -> Outcome:
     """Every model is simulated from, and the pairs that hold a model which names the check are judged."""
     lead, asked = max(jobs, key=lambda job: job.request.spec.required), {job.model.name: job for job in jobs}
     if len(study.models) < 2:
@@ -60,7 +65,7 @@ def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior], j
         job = asked.get(name) or Job(replace(lead.request, model=model), fits.get(name), lead.context)
         if job.options(ModelRecovery).truth == "posterior" and job.fit is None:
             return job.unfitted()
-        races[name] = _races(job, study, method, judge)
+        races[name] = _races(job, study, method)
         findings += races[name].findings(job)
     findings = [*_failures(asked, races), *findings]
     wins = [[sum(race.winner == rival for race in trials.results) for rival in races] for trials in races.values()]
@@ -78,17 +83,20 @@ def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior], j
     )
 
 
-def _races(job: Job, study: Study, method: Method, judge: Judge) -> Trials[Race]:
+def _races(job: Job, study: Study, method: Method) -> Trials[Race]:
     spec, rng, rows = job.options(ModelRecovery), job.rng("truths"), np.concatenate([study.rows, study.test_rows])
     from_fit = job.fit if spec.truth == "posterior" else None
-    truths = posterior_truths(from_fit, spec.repeats, rng) if from_fit else job.model.prior(job.rows, spec.repeats, rng)
-    encodings = {name: model.encode(study.rows) for name, model in study.models.items()}
+    truths = posterior_truths(from_fit, spec.repeats, rng) if from_fit else job.prior(spec.repeats, rng)
+    encodings = {name: REFITS.of(model).encode(study.rows) for name, model in study.models.items()}
 
     def run(number: int) -> tuple[Fate, Race | None]:
         truth: Draws = truths.select(np.array([number]))
         if (values := fake_responses(truth, rows, job.rng("trial", number))) is None:
             return Fate.OVERFLOWED, None
-        fake = replace(study, models={name: model.with_responses(rows, values) for name, model in study.models.items()})
+        on_fake_data = {
+            name: FAKE_RESPONSES.of(model).with_responses(rows, values) for name, model in study.models.items()
+        }
+        fake = replace(study, models=on_fake_data)
         fits = {}
         for name, model in fake.models.items():
             with suppress(FitError):  # such as a model of positive values, on data that are not
@@ -96,7 +104,7 @@ def _races(job: Job, study: Study, method: Method, judge: Judge) -> Trials[Race]
         if job.model.name not in fits:
             return Fate.FAILED, None
         try:
-            ranking = judge(method, job.request.workflow, fake, fits, job.context)[0]
+            ranking = validation.evaluate(method, job.request.workflow, fake, fits, job.context)[0]
         except InputError:  # these data leave a refit nothing to learn its encoding from
             return Fate.FAILED, None
         return _race(

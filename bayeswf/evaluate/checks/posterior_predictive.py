@@ -9,6 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import CDFS, SIMULATION
 from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request, p_text
 from bayeswf.evaluate.checks.replicates import (
     Compared,
@@ -22,6 +23,8 @@ from bayeswf.evaluate.checks.replicates import (
 from bayeswf.evaluate.checks.statistics import written_statistics
 from bayeswf.evaluate.checks.verdicts import ADVICE, EXACT_ZEROS, Verdict, weight
 from bayeswf.workflow.spec import Workflow
+
+NEEDS = (SIMULATION,)
 
 DRAWS = 4000
 FEW_ZEROS, FEW_ZEROS_SHARE = 5, 0.03  # a continuous response with fewer exact zeros than either is not tested for them
@@ -45,11 +48,11 @@ def evaluate(job: Job) -> Outcome:
 
     if (fit := job.fit) is None:
         return job.unfitted()
-    lacks = job.model.lacks
-    pits = {} if lacks & {"log_cdf", "log_lik"} else loo_pit(job, fit)
-    analytic = {} if "log_cdf" in lacks else residual_verdicts(job, fit)
+    offers = fit.offers
+    pits = loo_pit(job, fit) if offers.cdfs and offers.pointwise else {}
+    analytic = residual_verdicts(job, fit) if offers.cdfs else {}
     analytic |= {titled("loo_pit", name, job.model): pit_verdict(name, *found) for name, found in pits.items()}
-    with_cdf = () if "log_cdf" in lacks else fit.select(evenly_spaced(fit.size, 1)).log_cdf(job.rows[:1])
+    with_cdf = CDFS.of(fit.select(evenly_spaced(fit.size, 1))).log_cdf(job.rows[:1]) if offers.cdfs else {}
     without_cdf = [name for name in job.model.responses if name not in with_cdf]
     analytic |= simulated_mean_verdicts(job, fit, without_cdf)
     own, built_in, unit = _simulated(job, fit, sum(weight(each.kind) for each in analytic.values()))

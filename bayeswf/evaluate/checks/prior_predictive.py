@@ -7,6 +7,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.protocols.censoring import censored_kinds
+from bayeswf.core.protocols.needs import NORMALISED_PRIOR, PRIOR_DRAWS, SIMULATION
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request
 from bayeswf.evaluate.checks.replicates import (
@@ -21,6 +23,12 @@ from bayeswf.evaluate.checks.replicates import (
 )
 from bayeswf.evaluate.checks.trials import LARGEST_VALUE
 from bayeswf.workflow.spec import PriorPredictive, Workflow
+
+NEEDS = (
+    PRIOR_DRAWS,
+    NORMALISED_PRIOR,
+    SIMULATION,
+)
 
 DRAWS = 2000  # for each response
 ALLOWED = 0.05  # the share of simulated values that may be implausible
@@ -39,7 +47,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
 
 def evaluate(job: Job) -> Outcome:
     model, limits, numeric = job.model, job.options(PriorPredictive).range, _numeric(job.request)
-    draws = model.prior(job.rows, DRAWS * len(model.responses), job.rng("draws"))
+    draws = job.prior(DRAWS * len(model.responses), job.rng("draws"))
     statistics = {
         titled(key, name, model): each for name in model.responses for key, each in _summaries(job, name).items()
     }
@@ -47,7 +55,7 @@ def evaluate(job: Job) -> Outcome:
     found = replicate(job, draws, np.arange(draws.size), statistics | shares, feedback=True)
     outside = {name: found[f"outside {name}"].replicated for name in model.responses}
     findings = list(_implausible(job, outside, limits))
-    censored = [name for name, side in model.censored(job.rows).items() if side.any()]
+    censored = [name for name, side in censored_kinds(model, job.rows).items() if side.any()]
     if not limits:
         findings += _excluding(job, found, [name for name in model.responses if name not in censored])
     shown = distributions(job, draws)
@@ -55,7 +63,7 @@ def evaluate(job: Job) -> Outcome:
     if not limits and not findings:
         summary += f" The censored {listing(censored)} could not be held against them." * bool(censored)
         summary += " Give a range to test that they allow no absurd data." * bool(numeric)
-    if model.default_priors(job.rows):
+    if (defaults := model.offers.default_priors) and defaults.default_priors(job.rows):
         summary += " Some priors are defaults or are scaled from the data."
     figures = {name: found[name].figures() for name in statistics}
     return job.outcome(

@@ -8,6 +8,7 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import NORMALISED_PRIOR, POINTWISE, PRIOR_DENSITY, PRIOR_DRAWS
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome
 from bayeswf.evaluate.checks.quantities import Quantities, stacked
@@ -16,6 +17,13 @@ from bayeswf.evaluate.checks.trials import prior_draws
 from bayeswf.stats import psis
 from bayeswf.stats.learning import conflict, normal_tails
 from bayeswf.stats.power_scaling import THRESHOLD, scaled_weights, sensitivity
+
+NEEDS = (
+    PRIOR_DRAWS,
+    NORMALISED_PRIOR,
+    PRIOR_DENSITY,
+    POINTWISE,
+)
 
 POWERS = {"weaker": 0.8, "stronger": 1.25}
 MOVED = 0.05  # a change in a hypothesis's probability that is worth a note
@@ -26,9 +34,9 @@ def evaluate(job: Job) -> Outcome:
     """Both sensitivities are high for any prior as strong as the data, so a conflict needs a calibrated test too."""
     if (fit := job.fit) is None:
         return job.unfitted()
-    densities, draws = fit.log_prior(), stacked(fit.parameters())
+    densities, draws = PRIOR_DENSITY.of(fit).log_prior(), stacked(fit.parameters())
     log_prior = sum((densities[info.name] for info in job.model.parameter_info if info.top_level), np.zeros(fit.size))
-    prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(fit, job.rows))
+    prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(POINTWISE.of(fit), job.rows))
     labels, _, scale = prior_draws(job)
     quantities, shift = Quantities.of(job.model, labels), conflict(scale.scores(draws))
     leans, top = prior >= THRESHOLD, quantities.top_level

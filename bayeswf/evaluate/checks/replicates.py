@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayeswf.core.arrays import TASK_CELLS, Floats, Ints
-from bayeswf.core.protocols.censoring import INTERVAL, censored_range
+from bayeswf.core.protocols.censoring import INTERVAL, censored_kinds, censored_range
 from bayeswf.core.protocols.model import Draws, Model
+from bayeswf.core.protocols.needs import SIMULATION
 from bayeswf.evaluate.checks.blocks import draw_blocks
 from bayeswf.evaluate.checks.job import FIGURES, Job
 
@@ -78,7 +79,7 @@ def replicate(
     """With `feedback` a whole series is simulated step by step, which larger blocks make up for."""
     rows, stepwise = job.rows, feedback and job.model.lags
     observed = {name: values[:, None] for name, values in job.model.observed(rows).items()}
-    censored = job.model.censored(rows) if impute else {}
+    censored = censored_kinds(job.model, rows) if impute else {}
 
     @np.errstate(all="ignore")
     def measure(values: Mapping[str, Floats]) -> list[Floats]:
@@ -87,7 +88,9 @@ def replicate(
     def work(item: tuple[int, Ints]) -> tuple[list[Floats], list[Floats]]:
         part, rng = draws.select(item[1]), job.rng("replicates", feedback, item[0])
         completed = {name: _completed(part, rows, name, side, rng) for name, side in censored.items() if side.any()}
-        return measure(part.simulate(rows, rng, feedback)), measure(observed | completed) if completed else plain
+        return measure(SIMULATION.of(part).simulate(rows, rng, feedback)), measure(
+            observed | completed
+        ) if completed else plain
 
     plain, cut = measure(observed), draw_blocks(picks, len(rows), TASK_CELLS * (16 if stepwise else 1))
     done = job.context.map(work, list(enumerate(cut)), job.label if len(cut) > 8 else "") if statistics else []
@@ -136,7 +139,7 @@ def _completed(draws: Draws, rows: Ints, response: str, side: Ints, rng: np.rand
     pending = np.flatnonzero(side)
     waiting = np.ones((len(pending), draws.size), dtype=bool)
     for _ in range(IMPUTATIONS):
-        tried = draws.simulate(rows[pending], rng, feedback=False)[response]
+        tried = SIMULATION.of(draws).simulate(rows[pending], rng, feedback=False)[response]
         within = waiting & (low[pending] <= tried) & (tried <= high[pending])
         values[pending] = np.where(within, tried, values[pending])
         waiting &= ~within

@@ -7,7 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from bayeswf.core.arrays import RESIDUAL_CELLS, TASK_CELLS, Bools, Floats, Ints, draws_within, evenly_spaced
+from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import CDFS, SIMULATION
 from bayeswf.evaluate.checks.blocks import draw_blocks
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.replicates import titled
@@ -70,7 +72,7 @@ class Layout:
         named = dict.fromkeys(filter(None, [*model.columns, table.time, table.series]))
         outcomes = {*model.responses, *model.outcome_columns} - {table.time, table.series}
         columns = {name: table.column(name).take(rows) for name in named if name not in outcomes}
-        censored, numbers, groups = [side != 0 for side in model.censored(rows).values()], {}, {}
+        censored, numbers, groups = [side != 0 for side in censored_kinds(model, rows).values()], {}, {}
         for name, column in columns.items():
             codes = column.factor[1]
             if column.missing.any() or not codes.any() or any(_tells(codes, flags) for flags in censored):
@@ -107,8 +109,11 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
 
     def work(item: tuple[int, Ints]) -> dict[str, Found]:
         part, rng = fit.select(item[1]), job.rng("residuals", item[0])
-        means = {} if "expectation" in job.model.lacks else part.expectation(rows)
-        pits = {name: tests.randomised_pit(*cdf, rng.random(cdf[0].shape)) for name, cdf in part.log_cdf(rows).items()}
+        means = part.offers.means.expectation(rows) if part.offers.means else {}
+        pits = {
+            name: tests.randomised_pit(*cdf, rng.random(cdf[0].shape))
+            for name, cdf in CDFS.of(part).log_cdf(rows).items()
+        }
         return {name: _measure(tests.quantile_residuals(pit), means.get(name), layout) for name, pit in pits.items()}
 
     done, verdicts = job.context.map(work, list(enumerate(draw_blocks(picks, len(rows), TASK_CELLS // 4)))), {}
@@ -129,12 +134,12 @@ def simulated_mean_verdicts(job: Job, fit: Posterior, responses: Sequence[str]) 
     if not responses or len(rows) < LEAST_ROWS:
         return {}
     observed = job.model.observed(rows)
-    if job.model.discrete and "log_cdf" in job.model.lacks:  # its code may read the failures, which are an outcome
+    if job.model.discrete and not fit.offers.cdfs:  # its code may read the failures, which are an outcome
         layout = _without_counts(layout)
 
     def work(draw: int) -> dict[str, Found]:
         rng, found = job.rng("ranks", draw), {}
-        replicates = fit.select(np.full(2 * RANKED_AMONG, draw)).simulate(rows, rng, feedback=False)
+        replicates = SIMULATION.of(fit.select(np.full(2 * RANKED_AMONG, draw))).simulate(rows, rng, feedback=False)
         for name in responses:
             rivals, others = np.hsplit(replicates[name], 2)
             z = tests.quantile_residuals(tests.rank_pit(observed[name], rivals, rng.random(len(rows))))

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeswf.core.arrays import ROUTINE_PRIOR_CELLS, Floats, draws_within
 from bayeswf.core.errors import listing
-from bayeswf.core.protocols.capabilities import Slopes
+from bayeswf.core.protocols.capabilities import LinearDesign, Slopes
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import LEVEL
@@ -19,7 +19,7 @@ LEAST_LEARNT = 0.15
 """The floor of `conflict`. A scale parameter can soak up a conflict, and leave a posterior as wide as its prior and
 only a little moved. A lower floor sees more of those, and gives more false alarms on a handful of rows."""
 PULL = 0.1  # a prior that moves a mean by fewer posterior SDs does no harm, however far off it is
-LEAST_PRIOR_DRAWS, PRIOR_DRAWS = 1000, 4000  # the fewest still put three beyond the outer knots of a `PriorScale`
+LEAST_PRIOR_DRAWS, MOST_PRIOR_DRAWS = 1000, 4000  # the fewest still put three beyond the outer knots of a `PriorScale`
 ANCHORED = 0.25
 """Levels such as `ability[person] ~ normal(0, 1)` are anchored by their prior on purpose. That is no fault while the
 prior's slack makes less than this share of every posterior variance."""
@@ -30,16 +30,17 @@ CONFLICT_ADVICE = "Check the prior's units and centre. Then widen it, or give it
 
 def routine_findings(fit: Posterior, rng: np.random.Generator, conflicts: bool = True) -> list[Finding]:
     """Without `conflicts`, the priors are left to `prior_sensitivity`."""
-    lacks, found = fit.model.lacks, list[Finding]()
-    if "top_level_prior" in lacks:
+    offers, found = fit.offers, list[Finding]()
+    if offers.top_level_prior is None:
         return found
-    count = max(1, len(fit.top_level_prior(1, rng)))
-    prior = fit.top_level_prior(draws_within(ROUTINE_PRIOR_CELLS, count, LEAST_PRIOR_DRAWS, PRIOR_DRAWS), rng)
+    draw_prior = offers.top_level_prior.top_level_prior
+    count = max(1, len(draw_prior(1, rng)))
+    prior = draw_prior(draws_within(ROUTINE_PRIOR_CELLS, count, LEAST_PRIOR_DRAWS, MOST_PRIOR_DRAWS), rng)
     if not prior:
         return found
     posterior = fit.parameters(defined=False)
-    if "slopes" not in lacks:
-        found += _confounded(fit, prior, posterior)
+    if offers.design:
+        found += _confounded(fit, offers.design, prior, posterior)
     if conflicts and (shifts := _conflicts(fit, prior, posterior) | cut_off(fit)):
         found.append(_warning(fit, "prior-conflict", conflict_message(shifts), CONFLICT_ADVICE))
     return found
@@ -47,7 +48,8 @@ def routine_findings(fit: Posterior, rng: np.random.Generator, conflicts: bool =
 
 def cut_off(fit: Posterior) -> dict[str, float]:
     """The conflicts with the end of a prior's range. Their shifts are infinite, since the prior has no mass beyond."""
-    return {} if "cut_off" in fit.model.lacks else {name: side * np.inf for name, side in fit.cut_off().items()}
+    ranges = fit.offers.prior_ranges
+    return {name: side * np.inf for name, side in ranges.cut_off().items()} if ranges else {}
 
 
 def conflict_message(shifts: Mapping[str, float]) -> str:
@@ -67,7 +69,9 @@ def _conflicts(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[s
     draws = np.array([posterior[label] for label in prior])
     shifts = conflict(PriorScale.of(stacked(prior)).scores(draws), LEAST_LEARNT)
     far = np.flatnonzero(normal_tails(shifts) <= quantities.shares() * CONFLICT_LEVEL / LEVEL).tolist()
-    densities = fit.log_prior() if far else {}
+    if not far or fit.offers.prior_density is None:
+        return {}
+    densities = fit.offers.prior_density.log_prior()
     pulled = [at for at in far if _pull(draws[at], densities[quantities.families[at]]) >= PULL]
     return {quantities.labels[at]: float(shifts[at]) for at in pulled}
 
@@ -77,16 +81,18 @@ def _pull(draws: Floats, log_prior: Floats) -> float:
     return float(abs(np.cov(draws, log_prior)[0, 1]) / draws.std())
 
 
-def _confounded(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]) -> Iterator[Finding]:
+def _confounded(
+    fit: Posterior, design: LinearDesign, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]
+) -> Iterator[Finding]:
     """A curved model can lose rank at one point by chance, so a second draw must agree."""
-    slopes = fit.slopes(fit.size - 1)
+    slopes = design.slopes(fit.size - 1)
     if slopes.absent:
         message = f"No row lies in the cell of {listing(slopes.absent, MOST_NAMED)}, so the design lacks full rank."
         advice = "Drop the interaction, merge levels, or pool the cells, as in (1 | a:b)."
         yield _warning(fit, "confounded", message, advice)
     if not (sets := _aliased(slopes)):
         return
-    again = {column for each in _aliased(fit.slopes(0)) for column in each.columns.tolist()}
+    again = {column for each in _aliased(design.slopes(0)) for column in each.columns.tolist()}
     sets = [each for each in sets if again.issuperset(each.columns.tolist())]
     sets = [each for each in sets if not _is_anchored(fit, slopes, each, prior, posterior)]
     if idle := [slopes.labels[each.columns[0]] for each in sets if len(each.columns) == 1]:

@@ -8,11 +8,14 @@ from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Draws
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
 from bayeswf.evaluate.checks.quantities import Quantities, stacked
-from bayeswf.evaluate.checks.trials import LEAST_ESS, Trial, run_trials
+from bayeswf.evaluate.checks.trials import LEAST_ESS, TRIAL_NEEDS, Trial, run_trials
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below, fractional_ranks
 from bayeswf.workflow.spec import Sbc
+
+NEEDS = TRIAL_NEEDS
 
 LOG_LIK = "log-likelihood"
 THINNED = LEAST_ESS - 1
@@ -23,7 +26,7 @@ ADVICE = (
 
 
 def evaluate(job: Job) -> Outcome:
-    truths = job.model.prior(job.rows, job.options(Sbc).simulations, job.rng("truths"))
+    truths = job.prior(job.options(Sbc).simulations, job.rng("truths"))
     trials = run_trials(job, truths, partial(_ranks, job))
     findings = trials.findings(job)
     if not trials.enough:
@@ -69,7 +72,7 @@ def evaluate(job: Job) -> Outcome:
 
 def _ranks(job: Job, trial: Trial, number: int) -> Floats:
     def measured(draws: Draws) -> Floats:
-        return np.vstack([stacked(draws.parameters()), summed_log_lik(draws, job.rows)])
+        return np.vstack([stacked(draws.parameters()), summed_log_lik(POINTWISE.of(draws), job.rows)])
 
     thinned = trial.fit.select(evenly_spaced(trial.fit.size, THINNED))
     truth, draws = measured(trial.truth)[:, 0], measured(thinned)

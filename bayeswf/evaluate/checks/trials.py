@@ -10,11 +10,14 @@ import numpy as np
 from bayeswf.core.arrays import TRIAL_PRIOR_CELLS, Floats, Ints, draws_within
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Model, Posterior
+from bayeswf.core.protocols.needs import FAKE_RESPONSES, NORMALISED_PRIOR, POINTWISE, PRIOR_DRAWS, SIMULATION
 from bayeswf.core.results import Finding, Health
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import stacked
 from bayeswf.stats.learning import PriorScale
 from bayeswf.stats.thresholds import ROUGH_RHAT
+
+TRIAL_NEEDS = (PRIOR_DRAWS, NORMALISED_PRIOR, SIMULATION, FAKE_RESPONSES, POINTWISE)
 
 LARGEST_COUNT, LARGEST_VALUE = 1e12, 1e100  # beyond these a log density loses its digits, or overflows
 LIGHT_DRAWS, LIGHT_WARMUP = 500, 250
@@ -70,9 +73,9 @@ class Trials[R]:
 
 def prior_draws(job: Job) -> tuple[list[str], Floats, PriorScale]:
     """The reported scalars' names, their prior draws, and the scale that these give."""
-    count = len(job.model.prior(job.rows, 1, job.rng("size")).parameters())
+    count = len(job.prior(1, job.rng("size")).parameters())
     size = draws_within(TRIAL_PRIOR_CELLS, count, least=1000, most=8000)
-    values = job.model.prior(job.rows, size, job.rng("prior")).parameters()
+    values = job.prior(size, job.rng("prior")).parameters()
     draws = stacked(values)
     return list(values), draws, PriorScale.of(draws)
 
@@ -88,7 +91,7 @@ def point(draws: Draws) -> dict[str, float]:
 
 def fake_responses(truth: Draws, rows: Ints, rng: np.random.Generator) -> Mapping[str, Floats] | None:
     """One data set, or None if it overflows."""
-    values = {name: drawn[:, 0] for name, drawn in truth.simulate(rows, rng).items()}
+    values = {name: drawn[:, 0] for name, drawn in SIMULATION.of(truth).simulate(rows, rng).items()}
     limits = {name: LARGEST_COUNT if name in truth.model.discrete else LARGEST_VALUE for name in values}
     return values if all((np.abs(values[name]) < limits[name]).all() for name in values) else None
 
@@ -100,12 +103,12 @@ def run_trials[R](job: Job, truths: Draws, measure: Callable[[Trial, int], R]) -
         truth, rng = truths.select(np.array([number])), job.rng("trial", number)
         if (values := fake_responses(truth, job.rows, rng)) is None:
             return Fate.OVERFLOWED, None
-        fake = job.model.with_responses(job.rows, values)
+        fake = FAKE_RESPONSES.of(job.model).with_responses(job.rows, values)
         try:
             fit = _fit(job, fake, truth, f"{job.request.spec.name} {number}")
         except FitError:
             return Fate.FAILED, None
-        trial = Trial(fake.prior(job.rows, 1, rng, point(truth), truth.encoding), fit)
+        trial = Trial(PRIOR_DRAWS.of(fake).prior(job.rows, 1, rng, point(truth), truth.encoding), fit)
         return Fate.SOUND if _adequate(fit.health) else Fate.UNRELIABLE, measure(trial, number)
 
     done = job.context.map(run, range(truths.size), job.label)

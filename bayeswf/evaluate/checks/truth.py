@@ -27,8 +27,10 @@ def draw_truths(job: Job) -> Draws | None:
     if spec.truth == "posterior":
         return job.fit and posterior_truths(job.fit, spec.repeats, rng)
     fixed = given(job)
-    truths = model.prior(job.rows, spec.repeats, rng, fixed)
-    for name, density in truths.log_prior().items() if fixed and "log_prior" not in model.lacks else ():
+    truths = job.prior(spec.repeats, rng, fixed)
+    if not fixed or truths.offers.prior_density is None:
+        return truths
+    for name, density in truths.offers.prior_density.log_prior().items():
         keys = [key for key in fixed if bare(name) in (bare(key), bare(key).partition("[")[0])]
         if keys and np.isneginf(density).all():
             cause = f"The prior of {name} in the model '{model.name}' rules out the true value given for it."
@@ -41,7 +43,7 @@ def given(job: Job) -> dict[str, float]:
     truth, model = job.options(FakeData).truth, job.model
     if isinstance(truth, str):
         return {}
-    labels = [*model.prior(job.rows, 1, job.rng("names")).parameters(defined=False)]
+    labels = [*job.prior(1, job.rng("names")).parameters(defined=False)]
     known = {bare(name) for name in (*labels, *(info.name for info in model.parameter_info))}
     for key in truth:
         if bare(key) not in known and _may_have(model, bare(key)):

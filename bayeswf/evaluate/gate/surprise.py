@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.model import Draws
+from bayeswf.core.protocols.needs import CDFS, FRESH_EFFECTS, POINTWISE
 
 PAR_DRAWS = 8  # a density over its own tail changes slowly with the parameters, so a few draws settle it
 MIXED_DRAWS, MIXED_ROWS = 256, 4000  # a prediction that mixes over an effect's prior needs more, and is made in blocks
@@ -30,23 +31,23 @@ def par(fit: Draws, rows: Ints) -> Floats:
 
     A row that is alone in its group is the exception: held out, it is predicted with the effect drawn from its prior.
     """
-    if fit.model.lacks & {"log_cdf", "log_lik"}:
+    if not (fit.offers.cdfs and fit.offers.pointwise):
         return np.full(len(rows), np.nan)
     pars = _density_over_tail(_thinned(fit, PAR_DRAWS), rows)
-    if fit.model.lacks & {"own_effects", "effects", "forget"}:
+    if not (fit.offers.effects and fit.offers.fresh_effects):
         return pars
-    alone = np.flatnonzero(np.isin(rows, list(fit.own_effects(rows))))
+    alone = np.flatnonzero(np.isin(rows, list(fit.offers.effects.own_effects(rows))))
     blocks = 2 + len(alone) // MIXED_ROWS  # interleaved, so that the effects which rows share are not forgotten too
     for block in (alone[start::blocks] for start in range(min(blocks, len(alone)))):
-        pars[block] = _density_over_tail(_thinned(fit, MIXED_DRAWS).forget(rows[block]), rows[block])
+        pars[block] = _density_over_tail(FRESH_EFFECTS.of(_thinned(fit, MIXED_DRAWS)).forget(rows[block]), rows[block])
     return pars
 
 
 def lean(fit: Draws, rows: Ints) -> Floats:
     """For each row, its mid-PIT under this fit less a half. NaN unless the model has one response, with a CDF."""
-    if "log_cdf" in fit.model.lacks or len(fit.model.responses) > 1:
+    if not fit.offers.cdfs or len(fit.model.responses) > 1:
         return np.full(len(rows), np.nan)
-    for below, through in _thinned(fit, PAR_DRAWS).log_cdf(rows).values():
+    for below, through in CDFS.of(_thinned(fit, PAR_DRAWS)).log_cdf(rows).values():
         return np.asarray((np.exp(below) + np.exp(through) - 1).mean(axis=1) / 2)
     return np.full(len(rows), np.nan)
 
@@ -57,10 +58,10 @@ def _thinned(fit: Draws, count: int) -> Draws:
 
 @np.errstate(all="ignore")
 def _density_over_tail(draws: Draws, rows: Ints) -> Floats:
-    cdfs = draws.log_cdf(rows)
+    cdfs = CDFS.of(draws).log_cdf(rows)
     if len(cdfs) < len(draws.model.responses):
         return np.full(len(rows), np.nan)
-    total = np.log(np.exp(draws.log_lik(rows)).mean(axis=1))
+    total = np.log(np.exp(POINTWISE.of(draws).log_lik(rows)).mean(axis=1))
     for below, through in cdfs.values():
         lower, upper = np.exp(below) + np.exp(through), -np.expm1(below) - np.expm1(through)
         total -= np.log(np.minimum(lower.mean(axis=1), upper.mean(axis=1)))

@@ -1,7 +1,8 @@
 """Scoring and ranking models, by the methods in `METHODS`.
 
-A method is a module of this package, imported when a workflow names it, with two functions:
+A method is a module of this package, imported when a workflow names it, with a constant and two functions:
 
+    NEEDS = (POINTWISE, REFITS)    # from `core.protocols.needs`; a model that cannot give one is refused
     def precheck(method, workflow, study) -> list[Finding]    # raises InputError; never samples
     def evaluate(method, workflow, study, fits, context) -> tuple[Validation, list[Finding]]
 
@@ -27,6 +28,7 @@ from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.matrix import score_matrix
+from bayeswf.evaluate.validation.requirements import check_models
 from bayeswf.workflow.spec import Method, Workflow
 
 __all__ = ["METHODS", "columns", "evaluate", "precheck", "rank", "score_matrix"]
@@ -64,8 +66,12 @@ def columns(workflow: Workflow) -> list[str]:
 
 def precheck(workflow: Workflow, study: Study) -> list[Finding]:
     """Refuse what a method cannot do, and warn of what it would mislead about, without sampling."""
-    found = (METHODS[method.name].load().precheck(method, workflow, study) for method in workflow.validation)
-    return [finding for findings in found for finding in findings]
+    findings = []
+    for method in workflow.validation:
+        module = METHODS[method.name].load()
+        findings += check_models(method, workflow, study, module.NEEDS)
+        findings += module.precheck(method, workflow, study)
+    return findings
 
 
 def evaluate(

@@ -8,11 +8,16 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
 from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
-from bayeswf.evaluate.validation.requirements import check_models
 from bayeswf.workflow.spec import Aic, Workflow
+
+NEEDS = (
+    POINTWISE,
+    DENSITY,
+)
 
 type Surface = Callable[[Floats], Floats]
 
@@ -21,7 +26,7 @@ SLOPE_STEP, CURVE_STEP, PROBE = 1e-4, 1e-2, 0.1
 
 
 def precheck(method: Aic, workflow: Workflow, study: Study) -> list[Finding]:
-    return check_models(method, workflow, study)
+    return []
 
 
 def evaluate(
@@ -31,7 +36,7 @@ def evaluate(
 
 
 def _aic(fit: Posterior) -> Criterion:
-    count = len(fit.position)
+    count = len(DENSITY.of(fit).position)
     if pooled := [info.name for info in fit.model.parameter_info if not info.top_level]:
         return _explained(
             fit,
@@ -55,15 +60,16 @@ def _greatest_log_lik(fit: Posterior) -> float | None:
     """Climb from the draw that fits best, in coordinates where the posterior is round."""
     from scipy.optimize import minimize
 
-    start = fit.position[:, [np.argmax(total_log_lik(fit))]]
-    sd = fit.position.std(1, keepdims=True)
+    density = DENSITY.of(fit)
+    start = density.position[:, [np.argmax(total_log_lik(fit))]]
+    sd = density.position.std(1, keepdims=True)
     if not np.all(sd > 0):
         return None
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(fit.position)))
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.corrcoef(density.position)))
     frame = sd * axes * np.sqrt(np.abs(variances))
 
     def surface(points: Floats) -> Floats:
-        return total_log_lik(fit.at(start + frame @ points))
+        return total_log_lik(density.at(start + frame @ points))
 
     def downhill(point: Floats) -> tuple[float, Floats]:
         return -surface(point[:, None])[0], -_slope(surface, point, SLOPE_STEP)

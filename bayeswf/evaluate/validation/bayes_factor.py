@@ -9,6 +9,7 @@ import yaml
 
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.needs import DENSITY, NORMALISED_PRIOR, require
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Evidence, Finding, Validation
 from bayeswf.evaluate.ranking import noise_decides
@@ -16,12 +17,14 @@ from bayeswf.evaluate.validation.marginal import GROWTH, ROUNDS, Marginal, conte
 from bayeswf.evaluate.validation.prior_scales import Moved, sensitivity
 from bayeswf.workflow.spec import BayesFactor, Workflow
 
+NEEDS = (DENSITY,)
+
 
 def precheck(method: BayesFactor, workflow: Workflow, study: Study) -> list[Finding]:
     """Refuse models whose marginal likelihoods would be arbitrary, or on different scales."""
     _refuse_mixed_scales(workflow, study)
     for model in study.models.values():
-        _refuse_improper(model, study)
+        _refuse_improper(model)
     _refuse_defaults(workflow, study)
     return []
 
@@ -52,19 +55,21 @@ def _refuse_mixed_scales(workflow: Workflow, study: Study) -> None:
             )
 
 
-def _refuse_improper(model: Model, study: Study) -> None:
-    if model.lacks & {"log_density", "proper_prior"}:
-        causes = "".join(f"\n  {name}: {cause}" for name, cause in model.default_priors(study.rows).items())
-        raise InputError(
-            f"A Bayes factor needs priors that integrate to 1 and do not depend on the response, "
-            f"and {model.name} is not known to have them.{causes}",
-            model.place,
-            "Write each prior as a proper distribution with numbers of your own, or rank the models by loo.",
-        )
+def _refuse_improper(model: Model) -> None:
+    faults = "".join(f"\n  {name}: {fault}" for name, fault in model.offers.prior_faults.items())
+    cause = (
+        "A Bayes factor needs priors that integrate to 1 and do not depend on the response, "
+        f"and {model.name} is not known to have them.{faults}"
+    )
+    remedy = "Write each prior as a proper distribution with numbers of your own, or rank the models by loo."
+    require(model, [NORMALISED_PRIOR], "bayes_factor", model.place, remedy, cause)
 
 
 def _refuse_defaults(workflow: Workflow, study: Study) -> None:
-    defaults = {name: priors for name, model in study.models.items() if (priors := model.default_priors(study.rows))}
+    defaults = {}
+    for name, model in study.models.items():
+        if (source := model.offers.default_priors) and (priors := source.default_priors(study.rows)):
+            defaults[name] = priors
     if not defaults:
         return
     missing = "; ".join(f"{listing(priors)} in {name}" for name, priors in defaults.items())

@@ -8,6 +8,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Draws, Posterior
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Record, Score, Validation
 
@@ -21,7 +22,7 @@ class Criterion(Record):
 
 def total_log_lik(draws: Draws) -> Floats:
     """The log-likelihood of all training rows in each draw; -inf where the model is undefined."""
-    total = summed_log_lik(draws, draws.rows)
+    total = summed_log_lik(POINTWISE.of(draws), draws.rows)
     return np.where(np.isnan(total), -np.inf, total)
 
 

@@ -10,19 +10,24 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
 from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
-from bayeswf.evaluate.validation.requirements import check_models
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.workflow.spec import Dic, Workflow
+
+NEEDS = (
+    POINTWISE,
+    DENSITY,
+)
 
 MAX_PARAMETERS = 1000
 STEP = 1e-6
 
 
 def precheck(method: Dic, workflow: Workflow, study: Study) -> list[Finding]:
-    return check_models(method, workflow, study)
+    return []
 
 
 def evaluate(
@@ -32,12 +37,13 @@ def evaluate(
 
 
 def _dic(fit: Posterior) -> Criterion:
-    if len(fit.position) > MAX_PARAMETERS:
+    density = DENSITY.of(fit)
+    if len(density.position) > MAX_PARAMETERS:
         return _explained(fit, f"with over {MAX_PARAMETERS:,} parameters its penalty is mostly Monte Carlo noise")
     log_lik, position = total_log_lik(fit), _position_of_mean(fit)
     if position is None:
         return _explained(fit, "the posterior mean is not a point at which the model can be evaluated")
-    plug_in = float(total_log_lik(fit.at(position[:, None]))[0])
+    plug_in = float(total_log_lik(density.at(position[:, None]))[0])
     if not plug_in > log_lik.mean() - log_lik.std() - 1e-6:
         return _explained(fit, "the posterior mean fits worse than a typical draw, so it does not stand for the fit")
     penalties = 2 * np.square(log_lik - log_lik.mean())
@@ -50,18 +56,19 @@ def _position_of_mean(fit: Posterior) -> Floats | None:
     """Where the parameters equal their posterior means. The mean position would depend on the parameterisation."""
     from scipy.optimize import least_squares
 
+    density = DENSITY.of(fit)
     draws = np.array(list(fit.parameters(defined=False).values()))
     mean, sd = draws.mean(1, keepdims=True), draws.std(1, keepdims=True)
     sd[sd <= 1e-12 * np.abs(mean)] = 1  # an element that cannot move
 
     def misses(points: Floats) -> Floats:
-        return (np.array(list(fit.at(points).parameters(defined=False).values())) - mean) / sd
+        return (np.array(list(density.at(points).parameters(defined=False).values())) - mean) / sd
 
     def slopes(point: Floats) -> Floats:
         near = misses(point[:, None] + np.column_stack([np.zeros(len(point)), np.diag(steps)]))
         return (near[:, 1:] - near[:, :1]) / steps
 
-    steps, start = STEP * fit.position.std(1), fit.position.mean(1)
+    steps, start = STEP * density.position.std(1), density.position.mean(1)
     if not (np.all(steps > 0) and np.isfinite(misses(start[:, None])).all()):
         return None
     found = least_squares(lambda point: misses(point[:, None])[:, 0], start, slopes, x_scale="jac", max_nfev=200)

@@ -4,14 +4,19 @@ from collections.abc import Mapping
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import POINTWISE, TEST_ROWS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import score_held_out
-from bayeswf.evaluate.validation.requirements import check_models
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Units
 from bayeswf.workflow.spec import Holdout, Workflow
+
+NEEDS = (
+    POINTWISE,
+    TEST_ROWS,
+)
 
 
 def precheck(method: Holdout, workflow: Workflow, study: Study) -> list[Finding]:
@@ -21,7 +26,7 @@ def precheck(method: Holdout, workflow: Workflow, study: Study) -> list[Finding]
     if (folder / method.path).resolve() == (folder / workflow.data.path).resolve():
         remedy = "Give a file of rows that the models are not fitted to, or use loo or kfold."
         raise InputError("The test file is the data file, so its score would flatter every model.", place, remedy)
-    return check_models(method, workflow, study, "new_rows")
+    return []
 
 
 def evaluate(

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from bayeswf.core.arrays import Ints, members
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.core.table import Column, Table
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import refit_and_score, without
-from bayeswf.evaluate.validation.requirements import check_models, check_training, leak_findings
+from bayeswf.evaluate.validation.requirements import check_training, leak_findings
 from bayeswf.evaluate.validation.scoring import full_lpd
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Units
@@ -22,16 +23,20 @@ from bayeswf.stats.folds import Keys, assign
 from bayeswf.store import identity
 from bayeswf.workflow.spec import Kfold, Workflow
 
+NEEDS = (
+    POINTWISE,
+    REFITS,
+)
+
 MOST_FOLDS = 1000
 BINS = 10
 
 
 def precheck(method: Kfold, workflow: Workflow, study: Study) -> list[Finding]:
-    findings = check_models(method, workflow, study) + leak_findings(method, study)
     folds = split(method, workflow, study)
     for fold in np.unique(folds):
         check_training(study, study.rows[folds != fold], f"without fold {fold}")
-    return findings
+    return leak_findings(method, study)
 
 
 def evaluate(

@@ -13,16 +13,22 @@ import numpy as np
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import blame_health, refit_and_score
-from bayeswf.evaluate.validation.requirements import check_models, check_training
+from bayeswf.evaluate.validation.requirements import check_training
 from bayeswf.evaluate.validation.scoring import joint_log_lik, score_jointly
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Repair, Units
 from bayeswf.stats import elpd, psis
 from bayeswf.workflow.spec import Lfo, Workflow
+
+NEEDS = (
+    POINTWISE,
+    REFITS,
+)
 
 REWEIGHTED_ERROR = 0.1
 
@@ -46,7 +52,7 @@ class Timeline:
 def precheck(method: Lfo, workflow: Workflow, study: Study) -> list[Finding]:
     timeline = _timeline(method, workflow, study)
     check_training(study, timeline.past(0), f"to the rows before {timeline.origins.labels[0]}")
-    return check_models(method, workflow, study)
+    return []
 
 
 def evaluate(

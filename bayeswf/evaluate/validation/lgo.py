@@ -12,25 +12,31 @@ import numpy as np
 from bayeswf.core.arrays import members
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import EFFECTS, POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import refit_without
 from bayeswf.evaluate.validation.repair import left_out, repair
-from bayeswf.evaluate.validation.requirements import check_models, leak_findings
+from bayeswf.evaluate.validation.requirements import leak_findings
 from bayeswf.evaluate.validation.scoring import full_lpd, score_each
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Units
 from bayeswf.stats import psis
 from bayeswf.workflow.spec import Lgo, Workflow
 
+NEEDS = (
+    POINTWISE,
+    EFFECTS,
+    REFITS,
+)
+
 
 def precheck(method: Lgo, workflow: Workflow, study: Study) -> list[Finding]:
     groups = _groups(method, workflow, study)
-    findings = check_models(method, workflow, study, "effects")
     series = study.table.series_codes
     whole_series = sum(len(np.unique(series[rows])) for rows in groups.members) == len(np.unique(series[study.rows]))
-    return findings if whole_series else findings + leak_findings(method, study)
+    return [] if whole_series else leak_findings(method, study)
 
 
 def evaluate(

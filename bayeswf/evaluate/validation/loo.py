@@ -8,12 +8,13 @@ import numpy as np
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.repair import left_out, repair
-from bayeswf.evaluate.validation.requirements import check_models, leak_findings
+from bayeswf.evaluate.validation.requirements import leak_findings
 from bayeswf.evaluate.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Repair, Units
@@ -22,13 +23,15 @@ from bayeswf.evaluate.validation.within_group import integrate_influential
 from bayeswf.stats import psis
 from bayeswf.workflow.spec import Loo, Workflow
 
+NEEDS = (POINTWISE,)
+
 
 def precheck(method: Loo, workflow: Workflow, study: Study) -> list[Finding]:
     if len(study.rows) < 2:
         cause = "loo predicts each row from the others, and there is only one row to score."
         remedy = "Give more rows, or set `validation: none` to fit without ranking."
         raise InputError(cause, workflow.place("validation", "loo"), remedy)
-    return check_models(method, workflow, study) + leak_findings(method, study)
+    return leak_findings(method, study)
 
 
 def evaluate(

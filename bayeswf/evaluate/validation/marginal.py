@@ -9,6 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import MOST_BRIDGE_CELLS, Ints
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.needs import DENSITY
 from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Number, Record
 from bayeswf.evaluate.validation.criterion import total_log_lik
@@ -83,10 +84,13 @@ def _from_longer_fits(
 
 def _estimate(fit: Posterior, label: str, context: Context) -> Marginal:
     rng = context.rng("bridge", fit.model.name, label)
-    bridge = log_normaliser(fit.position, fit.log_density, fit.health.chains, rng)
+    density = DENSITY.of(fit)
+    bridge = log_normaliser(density.position, density.log_density, fit.health.chains, rng)
     fault = bridge.fault if fit.health.reliable else f"the sampler has faults ({'; '.join(fit.health.faults)})"
     ceiling = bridge.ceiling if _chains_agree(fit) else math.inf
-    if fault:  # the marginal likelihood is an average of the likelihood, so never above its peak
+    if (
+        fault and fit.offers.pointwise
+    ):  # the marginal likelihood is an average of the likelihood, so never above its peak
         ceiling = min(ceiling, float(np.max(total_log_lik(fit))))
     return Marginal(value=bridge.value, mcse=bridge.mcse, draws=fit.size, fault=fault, ceiling=ceiling)
 
@@ -102,7 +106,7 @@ def _wants_more(name: str, found: Mapping[str, Marginal]) -> bool:
 
 def _affordable(fit: Posterior, growth: int) -> bool:
     """More draws are not tried past the bounds, nor for chains that still disagree after the sampler's remedies."""
-    within = growth * fit.size <= MAX_DRAWS and growth * fit.position.size <= MOST_BRIDGE_CELLS
+    within = growth * fit.size <= MAX_DRAWS and growth * DENSITY.of(fit).position.size <= MOST_BRIDGE_CELLS
     return within and _chains_agree(fit)
 
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.needs import PRIOR_DENSITY, PRIOR_DRAWS, RESCALING, Need
 from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Estimate, Finding
 from bayeswf.evaluate.ranking import CLEAR_LOG_BF
 from bayeswf.evaluate.validation.marginal import Marginal, refitted
 
+TO_RESCALE: tuple[Need, ...] = (RESCALING, PRIOR_DRAWS, PRIOR_DENSITY)  # the last two show which priors moved
 FACTORS = {"half as wide": 0.5, "twice as wide": 2.0}
 
 type Moved = dict[str, dict[str, Estimate]]
@@ -47,18 +49,20 @@ def _top_level(model: Model) -> list[str]:
 def _unscaled(fit: Posterior, context: Context) -> list[str]:
     """The top-level priors that widening leaves as they are: those whose density stays the same at a posterior draw."""
     model = fit.model
-    if "widened" in model.lacks:
+    if not all(need.is_met(model) for need in TO_RESCALE):
         return _top_level(model)
     point = {name: float(draws[0]) for name, draws in fit.select(np.array([0])).parameters(defined=False).items()}
     before, after = (
-        variant.prior(fit.rows, 1, context.rng("prior scales"), point).log_prior()
-        for variant in (model, model.widened(2))
+        PRIOR_DENSITY.of(PRIOR_DRAWS.of(variant).prior(fit.rows, 1, context.rng("prior scales"), point)).log_prior()
+        for variant in (model, RESCALING.of(model).widened(2))
     )
     return [name for name in _top_level(model) if np.array_equal(before[name], after[name])]
 
 
 def _rescaled(fit: Posterior, label: str, context: Context) -> Marginal:
-    return refitted(fit.model.widened(FACTORS[label]), fit.rows, f"priors {label}", context, fit.health.draws)
+    return refitted(
+        RESCALING.of(fit.model).widened(FACTORS[label]), fit.rows, f"priors {label}", context, fit.health.draws
+    )
 
 
 def _log_bf(model: Marginal, best: Marginal) -> Estimate:

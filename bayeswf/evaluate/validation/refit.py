@@ -14,6 +14,7 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.results import Health
 from bayeswf.evaluate.validation.job import Job, fit_doubt
 from bayeswf.evaluate.validation.scoring import no_errors, score_unseen
@@ -60,7 +61,7 @@ def score_held_out(job: Job, fit: Posterior, units: Ints, label: str, bridges: i
     outcomes = score_unseen(job, fit, units)
     error = np.where(np.isneginf(outcomes.elpd), np.inf, outcomes.mcse)
     rough = np.flatnonzero((error > ROUGH) & ~outcomes.faulty)
-    if len(rough) and fit.health.reliable and "log_density" not in job.model.lacks:
+    if len(rough) and fit.health.reliable and fit.offers.density and job.model.offers.refits:
         outcomes = _bridged(job, fit, units, label, outcomes, rough[np.argsort(-error[rough])[:bridges]])
     return replace(outcomes.blame(Fault.NOISY, outcomes.mcse > NOISY), lpd=np.full(len(units), np.nan))
 
@@ -100,7 +101,7 @@ def _evidence_with(job: Job, fit: Posterior, rows: Ints, label: str) -> BridgeEs
         same = (
             len(both) == len(full.rows) and np.array_equal(both, np.sort(full.rows)) and fit.encoding == full.encoding
         )
-        walled = not same and bool(np.isneginf(summed_log_lik(fit, rows)).any())
+        walled = not same and bool(np.isneginf(summed_log_lik(POINTWISE.of(fit), rows)).any())
         sampling = job.model.sampling
         if walled:
             sampling = replace(sampling, draws=WALLED_DRAWS * sampling.draws, remedies=0)
@@ -118,4 +119,5 @@ def _only_diverged(health: Health) -> bool:
 def _evidence(job: Job, fit: Posterior, label: str, walled: bool = False) -> BridgeEstimate:
     if not (fit.health.reliable or (walled and _only_diverged(fit.health))):
         return BridgeEstimate(math.nan, math.nan, fit.health.faults[0])
-    return log_normaliser(fit.position, fit.log_density, fit.health.chains, job.rng("bridge", label))
+    density = DENSITY.of(fit)
+    return log_normaliser(density.position, density.log_density, fit.health.chains, job.rng("bridge", label))

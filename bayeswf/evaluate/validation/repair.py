@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.protocols.needs import DENSITY, REFITS
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.refit import refit_without, without
 from bayeswf.evaluate.validation.scoring import Estimator, joint_log_lik, unit_errors
@@ -24,6 +25,7 @@ SUSPECT_K = 0.4
 MATCHED_ERROR = 0.1
 WAVE = 16
 MOST_MATCHES = 256
+DRAWS_A_COORDINATE = 4  # with fewer, the moments that would be matched are mostly noise
 
 
 def left_out(job: Job) -> Estimator:
@@ -37,7 +39,8 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
     if job.units.kind == "row":
         outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))
     outcomes = _demand_refits(_match_moments(job, outcomes), np.union1d(_holding_a_reference(job), job.walls))
-    chosen = _mildest_first(job, outcomes)[::-1][:max_refits]
+    allowed = max_refits if job.model.offers.refits else 0
+    chosen = _mildest_first(job, outcomes)[::-1][:allowed]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
     return blame_reweighted(outcomes.put(chosen, refitted), job.walls), len(chosen)
 
@@ -45,7 +48,7 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
 def _holding_a_reference(job: Job) -> Ints:
     """The units that hold every row of a factor's reference level. Only a refit can score that level as a new one."""
     references, rows = job.posterior.encoding.references, job.units.rows(job.units.all)
-    if not references:
+    if not references or not job.model.offers.refits:
         return job.units.all[:0]
     unit_of, found = np.repeat(job.units.all, [len(members) for members in job.units.members]), set[int]()
     for name in job.model.columns:
@@ -59,7 +62,9 @@ def _holding_a_reference(job: Job) -> Ints:
 
 def _recodes(job: Job, unit: int) -> bool:
     try:
-        return job.model.encode(without(job, np.array([unit]))).references != job.posterior.encoding.references
+        return (
+            REFITS.of(job.model).encode(without(job, np.array([unit]))).references != job.posterior.encoding.references
+        )
     except InputError:
         return False
 
@@ -82,12 +87,12 @@ def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
 
 def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
     """Work up from the mildest units, in waves, until a wave mostly fails."""
-    posterior, chosen = job.posterior, _mildest_first(job, outcomes)[:MOST_MATCHES]
-    if not len(chosen) or job.model.lacks & {"log_density", "at"} or len(posterior.position) > posterior.size / 4:
+    density, chosen = job.posterior.offers.density, _mildest_first(job, outcomes)[:MOST_MATCHES]
+    if not len(chosen) or density is None or len(density.position) > job.posterior.size / DRAWS_A_COORDINATE:
         return outcomes
-    density = posterior.log_density(posterior.position)
+    heights = density.log_density(density.position)
     for wave in np.split(chosen, range(WAVE, len(chosen), WAVE)):
-        tried = job.context.map(partial(_match, job, density, outcomes), wave.tolist(), job.progress("moment matching"))
+        tried = job.context.map(partial(_match, job, heights, outcomes), wave.tolist(), job.progress("moment matching"))
         matched = [outcome for outcome in tried if outcome is not None]
         outcomes = outcomes.put(wave[[outcome is not None for outcome in tried]], matched)
         if len(matched) < len(wave) / 4:
@@ -95,13 +100,14 @@ def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
     return outcomes
 
 
-def _match(job: Job, density: Floats, outcomes: Outcomes, unit: int) -> Outcomes | None:
-    posterior, rows = job.posterior, job.units.members[unit]
+def _match(job: Job, heights: Floats, outcomes: Outcomes, unit: int) -> Outcomes | None:
+    """`heights` holds the log density of each draw."""
+    posterior, density, rows = job.posterior, DENSITY.of(job.posterior), job.units.members[unit]
 
     def log_lik(position: Floats) -> Floats:
-        return joint_log_lik(job, posterior.at(position), rows)[0]
+        return joint_log_lik(job, density.at(position), rows)[0]
 
-    if (proposal := match(posterior.position, density, posterior.log_density, log_lik)) is None:
+    if (proposal := match(density.position, heights, density.log_density, log_lik)) is None:
         return None
     if np.isneginf(proposal.log_lik).any():  # the moved draws met a wall, past which their weights are unknown
         return None
@@ -109,7 +115,7 @@ def _match(job: Job, density: Floats, outcomes: Outcomes, unit: int) -> Outcomes
     note = replace(outcomes.notes[unit], repair=Repair.MOMENT_MATCHING)
     if not (estimates.k[0] <= psis.threshold(posterior.size) and estimates.mcse[0] <= MATCHED_ERROR):
         return None
-    return Outcomes.of(estimates, note, unit_errors(job, posterior.at(proposal.position), unit, weights, note))
+    return Outcomes.of(estimates, note, unit_errors(job, density.at(proposal.position), unit, weights, note))
 
 
 def _refit(job: Job, outcomes: Outcomes, unit: int) -> Outcomes:

@@ -1,41 +1,46 @@
 """What the predictive methods need of models and data, checked before any sampling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.protocols.censoring import censored_kinds
+from bayeswf.core.protocols.model import Model
+from bayeswf.core.protocols.needs import FRESH_EFFECTS, MEANS, REFITS, SIMULATION, Need, require
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding
 from bayeswf.workflow.spec import CrossValidation, Method, Workflow
 
-SERVICES = {
-    "log_lik": "a log-likelihood for each row",
-    "new_rows": "predictions for rows of another file",
-    "effects": "the effects of a group never seen",
-    "expectation": "the mean of the response",
-    "simulate": "simulated responses",
-}
+OR_REWRITE = "or write the model as a formula or statements."
 
 
-def check_models(method: Method, workflow: Workflow, study: Study, *needs: str) -> list[Finding]:
-    """Refuse a model that lacks one of `needs`, or anything that the method's metrics need."""
-    _require(study, workflow, method.name, ("log_lik", *needs), "Choose another validation method")
+def check_models(method: Method, workflow: Workflow, study: Study, needs: Sequence[Need]) -> list[Finding]:
+    """Refuse a model that cannot give one of `needs`, or anything that the method's metrics need."""
+    place = workflow.place("validation", method.name)
+    for model in study.models.values():
+        require(model, needs, f"Here {method.name}", place, f"Choose another validation method, {OR_REWRITE}")
     if not isinstance(method, CrossValidation) or not method.metrics:
         return []
-    _require(study, workflow, method.name, ("expectation", "simulate"), "Remove metrics")
+    for model in study.models.values():
+        require(model, _needs_of_metrics(model), f"Here {method.name}", place, f"Remove metrics, {OR_REWRITE}")
     if labelled := {response for model in study.models.values() for response in model.categories}:
         cause = f"Metrics need a numeric response, and {listing(sorted(labelled))} holds categories."
         raise InputError(cause, workflow.place("validation", method.name, "metrics"), "Remove metrics; elpd serves.")
     return list(_censoring(method, study))
 
 
+def _needs_of_metrics(model: Model) -> tuple[Need, ...]:
+    """A row's error is that of a prediction in which the effects that were integrated out are drawn afresh."""
+    return (MEANS, SIMULATION, FRESH_EFFECTS) if model.offers.effects else (MEANS, SIMULATION)
+
+
 def check_training(study: Study, rows: Ints, where: str) -> None:
     """Refuse a set of training rows from which a model cannot learn its centres, knots or default priors."""
     for model in study.models.values():
         try:
-            model.encode(rows)
+            REFITS.of(model).encode(rows)
         except InputError as error:
             cause = f"The model '{model.name}' cannot be fitted {where}. {error.cause}"
             raise InputError(cause, error.place, error.remedy) from error
@@ -57,18 +62,10 @@ def leak_findings(method: Method, study: Study) -> list[Finding]:
     ]
 
 
-def _require(study: Study, workflow: Workflow, method: str, needs: tuple[str, ...], remedy: str) -> None:
-    for name, model in study.models.items():
-        if lacking := [SERVICES[need] for need in needs if need in model.lacks]:
-            cause = f"Here {method} needs {lacking[0]}, which the model '{name}' cannot give."
-            remedy += ", or write the model as a formula or statements."
-            raise InputError(cause, workflow.place("validation", method), remedy)
-
-
 def _censoring(method: Method, study: Study) -> Iterator[Finding]:
     for name, model in study.models.items():
         rows = study.test_rows if method.name == "holdout" else study.rows
-        if count := sum(np.count_nonzero(flags) for flags in model.censored(rows).values()):
+        if count := sum(np.count_nonzero(flags) for flags in censored_kinds(model, rows).values()):
             yield Finding(
                 code="censored-metrics",
                 severity="note",

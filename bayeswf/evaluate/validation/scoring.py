@@ -8,7 +8,9 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints, blocks
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import Effects, summed_log_lik
+from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Draws
+from bayeswf.core.protocols.needs import FRESH_EFFECTS, MEANS, POINTWISE, SIMULATION
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.units import PLAIN, Fault, Note, Outcomes
@@ -30,7 +32,8 @@ def unseen(log_lik: Floats) -> tuple[elpd.Estimates, Floats]:
 
 
 def own_effects(draws: Draws, rows: Ints) -> dict[int, tuple[str, ...]]:
-    return {} if draws.model.lacks & {"own_effects", "effects"} else draws.own_effects(rows)
+    integrable = draws.offers.effects
+    return integrable.own_effects(rows) if integrable else {}
 
 
 @np.errstate(all="ignore")
@@ -40,8 +43,9 @@ def integrand_of(effects: Effects) -> Integrand:
 
 def joint_log_lik(job: Job, draws: Draws, rows: Ints) -> tuple[Floats, Note]:
     """The log-likelihood of `rows` together in each draw, as a unit never seen."""
-    if draws.model.lacks & {"effects"} or (effects := draws.effects(rows)) is None:
-        return summed_log_lik(draws, rows), PLAIN
+    integrable = draws.offers.effects
+    if integrable is None or (effects := integrable.effects(rows)) is None:
+        return summed_log_lik(POINTWISE.of(draws), rows), PLAIN
     integral = integrate(integrand_of(effects), draws.size, job.rng("integral", int(rows[0])))
     note = Note(levels=tuple(effects.names))
     if integral.undefined:
@@ -64,7 +68,7 @@ def score_conditionally(job: Job, draws: Draws, units: Ints, estimator: Estimato
 
     def score(block: Ints) -> Outcomes:
         rows = job.units.rows(block)
-        estimates, weights = estimator(draws.log_lik(rows))
+        estimates, weights = estimator(POINTWISE.of(draws).log_lik(rows))
         return Outcomes.of(estimates, errors=row_errors(job, [draws], rows, weights))
 
     return in_blocks(score, units, draws.size, job.context.map)
@@ -94,7 +98,7 @@ def score_each(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> lis
 
 def full_lpd(job: Job) -> Floats:
     """Each unit's score under the fit to all rows, from which `p` is measured."""
-    draws, units = job.posterior, job.units
+    draws, units = POINTWISE.of(job.posterior), job.units
     if units.kind == "row":
         pieces = [units.rows(units.all[block]) for block in blocks(len(units), draws.size)]
         return np.concatenate(job.context.map(lambda rows: elpd.log_mean_exp(draws.log_lik(rows)), pieces))
@@ -105,7 +109,7 @@ def unit_errors(job: Job, draws: Draws, unit: int, weights: Floats, note: Note) 
     """The sums behind the metrics, for one unit whose own effects are drawn afresh."""
     rows = job.units.members[unit]
     if job.metrics and note.levels:
-        draws = draws.forget(rows)
+        draws = FRESH_EFFECTS.of(draws).forget(rows)
     if job.units.overlap and job.model.lags:
         return row_errors(job, [draws], rows, weights, forecast=True).sum(axis=0, keepdims=True)
     pieces = [row_errors(job, [draws], rows[block], weights) for block in blocks(len(rows), draws.size)]
@@ -124,9 +128,9 @@ def row_errors(job: Job, sets: list[Draws], rows: Ints, weights: Floats, forecas
     errors = no_errors(job, len(rows))
     if job.metrics:
         rng = job.rng("metrics", int(rows[0]), len(rows))
-        replicates = [draws.simulate(rows, rng, feedback=forecast) for draws in sets]
-        means = replicates if forecast else [draws.expectation(rows) for draws in sets]
-        observed, censored = job.model.observed(rows), job.model.censored(rows)
+        replicates = [SIMULATION.of(draws).simulate(rows, rng, feedback=forecast) for draws in sets]
+        means = replicates if forecast else [MEANS.of(draws).expectation(rows) for draws in sets]
+        observed, censored = job.model.observed(rows), censored_kinds(job.model, rows)
         for at, name in enumerate(job.model.responses):
             mean, replicate = (np.hstack([each[name] for each in values]) for values in (means, replicates))
             errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights)

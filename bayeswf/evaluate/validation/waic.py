@@ -4,21 +4,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.matrix import waic_attempt
-from bayeswf.evaluate.validation.requirements import check_models, leak_findings
+from bayeswf.evaluate.validation.requirements import leak_findings
 from bayeswf.evaluate.validation.scoring import own_effects
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Units
 from bayeswf.evaluate.validation.walls import blame_reweighted
 from bayeswf.workflow.spec import Waic, Workflow
 
+NEEDS = (POINTWISE,)
+
 
 def precheck(method: Waic, workflow: Workflow, study: Study) -> list[Finding]:
-    return check_models(method, workflow, study) + leak_findings(method, study)
+    return leak_findings(method, study)
 
 
 def evaluate(
@@ -29,6 +32,6 @@ def evaluate(
 
 def _attempt(job: Job) -> Attempt:
     posterior, rows = job.posterior, job.units.rows(job.units.all)
-    attempt = waic_attempt(posterior.log_lik, rows, posterior.size, job.context.map)
+    attempt = waic_attempt(POINTWISE.of(posterior).log_lik, rows, posterior.size, job.context.map)
     findings = own_effect_findings(job.model.name, "waic", own_effects(posterior, rows))
     return replace(attempt, outcomes=blame_reweighted(attempt.outcomes, job.walls), findings=findings)

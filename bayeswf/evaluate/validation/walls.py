@@ -3,14 +3,16 @@
 import numpy as np
 
 from bayeswf.core.arrays import Ints, blocks
+from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair, Units
 from bayeswf.stats import walls
 
 
 def wall_units(posterior: Posterior, units: Units) -> Ints:
     """Those that set a bound written as in `lower=max(y)`, and those at which the likelihood itself drops to 0."""
-    written = [_holding(units, limit.rows) for limit in posterior.limits() if limit.relearnt]
+    written = [_holding(units, limit.rows) for limit in _limits(posterior) if limit.relearnt]
     return np.unique(np.concatenate([_in_likelihood(posterior, units), *written]))
 
 
@@ -22,10 +24,15 @@ def blame_reweighted(outcomes: Outcomes, bounding: Ints) -> Outcomes:
 
 def blame_fixed_bounds(posterior: Posterior, units: Units, outcomes: Outcomes) -> Outcomes:
     """Mark the units that set a bound which even a refit keeps, as in a model built on the whole table."""
-    for limit in posterior.limits():
+    for limit in _limits(posterior):
         if not limit.relearnt:
             outcomes = outcomes.blame(Fault.FIXED_BOUND, np.isin(units.all, _holding(units, limit.rows)))
     return outcomes
+
+
+def _limits(posterior: Posterior) -> list[Limit]:
+    offered = posterior.offers.limits
+    return offered.limits() if offered else []
 
 
 def _owners(units: Units) -> Ints:
@@ -40,16 +47,17 @@ def _holding(units: Units, rows: Ints) -> Ints:
 
 
 def _in_likelihood(posterior: Posterior, units: Units) -> Ints:
-    model, none = posterior.model, units.all[:0]
-    if model.lacks & {"log_density", "at"}:
+    density, none = posterior.offers.density, units.all[:0]
+    if density is None:
         return none
-    probes = walls.probes(posterior.position)
-    if not (beyond := ~np.isfinite(posterior.log_density(probes))).any():
+    probes = walls.probes(density.position)
+    if not (beyond := ~np.isfinite(density.log_density(probes))).any():
         return none
-    draws, rows, owners = posterior.at(probes[:, beyond]), units.rows(units.all), _owners(units)
-    hand_written = "simulate" in model.lacks  # such a density may be NaN where it means 0; any other is undefined there
+    draws, rows, owners = density.at(probes[:, beyond]), units.rows(units.all), _owners(units)
+    # A density that cannot be simulated from is hand-written, and may be NaN where it means 0.
+    hand_written = not posterior.model.offers.simulation
     impossible = np.zeros((len(units), draws.size), dtype=bool)
     for block in blocks(len(rows), draws.size):
-        log_lik = draws.log_lik(rows[block])
+        log_lik = POINTWISE.of(draws).log_lik(rows[block])
         np.logical_or.at(impossible, owners[block], ~np.isfinite(log_lik) if hand_written else np.isneginf(log_lik))
     return walls.nearest(impossible)

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, members, thinned
 from bayeswf.core.protocols.model import Draws
+from bayeswf.core.protocols.needs import EFFECTS, FRESH_EFFECTS, POINTWISE
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.scoring import INTEGRAL_ERROR, integrand_of, no_errors, row_errors
 from bayeswf.evaluate.validation.units import Note, Outcomes, Repair
@@ -72,10 +73,10 @@ def integrate_given_peers(job: Job, outcomes: Outcomes, units: Ints) -> Outcomes
 
 def _groups(job: Job, rows: Ints) -> list[Group]:
     """A row's group is its smallest level that has other rows, joined by any others of its levels that are small."""
-    if not len(rows) or job.model.lacks & {"effects", "select"}:
+    if not len(rows) or (integrable := job.posterior.offers.effects) is None:
         return []
     peers: dict[int, frozenset[int]] = {}
-    for level in sorted((each for each in job.posterior.level_rows() if 1 < len(each) <= LARGEST_GROUP), key=len):
+    for level in sorted((each for each in integrable.level_rows() if 1 < len(each) <= LARGEST_GROUP), key=len):
         for row in (sharing := frozenset(level.tolist())):
             if row not in peers or len(level) <= SMALL_GROUP:
                 peers[row] = peers[row] | sharing if row in peers else sharing
@@ -143,7 +144,7 @@ def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcom
         log_whole, errors = whole.log_value[owner[out]], no_errors(job, len(out))
         estimates, _ = elpd.leave_out(log_whole - rest.log_value[owner[out]], job.posterior.health.chains)
         if job.metrics:
-            both = [draws, draws.forget(rows)]
+            both = [draws, FRESH_EFFECTS.of(draws).forget(rows)]
             errors = row_errors(job, both, rows[out], _mixture_weights(both, rows, owner, out, log_whole))
         note = Note(repair=Repair.GROUP_INTEGRATION, error=math.hypot(whole.error, rest.error))
         places.append(out)
@@ -152,7 +153,7 @@ def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcom
 
 
 def _integrand(job: Job, draws: Draws, rows: Ints) -> Integrand | None:
-    effects = draws.effects(rows)
+    effects = EFFECTS.of(draws).effects(rows)
     return None if effects is None else integrand_of(effects)
 
 
@@ -180,7 +181,7 @@ def _mixture_weights(both: list[Draws], rows: Ints, owner: Ints, out: Ints, log_
     One set has the group's effects from the posterior and the other from their prior. As a mixture (Hesterberg 1995)
     they cover the effects given the rest of the group, which the posterior's alone do not.
     """
-    log_lik = np.hstack([each.log_lik(rows) for each in both])
+    log_lik = np.hstack([POINTWISE.of(each).log_lik(rows) for each in both])
     others = [(owner == owner[at]) & (np.arange(len(rows)) != at) for at in out]
     rest = np.array([log_lik[each].sum(axis=0) for each in others]) - np.tile(log_whole, 2)
     log_ratios = rest - np.logaddexp(0, rest + log_lik[out])

@@ -1,8 +1,8 @@
 """A Python model on its training rows: what the sampler needs of it, and the draws that come back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.fit import Encoding
-from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.protocols.model import DrawsOffers, Posterior
 from bayeswf.inference.problem import Fit, HasFit
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects
@@ -79,12 +79,12 @@ class Training:
         return {name: draws for name, draws in values.items() if not np.allclose(moved[name], moved[name][0], 1e-14, 0)}
 
     def posterior(self, fit: Fit) -> Posterior:
-        return cast(Posterior, Fitted(self.model, self.rows, fit.position, fit=fit))
+        return Fitted(self.model, self.rows, fit.position, fit=fit)
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """`protocol.Draws`, short of `model.lacks`, at unconstrained positions. `source` is the fit that they came from."""
+    """`Draws` at unconstrained positions. `source` is the fit that they came from."""
 
     model: "PythonModel"
     rows: Ints
@@ -95,6 +95,16 @@ class Points:
     @property
     def size(self) -> int:
         return self.position.shape[1]
+
+    @property
+    def offers(self) -> DrawsOffers:
+        promised = self.model.offers
+        return DrawsOffers(
+            pointwise=self if promised.pointwise else None,
+            simulation=self if promised.simulation else None,
+            effects=self if promised.effects else None,
+            prior_density=self,
+        )
 
     @cached_property
     def values(self) -> Floats:
@@ -161,6 +171,10 @@ class Fitted(Points, HasFit):
     @property
     def problem(self) -> Training:
         return Training(self.model, self.rows)
+
+    @property
+    def offers(self) -> DrawsOffers:
+        return replace(super().offers, density=self, limits=self, top_level_prior=self)
 
     def log_density(self, position: Floats) -> Floats:
         return self.model.density.log_density(position, self.rows)

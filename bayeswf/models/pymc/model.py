@@ -1,7 +1,7 @@
 """A user's PyMC model on a table: `protocol.Model`. Nothing is compiled until a fit is asked for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,12 +10,14 @@ import numpy as np
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.protocols.model import ModelOffers
 from bayeswf.core.results import Finding
 from bayeswf.models.pymc import proper, survey
 from bayeswf.models.pymc.density import Density
 from bayeswf.models.pymc.draws import Training
 from bayeswf.models.pymc.excerpt import excerpt
-from bayeswf.models.pymc.outline import ALWAYS_LACKING, Outline
+from bayeswf.models.pymc.graph import Graph
+from bayeswf.models.pymc.outline import AT_MOST, Outline
 from bayeswf.models.pymc.reuse import Reuse, find_reuse
 from bayeswf.models.pymc.source import Source
 from bayeswf.store.cache import digest
@@ -38,15 +40,8 @@ class PythonModel(Outline):
         graph = survey.build(source, as_frame(outline.table))
         responses = survey.responses(source, graph, outline.table, outline.responses)
         reuse = find_reuse(source, outline.table, graph, responses, outline.name)
-        lacks = {*ALWAYS_LACKING, "slopes", "cut_off"}
-        if not graph.pointwise or any(potential.name in reuse.readers for potential in graph.model.potentials):
-            lacks |= {"log_lik", "own_effects", "effects"}
-        if "log_lik" in lacks or proper.hand_written(graph.model):
-            lacks.add("simulate")
         learnt = set(reuse.readers) & set(graph.sampled)
         edges = survey.edges(source, outline.table, graph, list(responses.values())) if learnt else []
-        if proper.improper(graph.model) or learnt:
-            lacks.add("proper_prior")
         counts = (responses[rv.name] for rv in graph.model.observed_RVs if not rv.dtype.startswith("float"))
         known: dict[str, Any] = {field.name: getattr(outline, field.name) for field in fields(outline)} | {
             "responses": tuple(responses.values()),
@@ -54,7 +49,7 @@ class PythonModel(Outline):
             "discrete": frozenset(counts),
             "parameter_info": graph.parameter_info,
             "labels": graph.labels,
-            "lacks": frozenset(lacks),
+            "offers": _offers(graph, reuse),
         }
         return cls(
             **known,
@@ -74,12 +69,6 @@ class PythonModel(Outline):
         reference = self.workflow.models[self.name].python
         return (f"# python: {reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
 
-    def default_priors(self, rows: Ints) -> dict[str, str]:
-        """For each prior that a Bayes factor cannot use, why not."""
-        graph = self.density.graph
-        learnt = {name: "it is computed from the response" for name in self.reuse.readers if name in graph.sampled}
-        return learnt | proper.improper(graph.model)
-
     def problem(self, rows: Ints, encoding: Encoding | None = None) -> Training:
         return Training(self, np.ascontiguousarray(rows, dtype=np.int64))
 
@@ -91,7 +80,7 @@ class PythonModel(Outline):
                 self.place,
                 "Write this model as a formula or statements, or keep the two kinds in separate workflows.",
             )
-        if "log_lik" in self.lacks and len(rows) < np.count_nonzero(self.table.files == self.table.files[0]):
+        if not self.offers.pointwise and len(rows) < np.count_nonzero(self.table.files == self.table.files[0]):
             cause = "Some rows serve other models only as history, and this model's likelihood cannot leave rows out."
             raise InputError(cause, self.place, "Give the other models' lags a value to start from with fill=.")
         self.quantities.check()
@@ -99,7 +88,7 @@ class PythonModel(Outline):
 
     def _warnings(self) -> Iterator[Finding]:
         in_order = all(method.name in _NEVER_LOOK_AHEAD for method in self.workflow.validation)
-        if self.reuse.readers and "log_lik" not in self.lacks and not (in_order and self.reuse.only_earlier):
+        if self.reuse.readers and self.offers.pointwise and not (in_order and self.reuse.only_earlier):
             yield Finding(
                 code="python-response-reused",
                 severity="warning",
@@ -117,3 +106,20 @@ class PythonModel(Outline):
                 "every score of this model.",
                 advice="Check that it integrates to 1 over the response.",
             )
+
+
+def _offers(graph: Graph, reuse: Reuse) -> ModelOffers:
+    """What the graph shows that the model can do."""
+    potentials_read_response = any(potential.name in reuse.readers for potential in graph.model.potentials)
+    by_row = graph.pointwise and not potentials_read_response
+    learnt = {name: "it is computed from the response" for name in reuse.readers if name in graph.sampled}
+    prior_faults = learnt | proper.improper(graph.model)
+    return replace(
+        AT_MOST,
+        refits=AT_MOST.refits if by_row else None,
+        pointwise=by_row,
+        effects=by_row,
+        simulation=by_row and not proper.hand_written(graph.model),
+        normalised_prior=not prior_faults,
+        prior_faults=prior_faults,
+    )

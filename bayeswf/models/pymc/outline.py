@@ -10,8 +10,9 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
+from bayeswf.core.protocols.capabilities import LearnsNothing
 from bayeswf.core.protocols.fit import Encoding, Sampling
-from bayeswf.core.protocols.model import ParameterInfo
+from bayeswf.core.protocols.model import DrawsOffers, ModelOffers, ParameterInfo
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Column, Table
 from bayeswf.inference.problem import Fit, HasFit
@@ -19,8 +20,16 @@ from bayeswf.models.pymc.expressions import Labels, Quantities
 from bayeswf.store.cache import Arrays, as_array
 from bayeswf.workflow.spec import Workflow
 
-ALWAYS_LACKING = frozenset({"new_rows", "prior", "with_responses", "widened", "log_cdf", "expectation", "forget"})
-NEEDING_CODE = {"log_lik", "log_prior", "log_density", "at", "select", "simulate", "own_effects", "effects"}
+AT_MOST = ModelOffers(
+    refits=LearnsNothing(),
+    normalised_prior=True,
+    pointwise=True,
+    simulation=True,
+    prior_density=True,
+    effects=True,
+    density=True,
+)
+"""All that a Python model can offer. Until its code has run, it is refused only for what lies beyond this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +45,7 @@ class Outline:
     discrete: frozenset[str] = frozenset()
     parameter_info: Sequence[ParameterInfo] = ()
     labels: Labels = field(default_factory=dict)
-    lacks: frozenset[str] = ALWAYS_LACKING
+    offers: ModelOffers = AT_MOST
     outcome_columns: frozenset[str] = frozenset()
     binned: frozenset[str] = frozenset()
     lags: int = 0
@@ -57,18 +66,6 @@ class Outline:
     def observed(self, rows: Ints) -> dict[str, Floats]:
         return {name: as_observed(self.table.column(name))[rows] for name in self.responses}
 
-    def censored(self, rows: Ints) -> dict[str, Ints]:
-        return {}
-
-    def interval_ends(self, rows: Ints) -> dict[str, Floats]:
-        return {}
-
-    def default_priors(self, rows: Ints) -> dict[str, str]:
-        return {}
-
-    def encode(self, rows: Ints) -> Encoding:
-        return Encoding()
-
     def with_bins(self, responses: frozenset[str]) -> Self:
         """Unchanged: `check` refuses a Python model that would need them."""
         return self
@@ -86,7 +83,7 @@ class Outline:
             discrete=frozenset(about["discrete"]),
             parameter_info=[ParameterInfo(**info | {"index": tuple(info["index"])}) for info in about["parameters"]],
             labels=about["labels"],
-            lacks=ALWAYS_LACKING | NEEDING_CODE,
+            offers=ModelOffers(),
         )
         return Kept(model, arrays["rows"], arrays["values"], Fit.of(arrays))
 
@@ -104,6 +101,10 @@ class Kept(HasFit):
     @property
     def size(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def offers(self) -> DrawsOffers:
+        return DrawsOffers()
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
         sampled = None if defined else [info.name for info in self.model.parameter_info]

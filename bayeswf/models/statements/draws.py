@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, members
+from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements import predictive
 from bayeswf.models.statements.effects import UnitEffects
@@ -28,6 +29,12 @@ class Sample(Values):
 
     def with_levels(self, levels: Mapping[str, Levels]) -> "Sample":
         return Sample.of(super().with_levels(levels))
+
+    @property
+    def offers(self) -> DrawsOffers:
+        return DrawsOffers(
+            pointwise=self, cdfs=self, means=self, simulation=self, prior_density=self, effects=self, fresh_effects=self
+        )
 
     def _named(self, name: str) -> dict[str, Floats]:
         rows = self.design.representatives(self.design.structure.index_of(name), self.rows)

@@ -12,7 +12,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_range
 from bayeswf.core.protocols.fit import Encoding, Sampling
-from bayeswf.core.protocols.model import ParameterInfo
+from bayeswf.core.protocols.model import ModelOffers, ParameterInfo
 from bayeswf.core.table import Column, Table
 from bayeswf.inference.problem import Fit
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
@@ -44,7 +44,6 @@ class StatementModel:
     compiled: Compiled
     table: Table
     sampling: Sampling
-    lacks: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, name: str, source: Source, table: Table, sampling: Sampling) -> Self:
@@ -63,6 +62,27 @@ class StatementModel:
 
     def _restructured(self, structure: Structure) -> Self:
         return replace(self, compiled=Compiled(structure, self.table.time))
+
+    @property
+    def offers(self) -> ModelOffers:
+        return ModelOffers(
+            refits=self,
+            censoring=self,
+            default_priors=self,
+            prior_draws=self,
+            fake_responses=self,
+            rescaling=self,
+            test_rows=True,
+            normalised_prior=True,
+            pointwise=True,
+            cdfs=True,
+            means=True,
+            simulation=True,
+            prior_density=True,
+            effects=True,
+            fresh_effects=True,
+            density=True,
+        )
 
     @property
     def structure(self) -> Structure:

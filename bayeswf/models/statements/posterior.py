@@ -1,13 +1,14 @@
 """A statement model's draws together with the density that they came from: `protocol.Posterior`."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
+from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.inference.problem import Fit, HasFit, Problem
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import Sample
@@ -54,6 +55,10 @@ class Fitted(Restored):
     @property
     def problem(self) -> Unfolding:
         return self.bound
+
+    @property
+    def offers(self) -> DrawsOffers:
+        return replace(super().offers, density=self, limits=self, design=self, top_level_prior=self, prior_ranges=self)
 
     @property
     def position(self) -> Floats:

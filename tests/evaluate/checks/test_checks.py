@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import modelling
 import numpy as np
@@ -156,7 +157,7 @@ class Swapped(RunContext):
 
 def evaluate(prepared, change):
     with Swapped(change) as context:
-        by_model, _, findings = checks.evaluate(prepared.workflow, prepared.study, {}, context, None)
+        by_model, _, findings = checks.evaluate(prepared.workflow, prepared.study, {}, context)
     (check,) = by_model["m"].values()
     return check, findings
 
@@ -177,7 +178,7 @@ def test_sbc_catches_a_wrong_density(prepare, density, caught):
             return replace(fit, model=model, design=model.design)  # wrong draws, scored by the right likelihood
 
     with Misled(lambda model, *_: wrong.with_responses(rows, model.observed(rows))) as context:
-        check = checks.evaluate(right.workflow, right.study, {}, context, None)[0]["m"]["sbc"]
+        check = checks.evaluate(right.workflow, right.study, {}, context)[0]["m"]["sbc"]
     assert check.passed == (not caught)
     for name, shape in caught.items():
         assert f"{name} (posterior {shape})" in check.summary
@@ -321,7 +322,7 @@ def test_no_matrix_of_rows_by_draws_is_held(prepare):
         context.jobs = 1
         fits = {"m": context.fit(prepared.study.models["m"], prepared.study.rows, "all rows")}
         tracemalloc.start()
-        check = checks.evaluate(prepared.workflow, prepared.study, fits, context, None)[0]["m"][PPC]
+        check = checks.evaluate(prepared.workflow, prepared.study, fits, context)[0]["m"][PPC]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert check.passed
@@ -347,7 +348,8 @@ def test_prior_sensitivity_fails_on_a_conflict_and_not_on_a_strong_prior(run):
 
 def test_a_model_that_cannot_serve_a_check_is_refused(prepare):
     prepared = prepare(LINE, "sbc")
-    study = replace(prepared.study, models={"m": replace(prepared.study.models["m"], lacks=frozenset({"simulate"}))})
+    offers = replace(prepared.study.models["m"].offers, simulation=False)
+    study = replace(prepared.study, models={"m": SimpleNamespace(name="m", offers=offers)})
     with pytest.raises(InputError, match="sbc needs simulated responses, which the model 'm' cannot give"):
         checks.precheck(prepared.workflow, study)
     with pytest.raises(InputError, match="two models or more"):
