@@ -36,13 +36,13 @@ def results(folder, columns, models, data=None, options=None, **keys):
     return run(prepare(path), options or RunOptions()).results
 
 
-def points(problem, count=5, seed=0, spread=0.7):
+def points(density, count=5, seed=0, spread=0.7):
     rng = np.random.default_rng(seed)
-    return np.array([problem.start(rng, spread) for _ in range(count)]).T
+    return np.array([density.start(rng, spread) for _ in range(count)]).T
 
 
-def assert_gradient_is_right(problem, position, rtol=1e-5):
-    entry, step = problem.entry(), 1e-5
+def assert_gradient_is_right(density, position, rtol=1e-5):
+    entry, step = density.entry(), 1e-5
     logp, gradient = entry.evaluate(position)
     assert np.isfinite(logp).all()
     for k, shift in enumerate(np.eye(len(position))[:, :, None] * step):
@@ -50,8 +50,8 @@ def assert_gradient_is_right(problem, position, rtol=1e-5):
         np.testing.assert_allclose(gradient[k], slope, rtol=rtol, atol=rtol * np.abs(gradient).max())
 
 
-def log_jacobian(problem, point, step=1e-6):
+def log_jacobian(density, point, step=1e-6):
     """Of the map from one point's coordinates to the parameters' values, by differences."""
     shifts = np.eye(len(point)) * step
-    ahead, behind = (np.array([*problem.monitored(point[:, None] + s).values()]) for s in (shifts, -shifts))
+    ahead, behind = (np.array([*density.values(point[:, None] + s).values()]) for s in (shifts, -shifts))
     return np.linalg.slogdet((ahead - behind) / (2 * step))[1]

@@ -21,9 +21,7 @@ HEALTHY = Health(
     max_rhat=1.002,
     min_ess_bulk=2100,
     min_ess_tail=1900,
-    divergences=0,
-    max_depth_hits=0,
-    min_ebfmi=0.9,
+    figures={"divergent": "0", "E-BFMI": "0.90"},
 )
 
 

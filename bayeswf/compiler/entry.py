@@ -1,10 +1,10 @@
 """C entry points to a log density: calling one for many points, and changing its coordinates linearly."""
 
 import ctypes
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cache
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -13,16 +13,51 @@ from bayeswf.compiler import jit
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Writer
 from bayeswf.core.arrays import Floats, Ints, blocks
 
+type Filling = int | float | np.ndarray | Slots
+
+
+class ManySlot(IntEnum):
+    """What the function `many` reads: an entry, and the points at which to call it."""
+
+    FUNCTION = 0
+    DATA = 1
+    SIZE = 2
+    COUNT = 3
+    POINTS = 4
+    SLOPES = 5
+    LOGP = 6
+
+
+class AffineSlot(IntEnum):
+    """What the functions `affine` and `position` read. Each sparse product has the four slots of `Writer.scatter`."""
+
+    FUNCTION = 0
+    DATA = 1
+    CENTRE = 2
+    POSITION = 3
+    SLOPE = 4
+    FORWARD = 5
+    BACKWARD = 9
+
+
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_double)] * 3, ctypes.c_void_p)
+_DEFINED, _UNDEFINED, _FATAL = 0, 1, -1  # what an entry returns; nutpie rejects the second and stops at the third
+
 
 class Slots:
     """The one argument through which compiled code gets all sizes, numbers and arrays. It keeps the arrays alive."""
 
-    def __init__(self, items: Iterable["int | float | np.ndarray | Slots"]) -> None:
+    def __init__(self, items: Iterable[Filling]) -> None:
         self.items = list(items)
         self.array = np.array([self._bits(item) for item in self.items], dtype=np.int64)
 
+    @classmethod
+    def named(cls, items: Mapping[int, Filling]) -> "Slots":
+        """From the content of every slot, by its place."""
+        return cls(items[slot] for slot in range(len(items)))
+
     @staticmethod
-    def _bits(item: "int | float | np.ndarray | Slots") -> int:
+    def _bits(item: Filling) -> int:
         if isinstance(item, Slots):
             return item.address
         if isinstance(item, np.ndarray):
@@ -48,13 +83,35 @@ class Entry:
     """`int f(size, position, gradient, logp, data)`, which is nutpie's signature; `owner` keeps `data` alive.
 
     An entry has working space of its own, so it serves one thread. `failures` counts the ODE solves that failed.
+    `errors` holds what a Python function raised, which cannot pass through C.
     """
 
     size: int
     function: int
     data: int
-    owner: Any
+    owner: object
     failures: Ints | None = None
+    errors: list[BaseException] = field(default_factory=list)
+
+    @classmethod
+    def calling(cls, size: int, function: Callable[[Floats], tuple[float, Floats]]) -> "Entry":
+        """An entry to a Python function from a point to its log density and gradient."""
+        errors: list[BaseException] = []
+
+        def call(size: int, position: ctypes.Array, gradient: ctypes.Array, logp: ctypes.Array, _: object) -> int:
+            try:
+                logp[0], np.ctypeslib.as_array(gradient, (size,))[:] = function(np.array(position[:size]))
+            except BaseException as error:
+                errors.append(error)
+                return _FATAL
+            return _DEFINED
+
+        callback = _CALLBACK(call)
+        return cls(size, ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, callback, errors=errors)
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise self.errors[0]
 
     def evaluate(self, position: Floats, gradients: bool = True) -> tuple[Floats, Floats]:
         """For coordinates by points: the log density, -inf where it is undefined, and perhaps the gradients."""
@@ -64,9 +121,21 @@ class Entry:
         for block in blocks(len(logp), self.size):
             points = np.ascontiguousarray(position[:, block].T, dtype=np.float64)
             slope = np.zeros_like(points)
-            slots = Slots([self.function, self.data, self.size, len(points), points, slope, logp[block]])
+            slots = Slots.named(
+                {
+                    ManySlot.FUNCTION: self.function,
+                    ManySlot.DATA: self.data,
+                    ManySlot.SIZE: self.size,
+                    ManySlot.COUNT: len(points),
+                    ManySlot.POINTS: points,
+                    ManySlot.SLOPES: slope,
+                    ManySlot.LOGP: logp[block],
+                }
+            )
             ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address("many"))(slots.address)
-            slopes += [slope] * gradients
+            self.raise_errors()
+            if gradients:
+                slopes.append(slope)
         return np.where(np.isfinite(logp), logp, -np.inf), np.concatenate(slopes).T if slopes else np.empty((0, 0))
 
 
@@ -90,12 +159,21 @@ class Affine:
 
     def wrap(self, inner: Entry) -> Entry:
         """The density of u, short of the constant Jacobian. It reports a value or gradient that is not finite."""
-        size, scatters = inner.size, list[int | np.ndarray]()
-        for to, start in ((self.rows, self.columns), (self.columns, self.rows)):
-            order = np.argsort(start, kind="stable")  # neighbours then write to different places
-            scatters += [len(order), offsets(to[order], size), offsets(start[order], size), self.weights[order]]
-        slots = Slots([inner.function, inner.data, self.centre, np.empty(size), np.empty(size), *scatters])
-        return Entry(size, address("affine"), slots.address, (slots, inner), inner.failures)
+        items: dict[int, Filling] = {
+            AffineSlot.FUNCTION: inner.function,
+            AffineSlot.DATA: inner.data,
+            AffineSlot.CENTRE: self.centre,
+            AffineSlot.POSITION: np.empty(inner.size),
+            AffineSlot.SLOPE: np.empty(inner.size),
+        }
+        items.update(enumerate(self._product(self.rows, self.columns, inner.size), AffineSlot.FORWARD))
+        items.update(enumerate(self._product(self.columns, self.rows, inner.size), AffineSlot.BACKWARD))
+        slots = Slots.named(items)
+        return Entry(inner.size, address("affine"), slots.address, (slots, inner), inner.failures, inner.errors)
+
+    def _product(self, to: Ints, source: Ints, size: int) -> list[Filling]:
+        order = np.argsort(source, kind="stable")  # neighbours then write to different places
+        return [len(order), offsets(to[order], size), offsets(source[order], size), self.weights[order]]
 
 
 @cache
@@ -114,32 +192,36 @@ def _source() -> str:
 def _write_position(out: Writer) -> None:
     """nutpie calls this to turn a draw into what it stores; it reads an affine entry's slots."""
     size, _, u, position, slots = out.function.args
-    centre = out.read(slots, 2, POINTER)
+    centre = out.read(slots, AffineSlot.CENTRE, POINTER)
     out.fill(position, size, lambda index: out.read(centre, index))
-    out.scatter(slots, 5, u, position)
+    out.scatter(slots, AffineSlot.FORWARD, u, position)
     out.builder.ret(LONG(0))
 
 
 def _write_affine(out: Writer) -> None:
     builder, (size, u, gradient, logp, slots) = out.builder, out.function.args
-    centre, position, slope = (out.read(slots, slot, POINTER) for slot in (2, 3, 4))
+    function, data = out.read(slots, AffineSlot.FUNCTION, LONG), out.read(slots, AffineSlot.DATA, POINTER)
+    centre = out.read(slots, AffineSlot.CENTRE, POINTER)
+    position, slope = out.read(slots, AffineSlot.POSITION, POINTER), out.read(slots, AffineSlot.SLOPE, POINTER)
     out.fill(position, size, lambda index: out.read(centre, index))
-    out.scatter(slots, 5, u, position)
-    status = out.call_at(out.read(slots, 0, LONG), DENSITY, [size, position, slope, logp, out.read(slots, 1, POINTER)])
+    out.scatter(slots, AffineSlot.FORWARD, u, position)
+    status = out.call_at(function, DENSITY, [size, position, slope, logp, data])
     out.fill(gradient, size)
-    out.scatter(slots, 9, slope, gradient)
+    out.scatter(slots, AffineSlot.BACKWARD, slope, gradient)
     zero = out.accumulator()  # 0 times anything that is not finite is NaN
     out.add_to(zero, builder.fmul(out.read(logp, 0), DOUBLE(0)))
     with out.loop(size) as index:
         out.add_to(zero, builder.fmul(out.read(gradient, index), DOUBLE(0)))
     undefined = builder.fcmp_unordered("!=", builder.load(zero, typ=DOUBLE), DOUBLE(0))
-    builder.ret(builder.select(undefined, LONG(1), status))
+    builder.ret(builder.select(undefined, LONG(_UNDEFINED), status))
 
 
 def _write_many(out: Writer) -> None:
     builder, (slots,) = out.builder, out.function.args
-    function, size, count = (out.read(slots, slot, LONG) for slot in (0, 2, 3))
-    data, points, slopes, logp = (out.read(slots, slot, POINTER) for slot in (1, 4, 5, 6))
+    function, data = out.read(slots, ManySlot.FUNCTION, LONG), out.read(slots, ManySlot.DATA, POINTER)
+    size, count = out.read(slots, ManySlot.SIZE, LONG), out.read(slots, ManySlot.COUNT, LONG)
+    points, slopes = out.read(slots, ManySlot.POINTS, POINTER), out.read(slots, ManySlot.SLOPES, POINTER)
+    logp = out.read(slots, ManySlot.LOGP, POINTER)
     with out.loop(count) as index:
         start = builder.mul(index, size)
         out.write(logp, index, DOUBLE(-np.inf))

@@ -44,25 +44,50 @@ class Summary(Record):
     ess_tail: Number
 
 
-class Health(Record):
-    """How the sampler fared, after any remedies. `draws` is for each chain; `faults` says why a fit is unreliable."""
+class Marks(Record):
+    """The draws at which a method had trouble, and its words for them. `stat` names their flag among the stats."""
 
+    stat: str
+    count: int
+    noun: str
+    meaning: str
+    all_clear: str
+
+
+class Health(Record):
+    """How a method fared, after any remedies. `draws` is for each chain; `faults` says why a fit is unreliable.
+
+    The method's own numbers are further fields. A report shows its `figures` as columns and its `remarks` as lines,
+    each under its key.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    method: str = ""
     chains: int
     draws: int
     max_rhat: Number
     min_ess_bulk: Number
     min_ess_tail: Number
-    divergences: int
-    max_depth_hits: int
-    min_ebfmi: Number
     failed_solves: int = 0
     unweighed_modes: int = 0  # the modes with mass, where the chains missed some or did not move between them
     remedies: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
+    marks: Marks | None = None
+    figures: dict[str, str] = {}
+    remarks: dict[str, str] = {}
 
     @property
     def reliable(self) -> bool:
         return not self.faults
+
+    @property
+    def min_ess(self) -> float:
+        return min(self.min_ess_bulk, self.min_ess_tail)
+
+    @property
+    def marked(self) -> int:
+        return self.marks.count if self.marks else 0
 
 
 class Hypothesis(Record):

@@ -12,7 +12,7 @@ import numpy as np
 from bayeswf.compiler.entry import Affine, Entry
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.inference.geometry import precondition
-from bayeswf.inference.nuts import Stopped
+from bayeswf.inference.threads import Stopped
 
 MEMORY = 5  # the steps from which curvature is estimated
 SMALL_GAIN = 1e-3  # in log density: what is left to gain 0.05 SDs from the top of a normal density

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.fit import Encoding, Sampling
-from bayeswf.inference.problem import Fit, Fittable, Problem
+from bayeswf.inference.chains import Chains
+from bayeswf.inference.density import Fittable, ModelDensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +22,8 @@ class Task:
     label: str = ""  # which of the model's fits it is, for the display of progress
 
     @cached_property
-    def problem(self) -> Problem:
-        return self.model.problem(self.rows, self.encoding)
+    def density(self) -> ModelDensity:
+        return self.model.density_on(self.rows, self.encoding)
 
 
 class Executor(Protocol):
@@ -30,8 +31,8 @@ class Executor(Protocol):
     def width(self) -> int:
         """How many fits must be in flight to keep it busy."""
 
-    def sample(self, task: Task) -> Fit:
+    def sample(self, task: Task) -> Chains:
         """Wait for the fit, or raise FitError. Many threads may call at once."""
 
     def close(self) -> None:
-        """Abandon the fits that are under way: their callers get `nuts.Stopped`."""
+        """Abandon the fits that are under way: their callers get `Stopped`."""

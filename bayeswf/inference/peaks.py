@@ -8,8 +8,8 @@ import numpy as np
 from bayeswf.compiler.entry import Affine
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.climb import Climbs, climb
+from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import undo
-from bayeswf.inference.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Peak:
 class Search:
     """It works in the coordinates that `affine` makes round, so that a unit is about one posterior SD."""
 
-    def __init__(self, problem: Problem, affine: Affine, rng: np.random.Generator, stop: threading.Event) -> None:
-        self.problem, self.affine, self.rng, self.stop = problem, affine, rng, stop
-        self.entry = affine.wrap(problem.entry())
+    def __init__(self, density: Density, affine: Affine, rng: np.random.Generator, stop: threading.Event) -> None:
+        self.density, self.affine, self.rng, self.stop = density, affine, rng, stop
+        self.entry = affine.wrap(density.entry())
         self.peaks: list[Peak] = []
 
     def run(self, draws: Floats, effort: Effort, budget: int) -> list[Peak]:
@@ -77,11 +77,11 @@ class Search:
     def _starts(self, known: Floats, count: int) -> Floats:
         """Points of the prior; and, for a mode that differs in little, known points moved partly towards those."""
         rng, size = self.rng, len(known)
-        far = self.problem.scatter(rng, count)
+        far = self.density.scatter(rng, count)
         near = known[:, rng.integers(known.shape[1], size=count)]
         share = np.ones((size, count))  # how far each coordinate goes from near to far
         chances = np.ones(size)
-        for plate in self.problem.plates:
+        for plate in self.density.plates:
             chances[plate] = 1 / len(plate)
         for column in range(count // 2, count):
             if column % 3:
@@ -102,7 +102,7 @@ class Search:
         crossed = np.repeat(self.affine.apply(best[:, None]), len(chosen), axis=1)
         cells = coordinates[chosen], others[chosen]
         crossed[cells[0], np.arange(len(chosen))] = self.affine.apply(ends)[cells]
-        logp = self.problem.entry().evaluate(crossed, gradients=False)[0]
+        logp = self.density.entry().evaluate(crossed, gradients=False)[0]
         return crossed[:, np.argsort(-logp)[: THOROUGH.starts // 4]]
 
     def _floor(self) -> float:

@@ -10,9 +10,10 @@ import numpy as np
 
 from bayeswf.compiler.entry import Affine, Entry
 from bayeswf.core.arrays import Floats
+from bayeswf.inference.chains import spaced_draws
 from bayeswf.inference.climb import climb_holding
+from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import log_volume, precondition
-from bayeswf.inference.problem import Problem, evenly
 from bayeswf.stats.tails import kurtosis, pareto_shape
 
 # From a Pareto k of 1/2 on, the variance is infinite.
@@ -28,23 +29,23 @@ MOST_MEASURED = 30  # coordinates; with more, measuring every axis costs too muc
 PACES = np.geomspace(1e-3, 1e3, 60)  # along an axis, in the SDs that its curvature implies
 
 
-def heavy_tails(problem: Problem, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
+def heavy_tails(density: Density, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
     """The Pareto k of each such quantity, by name, heaviest first. `values` are those at `position`."""
     names, draws = list(values), list(values.values())
     peaked, shapes, followed = np.nan_to_num(kurtosis(draws)), dict[str, float](), list[int]()
     suspects = np.argsort(-peaked)[: np.count_nonzero(peaked > FOLLOW_KURTOSIS)]
     if not len(suspects):
         return {}
-    sampled = problem.monitored(position[:, :1])
-    thinned = evenly(position, ORDERED_DRAWS)
+    sampled = density.values(position[:, :1])
+    thinned = spaced_draws(position, ORDERED_DRAWS)
     ranks = {order.tobytes(): at for at, order in enumerate(np.argsort(thinned, kind="stable"))}
     ranks |= {order.tobytes(): at for at, order in enumerate(np.argsort(-thinned, kind="stable"))}
     for at in suspects:
-        order = np.argsort(evenly(draws[at][None], ORDERED_DRAWS)[0], kind="stable")
+        order = np.argsort(spaced_draws(draws[at][None], ORDERED_DRAWS)[0], kind="stable")
         coordinate = ranks.get(order.tobytes())  # the one of which this quantity is a function, if any
         if coordinate is not None and names[at] in sampled and len(followed) < MOST_FOLLOWED:
             followed.append(at)
-            if (k := _follow(problem, position, coordinate, names[at], draws[at])) > HEAVY_DENSITY:
+            if (k := _follow(density, position, coordinate, names[at], draws[at])) > HEAVY_DENSITY:
                 shapes[names[at]] = k
     rest = np.setdiff1d(np.flatnonzero(peaked > FIT_KURTOSIS), followed)
     fitted = pareto_shape([draws[at] for at in rest])
@@ -53,14 +54,14 @@ def heavy_tails(problem: Problem, position: Floats, values: Mapping[str, Floats]
 
 
 @np.errstate(all="ignore")
-def _follow(problem: Problem, position: Floats, coordinate: int, name: str, draws: Floats) -> float:
+def _follow(density: Density, position: Floats, coordinate: int, name: str, draws: Floats) -> float:
     """The Pareto k far out in the longer tail, from Laplace's approximation to the marginal density; 0 if it ends."""
     median = np.median(draws)
     edge = np.argsort(np.abs(draws - median))[int(0.99 * len(draws))]
     point, own = position[:, edge], position[coordinate]
     line = np.repeat(point[:, None], 200, axis=1)
     line[coordinate] += (point[coordinate] - np.median(own)) * (np.geomspace(1, 100, 200) - 1)
-    log_distance = np.log(np.abs(problem.monitored(line)[name] - median))
+    log_distance = np.log(np.abs(density.values(line)[name] - median))
     stops = np.searchsorted(np.nan_to_num(log_distance, nan=np.inf), log_distance[0] + np.log(REACH))
     if stops[-1] == len(log_distance):  # the parameter is bounded
         return 0
@@ -73,7 +74,7 @@ def _follow(problem: Problem, position: Floats, coordinate: int, name: str, draw
             point += heading * (line[coordinate, stop] - point[coordinate]) / heading[coordinate]
         point[coordinate] = line[coordinate, stop]
         try:
-            top, log_density = _marginal(problem, point, coordinate)
+            top, log_density = _marginal(density, point, coordinate)
         except np.linalg.LinAlgError:  # the curvature overflows
             return 0
         ridge.append(top)
@@ -85,14 +86,14 @@ def _follow(problem: Problem, position: Floats, coordinate: int, name: str, draw
     return float(k)
 
 
-def _marginal(problem: Problem, point: Floats, coordinate: int) -> tuple[Floats, float]:
+def _marginal(density: Density, point: Floats, coordinate: int) -> tuple[Floats, float]:
     """With one coordinate held, the top over the others, and their log integral up to a constant; NaN if none."""
-    entry = problem.entry()
-    end = climb_holding(entry, problem.plates, point, coordinate, steps=100)
+    entry = density.entry()
+    end = climb_holding(entry, density.plates, point, coordinate, steps=100)
     if not end.arrived[0]:
         return point, np.nan
     top = end.position
-    local = precondition(entry, problem.plates, top)
+    local = precondition(entry, density.plates, top)
     own_width = np.linalg.norm(local.weights[local.rows == coordinate])
     log_integral = end.logp[0] + log_volume(local) - np.log(own_width)
     if 1 < len(point) <= MOST_MEASURED:

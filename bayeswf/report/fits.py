@@ -12,31 +12,33 @@ type Row = tuple[str, ...]
 
 
 def health(results: Results) -> Section:
-    header = "model", "draws", "R-hat", "bulk ESS", "tail ESS", "divergent", "E-BFMI", "status"
     healths = {name: model.health for name, model in results.models.items()}
-    rows = [(name, *_health_cells(fit)) for name, fit in healths.items()]
+    figures = list(dict.fromkeys(heading for fit in healths.values() if fit for heading in fit.figures))
+    header = "model", "draws", "R-hat", "bulk ESS", "tail ESS", *figures, "status"
+    rows = [(name, *_health_cells(fit, figures)) for name, fit in healths.items()]
     tones: list[Tone] = ["plain" if fit and fit.reliable else "bad" for fit in healths.values()]
-    blocks: list[Block] = [Grid(header, rows, (0, 7), tones)]
+    blocks: list[Block] = [Grid(header, rows, (0, len(header) - 1), tones)]
     blocks.append(Paragraph("R-hat and ESS are those of each model's worst parameter.", "muted"))
     blocks += [item for name, fit in healths.items() if fit for item in _remarks(name, fit)]
     about = f" of {joined(results.data.responses)}" if results.data else ""
     return Section("fits", f"Fits{about} to {counted(results.rows, 'row')}", blocks if rows else [])
 
 
-def _health_cells(fit: Health | None) -> Row:
+def _health_cells(fit: Health | None, figures: list[str]) -> Row:
+    """`figures` are the headings of the methods' own columns."""
     if fit is None:
-        return (*[MISSING] * 6, "FAILED")
+        return (*[MISSING] * (4 + len(figures)), "FAILED")
     sizes = fixed(fit.min_ess_bulk, 0), fixed(fit.min_ess_tail, 0)
+    own = [fit.figures.get(heading, MISSING) for heading in figures]
     status = "ok" if fit.reliable else "UNRELIABLE"
-    draws = str(fit.chains * fit.draws)
-    return draws, fixed(fit.max_rhat, 3), *sizes, str(fit.divergences), fixed(fit.min_ebfmi, 2), status
+    return str(fit.chains * fit.draws), fixed(fit.max_rhat, 3), *sizes, *own, status
 
 
 def _remarks(name: str, fit: Health) -> Iterator[Item]:
     if fit.remedies:
         yield Item("remedies", name, "; ".join(fit.remedies))
-    if fit.max_depth_hits:
-        yield Item("tree depth", name, f"{counted(fit.max_depth_hits, 'draw')} reached the limit")
+    for label, text in fit.remarks.items():
+        yield Item(label, name, text)
     if fit.failed_solves:
         yield Item("ODE", name, f"{counted(fit.failed_solves, 'solve')} failed, and those proposals were rejected")
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, Self, cast
+from typing import Self
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -17,11 +17,12 @@ from bayeswf.core.cores import available_cores
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.inference.chains import Chains
+from bayeswf.inference.density import Fittable
 from bayeswf.inference.executor import Executor, Task
-from bayeswf.inference.nuts import Stopped
-from bayeswf.inference.problem import Fit, Fittable
-from bayeswf.inference.sampler import Cores, sample
-from bayeswf.store.cache import Cache, as_array, digest, size_bound
+from bayeswf.inference.samplers import sample
+from bayeswf.inference.threads import Cores, Stopped
+from bayeswf.store.cache import Arrays, Cache, as_array, digest, size_bound
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Progress:
 
 
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
+def _adapter[R](kind: type[R]) -> TypeAdapter[R]:
     return TypeAdapter(kind)
 
 
@@ -49,11 +50,11 @@ class Local:
         self.width, self._cores = width, Cores(ThreadPoolExecutor(width), threading.Event())
         self._progress = progress
 
-    def sample(self, task: Task) -> Fit:
+    def sample(self, task: Task) -> Chains:
         def report(doing: str, done: int, chains: int) -> None:
             self._progress(Progress(f"{task.model.name}, {task.label}: {doing}, chains", done, chains, minor=True))
 
-        return sample(task.problem, task.sampling, task.seed, self._cores, report)
+        return sample(task.density, task.sampling, task.seed, self._cores, report)
 
     def close(self) -> None:
         self._cores.stop.set()
@@ -107,23 +108,25 @@ class RunContext:
     def __exit__(self, *_: object) -> None:
         self._closed = True
         self._executor.close()
-        self.cache.trim()
+        self.cache.trim_if_written()
 
-    def _stored(self, kind: str, key: str) -> Any:
+    def _stored(self, kind: str, key: str) -> Arrays | None:
         return self.cache.get(kind, key) if self.reuse else None
 
     def fit(
         self, model: Model, rows: Ints, label: str, encoding: Encoding | None = None, sampling: Sampling | None = None
     ) -> Posterior:
         seed = self._seed("fit", model.name, label)
-        task = Task(cast(Fittable, model), rows, encoding, sampling or model.sampling, seed, label)
-        problem, key = task.problem, digest(task.problem.key, task.sampling, seed)
+        if not isinstance(model, Fittable):
+            raise TypeError(f"The model '{model.name}' has no density_on(), so no sampler can fit it.")
+        task = Task(model, rows, encoding, sampling or model.sampling, seed, label)
+        density, key = task.density, digest(task.density.key, task.sampling, seed)
         if stored := self._stored("fits", key):
-            return problem.posterior(Fit.of(stored))
-        fit = self._executor.sample(task)
-        self.cache.put("fits", key, fit.arrays())
+            return density.posterior(Chains.of(stored))
+        chains = self._executor.sample(task)
+        self.cache.put("fits", key, chains.arrays())
         self.cache.trim_if_grown()
-        return problem.posterior(fit)
+        return density.posterior(chains)
 
     def map[T, R](self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
         def run(item: T) -> R:
@@ -160,10 +163,10 @@ class RunContext:
         return np.random.default_rng(self._seed(*names))
 
     def remember[R](self, key: Sequence[str], kind: type[R], compute: Callable[[], R]) -> R:
-        adapter, full_key = _adapter(cast(Hashable, kind)), digest(self.seed, *key)
+        adapter, full_key = _adapter(kind), digest(self.seed, *key)
         if stored := self._stored("scores", full_key):
             with suppress(ValidationError):
-                return cast(R, adapter.validate_json(stored["json"].tobytes()))
+                return adapter.validate_json(stored["json"].tobytes())
         result = compute()
         self.cache.put("scores", full_key, {"json": as_array(adapter.dump_json(result))})
         return result

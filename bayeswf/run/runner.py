@@ -150,9 +150,7 @@ def _summary(fit: Posterior, claims: Sequence[str]) -> tuple[ModelResult, list[F
     chains = fit.health.chains
     parameters = _summaries(fit.parameters(), chains)
     hypotheses = _hypotheses(fit, claims)
-    result = ModelResult(
-        parameters=parameters, divergences=fit.health.divergences, health=fit.health, hypotheses=hypotheses
-    )
+    result = ModelResult(parameters=parameters, divergences=fit.health.marked, health=fit.health, hypotheses=hypotheses)
     return result, fit_findings(fit, parameters)
 
 

@@ -20,3 +20,8 @@ SETTLED_APART_RHAT = 1.2
 
 HOPELESS_RHAT = 1.5
 """One of four chains that never meets the rest gives this. If a remedy leaves it so, no other is tried."""
+
+
+def stray_divergences(draws: int) -> int:
+    """How many divergences among so many draws are no fault, in a fit of ours or in one that another tool stored."""
+    return max(1, draws // 2000)

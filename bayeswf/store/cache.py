@@ -136,6 +136,11 @@ class Cache:
         for path, _ in [file for kind in KINDS for file in self._files(kind)]:
             path.unlink(missing_ok=True)
 
+    def trim_if_written(self) -> None:
+        """At the end of a run. One that found everything in the cache has not grown it, and need not list it."""
+        if self._written:
+            self.trim()
+
     def trim_if_grown(self) -> None:
         """Keep a long run near the bound, without listing the folder after every entry."""
         if self._written > size_bound() / 10:

@@ -25,8 +25,6 @@ FURTHER_GROUPS: dict[str, Need] = {
     "posterior_predictive": SIMULATION,
 }
 
-STAT_TYPES = {"diverging": np.int8, "n_steps": np.int64, "tree_depth": np.int64}
-
 
 class Group:
     """A netCDF group, which gives each variable and dimension a legal name of its own."""
@@ -171,8 +169,8 @@ def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Store
 def _sample_stats(group: Group, fit: Stored) -> None:
     draws = group.draws(fit.health.chains, fit.size)
     for name, values in fit.sample_stats.items():
-        variable = group.variable(name, draws, np.asarray(values).astype(STAT_TYPES.get(name, np.float64)))
-        if name == "diverging":
+        variable = group.variable(name, draws, values.astype(np.int8) if values.dtype == bool else values)
+        if values.dtype == bool:
             variable.attrs["dtype"] = "bool"  # xarray's spelling of a boolean
 
 

@@ -25,7 +25,7 @@ from bayeswf.cli import main
 from bayeswf.core.protocols.fit import FitError, Sampling
 from bayeswf.inference.cluster import client, parcel, worker
 from bayeswf.inference.executor import Task
-from bayeswf.inference.nuts import Stopped
+from bayeswf.inference.threads import Stopped
 from bayeswf.run import context
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
@@ -70,7 +70,7 @@ def cluster(tmp_path_factory):
         for name in "ab":
             workers[name] = start(stack, root / name, f"worker {address} --name {name} --nthreads 2 --no-nanny")
         model, rows = build(root, DATA, MODELS["line"])
-        assert model.problem(rows).key
+        assert model.density_on(rows).key
         for name in workers:  # which saves each of them seconds of importing PyMC
             shutil.copytree(Cache().folder / "densities", root / name / "cache/densities")
         observer = stack.enter_context(Client(address, set_as_default=False))
@@ -211,13 +211,13 @@ def test_a_parcel_holds_the_same_problem(name):
     study = prepare(ROOT / f"workflows/{name}.yaml").study
     for model in study.models.values():
         task = Task(model, study.rows[::2], model.encode(study.rows), model.sampling, 1)
-        assert task.problem.key == pickle.loads(parcel.pack(task)).problem.key
+        assert task.density.key == pickle.loads(parcel.pack(task)).density.key
 
 
 def test_a_parcel_holds_no_address_and_no_unread_column(tmp_path):
     model, rows = build(tmp_path, DATA, MODELS["grouped"])
     task = Task(model, rows, None, model.sampling, 1)
     fresh = parcel.pack(replace(task))
-    assert task.problem.entry() and model.fingerprint
+    assert task.density.entry() and model.fingerprint
     assert len(parcel.pack(task)) == len(fresh)
     assert b"private" not in fresh and "not for the cluster".encode("utf-32-le") not in fresh

@@ -8,7 +8,8 @@ from modelling import build, fit, results
 from scipy import stats
 
 from bayeswf.compiler import jit
-from bayeswf.inference import diagnosis, sampler
+from bayeswf.inference import convergence
+from bayeswf.inference.nuts import attempts
 from bayeswf.run import context
 from bayeswf.run.runner import RunOptions
 from bayeswf.stats.diagnostics import summarise
@@ -116,12 +117,12 @@ def test_draws_depend_on_the_seed_and_not_on_jobs_row_order_or_other_models(tmp_
 
 @pytest.fixture
 def fits(monkeypatch):
-    """The sizes of the problems that were sampled, and not taken from the cache."""
+    """The sizes of the densities that were sampled, and not taken from the cache."""
     sizes, sample = [], context.sample
 
-    def counted(problem, *rest):
-        sizes.append(problem.entry().size)
-        return sample(problem, *rest)
+    def counted(density, *rest):
+        sizes.append(density.entry().size)
+        return sample(density, *rest)
 
     monkeypatch.setattr(context, "sample", counted)
     return sizes
@@ -152,7 +153,7 @@ def test_a_near_miss_keeps_its_draws_and_makes_the_chains_longer(tmp_path, monke
     model, rows = build(tmp_path, LINE, {"formula": "y ~ x"})
     with context.RunContext(5) as plain:
         first = plain.fit(model, rows, "test", sampling=replace(model.sampling, remedies=0))
-    for module in (diagnosis, sampler):
+    for module in (convergence, attempts):
         monkeypatch.setattr(module, "MIN_ESS", 4000)
     with context.RunContext(5, reuse=False) as fresh:
         longer = fresh.fit(first.model, first.rows, "test")

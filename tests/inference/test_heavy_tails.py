@@ -13,7 +13,7 @@ NOISE = "\nm ~ normal(0, 1)\ny ~ normal(m + 0 * a, 1)"
 
 
 def shapes(posterior):
-    return heavy_tails(posterior.problem, posterior.position, posterior.parameters())
+    return heavy_tails(posterior.density, posterior.position, posterior.parameters())
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_ridge_is_followed_beyond_the_draws(tmp_path):
     """Only the ratio is known, so along the ridge the density is a * a^-2 * a^-2, whose k is 1/2."""
     posterior = fit(tmp_path, DATA, "a ~ half_cauchy(1)\nb ~ half_cauchy(1)\ny ~ normal(log(a / b), 0.2)")
     near = posterior.position[:, posterior.parameters()["a"] < 15]  # as if the chains had never gone further
-    assert heavy_tails(posterior.problem, near, posterior.at(near).parameters())["a"] == pytest.approx(0.5, abs=0.03)
+    assert heavy_tails(posterior.density, near, posterior.at(near).parameters())["a"] == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_ridge_with_a_flat_top_is_measured(tmp_path):

@@ -9,9 +9,9 @@ from modelling import build, fit, results
 from scipy import stats
 
 from bayeswf.evaluate.outcome import UNRELIABLE, exit_status
-from bayeswf.inference import sampler
 from bayeswf.inference.climb import climb
 from bayeswf.inference.geometry import log_volume, precondition, transposed, undo
+from bayeswf.inference.nuts import attempts
 
 SQUARES = {"y": [4.1, 3.8, 4.1, 3.9]}
 SQUARE = "theta ~ normal({}, {})\ny ~ normal(theta^2, 0.3)"
@@ -51,14 +51,14 @@ def test_no_seed_certifies_one_half_of_a_symmetric_posterior(tmp_path, seed):
 
 def test_chains_that_disagreed_go_on_disagreeing_even_if_the_search_sees_nothing(tmp_path, monkeypatch):
     sides = iter([-1.0, -1.0, 1.0, -1.0, 1.0])  # the pilot and the first chains; any later start is on one side
-    monkeypatch.setattr(sampler, "_start", lambda *_: np.array([next(sides, 1.0)]))
-    monkeypatch.setattr(sampler, "find_modes", lambda *_: ())
+    monkeypatch.setattr(attempts, "_start", lambda *_: np.array([next(sides, 1.0)]))
+    monkeypatch.setattr(attempts, "find_modes", lambda *_: ())
     health = fit(tmp_path, SQUARES, SQUARE.format(0, 2), seed=31).health
     assert health.remedies and not health.reliable
 
 
 def test_chains_that_are_all_in_a_mode_without_mass_are_moved(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampler, "_start", lambda *_: np.array([(-2 - 3) / 0.8]))
+    monkeypatch.setattr(attempts, "_start", lambda *_: np.array([(-2 - 3) / 0.8]))
     posterior = fit(tmp_path, SQUARES, SQUARE.format(3, 0.8), seed=32)  # the odds of -2 are e^-19
     assert posterior.health.reliable and any("restarted" in remedy for remedy in posterior.health.remedies)
     assert (posterior.parameters()["theta"] > 0).all()
@@ -112,19 +112,19 @@ def test_a_python_model_is_searched_and_a_full_turn_of_an_angle_is_no_mode(tmp_p
 )
 def test_which_models_count_as_regressions(tmp_path, model, expected):
     model, rows = build(tmp_path, GROUPS, model)
-    assert model.problem(rows).is_regression is expected
+    assert model.density_on(rows).is_regression is expected
 
 
 def test_climbs_reach_the_top_of_a_normal_posterior_and_its_map_can_be_undone(tmp_path):
     model, rows = build(tmp_path, GROUPS, "b ~ normal(0, 1)\nu[g] ~ normal(0, 1)\ny ~ normal(u[g] + b * x, 1)")
-    problem = model.problem(rows)
+    density = model.density_on(rows)
     design = np.column_stack([GROUPS["x"], np.eye(12)[GROUPS["g"]]])
     covariance = np.linalg.inv(design.T @ design + np.eye(13))
     starts = np.random.default_rng(1).normal(0, 30, (13, 20))
-    ends = climb(problem.entry(), starts, 100, threading.Event())
+    ends = climb(density.entry(), starts, 100, threading.Event())
     exact = stats.multivariate_normal(covariance @ design.T @ GROUPS["y"], covariance)
     assert ends.arrived.all() and (exact.logpdf(exact.mean) - exact.logpdf(ends.position.T)).max() < 0.02
-    affine = precondition(problem.entry(), problem.plates, ends.position)
+    affine = precondition(density.entry(), density.plates, ends.position)
     assert log_volume(affine) == pytest.approx(np.linalg.slogdet(covariance)[1] / 2)
     for each in (affine, transposed(affine)):
         np.testing.assert_allclose(undo(each, each.apply(starts)), starts)
@@ -133,7 +133,7 @@ def test_climbs_reach_the_top_of_a_normal_posterior_and_its_map_can_be_undone(tm
 @pytest.mark.parametrize("seed", range(4))
 def test_a_regression_whose_noise_soaks_up_a_far_prior_is_not_certified_there(tmp_path, monkeypatch, seed):
     """By quadrature (benchmarks/modes.py), 97% of the mass is near m = 10, and the chains start in the rest."""
-    monkeypatch.setattr(sampler, "_start", lambda *_: np.array([2.0, 1.0]))
+    monkeypatch.setattr(attempts, "_start", lambda *_: np.array([2.0, 1.0]))
     y = 10 + 0.6 * stats.norm.ppf((np.arange(20) + 0.5) / 20)
     posterior = fit(tmp_path, {"y": y}, "m ~ normal(0, 1)\ns ~ lognormal(0, 2)\ny ~ normal(m, s)", seed=seed)
     assert not posterior.health.reliable or np.mean(posterior.parameters()["m"] > 7) > 0.9

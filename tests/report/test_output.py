@@ -95,7 +95,8 @@ def test_the_fake_data_table_is_one_block_at_80_columns(status):
 
 @pytest.mark.parametrize("length", [14, 22, 30])
 def test_the_fits_table_is_one_block_at_80_columns(length):
-    fitted = ModelResult(health=HEALTHY.model_copy(update={"divergences": 900, "max_rhat": 1.5, "faults": ("R-hat",)}))
+    figures = HEALTHY.figures | {"divergent": "900"}
+    fitted = ModelResult(health=HEALTHY.model_copy(update={"figures": figures, "max_rhat": 1.5, "faults": ("R-hat",)}))
     lines = shown(document.sections(Results(rows=9, models={"m" * length: fitted}))[:1]).splitlines()
     (row,) = (line.split() for line in lines if line.startswith("mm"))
     assert (len(row), row[0], row[-1]) == (8, "m" * length, "UNRELIABLE")

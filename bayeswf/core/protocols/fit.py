@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Sampling:
-    """Sampler settings; `draws` and `warmup` are for each chain. `remedies` bounds the further attempts."""
+    """Sampler settings; `draws` and `warmup` are for each chain. `remedies` bounds the further attempts.
+
+    `method` is a key of `inference.samplers.SAMPLERS`, or None for the default. Each reads the settings that it knows.
+    """
 
     chains: int = 4
     draws: int = 1000
     warmup: int = 400
     target_accept: float = 0.8
     remedies: int = 3
+    method: str | None = None
 
 
 @dataclass(frozen=True)

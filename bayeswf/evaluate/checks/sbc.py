@@ -12,6 +12,7 @@ from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
 from bayeswf.evaluate.checks.quantities import Quantities, stacked
 from bayeswf.evaluate.checks.trials import LEAST_ESS, TRIAL_NEEDS, Trial, run_trials
+from bayeswf.inference.samplers import caution
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below, fractional_ranks
 from bayeswf.workflow.spec import Sbc
 
@@ -21,7 +22,7 @@ LOG_LIK = "log-likelihood"
 THINNED = LEAST_ESS - 1
 ADVICE = (
     "The draws do not follow the posterior that the simulation implies. Mend any unreliable fits with tighter priors "
-    "or a higher target_accept. If every fit was sound and it fails with another seed too, report it as a bug."
+    "or a higher {}. If every fit was sound and it fails with another seed too, report it as a bug."
 )
 
 
@@ -42,7 +43,7 @@ def evaluate(job: Job) -> Outcome:
     if failed.any():
         said = (f"{labels[at]} ({shapes[at]})" for at in quantities.shown(failed, -p_values, int(failed.sum())))
         summary = f"In {test.n:,} simulations the ranks of the truth are not uniform for {listing(said)}."
-        findings.append(job.failure("sbc-miscalibrated", summary, ADVICE))
+        findings.append(job.failure("sbc-miscalibrated", summary, ADVICE.format(caution(job.model.sampling))))
     coverage, bands = (np.abs(ranks - 0.5) < 0.45).mean(axis=1), {s: test.band(s) for s in set(shares.tolist())}
     return job.outcome(
         summary,

@@ -127,6 +127,6 @@ def _fit(job: Job, fake: Model, truth: Draws, label: str) -> Posterior:
 
 def _adequate(health: Health) -> bool:
     """Enough for a rank among a hundred draws, or for a 90% interval."""
-    ess, draws = min(health.min_ess_bulk, health.min_ess_tail), health.chains * health.draws
+    ess, draws = health.min_ess, health.chains * health.draws
     mixed = health.max_rhat <= ROUGH_RHAT and not health.unweighed_modes
-    return mixed and ess >= LEAST_ESS and health.divergences <= draws / 100
+    return mixed and ess >= LEAST_ESS and health.marked <= draws / 100

@@ -15,10 +15,10 @@ from bayeswf.evaluate.validation import score_matrix
 from bayeswf.models.stored.matrix import LAYOUT
 from bayeswf.models.stored.source import LogLikelihood
 from bayeswf.stats import diagnostics
-from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, stray_divergences
 
 FEWEST_DRAWS = 100
-LEAST_ESS_PER_CHAIN, DRAWS_PER_STRAY = 100, 2000
+LEAST_ESS_PER_CHAIN = 100
 BLOCKS_AT_ONCE = 32
 
 
@@ -93,7 +93,7 @@ def _without_repair(finding: Finding) -> Finding:
 
 
 def _faults(fit: LogLikelihood, totals: Floats) -> Iterator[str]:
-    if fit.divergences > max(1, fit.draws // DRAWS_PER_STRAY):
+    if fit.divergences > stray_divergences(fit.draws):
         yield f"{fit.divergences} of {fit.draws} draws diverged"
     if fit.chains is None or fit.draws < 10 * fit.chains:
         return

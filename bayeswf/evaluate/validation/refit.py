@@ -31,7 +31,7 @@ BRIDGES_A_MODEL = 20
 
 WALLED_DRAWS = 4
 """A unit that some draws call impossible puts a wall in the posterior when it is put back. Paths that hit the wall
-count as divergent. They are rightly rejected, so no remedy helps, but the chains need this many times the draws."""
+are marked as trouble. They are rightly rejected, so no remedy helps, but the chains need this many times the draws."""
 
 
 def refit_and_score(
@@ -111,13 +111,13 @@ def _evidence_with(job: Job, fit: Posterior, rows: Ints, label: str) -> BridgeEs
     return _evidence(job, wider, label, walled)
 
 
-def _only_diverged(health: Health) -> bool:
-    mixed = health.max_rhat <= MAX_RHAT and min(health.min_ess_bulk, health.min_ess_tail) >= MIN_ESS
-    return mixed and health.divergences > 0 and len(health.faults) == 1
+def _only_marked(health: Health) -> bool:
+    mixed = health.max_rhat <= MAX_RHAT and health.min_ess >= MIN_ESS
+    return mixed and health.marked > 0 and len(health.faults) == 1
 
 
 def _evidence(job: Job, fit: Posterior, label: str, walled: bool = False) -> BridgeEstimate:
-    if not (fit.health.reliable or (walled and _only_diverged(fit.health))):
+    if not (fit.health.reliable or (walled and _only_marked(fit.health))):
         return BridgeEstimate(math.nan, math.nan, fit.health.faults[0])
     density = DENSITY.of(fit)
     return log_normaliser(density.position, density.log_density, fit.health.chains, job.rng("bridge", label))

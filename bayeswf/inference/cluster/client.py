@@ -15,11 +15,11 @@ from distributed.client import ClosedClientError
 from distributed.versions import VersionMismatchWarning
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.inference.chains import Chains
 from bayeswf.inference.cluster import worker
 from bayeswf.inference.cluster.parcel import pack, sealed
 from bayeswf.inference.executor import Executor, Task
-from bayeswf.inference.nuts import Stopped
-from bayeswf.inference.problem import Fit
+from bayeswf.inference.threads import Stopped
 from bayeswf.store.cache import Arrays
 
 CONNECT_SECONDS = 10.0  # for the scheduler to answer, and again for a first worker
@@ -82,7 +82,7 @@ class Cluster:
         self.width = self._local.width + FITS_PER_THREAD * threads
         return threads
 
-    def sample(self, task: Task) -> Fit:
+    def sample(self, task: Task) -> Chains:
         if (parcel := pack(task)) is None:
             self._note(f"'{task.model.name}' is a python: model, so it is fitted on this machine.")
             return self._local.sample(task)
@@ -93,7 +93,9 @@ class Cluster:
                 self._wait(future)
             arrays = cast(Arrays, future.result())
             future.release()
-        return Fit.of({name: np.array(array) for name, array in arrays.items()})  # as writable and aligned as our own
+        return Chains.of(
+            {name: np.array(array) for name, array in arrays.items()}
+        )  # as writable and aligned as our own
 
     def _wait(self, future: Future) -> None:
         manned = time.monotonic()

@@ -12,7 +12,8 @@ from distributed import get_worker
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.version import VERSION
-from bayeswf.inference.sampler import Cores, sample
+from bayeswf.inference.samplers import sample
+from bayeswf.inference.threads import Cores
 from bayeswf.store.cache import Arrays, library_versions, source_key
 
 SAME_SOFTWARE = (
@@ -59,6 +60,6 @@ def fit(wanted: Mapping[str, str], parcel: bytes) -> Arrays:
     require(wanted)  # this worker may have joined since the run began
     task, stop = pickle.loads(parcel), _Unwanted()
     try:
-        return sample(task.problem, task.sampling, task.seed, Cores(_pool(get_worker().state.nthreads), stop)).arrays()
+        return sample(task.density, task.sampling, task.seed, Cores(_pool(get_worker().state.nthreads), stop)).arrays()
     finally:
         stop.set()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import DrawsOffers, Posterior
-from bayeswf.inference.problem import Fit, HasFit
+from bayeswf.inference.chains import Chains, HasChains
+from bayeswf.inference.density import ModelDensity
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects
 from bayeswf.models.pymc.outline import Kept
@@ -19,7 +20,7 @@ from bayeswf.models.pymc.priors import top_level_prior
 from bayeswf.models.pymc.proper import improper
 from bayeswf.models.pytensor_config import graph_work
 from bayeswf.stats.walls import presses
-from bayeswf.store.cache import Arrays, digest
+from bayeswf.store.cache import digest
 
 if TYPE_CHECKING:
     from bayeswf.models.pymc.model import PythonModel
@@ -28,12 +29,15 @@ LARGE_VARIABLE = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """`problem.Problem`. The parameterisation is the user's, so there is nothing to tune."""
+class Training(ModelDensity):
+    """The parameterisation is the user's, so there is nothing to tune."""
 
     model: "PythonModel"
     rows: Ints
-    tuning: Arrays = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.model.density.graph.start)
 
     @property
     def key(self) -> str:
@@ -44,10 +48,6 @@ class Training:
         """A long vector is taken to hold levels. Where it does not, the sampler is slower and no less right."""
         spans = self.model.density.graph.coordinates.values()
         return [np.arange(span.start, span.stop)[:, None] for span in spans if span.stop - span.start > LARGE_VARIABLE]
-
-    @property
-    def is_regression(self) -> bool:
-        return False
 
     def entry(self) -> Entry:
         return self.model.density.entry(self.rows)
@@ -65,21 +65,15 @@ class Training:
             position[:, column] = self.start(rng, 10 ** rng.uniform(0, 1.5))
         return position
 
-    def retuned(self, position: Floats) -> tuple[Self, Floats]:
-        return self, position
-
-    def audit(self, position: Floats) -> None:
-        return None
-
-    def monitored(self, position: Floats) -> dict[str, Floats]:
+    def values(self, position: Floats) -> dict[str, Floats]:
         """Without the elements that cannot move, such as the diagonal of a correlation matrix."""
         values = Points(self.model, self.rows, position).parameters(defined=False)
         trial = self.model.density.graph.start[:, None] + np.random.default_rng(0).uniform(-1, 1, (len(position), 3))
         moved = Points(self.model, self.rows, trial).parameters(defined=False)
         return {name: draws for name, draws in values.items() if not np.allclose(moved[name], moved[name][0], 1e-14, 0)}
 
-    def posterior(self, fit: Fit) -> Posterior:
-        return Fitted(self.model, self.rows, fit.position, fit=fit)
+    def posterior(self, chains: Chains) -> Posterior:
+        return Fitted(self.model, self.rows, chains.position, chains=chains)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,13 +157,13 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitted(Points, HasFit):
+class Fitted(Points, HasChains):
     """`protocol.Posterior`."""
 
-    fit: Fit
+    chains: Chains
 
     @property
-    def problem(self) -> Training:
+    def density(self) -> Training:
         return Training(self.model, self.rows)
 
     @property
@@ -188,4 +182,4 @@ class Fitted(Points, HasFit):
         return top_level_prior(self.model.density.graph, size, rng)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return Kept(self.model, self.rows, self.values, self.fit).arrays()
+        return Kept(self.model, self.rows, self.values, self.chains).arrays()

@@ -69,7 +69,7 @@ class PythonModel(Outline):
         reference = self.workflow.models[self.name].python
         return (f"# python: {reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
 
-    def problem(self, rows: Ints, encoding: Encoding | None = None) -> Training:
+    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> Training:
         return Training(self, np.ascontiguousarray(rows, dtype=np.int64))
 
     def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:

@@ -15,7 +15,7 @@ from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import DrawsOffers, ModelOffers, ParameterInfo
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Column, Table
-from bayeswf.inference.problem import Fit, HasFit
+from bayeswf.inference.chains import Chains, HasChains
 from bayeswf.models.pymc.expressions import Labels, Quantities
 from bayeswf.store.cache import Arrays, as_array
 from bayeswf.workflow.spec import Workflow
@@ -85,17 +85,17 @@ class Outline:
             labels=about["labels"],
             offers=ModelOffers(),
         )
-        return Kept(model, arrays["rows"], arrays["values"], Fit.of(arrays))
+        return Kept(model, arrays["rows"], arrays["values"], Chains.of(arrays))
 
 
 @dataclass(frozen=True, eq=False)
-class Kept(HasFit):
+class Kept(HasChains):
     """A fit as a run folder keeps it. `values` holds the elements of `model.labels`, in order, by draws."""
 
     model: Outline
     rows: Ints
     values: Floats
-    fit: Fit
+    chains: Chains
     encoding: Encoding = field(default_factory=Encoding)
 
     @property
@@ -123,7 +123,7 @@ class Kept(HasFit):
             "labels": model.labels,
         }
         stored = {"rows": self.rows, "values": self.values, "about": as_array(json.dumps(about).encode())}
-        return replace(self.fit, position=np.empty(0)).arrays() | stored
+        return replace(self.chains, position=np.empty(0)).arrays() | stored
 
 
 def as_observed(column: Column) -> Floats:

@@ -14,10 +14,10 @@ from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_ran
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import ModelOffers, ParameterInfo
 from bayeswf.core.table import Column, Table
-from bayeswf.inference.problem import Fit
+from bayeswf.inference.chains import Chains
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
-from bayeswf.models.statements.bound import Bound
 from bayeswf.models.statements.compiled import Compiled
+from bayeswf.models.statements.density import StatementDensity
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import Plan
 from bayeswf.models.statements.layout import Layout
@@ -206,15 +206,15 @@ class StatementModel:
         firsts = {index: design.representatives(index, rows) for index in by_index}
         return {name: firsts[each.index] for name, each in self.structure.parameters.items()}
 
-    def problem(self, rows: Ints, encoding: Encoding | None = None) -> Bound:
+    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> StatementDensity:
         design = self._design(rows, encoding)
-        return Bound.untuned(Layout(self, design, rows, self._levels(design, rows)))
+        return StatementDensity.untuned(Layout(self, design, rows, self._levels(design, rows)))
 
     def restore(self, arrays: Arrays) -> Restored:
         about = json.loads(arrays["about"].tobytes())
-        design, fit = self.design.encoded(Encoding(**about["encoding"])), Fit.of({**arrays, "position": np.empty(0)})
+        design, fit = self.design.encoded(Encoding(**about["encoding"])), Chains.of({**arrays, "position": np.empty(0)})
         size, known = fit.health.chains * fit.health.draws, dict[str, Levels]()
-        sample = Restored(self, design, arrays["rows"], size, known, about["seed"], about["tolerance"], fit=fit)
+        sample = Restored(self, design, arrays["rows"], size, known, about["seed"], about["tolerance"], chains=fit)
         for k, name in enumerate(about["parameters"]):
             known[name] = sample.levels_at(name, arrays[f"levels.{k}"], arrays[f"values.{k}"])
         return sample

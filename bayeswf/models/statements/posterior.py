@@ -1,15 +1,16 @@
 """A statement model's draws together with the density that they came from: `protocol.Posterior`."""
 
 import json
+from abc import abstractmethod
 from dataclasses import asdict, dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.core.protocols.model import DrawsOffers
-from bayeswf.inference.problem import Fit, HasFit, Problem
+from bayeswf.inference.chains import Chains, HasChains
+from bayeswf.inference.density import ModelDensity
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.limits import limits
@@ -18,10 +19,10 @@ from bayeswf.store.cache import as_array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Restored(Sample, HasFit):
+class Restored(Sample, HasChains):
     """A fit as a run folder keeps it: the parameters' values, whose meaning no later engine can change."""
 
-    fit: Fit
+    chains: Chains
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What `StatementModel.restore` needs."""
@@ -31,7 +32,7 @@ class Restored(Sample, HasFit):
             "seed": self.seed,
             "tolerance": self.tolerance,
         }
-        arrays = {key: values for key, values in self.fit.arrays().items() if key.startswith(("health", "stats."))}
+        arrays = {key: values for key, values in self.chains.arrays().items() if key.startswith(("health", "stats."))}
         for k, (name, known) in enumerate(self.known.items()):
             arrays |= {f"levels.{k}": self._level_rows(name), f"values.{k}": known.values}
         return arrays | {"rows": self.rows, "about": as_array(json.dumps(about).encode())}
@@ -42,19 +43,16 @@ class Restored(Sample, HasFit):
         return rows[np.argsort(self.known[name].find(self.design.levels(index, rows)))]
 
 
-class Unfolding(Problem, Protocol):
+class Unfolding(ModelDensity):
     """A density whose coordinates can be turned into the parameters' values."""
 
+    @abstractmethod
     def unfold(self, position: Floats, seed: int = 0) -> Sample: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fitted(Restored):
-    bound: Unfolding
-
-    @property
-    def problem(self) -> Unfolding:
-        return self.bound
+    density: Unfolding
 
     @property
     def offers(self) -> DrawsOffers:
@@ -62,13 +60,13 @@ class Fitted(Restored):
 
     @property
     def position(self) -> Floats:
-        return self.fit.position
+        return self.chains.position
 
     def log_density(self, position: Floats) -> Floats:
-        return self.bound.entry().evaluate(position, gradients=False)[0]
+        return self.density.entry().evaluate(position, gradients=False)[0]
 
     def at(self, position: Floats) -> Sample:
-        return self.bound.unfold(position, self.seed)
+        return self.density.unfold(position, self.seed)
 
     def limits(self) -> list[Limit]:
         return limits(self)

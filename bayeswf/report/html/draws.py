@@ -1,4 +1,4 @@
-"""Plots of a fit's draws, by arviz-plots: densities, traces, and pairs with the divergences."""
+"""Plots of a fit's draws, by arviz-plots: densities, traces, and pairs with the draws that the method marked."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from arviz_base.labels import MapLabeller
 
 from bayeswf.core.arrays import Bools, Floats, thinned
 from bayeswf.core.protocols.model import Stored
-from bayeswf.core.results import Summary
+from bayeswf.core.results import Marks, Summary
 from bayeswf.core.text import counted
 from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, few_ticks, finish, grid_size, label
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
@@ -26,17 +26,18 @@ def plots(fit: Stored, summaries: Mapping[str, Summary], is_best: bool) -> Itera
     values = dict(_readable(name, everything[name]) for name in _chosen(summaries, everything))
     if not values:
         return
-    diverging = np.asarray(fit.sample_stats.get("diverging", np.zeros(fit.size))).astype(bool)
-    tree = _tree(values, diverging, fit.health.chains)
+    marks = fit.health.marks
+    marked = fit.sample_stats[marks.stat].astype(bool) if marks else np.zeros(fit.size, dtype=bool)
+    tree = _tree(values, marked, fit.health.chains)
     names = dict(zip(tree["posterior"].data_vars, values, strict=True))
     labeller = MapLabeller(var_name_map={key: label(name, 28) for key, name in names.items()})
     common: dict[str, Any] = {"labeller": labeller, "backend": "matplotlib"}
     some = f" These are {len(values)} of {len(summaries):,} quantities, any that mixed badly first."
     yield _densities(tree, common, some * (len(values) < len(summaries)))
-    yield _traces(tree, common, bool(diverging.any()))
-    if len(values) > 1 and (is_best or diverging.any() or not fit.health.reliable):
-        telling = sorted(names, key=lambda key: -_separation(values[names[key]], diverging))
-        yield _pairs(tree, common | {"var_names": telling[:MOST_PAIRED]}, int(diverging.sum()))
+    yield _traces(tree, common, marks)
+    if len(values) > 1 and (is_best or marked.any() or not fit.health.reliable):
+        telling = sorted(names, key=lambda key: -_separation(values[names[key]], marked))
+        yield _pairs(tree, common | {"var_names": telling[:MOST_PAIRED]}, marks)
 
 
 def _chosen(summaries: Mapping[str, Summary], draws: Mapping[str, Floats]) -> list[str]:
@@ -64,14 +65,14 @@ def _readable(name: str, draws: Floats) -> tuple[str, Floats]:
     return name, draws
 
 
-def _separation(draws: Floats, diverging: Bools) -> float:
-    """How far the divergent draws' mean rank is from the middle."""
-    return abs(np.argsort(np.argsort(draws))[diverging].mean() / len(draws) - 0.5) if diverging.any() else 0.0
+def _separation(draws: Floats, marked: Bools) -> float:
+    """How far the marked draws' mean rank is from the middle."""
+    return abs(np.argsort(np.argsort(draws))[marked].mean() / len(draws) - 0.5) if marked.any() else 0.0
 
 
-def _tree(values: Mapping[str, Floats], diverging: Bools, chains: int) -> xarray.DataTree:
+def _tree(values: Mapping[str, Floats], marked: Bools, chains: int) -> xarray.DataTree:
     """Variables are numbered, so that no name can clash with a dimension. Long chains are thinned."""
-    flags = diverging.reshape(chains, -1)[:MOST_CHAINS]
+    flags = marked.reshape(chains, -1)[:MOST_CHAINS]
     kept = np.union1d(thinned(np.arange(flags.shape[1]), MOST_DRAWS), np.flatnonzero(flags.any(axis=0))[:MOST_DRAWS])
     coordinates = {"chain": np.arange(len(flags)), "draw": kept}
 
@@ -80,7 +81,8 @@ def _tree(values: Mapping[str, Floats], diverging: Bools, chains: int) -> xarray
         return xarray.Dataset(cut, coordinates)
 
     posterior = dataset({f"p{at}": draws for at, draws in enumerate(values.values())})
-    return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset({"diverging": diverging})})
+    # arviz-plots draws its marks from the stat of this name, whatever they stand for.
+    return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset({"diverging": marked})})
 
 
 def _wrapped(plot: Any, tree: xarray.DataTree, title: str, caption: str, **options: Any) -> Plot:
@@ -98,15 +100,16 @@ def _densities(tree: xarray.DataTree, common: Mapping[str, Any], remark: str) ->
     return _wrapped(arviz_plots.plot_dist, tree, "Posteriors", caption, **options, **common)
 
 
-def _traces(tree: xarray.DataTree, common: Mapping[str, Any], diverged: bool) -> Plot:
+def _traces(tree: xarray.DataTree, common: Mapping[str, Any], marks: Marks | None) -> Plot:
     caption = "A colour for each chain. Chains that mixed well overlap and show no drift."
-    caption += " Black ticks mark divergences." * diverged
+    if marks and marks.count:
+        caption += f" Black ticks mark {marks.noun}s."
     # Without antialiasing the image has few colours, and packs into a fraction of the bytes.
     visuals = {"trace": {"width": 0.4, "alpha": 0.5, "antialiased": False}, "xlabel": False}
     return _wrapped(arviz_plots.plot_trace, tree, "Traces", caption, visuals=visuals, **common)
 
 
-def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], divergences: int) -> Plot:
+def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], marks: Marks | None) -> Plot:
     visuals: dict[Any, Any] = {
         "scatter": {"color": BLUE, "size": 4, "alpha": 0.25},
         "divergence": {"color": RED, "size": 18, "alpha": 1},
@@ -117,6 +120,9 @@ def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], divergences: int) -
     for axes in (axes for axes in figure.axes if axes.lines):  # a density's height is not on the row's scale
         axes.set_yticks([])
         axes.locator_params(axis="x", nbins=3)
-    marked = f"Red marks {counted(divergences, 'divergence')}: where they gather, the sampler could not explore."
-    caption = "A narrow ridge means that the data tell only a combination of two parameters. "
-    return finish(figure, "Pairs", caption + (marked if divergences else "No draw diverged."))
+    caption = "A narrow ridge means that the data tell only a combination of two parameters."
+    if marks and marks.count:
+        caption += f" Red marks {counted(marks.count, marks.noun)}: {marks.meaning}."
+    elif marks:
+        caption += f" {marks.all_clear}"
+    return finish(figure, "Pairs", caption)

@@ -100,7 +100,7 @@ def test_a_distribution_is_scored_fitted_and_simulated_as_scipy_has_it(tmp_path,
     fake = at_truth(model, rows, DRAWS).simulate(rows, np.random.default_rng(1))["y"]
     share, chance = (fake <= y[:, None]).mean(axis=1), exact.cdf(y)
     assert (np.abs(share - chance) <= 4 * np.sqrt(chance * (1 - chance) / DRAWS) + 1e-12).all()
-    assert_gradient_is_right(problem := model.problem(rows), points(problem))
+    assert_gradient_is_right(density := model.density_on(rows), points(density))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_censored_rows_score_their_tail(tmp_path, law):
     model, rows = build(tmp_path, columns, f"{PRIORS}y ~ {law}, censored=side > 0, left_censored=side < 0)")
     expected = [exact.logcdf(y[0]), exact.logpdf(y[1]), *exact.logsf(y[2:])]
     np.testing.assert_allclose(at_truth(model, rows).log_lik(rows)[:, 0], expected, rtol=1e-8)
-    assert_gradient_is_right(problem := model.problem(rows), points(problem))
+    assert_gradient_is_right(density := model.density_on(rows), points(density))
 
 
 def test_a_censored_count_includes_the_recorded_value(tmp_path):
@@ -155,7 +155,7 @@ def test_unit_bins_hold_the_probability_round_each_count(tmp_path):
     model, exact = model.with_bins(["y"]), stats.norm(1.3, 2.4)
     expected = np.log(exact.sf(y - 0.5) - exact.sf(y + 0.5))
     np.testing.assert_allclose(at_truth(model, rows).log_lik(rows)[:, 0], expected, rtol=1e-9)
-    assert_gradient_is_right(problem := model.problem(rows), points(problem))
+    assert_gradient_is_right(density := model.density_on(rows), points(density))
 
 
 def family_data(family):
@@ -171,21 +171,21 @@ def family_data(family):
 def test_the_sampler_sees_the_pointwise_log_likelihood_plus_the_log_prior(tmp_path, family):
     response = "y | trials(n)" if family in ("binomial", "beta_binomial") else "y"
     model, rows = build(tmp_path, family_data(family), {"formula": f"{response} ~ x + (x | g)", "family": family})
-    problem = model.problem(rows)
-    problem, position = problem.retuned(points(problem, spread=0.4))
-    draws = problem.unfold(position)
+    density = model.density_on(rows)
+    density, position = density.retuned(points(density, spread=0.4))
+    draws = density.unfold(position)
     expected = draws.log_lik(rows).sum(axis=0) + sum(draws.log_prior().values())
-    expected += [log_jacobian(problem, point) for point in position.T]
-    np.testing.assert_allclose(problem.entry().evaluate(position)[0], expected, atol=1e-5)
-    assert_gradient_is_right(problem, position)
+    expected += [log_jacobian(density, point) for point in position.T]
+    np.testing.assert_allclose(density.entry().evaluate(position)[0], expected, atol=1e-5)
+    assert_gradient_is_right(density, position)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_simulates_from_the_distribution_that_it_scores(tmp_path, family):
     response = "y | trials(n)" if family in ("binomial", "beta_binomial") else "y"
     model, rows = build(tmp_path, family_data(family), {"formula": f"{response} ~ x", "family": family})
-    problem = model.problem(rows)
-    draws = problem.unfold(points(problem, 1, spread=0.4)).select(np.zeros(DRAWS, dtype=int))
+    density = model.density_on(rows)
+    draws = density.unfold(points(density, 1, spread=0.4)).select(np.zeros(DRAWS, dtype=int))
     fake, y = draws.simulate(rows, np.random.default_rng(2))["y"], model.observed(rows)["y"][:, None]
     if model.discrete:
         share, chance = (fake == y).mean(axis=1), np.exp(draws.log_lik(rows)[:, 0])
@@ -203,7 +203,7 @@ def test_a_correlated_model_has_the_density_of_the_same_model_in_pymc(tmp_path):
     priors = {"Intercept": "normal(3, 2)", "b": "normal(0, 1)", "sd": "half_normal(2)", "cor": "lkj(3)"}
     formula = {"formula": "y ~ x + (x + z | g)", "priors": priors | {"sigma": "normal(1, 2)"}}
     model, rows = build(tmp_path, data, formula)
-    draws = (problem := model.problem(rows)).unfold(points(problem, 1))
+    draws = (density := model.density_on(rows)).unfold(points(density, 1))
     at, terms = {name: values[0] for name, values in draws.parameters().items()}, ["Intercept", "x", "z"]
     sds = np.array([at[f"sd_g_{term}"] for term in terms])
     effects = np.array([[at[f"r_g_{term}[{g}]"] for term in terms] for g in range(3)])
@@ -284,4 +284,4 @@ def test_a_huge_concentration_keeps_its_precision(tmp_path, law, y, exact, limit
     large, huge = (model.prior(rows, 1, np.random.default_rng(0), {"k": k}).log_lik(rows)[:, 0] for k in (8e6, 1e20))
     np.testing.assert_allclose(large, exact(y), atol=1e-6)
     np.testing.assert_allclose(huge[:2], limit(y[:2]), atol=1e-4)
-    assert_gradient_is_right(problem := model.problem(rows), points(problem))
+    assert_gradient_is_right(density := model.density_on(rows), points(density))

@@ -32,7 +32,7 @@ def at_truth(model, rows):
 def test_a_hill_curve_takes_a_dose_of_zero_however_it_is_spelt(tmp_path, hill):
     model, rows = build(tmp_path, {"dose": DOSE, "y": np.linspace(1, 0, 5)}, f"{PRIORS}y ~ normal({hill}, 0.2)")
     np.testing.assert_allclose(at_truth(model, rows).expectation(rows)["y"][:, 0], 1 / (1 + (DOSE / 1.3) ** 0.6))
-    assert_gradient_is_right(problem := model.problem(rows), points(problem))
+    assert_gradient_is_right(density := model.density_on(rows), points(density))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_hill_curve_takes_a_dose_of_zero_however_it_is_spelt(tmp_path, hill):
 def test_the_log_of_zero_is_refused_where_nothing_can_come_of_it(tmp_path, law):
     with pytest.raises(InputError, match=r"log\(dose\) is -inf"):
         model, rows = build(tmp_path, {"dose": DOSE, "y": [1, 2, 3, 4, 5]}, f"{PRIORS}y ~ {law}")
-        model.problem(rows)
+        model.density_on(rows)
 
 
 @pytest.mark.parametrize(
@@ -59,14 +59,14 @@ def test_a_rate_or_a_state_at_zero_has_a_gradient(tmp_path, initial, rate, mean)
     equations = {"start": 0, "states": {"N": {"initial": initial, "rate": rate}}}
     text = f"{PRIORS}y ~ normal({mean}, 0.5)"
     model, rows = build(tmp_path, columns, {"model": text, "ode": equations}, {"time": "t", "series": "who"})
-    assert_gradient_is_right(problem := model.problem(rows), points(problem), rtol=1e-3)
+    assert_gradient_is_right(density := model.density_on(rows), points(density), rtol=1e-3)
 
 
 @pytest.mark.parametrize("mean", ["min(5, log(a - 2))", "min(log(a - 2), 5)", "max(0, 1, sqrt(a - 2))"])
 def test_min_and_max_of_an_undefined_value_are_undefined(tmp_path, mean):
     model, rows = build(tmp_path, {"y": [1, 2]}, f"{PRIORS}y ~ normal({mean}, b)")
     assert np.isnan(at_truth(model, rows).log_lik(rows)).all()
-    assert np.isneginf(model.problem(rows).entry().evaluate(np.zeros((2, 1)))[0]).all()
+    assert np.isneginf(model.density_on(rows).entry().evaluate(np.zeros((2, 1)))[0]).all()
 
 
 def test_rounded_rounds_in_the_density_as_in_the_report(tmp_path):
@@ -80,7 +80,7 @@ def test_a_censored_count_whose_probability_underflows_still_pulls_on_the_mean(t
     model, rows = build(tmp_path, {"y": [1, 400]}, f"{PRIORS}y ~ poisson(a * b, censored=y > 9)")
     exact = special.logsumexp(stats.poisson.logpmf(np.arange(400, 450), 1.3 * 0.6))
     assert at_truth(model, rows).log_lik(rows)[1, 0] == pytest.approx(exact, rel=1e-12)
-    assert_gradient_is_right(problem := model.problem(rows), points(problem))
+    assert_gradient_is_right(density := model.density_on(rows), points(density))
 
 
 @pytest.mark.parametrize(("target", "sign"), [("sqrt(y)", 1), ("-sqrt(y)", -1)])

@@ -118,7 +118,7 @@ def test_bases_equal_those_of_r_inside_and_beyond_the_training_range(function, w
 def test_what_explain_prints_is_the_same_model(tmp_path, model):
     formula, rows = build(tmp_path, DATA, model)
     written, _ = build(tmp_path, DATA, "\n".join(formula.statements(rows)))
-    first = formula.problem(rows).unfold(points(formula.problem(rows), 1, spread=0.3))
+    first = formula.density_on(rows).unfold(points(formula.density_on(rows), 1, spread=0.3))
     second = written.prior(rows, 1, np.random.default_rng(0), {name: x[0] for name, x in first.parameters().items()})
     assert list(first.parameters()) == list(second.parameters())
     np.testing.assert_allclose(first.log_lik(rows), second.log_lik(rows), rtol=1e-9)
@@ -153,7 +153,7 @@ def test_nothing_is_learnt_from_rows_outside_the_training_rows(tmp_path):
     changed = {name: np.array(values) for name, values in DATA.items()}
     for name in "yxzg":
         changed[name][2::3] *= 7
-    keys = [build(tmp_path, data, formula)[0].problem(training).key for data in (DATA, changed)]
+    keys = [build(tmp_path, data, formula)[0].density_on(training).key for data in (DATA, changed)]
     assert keys[0] == keys[1]
 
 
@@ -287,7 +287,7 @@ def test_mangled_models_give_a_density_or_a_located_error(tmp_path):
             assert error.place.line, " ".join(tokens)
         else:
             built += 1
-            assert model.problem(rows).key and model.statements(rows)
+            assert model.density_on(rows).key and model.statements(rows)
     assert built > 5
 
 

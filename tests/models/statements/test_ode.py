@@ -24,7 +24,7 @@ def test_logistic_growth_at_shuffled_irregular_and_repeated_times(tmp_path):
     text = "r ~ lognormal(0, 0.2)\nn0 ~ lognormal(1, 0.2)\ny ~ normal(N, 1)"
     model, rows = build(tmp_path, {"t": t, "y": t}, ode(text, N=("n0", "r * N * (1 - N / 50)")), TIME)
     np.testing.assert_allclose(solution(model, rows, r=0.6, n0=5), 50 / (1 + 9 * np.exp(-0.6 * t)), rtol=1e-6)
-    assert_gradient_is_right(problem := model.problem(rows), points(problem), rtol=1e-4)
+    assert_gradient_is_right(density := model.density_on(rows), points(density), rtol=1e-4)
 
 
 def test_series_have_their_own_parameters_columns_and_doses(tmp_path):
@@ -47,7 +47,7 @@ def test_series_have_their_own_parameters_columns_and_doses(tmp_path):
     expected = [*(bateman(10, 1.5, first) + bateman(5, 1.5, first - 4)), *bateman(20, 0.7, second) / 2]
     assert rows.tolist() == [1, 3, 4, 6, 7]
     np.testing.assert_allclose(solution(model, rows, **{"ka[a]": 1.5, "ka[b]": 0.7, "ke": 0.2}), expected, rtol=1e-6)
-    assert_gradient_is_right(problem := model.problem(rows), points(problem), rtol=1e-4)
+    assert_gradient_is_right(density := model.density_on(rows), points(density), rtol=1e-4)
 
 
 def test_a_rate_may_depend_on_time(tmp_path):
@@ -72,11 +72,11 @@ def test_robertsons_stiff_system_matches_radau(tmp_path):
 
     exact = solve_ivp(robertson, (0, t[-1]), [1, 0, 0], "Radau", t, rtol=1e-10, atol=1e-14).y
     np.testing.assert_allclose(solution(model, rows, k1=0.04, k2=3e7, k3=1e4), exact[0] + 1e4 * exact[1], rtol=1e-5)
-    problem = model.problem(rows)
-    strict = type(problem)(problem.layout, {**problem.tuning, "tolerance": np.array(1e-11)})
-    position = points(problem)
+    density = model.density_on(rows)
+    strict = type(density)(density.layout, {**density.tuning, "tolerance": np.array(1e-11)})
+    position = points(density)
     assert_gradient_is_right(strict, position, rtol=1e-4)
-    np.testing.assert_allclose(problem.entry().evaluate(position)[1], strict.entry().evaluate(position)[1], atol=1e-3)
+    np.testing.assert_allclose(density.entry().evaluate(position)[1], strict.entry().evaluate(position)[1], atol=1e-3)
 
 
 def test_a_solution_that_blows_up_is_rejected_and_counted(tmp_path):
@@ -85,7 +85,7 @@ def test_a_solution_that_blows_up_is_rejected_and_counted(tmp_path):
     found = solution(model, rows, k=1)
     assert found[0] == pytest.approx(4 / 3, rel=1e-6)
     assert np.isnan(found[1])
-    entry = model.problem(rows).entry()
+    entry = model.density_on(rows).entry()
     assert np.isfinite(entry.evaluate(np.array([[1.0, -1.0]]))[0]).tolist() == [False, True]
     assert entry.failures[0] == 1
 

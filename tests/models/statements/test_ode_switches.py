@@ -144,7 +144,7 @@ def numba_is_told_not_to_compile(monkeypatch):
 def assert_matches(folder, states, values, solution, likelihood, log_lik, y):
     model, rows = build(folder, {"t": T, "y": y, "begins": 5}, ode(PRIORS + likelihood, **states), TIME)
     values = np.array(values, dtype=float)
-    logp, gradient = model.problem(rows).entry().evaluate(values[:, None])
+    logp, gradient = model.density_on(rows).entry().evaluate(values[:, None])
     assert logp[0] - stats.norm.logpdf(values).sum() == pytest.approx(log_lik(solution(T, *values)), abs=2e-3)
     for k, shift in enumerate(np.diag(1e-5 * np.minimum(values, 1))):
         ahead, behind = log_lik(solution(T, *(values + shift))), log_lik(solution(T, *(values - shift)))

@@ -34,22 +34,22 @@ def test_a_random_model_has_scipys_density_and_its_gradient(tmp_path, seed):
     random = RandomModel(seed)
     print(random.text)
     model, rows = build(tmp_path, random.columns, random.text)
-    problem = model.problem(rows)
-    position = points(problem, 2, seed, spread=0.5)
+    density = model.density_on(rows)
+    position = points(density, 2, seed, spread=0.5)
 
     def values(position):
-        return np.array(list(problem.monitored(position).values()))
+        return np.array(list(density.values(position).values()))
 
     def exact(position):
-        prior, by_row = random.log_density(problem.monitored(position))
+        prior, by_row = random.log_density(density.values(position))
         jacobians = np.moveaxis(differences(values, position, 1e-4), -1, 0)
         return prior + by_row.sum(axis=0) + np.linalg.slogdet(jacobians)[1]
 
-    draws = problem.unfold(position)
-    prior, by_row = random.log_density(problem.monitored(position))
+    draws = density.unfold(position)
+    prior, by_row = random.log_density(density.values(position))
     assert np.isfinite(by_row).all()
     np.testing.assert_allclose(draws.log_lik(rows), by_row, rtol=1e-8, atol=1e-10)
     np.testing.assert_allclose(sum(draws.log_prior().values()), prior, rtol=1e-8, atol=1e-10)
-    logp, gradient = problem.entry().evaluate(position)
+    logp, gradient = density.entry().evaluate(position)
     np.testing.assert_allclose(logp, exact(position), rtol=1e-8, atol=1e-6)
     np.testing.assert_allclose(gradient, differences(exact, position, 1e-5), rtol=1e-5, atol=1e-5)

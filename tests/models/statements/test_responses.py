@@ -68,8 +68,8 @@ def test_each_kind_of_censoring_scores_its_range(tmp_path, formula, family, law)
     np.testing.assert_allclose(draw.log_lik(rows)[:, 0], np.log(chances))
     below, above = draw.log_cdf(rows)["y"]
     np.testing.assert_allclose((np.exp(above) - np.exp(below))[KINDS != "none", 0], chances[KINDS != "none"])
-    problem = model.problem(rows)
-    assert_gradient_is_right(problem, points(problem))
+    density = model.density_on(rows)
+    assert_gradient_is_right(density, points(density))
 
 
 def test_fake_data_stay_censored_only_inside_the_range(tmp_path):

@@ -1,4 +1,4 @@
-"""A compiled density bound to its training rows and its parameterisation: `problem.Problem`."""
+"""A compiled density bound to its training rows and its parameterisation: `inference.density.ModelDensity`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,16 +10,17 @@ import numpy as np
 from bayeswf.compiler.entry import Entry, Slots
 from bayeswf.compiler.graph import Node, constant
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
+from bayeswf.inference.chains import Chains
 from bayeswf.inference.climb import climb_holding
+from bayeswf.inference.density import Audit
 from bayeswf.inference.geometry import Curvature
-from bayeswf.inference.problem import Fit
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.densities.random import draw
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import SOLVER_SLOTS
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.ode.system import TOLERANCE
-from bayeswf.models.statements.posterior import Fitted
+from bayeswf.models.statements.posterior import Fitted, Unfolding
 from bayeswf.models.statements.regression import is_regression, noise_scales
 from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import Arrays, digest
@@ -35,16 +36,24 @@ def _evenly_mixed(dist: Dist) -> Dist:
 
 
 @dataclass(frozen=True, eq=False)
-class Bound:
-    """`tuning` holds each coordinate's information and pull (see `program.Prior`), and the ODE tolerance."""
+class StatementDensity(Unfolding):
+    """`tuned` holds each coordinate's information and pull (see `program.Prior`), and the ODE tolerance."""
 
     layout: Layout
-    tuning: Arrays
+    tuned: Arrays
 
     @classmethod
-    def untuned(cls, layout: Layout) -> "Bound":
+    def untuned(cls, layout: Layout) -> "StatementDensity":
         zeros = np.zeros(layout.size)
         return cls(layout, {"information": zeros, "pull": zeros, "tolerance": np.array(TOLERANCE)})
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def tuning(self) -> Arrays:
+        return self.tuned
 
     def _given(self, name: str) -> dict[Node, Floats]:
         leaves = zip(self.layout.model.program.priors[name].tuning, ("information", "pull"), strict=True)
@@ -178,54 +187,54 @@ class Bound:
         shift, stretch = self._parts(name, [prior.shift, prior.stretch], sample, position)
         return (unbounded - shift) / stretch
 
-    def retuned(self, position: Floats) -> tuple["Bound", Floats]:
+    def retuned(self, position: Floats) -> tuple["StatementDensity", Floats]:
         """Match each effect's information and pull to the curvature and slope that the rest of the model gives it.
 
         Children go first, since how they are centred decides how much their parents hear from the data.
         """
-        bound, sample, position = self, self.unfold(position), position.copy()
+        density, sample, position = self, self.unfold(position), position.copy()
         for name, prior in reversed(self.layout.model.program.priors.items()):
             span = self.layout.spans[name]
             if not prior.adaptive or span.start == span.stop:
                 continue
-            x, _, stretch, location, scale = bound._parts(name, [prior.unbounded, *prior.placement], sample, position)
-            curvature = Curvature(bound.entry(), position)
+            x, _, stretch, location, scale = density._parts(name, [prior.unbounded, *prior.placement], sample, position)
+            curvature = Curvature(density.entry(), position)
             total = curvature.blocks(np.arange(span.start, span.stop)[:, None])[:, 0, 0]
             with np.errstate(all="ignore"):
                 weights = stretch**2 / (stretch**2).sum(axis=1, keepdims=True)
                 information = np.maximum(total - ((stretch / scale) ** 2).mean(axis=1), 0) / (stretch**2).mean(axis=1)
                 slope = curvature.gradient[span] / stretch + (x - location) / scale**2
                 pull = (weights * (information[:, None] * x + slope)).sum(axis=1)
-            bound = bound._with(span, information, pull)
-            shift, stretch = bound._parts(name, [prior.shift, prior.stretch], sample, position)
+            density = density._with(span, information, pull)
+            shift, stretch = density._parts(name, [prior.shift, prior.stretch], sample, position)
             position[span] = (x - shift) / stretch
-        return bound, position
+        return density, position
 
-    def _with(self, span: slice, information: Floats, pull: Floats) -> "Bound":
+    def _with(self, span: slice, information: Floats, pull: Floats) -> "StatementDensity":
         usable = np.isfinite(information) & np.isfinite(pull) & (information > 0)
         tuning = {key: values.copy() for key, values in self.tuning.items()}
         tuning["information"][span], tuning["pull"][span] = np.where(usable, information, 0), np.where(usable, pull, 0)
-        return Bound(self.layout, tuning)
+        return StatementDensity(self.layout, tuning)
 
-    def audit(self, position: Floats) -> tuple[str, "Bound | None"] | None:
+    def audit(self, position: Floats) -> Audit | None:
         """Solve the equations again, far more tightly, at some draws: would that reweight the posterior?"""
         if not self.layout.model.system:
             return None
         tolerance = float(self.tuning["tolerance"])
         points = position[:, evenly_spaced(position.shape[1], 40)]
-        tighter = Bound(self.layout, {**self.tuning, "tolerance": np.array(max(tolerance / 1000, 1e-13))})
+        tighter = StatementDensity(self.layout, {**self.tuning, "tolerance": np.array(max(tolerance / 1000, 1e-13))})
         change = np.abs(tighter.entry().evaluate(points)[0] - self.entry().evaluate(points)[0]).max()
         if change <= 0.05:
             return None
         fault = f"a tighter ODE tolerance moves the log density by up to {change:.2g}"
-        return fault, tighter if tolerance > 1e-11 else None
+        return Audit(fault, tighter if tolerance > 1e-11 else None)
 
-    def monitored(self, position: Floats) -> dict[str, Floats]:
+    def values(self, position: Floats) -> dict[str, Floats]:
         return self.unfold(position).parameters(defined=False)
 
-    def posterior(self, fit: Fit) -> Fitted:
-        bound = Bound(self.layout, fit.tuning)
-        sample = bound.unfold(fit.position, int(digest(fit.position[:, 0]), 16))
+    def posterior(self, chains: Chains) -> Fitted:
+        density = StatementDensity(self.layout, chains.tuning)
+        sample = density.unfold(chains.position, int(digest(chains.position[:, 0]), 16))
         return Fitted(
             sample.model,
             sample.design,
@@ -234,6 +243,6 @@ class Bound:
             sample.known,
             sample.seed,
             sample.tolerance,
-            bound=bound,
-            fit=fit,
+            density=density,
+            chains=chains,
         )

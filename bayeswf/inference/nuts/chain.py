@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,20 @@ import numpy as np
 from bayeswf.compiler.entry import Entry, address
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.fit import FitError
+from bayeswf.inference.threads import Stopped
 
-MAX_DEPTH = 10
-_STATS = {"diverging": "diverging", "energy": "energy", "lp": "logp", "n_steps": "n_steps", "step_size": "step_size"}
-_STATS |= {"tree_depth": "depth"}
+MAX_DEPTH = 10  # doublings of a trajectory, as in Stan
+POLL_SECONDS = 0.1  # between looks at the signal to stop
+_STATS = {  # ArviZ's names, and nutpie's
+    "diverging": "diverging",
+    "energy": "energy",
+    "lp": "logp",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "tree_depth": "depth",
+}
+_STAT_TYPES = {"diverging": np.bool_, "n_steps": np.int64, "tree_depth": np.int64}
 _lock = threading.Lock()
-
-
-class Stopped(BaseException):
-    """The run was interrupted, or failed elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +40,20 @@ class ChainSettings:
 
 
 @dataclass(frozen=True)
-class Chain:
-    """`position` is coordinates by draws, as the inner density sees them. `brinks` is the sampler's own coordinates
-    by divergences: the last sound point of each."""
+class Trace:
+    """One chain's record. `position` is coordinates by draws, as the inner density sees them.
+
+    `diverged_from` holds the last sound point of each divergence, in the sampler's own coordinates.
+    """
 
     position: Floats
     stats: dict[str, Floats]
     failed_solves: int
-    brinks: Floats
+    diverged_from: Floats
 
 
 @cache
-def _library() -> Any:
+def _library() -> ModuleType:
     """nutpie's compiled core alone: the package itself imports ArviZ and xarray, which takes longer than most fits."""
     if "nutpie._lib" not in sys.modules:
         package = find_spec("nutpie")
@@ -56,14 +64,14 @@ def _library() -> Any:
     return sys.modules["nutpie._lib"]
 
 
-def run_chain(entry: Entry, settings: ChainSettings, seed: int, stop: threading.Event) -> Chain:
+def run_chain(entry: Entry, settings: ChainSettings, seed: int, stop: threading.Event) -> Trace:
     """The entry must come from `Affine.wrap`, and the chain starts at that map's centre."""
     if stop.is_set():
         raise Stopped
     sampler = _start(entry, settings, seed)
     while True:
         try:
-            sampler.wait(0.1)
+            sampler.wait(POLL_SECONDS)
             return _read(sampler.take_results(), entry, settings)
         except TimeoutError:
             if stop.is_set():
@@ -71,6 +79,8 @@ def run_chain(entry: Entry, settings: ChainSettings, seed: int, stop: threading.
                 raise Stopped from None
         except RuntimeError as error:
             raise FitError(f"the sampler stopped: {str(error).strip().splitlines()[0]}") from error
+        finally:
+            entry.raise_errors()
 
 
 def _start(entry: Entry, settings: ChainSettings, seed: int) -> Any:
@@ -102,7 +112,7 @@ def _start(entry: Entry, settings: ChainSettings, seed: int) -> Any:
     return lib.PySampler.from_pymc(options, 1, model, lib.ProgressType.none(), None, 1000, lib.PyStorage.arrow())
 
 
-def _read(trace: Any, entry: Entry, settings: ChainSettings) -> Chain:
+def _read(trace: Any, entry: Entry, settings: ChainSettings) -> Trace:
     import pyarrow
 
     def points(batch: Any, name: str) -> Floats:
@@ -110,6 +120,8 @@ def _read(trace: Any, entry: Entry, settings: ChainSettings) -> Chain:
         return np.ascontiguousarray(values.to_numpy().reshape(-1, entry.size).T)
 
     (draws,), (stats,) = trace.get_arrow_trace()
-    columns = {name: stats.column(own).to_numpy()[settings.warmup :].astype(float) for name, own in _STATS.items()}
-    brinks = points(stats, "divergence_start") if settings.locate else np.empty((entry.size, 0))
-    return Chain(points(draws, "position"), columns, 0 if entry.failures is None else int(entry.failures[0]), brinks)
+    columns = {name: stats.column(own).to_numpy()[settings.warmup :] for name, own in _STATS.items()}
+    columns = {name: values.astype(_STAT_TYPES.get(name, np.float64)) for name, values in columns.items()}
+    diverged_from = points(stats, "divergence_start") if settings.locate else np.empty((entry.size, 0))
+    failed_solves = 0 if entry.failures is None else int(entry.failures[0])
+    return Trace(points(draws, "position"), columns, failed_solves, diverged_from)

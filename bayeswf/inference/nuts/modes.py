@@ -13,10 +13,11 @@ import numpy as np
 from bayeswf.compiler.entry import Affine
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.fit import FitError
+from bayeswf.inference.chains import Chains, spaced_draws
+from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import log_volume, precondition, transposed, undo
-from bayeswf.inference.nuts import ChainSettings, run_chain
+from bayeswf.inference.nuts.chain import ChainSettings, run_chain
 from bayeswf.inference.peaks import GLANCE, THOROUGH, Peak, Search
-from bayeswf.inference.problem import Fit, Problem, evenly
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 
@@ -56,36 +57,41 @@ def shares(modes: Sequence[Mode]) -> Floats:
 
 @np.errstate(all="ignore")
 def find_modes(
-    problem: Problem, affine: Affine, fit: Fit, leads: Floats | None, rng: np.random.Generator, stop: threading.Event
+    density: Density,
+    affine: Affine,
+    chains: Chains,
+    leads: Floats | None,
+    rng: np.random.Generator,
+    stop: threading.Event,
 ) -> tuple[Mode, ...]:
     """The modes with mass, heaviest first; none where the chains are all in the only one.
 
     `leads` are points at which the chains of an earlier attempt dwelt. The search is then not repeated in full.
     """
-    draws = evenly(fit.position, LEADS * fit.health.chains)
+    draws = spaced_draws(chains.position, LEADS * chains.health.chains)
     draws = draws if leads is None else np.hstack([draws, leads])
-    effort = THOROUGH if leads is None and not problem.is_regression else GLANCE
-    peaks = Search(problem, affine, rng, stop).run(draws, effort, budget=int(fit.stats["n_steps"].sum()))
-    peaks = _distinct(problem, peaks, fit)
+    effort = THOROUGH if leads is None and not density.is_regression else GLANCE
+    peaks = Search(density, affine, rng, stop).run(draws, effort, budget=int(chains.stats["n_steps"].sum()))
+    peaks = _distinct(density, peaks, chains)
     if len(peaks) == 1:
         return ()
     jitter = replace(affine, centre=np.zeros(len(draws))).apply(0.01 * rng.normal(size=(len(draws), 2)))
-    maps = [_round_at(problem, peak, jitter, affine) for peak in peaks]
+    maps = [_round_at(density, peak, jitter, affine) for peak in peaks]
     laplace = np.array([peak.logp + log_volume(own) for peak, own in zip(peaks, maps, strict=True)])
     laplace[~np.isfinite(laplace)] = -np.inf
     order = np.argsort(-laplace)
     contenders = order[laplace[order] > laplace.max() - _negligible(len(draws)) - LAPLACE_ERROR][:MOST_PROBED]
     if contenders.tolist() == [at for at, peak in enumerate(peaks) if peak.drawn] and len(contenders) == 1:
         return ()
-    probed = [_probe(problem, maps[at], maps[:at] + maps[at + 1 :], rng, stop) for at in contenders]
+    probed = [_probe(density, maps[at], maps[:at] + maps[at + 1 :], rng, stop) for at in contenders]
     modes = _heavy([mode for mode in probed if mode])
     if not modes:
         return ()
-    by_chain = np.hsplit(fit.position, fit.health.chains)
-    elsewhere = [by_chain[chain] for chain in np.flatnonzero(~visits(modes, fit).any(axis=0))]
-    settled = [_settled(problem, chain, [mode.affine for mode in modes]) for chain in elsewhere]
+    by_chain = np.hsplit(chains.position, chains.health.chains)
+    elsewhere = [by_chain[chain] for chain in np.flatnonzero(~visits(modes, chains).any(axis=0))]
+    settled = [_settled(density, chain, [mode.affine for mode in modes]) for chain in elsewhere]
     modes = _heavy(modes + [mode for mode in settled if mode])
-    return () if len(modes) == 1 and visits(modes, fit).all() else tuple(modes)
+    return () if len(modes) == 1 and visits(modes, chains).all() else tuple(modes)
 
 
 def _negligible(coordinates: int) -> float:
@@ -103,12 +109,12 @@ def _heavy(found: list[Mode]) -> list[Mode]:
     return modes
 
 
-def _distinct(problem: Problem, peaks: list[Peak], fit: Fit) -> list[Peak]:
+def _distinct(density: Density, peaks: list[Peak], chains: Chains) -> list[Peak]:
     """Without the peaks at which the parameters repeat their values, as an angle does after a full turn."""
     if len(peaks) == 1:
         return peaks
-    values = _values(problem, np.column_stack([peak.position for peak in peaks]))
-    sd = _values(problem, fit.position[:, : min(100, fit.health.draws)]).std(axis=1, keepdims=True)
+    values = _values(density, np.column_stack([peak.position for peak in peaks]))
+    sd = _values(density, chains.position[:, : min(100, chains.health.draws)]).std(axis=1, keepdims=True)
     kept: list[int] = []
     for at, peak in enumerate(peaks):
         alike = (np.abs(values[:, kept] - values[:, [at]]) < 0.2 * sd).all(axis=0)
@@ -117,14 +123,14 @@ def _distinct(problem: Problem, peaks: list[Peak], fit: Fit) -> list[Peak]:
     return [peaks[at] for at in kept]
 
 
-def _values(problem: Problem, position: Floats) -> Floats:
-    return np.array(list(problem.monitored(position).values()))
+def _values(density: Density, position: Floats) -> Floats:
+    return np.array(list(density.values(position).values()))
 
 
-def _round_at(problem: Problem, peak: Peak, jitter: Floats, usual: Affine) -> Affine:
+def _round_at(density: Density, peak: Peak, jitter: Floats, usual: Affine) -> Affine:
     """The normal approximation at a peak. Curvature is measured just beside it, where the slope gives a step size."""
     try:
-        own = precondition(problem.entry(), problem.plates, peak.position[:, None] + jitter)
+        own = precondition(density.entry(), density.plates, peak.position[:, None] + jitter)
     except np.linalg.LinAlgError:  # the curvature overflows, as deep in a funnel
         own = usual
     return replace(own, centre=np.ascontiguousarray(peak.position))
@@ -136,37 +142,37 @@ def _towards(affine: Affine, offsets: Floats) -> Floats:
 
 
 def _probe(
-    problem: Problem, own: Affine, others: Sequence[Affine], rng: np.random.Generator, stop: threading.Event
+    density: Density, own: Affine, others: Sequence[Affine], rng: np.random.Generator, stop: threading.Event
 ) -> Mode | None:
     """Sample round a peak, on its side of the valleys. None if chains do not stay there."""
-    entry, centre = problem.entry(), own.centre[:, None]
+    entry, centre = density.entry(), own.centre[:, None]
     try:
-        chains = [run_chain(own.wrap(entry), PROBE, int(rng.integers(2**63)), stop) for _ in range(PROBES)]
+        traces = [run_chain(own.wrap(entry), PROBE, int(rng.integers(2**63)), stop) for _ in range(PROBES)]
     except FitError:
         return None
-    draws = np.hstack([chain.position for chain in chains])
+    draws = np.hstack([trace.position for trace in traces])
     gaps = np.column_stack([other.centre for other in others]) - centre
     along = np.linspace(0, 1, 41)[1:]
     for axis, gap in zip(_towards(own, gaps), gaps.T, strict=True):
         valley = along[entry.evaluate(centre + gap[:, None] * along, gradients=False)[0].argmin()]
         draws = draws[:, axis @ (draws - centre) < valley * (axis @ gap)]
-    return _weighed(problem, draws, own, others)
+    return _weighed(density, draws, own, others)
 
 
-def _settled(problem: Problem, chain: Floats, others: Sequence[Affine]) -> Mode | None:
+def _settled(density: Density, chain: Floats, others: Sequence[Affine]) -> Mode | None:
     """Where a chain dwelt that is in none of the probed modes. It is given up only if it too has been weighed."""
-    own = precondition(problem.entry(), problem.plates, evenly(chain, 8))
-    return _weighed(problem, evenly(chain, 200), own, others)
+    own = precondition(density.entry(), density.plates, spaced_draws(chain, 8))
+    return _weighed(density, spaced_draws(chain, 200), own, others)
 
 
-def _weighed(problem: Problem, draws: Floats, own: Affine, others: Sequence[Affine]) -> Mode | None:
+def _weighed(density: Density, draws: Floats, own: Affine, others: Sequence[Affine]) -> Mode | None:
     """The log mass, up to a constant, is a height plus a log width for each coordinate.
 
     Both use the gradients as control variates, so that for a normal mode they have no Monte Carlo error at all.
     """
     if np.unique(draws[0]).size < LEAST_DRAWS:
         return None
-    logp, gradient = problem.entry().evaluate(draws)
+    logp, gradient = density.entry().evaluate(draws)
     height = np.mean(logp - ((draws - own.centre[:, None]) * gradient).sum(axis=0) / 2)
     widths = np.sqrt(undo(own, draws).std(axis=1) / transposed(own).apply(gradient).std(axis=1))
     log_mass = float(height + log_volume(own) + np.log(widths).sum())
@@ -175,24 +181,24 @@ def _weighed(problem: Problem, draws: Floats, own: Affine, others: Sequence[Affi
     return Mode(draws, own, np.vstack([_towards(own, gaps), *theirs]), log_mass) if np.isfinite(log_mass) else None
 
 
-def visits(modes: Sequence[Mode], fit: Fit) -> Bools:
+def visits(modes: Sequence[Mode], chains: Chains) -> Bools:
     """Modes by chains: whether the chain spent more than a stray part of the time there that the mode's mass asks."""
-    held = np.array([mode.holds(fit.position) for mode in modes])
-    return held.reshape(len(modes), fit.health.chains, -1).mean(axis=2) > shares(modes)[:, None] / 10
+    held = np.array([mode.holds(chains.position) for mode in modes])
+    return held.reshape(len(modes), chains.health.chains, -1).mean(axis=2) > shares(modes)[:, None] / 10
 
 
-def are_weighed(modes: Sequence[Mode], fit: Fit) -> bool:
+def are_weighed(modes: Sequence[Mode], chains: Chains) -> bool:
     """Whether the chains went between the modes often enough for their shares of the draws to be right."""
     if len(modes) < 2:
-        return bool(not modes or visits(modes, fit).all())
-    held = np.array([mode.holds(fit.position) for mode in modes], dtype=float)
-    often = ess_mean(held, fit.health.chains) >= MIN_ESS
-    return fit.health.max_rhat <= MAX_RHAT and bool((often & (held.mean(axis=1) > shares(modes) / 10)).all())
+        return bool(not modes or visits(modes, chains).all())
+    held = np.array([mode.holds(chains.position) for mode in modes], dtype=float)
+    often = ess_mean(held, chains.health.chains) >= MIN_ESS
+    return chains.health.max_rhat <= MAX_RHAT and bool((often & (held.mean(axis=1) > shares(modes) / 10)).all())
 
 
-def describe(problem: Problem, modes: Sequence[Mode]) -> str:
-    """The fault of a fit that has not weighed these modes, with the parameters that differ most between them."""
-    values = [problem.monitored(mode.draws) for mode in modes]
+def describe(density: Density, modes: Sequence[Mode]) -> str:
+    """The fault of chains that have not weighed these modes, with the parameters that differ most between them."""
+    values = [density.values(mode.draws) for mode in modes]
     names = list(values[0])
     middles = np.array([np.median(list(each.values()), axis=1) for each in values])
     spreads = np.array([np.std(list(each.values()), axis=1) for each in values])

@@ -1,0 +1,109 @@
+"""What a sampler asks of a model on its training rows: a log density over unconstrained coordinates.
+
+A `position` is coordinates by points, as draws are everywhere.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from bayeswf.compiler.entry import Entry
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.protocols.model import Posterior
+from bayeswf.inference.chains import Chains
+from bayeswf.store.cache import Arrays
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A fault in a density's own numerics, such as too loose a solver, and any stricter density to try."""
+
+    fault: str
+    stricter: "Density | None"
+
+
+class Density(ABC):
+    """A subclass gives `size`, `entry` and `values`. The rest are hints, whose defaults are safe."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of coordinates."""
+
+    @abstractmethod
+    def entry(self) -> Entry:
+        """The log density and its gradient as a C function, for one thread. `NumpyDensity` makes one from Python."""
+
+    @abstractmethod
+    def values(self, position: Floats) -> dict[str, Floats]:
+        """Each sampled scalar on its own scale, by reported name. R-hat and ESS are those of these values."""
+
+    def start(self, rng: np.random.Generator, spread: float) -> Floats:
+        """A random point where the prior is at home; a `spread` under 1 draws it nearer the middle."""
+        return spread * rng.uniform(-1, 1, self.size)
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """Points from all over the prior and somewhat beyond, for finding modes. By default, spreads of 1 to 30."""
+        return np.column_stack([self.start(rng, 10 ** rng.uniform(0, 1.5)) for _ in range(count)])
+
+    @property
+    def plates(self) -> Sequence[Ints]:
+        """For each set of levels, its coordinates as levels by parameters. No row may use two levels of one plate."""
+        return ()
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the likelihood is known to be log-concave given its scales, so that a second mode is unlikely."""
+        return False
+
+    @property
+    def tuning(self) -> Arrays:
+        """What `retuned` and `audit` have changed, without which the coordinates of the draws mean nothing."""
+        return {}
+
+    def retuned(self, position: Floats) -> tuple["Density", Floats]:
+        """The parameterisation that suits these draws, and the draws in it."""
+        return self, position
+
+    def audit(self, position: Floats) -> Audit | None:
+        """What is wrong with the density's own numerics at these draws, if anything."""
+        return None
+
+
+class ModelDensity(Density):
+    """The density of a model on its training rows. A run needs these two members, and no sampler does."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """A digest of everything that the draws and their names depend on, under which they are cached."""
+
+    @abstractmethod
+    def posterior(self, chains: Chains) -> Posterior:
+        """The model's draws, from those of the coordinates."""
+
+
+@runtime_checkable
+class Fittable(Protocol):
+    """A model that can be sampled."""
+
+    @property
+    def name(self) -> str: ...
+
+    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> ModelDensity:
+        """Its density given these rows, with what `encoding` has learnt, or else what the rows themselves teach."""
+
+
+@runtime_checkable
+class Sampled(Protocol):
+    """A posterior that still has its coordinates, and the density in them."""
+
+    @property
+    def density(self) -> Density: ...
+
+    @property
+    def position(self) -> Floats: ...

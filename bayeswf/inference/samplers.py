@@ -1,0 +1,42 @@
+"""The registry of samplers. Each is a module beside this one, with the members of `Sampler`."""
+
+from typing import Protocol
+
+from bayeswf.core.protocols.fit import Sampling
+from bayeswf.core.protocols.model import Stored
+from bayeswf.core.results import Finding, Health
+from bayeswf.inference import nuts
+from bayeswf.inference.chains import Chains
+from bayeswf.inference.density import Density
+from bayeswf.inference.threads import Cores, Report
+
+
+class Sampler(Protocol):
+    CAUTION: str
+    """The key of `sampling` that, when raised, makes the method slower and surer. Advice names it."""
+
+    def sample(self, density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains:
+        """Draws, or FitError. They depend on the density, the settings and the seed, and not on the threads.
+
+        `convergence.diagnose` makes the part of their health that all methods share.
+        """
+
+    def findings(self, fit: Stored) -> list[Finding]:
+        """What the method's own figures have to say of a fit, short of calling it unreliable."""
+
+    def advice(self, health: Health) -> str | None:
+        """What to try, where a fit is unreliable for a reason of the method's own."""
+
+
+SAMPLERS: dict[str, Sampler] = {"nuts": nuts}
+DEFAULT = "nuts"
+
+
+def caution(sampling: Sampling) -> str:
+    return SAMPLERS[sampling.method or DEFAULT].CAUTION
+
+
+def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report = lambda *_: None) -> Chains:
+    """Draws by the method that `sampling` names, whose name their health then bears."""
+    method = sampling.method or DEFAULT
+    return SAMPLERS[method].sample(density, sampling, seed, cores, report).with_health(method=method)
