@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place
-from bayeswf.models.statements.draws import Sample
 from bayeswf.report import html
 from bayeswf.run import saved
 from bayeswf.run.predict import curves
@@ -45,6 +44,5 @@ def _exhibits(source: Path | Run) -> html.Exhibits:
     except InputError as error:
         return html.Exhibits(lacking=f"Curves, densities, traces and pairs need the run's draws: {error.cause}")
     fits = {name: run.fits[name] for name in html.plotted(run.results) if name in run.fits}
-    samples = {name: fit for name, fit in fits.items() if isinstance(fit, Sample)}
-    group = curves.grouping(list(samples.values())) if samples else None
-    return html.Exhibits(fits, {name: curves.fitted(fit, group) for name, fit in samples.items()})
+    group = curves.grouping(list(fits.values()))
+    return html.Exhibits(fits, {name: curves.fitted(fit, group) for name, fit in fits.items()})

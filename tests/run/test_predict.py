@@ -16,7 +16,7 @@ from scipy.interpolate import BSpline
 import bayeswf
 from bayeswf import InputError
 from bayeswf.cli import main
-from bayeswf.models.statements.predictive import Outcome
+from bayeswf.core.protocols.prediction import Forecast
 from bayeswf.run.predict import paths
 from bayeswf.run.predict.summary import Response, summarise
 
@@ -375,7 +375,7 @@ def test_a_mean_that_does_not_exist_is_left_out(awkward):
 def test_one_runaway_draw_does_not_pass_for_a_mean():
     draws = np.random.default_rng(7).normal(579, 1, size=(2, 4000))
     draws[1, 0] = 20_000
-    found = summarise(Response("y", (), (), True, ()), Outcome(draws, draws, np.empty((2, 4000, 0))), 0.9)
+    found = summarise(Response("y", (), (), True, ()), Forecast(draws, draws, np.empty((2, 4000, 0))), 0.9)
     assert found.columns["expected"].tolist() == pytest.approx([draws[0].mean(), np.nan], nan_ok=True)
 
 

@@ -29,6 +29,7 @@ from bayeswf.core.protocols.capabilities import (
     TopLevelPrior,
 )
 from bayeswf.core.protocols.fit import Encoding, Sampling
+from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
 
@@ -86,6 +87,7 @@ class DrawsOffers:
     prior_density: PriorDensity | None = None
     effects: IntegrableEffects | None = None
     fresh_effects: "FreshEffects[Draws] | None" = None
+    new_rows: Forecaster | None = None
 
     density: "PosteriorDensity[Draws] | None" = None
     limits: Limits | None = None

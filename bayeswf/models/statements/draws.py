@@ -11,6 +11,7 @@ from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements import predictive
 from bayeswf.models.statements.effects import UnitEffects
+from bayeswf.models.statements.prediction.forecaster import StatementForecaster
 from bayeswf.models.statements.structure.design import REFERENCE
 from bayeswf.models.statements.values import Levels, Values
 
@@ -33,7 +34,14 @@ class Sample(Values):
     @property
     def offers(self) -> DrawsOffers:
         return DrawsOffers(
-            pointwise=self, cdfs=self, means=self, simulation=self, prior_density=self, effects=self, fresh_effects=self
+            pointwise=self,
+            cdfs=self,
+            means=self,
+            simulation=self,
+            prior_density=self,
+            effects=self,
+            fresh_effects=self,
+            new_rows=StatementForecaster(self),
         )
 
     def _named(self, name: str) -> dict[str, Floats]:

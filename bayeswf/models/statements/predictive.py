@@ -1,6 +1,6 @@
 """Replicated responses and their expectations, on the raw scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, constant, depending, frontier
 from bayeswf.core.arrays import Floats, Ints, members
+from bayeswf.core.protocols.prediction import Forecast
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.models.statements.densities.random import Numeric, draw
@@ -21,65 +22,69 @@ NEGLIGIBLE = 1e-9  # the chance of the counts that a sum leaves out
 
 
 def simulate(sample: Values, rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
-    """Likelihoods come in an order in which each can read the responses simulated before it."""
-    design, observations = sample.design, sample.model.program.observations
-    slots = np.full(len(design.table), -1)
+    """By response, rows by draws. With `feedback`, a lag that falls on one of `rows` reads its simulated value."""
+    slots = np.full(len(sample.design.table), -1)
     slots[rows] = np.arange(len(rows))
-    simulated = Simulated(slots, {name: np.zeros((len(rows), sample.size)) for name in observations}, feedback)
-    waves = _waves(sample, rows) if feedback and design.structure.overall.reach else [np.arange(len(rows))]
-    fixed = _unaffected(sample, rows) if len(waves) > 1 else {}
-    for wave in waves:
-        given = {node: values[wave] if len(values) > 1 else values for node, values in fixed.items()}
-        for name, each in observations.items():
-            arguments = sample.compute(list(each.dist.nodes()), rows[wave], given, simulated)
-            drawn = draw(each.dist, arguments, (len(wave), sample.size), rng)
-            simulated.values[name][wave] = _raw(sample, each, drawn, rows[wave], simulated)
-    return dict(simulated.values)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """Rows by draws: a response's mean given the earlier rows' simulated values, and a draw of it.
-
-    The mean averages over the other responses of its own row.
-    `chances` is rows by draws by categories, and has no categories unless the law is over a fixed list of them.
-    """
-
-    expected: Floats
-    drawn: Floats
-    chances: Floats
+    values = {name: np.zeros((len(rows), sample.size)) for name in sample.model.program.observations}
+    for _ in _draw_waves(sample, rows, rng, Simulated(slots, values, feedback)):
+        pass
+    return values
 
 
 @np.errstate(all="ignore")
-def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Outcome]:
-    """As `simulate`, but lags read `path`, which has a slot for each of `rows` and is filled in on the way.
+def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Forecast]:
+    """As `simulate`, with the means. Lags read `path`, which has a slot for each of `rows` and is filled in on the way.
 
     Where the table has a row's response, later rows read that and not the simulated value.
     """
     observations, shape = sample.model.program.observations, (len(rows), sample.size)
     found = {
-        name: Outcome(np.empty(shape), np.empty(shape), np.empty((*shape, len(each.likelihood.outcomes))))
+        name: Forecast(np.empty(shape), np.empty(shape), np.empty((*shape, len(each.likelihood.outcomes))))
         for name, each in observations.items()
     }
-    waves = _waves(sample, rows) if sample.design.structure.overall.reach else [np.arange(len(rows))]
-    fixed = _unaffected(sample, rows) if len(waves) > 1 else {}
-    for wave in waves:
-        given = {node: values[wave] if len(values) > 1 else values for node, values in fixed.items()}
-        here, shape = rows[wave], (len(wave), sample.size)
+    for wave in _draw_waves(sample, rows, rng, path):
+        at, here = wave.positions, rows[wave.positions]
         for name, each in observations.items():
-            arguments = sample.compute(list(each.dist.nodes()), here, given, path)
-            drawn = _raw(sample, each, draw(each.dist, arguments, shape, rng), here, path)
-            found[name].drawn[wave] = path.values[name][path.slots[here]] = drawn
             if responses_read(sample.design.structure, each.likelihood):
-                means = {other: outcome.expected[wave] for other, outcome in found.items()}
-                summaries = _Average(sample, each, here, path, given).over_earlier_responses(means, rng)
+                means = {other: result.expected[at] for other, result in found.items()}
+                summaries = _Average(sample, each, here, path, wave.given).over_earlier_responses(means, rng)
             else:
-                summaries = _summaries(sample, each, here, arguments, path)
-            found[name].expected[wave], found[name].chances[wave] = summaries[0], np.moveaxis(summaries[1:], 0, 2)
+                summaries = _summaries(sample, each, here, wave.arguments[name], path)
+            found[name].drawn[at] = path.values[name][path.slots[here]]
+            found[name].expected[at] = summaries[0]
+            found[name].chances[at] = np.moveaxis(summaries[1:], 0, 2)
         for name in observations:
-            known = here[~np.isnan(sample.design.numbers(name)[here])]
-            path.values[name][path.slots[known]] = sample.design.numbers(name)[known, None]
+            observed = sample.design.numbers(name)
+            known = here[~np.isnan(observed[here])]
+            path.values[name][path.slots[known]] = observed[known, None]
     return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Wave:
+    """Rows that were drawn together, as none reads another.
+
+    `given` holds what reads no response, and `arguments` those of each response's distribution.
+    """
+
+    positions: Ints
+    given: Mapping[Node, Floats]
+    arguments: Mapping[str, list[Floats]]
+
+
+def _draw_waves(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulated) -> Iterator[_Wave]:
+    """Draw the responses into `path`, pausing after each wave. Each likelihood can read those drawn before it."""
+    has_lags = path.feedback and sample.design.structure.overall.reach
+    waves = _waves(sample, rows) if has_lags else [np.arange(len(rows))]
+    unaffected = _unaffected(sample, rows) if len(waves) > 1 else {}
+    for positions in waves:
+        here, arguments = rows[positions], {}
+        given = {node: values[positions] if len(values) > 1 else values for node, values in unaffected.items()}
+        for name, each in sample.model.program.observations.items():
+            arguments[name] = sample.compute(list(each.dist.nodes()), here, given, path)
+            drawn = draw(each.dist, arguments[name], (len(here), sample.size), rng)
+            path.values[name][path.slots[here]] = _raw(sample, each, drawn, here, path)
+        yield _Wave(positions, given, arguments)
 
 
 def _summaries(sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:

@@ -10,6 +10,7 @@ from bayeswf.compiler.graph import Node
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.table import Table
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.densities.random import draw, draw_rows
 from bayeswf.models.statements.ode.system import TOLERANCE, Grid
@@ -144,6 +145,16 @@ class Values:
         assert system is not None
         arguments = np.array([self.full(each, grid.series) for each in self.compute(system.arguments, grid.series)])
         return system.solve(grid, arguments, self.tolerance)[:, grid.points(rows)]
+
+    def on(self, table: Table) -> "Values":
+        """The same draws and encoding on their table with rows appended, where the levels have other numbers."""
+        known: dict[str, Levels] = {}
+        design = Design(self.design.structure, table, self.encoding)
+        moved = Values(self.model, design, self.rows, self.size, known, self.seed, self.tolerance)
+        for name in self.known:
+            rows = self.design.representatives(design.structure.index_of(name), self.rows)
+            known[name] = moved.levels_at(name, rows, self.value(name, rows))
+        return moved
 
     def novel(self) -> "Values":
         return self._changed(self.known, novel=True)

@@ -9,13 +9,12 @@ import pandas as pd
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.protocols.prediction import Forecast, Forecaster
 from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
-from bayeswf.models.statements.draws import Sample
-from bayeswf.models.statements.predictive import Outcome
-from bayeswf.run.predict import extrapolation, mix, paths
+from bayeswf.run.predict import mix, paths
 from bayeswf.run.predict.new_rows import NewRows, read_new_rows
-from bayeswf.run.predict.summary import Response, summarise
+from bayeswf.run.predict.summary import Response, Summary, summarise
 from bayeswf.run.runner import Run
 from bayeswf.store.cache import digest
 
@@ -60,32 +59,38 @@ class Predictor:
     """Models and new rows that have passed every check."""
 
     new: NewRows
-    samples: Mapping[str, Sample]
+    models: Mapping[str, Forecaster]
     weights: Mapping[str, float]
     seed: int
     findings: tuple[Finding, ...]
 
     @property
     def size(self) -> int:
-        return sum(sample.size for sample in self.samples.values())
+        return sum(model.size for model in self.models.values())
 
     @property
     def responses(self) -> list[Response]:
-        samples = list(self.samples.values())
-        return [Response.of(name, samples) for name in samples[0].model.responses]
+        models = list(self.models.values())
+        return [Response.of(name, models) for name in models[0].responses]
 
-    def _blocks(self) -> Iterator[paths.Block]:
-        rngs = [_rng(self.seed, "responses", name) for name in self.samples]
-        return paths.simulate(list(self.samples.values()), self.new.wanted, rngs)
+    def _blocks(self) -> Iterator[paths.ForecastBlock]:
+        rngs = [_rng(self.seed, "responses", name) for name in self.models]
+        return paths.simulate(list(self.models.values()), self.new.table, self.new.wanted, rngs)
 
     def summary(self, interval: float) -> Prediction:
         """In the file's order. Intervals are central, and hold this share of the draws."""
         if not 0 < interval < 1:
             raise InputError(f"The interval must lie between 0 and 1, and {interval:g} does not.", remedy="Try 0.9.")
-        responses, frames, findings = self.responses, [], list(self.findings)
-        done = [(rows, [summarise(r, found[r.name], interval) for r in responses]) for rows, found in self._blocks()]
-        rows = np.concatenate([rows for rows, _ in done])
-        for response, *parts in zip(responses, *(summaries for _, summaries in done), strict=True):
+        responses, blocks = self.responses, []
+        summaries: dict[str, list[Summary]] = {response.name: [] for response in responses}
+        for block, forecasts in self._blocks():
+            blocks.append(block)
+            for response in responses:
+                summaries[response.name].append(summarise(response, forecasts[response.name], interval))
+        rows = np.concatenate(blocks)
+        frames, findings = [], list(self.findings)
+        for response in responses:
+            parts = summaries[response.name]
             frame = pd.DataFrame({"response": response.name, **_joined([part.columns for part in parts])}, index=rows)
             frames.append(frame.reindex(self.new.rows).assign(response=response.name))
             faults = _joined([part.faults for part in parts])
@@ -100,14 +105,14 @@ class Predictor:
             frames = [self._draws_of(response, rows, found[response.name]) for response in responses]
             yield self._beside_cells(pd.concat(frames))
 
-    def _draws_of(self, response: Response, rows: Ints, outcome: Outcome) -> pd.DataFrame:
-        models = np.repeat(np.array(list(self.samples), dtype=object), [each.size for each in self.samples.values()])
+    def _draws_of(self, response: Response, rows: Ints, forecast: Forecast) -> pd.DataFrame:
+        models = np.repeat(np.array(list(self.models), dtype=object), [each.size for each in self.models.values()])
         columns = {"draw": np.tile(np.arange(1, self.size + 1), len(rows)), "model": np.tile(models, len(rows))}
-        defined = ~np.isnan(outcome.drawn)
+        defined = ~np.isnan(forecast.drawn)
         if response.ordered and not response.text:
-            columns["expected"] = np.where(defined & np.isfinite(outcome.expected), outcome.expected, np.nan).ravel()
-        columns["predicted"] = response.spell(outcome.drawn.ravel())
-        columns |= {f"P({label})": outcome.chances[:, :, k].ravel() for k, label in enumerate(response.labels)}
+            columns["expected"] = np.where(defined & np.isfinite(forecast.expected), forecast.expected, np.nan).ravel()
+        columns["predicted"] = response.spell(forecast.drawn.ravel())
+        columns |= {f"P({label})": forecast.chances[:, :, k].ravel() for k, label in enumerate(response.labels)}
         return pd.DataFrame({"response": response.name, **columns}, index=rows.repeat(self.size))
 
     def _beside_cells(self, results: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +124,7 @@ class Predictor:
 
     def _fault(self, code: str, response: Response, rows: Ints) -> Finding:
         lines = listing(map(str, np.sort(self.new.table.lines[rows])))
-        where = f"{counted(len(rows), 'row')} (line{'s' * (len(rows) > 1)} {lines})"
+        where = f"{counted(len(rows), 'row')} ({'lines' if len(rows) > 1 else 'line'} {lines})"
         message = _FAULTS[code].message.format(response=response.name, rows=where)
         return _FAULTS[code].model_copy(update={"message": message})
 
@@ -139,17 +144,21 @@ def prepare(
     """
     seed = (run.results.seed or 0) if seed is None else seed
     weights = mix.choose(run.results, model, stack)
-    fits = {name: mix.fit_of(run, name) for name in weights}
-    new = read_new_rows(path, run.workflow.data, fits)
-    fits = {name: mix.moved(fit, new.table, int(digest(seed, "levels", name), 16)) for name, fit in fits.items()}
-    levels = [finding for fit in fits.values() for finding in mix.new_levels(fit, new.wanted)]
-    beyond = [finding for fit in fits.values() for finding in extrapolation.findings(fit, new.wanted)]
-    findings = (*mix.doubts(run.results, weights, model is not None, verdict), *new.findings, *levels, *beyond)
-    return Predictor(new, mix.share_out(fits, weights, size, _rng(seed, "draws")), weights, seed, findings)
+    fitted = {name: mix.forecaster_of(run, name) for name in weights}
+    new = read_new_rows(path, run.workflow.data, run.study.table, list(fitted.values()))
+    moved = {name: each.on(new.table, _seed(seed, "levels", name)) for name, each in fitted.items()}
+    findings = [*mix.doubts(run.results, weights, model is not None, verdict), *new.findings]
+    for each in moved.values():
+        findings += each.caveats(new.wanted)
+    return Predictor(new, mix.share_out(moved, weights, size, _rng(seed, "draws")), weights, seed, tuple(findings))
+
+
+def _seed(*names: object) -> int:
+    return int(digest(*names), 16)
 
 
 def _rng(*names: object) -> np.random.Generator:
-    return np.random.default_rng(int(digest(*names), 16))
+    return np.random.default_rng(_seed(*names))
 
 
 def _joined(parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing, nearest
-from bayeswf.core.results import Finding, Results, Score
-from bayeswf.core.table import Table
+from bayeswf.core.protocols.prediction import Forecaster
+from bayeswf.core.results import Finding, Results
 from bayeswf.evaluate import outcome
-from bayeswf.models.statements.draws import Sample
-from bayeswf.models.statements.posterior import Restored
-from bayeswf.models.statements.structure.design import REFERENCE
 from bayeswf.run.runner import Run
 
 LEAST_WEIGHT = 1e-4  # a lighter model would give no draw, and should not ask for its columns
+ROUNDING = 1e-6  # the margin that keeps rounding in the sum of the weights from costing a draw
 
 
 def choose(results: Results, model: str | None, stack: bool) -> dict[str, float]:
@@ -41,43 +37,40 @@ def _best(results: Results) -> str:
 
 def _stacking_weights(results: Results) -> dict[str, float]:
     for method, validation in results.validation.items():
-        scores = {name: score for name, score in validation.models.items() if isinstance(score, Score)}
-        weights = {name: score.weight for name, score in scores.items() if score.weight >= LEAST_WEIGHT}
+        weights = {name: score.weight for name, score in validation.scores().items() if score.weight >= LEAST_WEIGHT}
         if weights and method not in outcome.DISPLAY_ONLY:
             return {name: weight / math.fsum(weights.values()) for name, weight in weights.items()}
     raise InputError("The run has no stacking weights.", remedy="Add loo or kfold to its validation, or give --model.")
 
 
-def fit_of(run: Run, name: str) -> Sample:
+def forecaster_of(run: Run, name: str) -> Forecaster:
     if name not in run.fits:
         raise InputError(f"The fit of '{name}' failed, so it cannot predict.", remedy="Choose another with --model.")
-    if not isinstance(fit := run.fits[name], Sample):
+    forecaster = run.fits[name].offers.new_rows
+    if forecaster is None:
         cause = f"'{name}' is a python: model, whose data are part of its code, so it knows no new rows."
         raise InputError(cause, remedy="Choose another with --model, or use pymc.sample_posterior_predictive.")
-    return fit
-
-
-def moved(fit: Sample, table: Table, seed: int = 0) -> Sample:
-    """The same draws and encoding, on the fit's table with rows appended. `seed` draws the levels that are new."""
-    assert isinstance(fit, Restored)
-    return replace(fit.model.on(table).restore(fit.arrays()), seed=seed)
+    return forecaster
 
 
 def share_out(
-    fits: Mapping[str, Sample], weights: Mapping[str, float], size: int | None, rng: np.random.Generator
-) -> dict[str, Sample]:
+    models: Mapping[str, Forecaster], weights: Mapping[str, float], size: int | None, rng: np.random.Generator
+) -> dict[str, Forecaster]:
     """`size` draws in all, or as many as there can be. Systematic sampling keeps each model within one of its share."""
-    most = math.floor(min(fit.size / weights[name] for name, fit in fits.items()))
+    most = math.floor(min(model.size / weights[name] for name, model in models.items()))
     if size is not None and not 0 < size <= most:
         raise InputError(f"The run can give from 1 to {most:,} draws.", remedy="For more, raise sampling.draws.")
-    size = size or min(most, max(fit.size for fit in fits.values()))
+    size = size or min(most, max(model.size for model in models.values()))
     edges = np.minimum(np.cumsum([0, *weights.values()]), 1) * size
-    counts = np.diff(np.floor(edges + rng.uniform(1e-6, 1 - 1e-6))).astype(int).tolist()
-    return {
-        name: fit if count >= fit.size else fit.select(np.sort(rng.choice(fit.size, count, replace=False)))
-        for (name, fit), count in zip(fits.items(), counts, strict=True)
-        if count
-    }
+    offset = rng.uniform(ROUNDING, 1 - ROUNDING)
+    counts = np.diff(np.floor(edges + offset)).astype(int).tolist()
+    shares = {}
+    for (name, model), count in zip(models.items(), counts, strict=True):
+        if count >= model.size:
+            shares[name] = model
+        elif count:
+            shares[name] = model.select(np.sort(rng.choice(model.size, count, replace=False)))
+    return shares
 
 
 def doubts(results: Results, weights: Mapping[str, float], named: bool, verdict: str) -> Iterator[Finding]:
@@ -92,25 +85,3 @@ def doubts(results: Results, weights: Mapping[str, float], named: bool, verdict:
     if not named and len(results.models) > 1 and not outcome.trusted(results):
         advice = "Mend the comparison as the run's findings say, or choose with --model."
         yield Finding(code="unreliable-choice", severity="warning", message=verdict, advice=advice)
-
-
-def new_levels(sample: Sample, rows: Ints) -> Iterator[Finding]:
-    """Name the levels that no training row has, apart for pooled and unpooled parameters."""
-    design, found = sample.design, dict[bool, dict[str, None]]()
-    for name, parameter in design.structure.parameters.items():
-        if parameter.index:
-            firsts = design.representatives(parameter.index, rows)
-            levels = design.levels(parameter.index, firsts)
-            unseen = firsts[(sample.known[name].find(levels) < 0) & (levels != REFERENCE)]
-            columns = ",".join(name for item in parameter.index for name in sorted(design.structure.facts(item).read))
-            labels = (f"{columns} {label}" for label in design.labels(parameter.index, unseen))
-            found.setdefault(parameter.top_level, {}).update(dict.fromkeys(labels))
-    if pooled := found.get(False):
-        message = f"Not in the data, so drawn from the fitted population of levels: {listing(pooled)}."
-        advice = "If you meant known levels, check their spelling."
-        yield Finding(code="new-level", severity="note", model=sample.model.name, message=message, advice=advice)
-    if unpooled := found.get(True):
-        message = f"Not in the data and not pooled, so drawn from the prior alone: {listing(unpooled)}."
-        advice = "Check their spelling. To learn about new levels from the known ones, pool them."
-        code = "predicted-from-prior"
-        yield Finding(code=code, severity="warning", model=sample.model.name, message=message, advice=advice)

@@ -7,10 +7,8 @@ from typing import Self
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.protocols.prediction import Forecast, Forecaster
 from bayeswf.core.table import number_label
-from bayeswf.models.statements.draws import Sample
-from bayeswf.models.statements.predictive import Outcome
-from bayeswf.models.statements.structure.laws import ORDINAL
 
 MOST_UNDEFINED = 0.01  # the share of a row's draws that may be set aside
 MOST_NOISE = 0.05  # the Monte Carlo error of a mean, as a share of the central 90% of the predictions
@@ -28,11 +26,12 @@ class Response:
     outcomes: tuple[float, ...]
 
     @classmethod
-    def of(cls, name: str, samples: Sequence[Sample]) -> Self:
-        likelihoods = [sample.model.program.observations[name].likelihood for sample in samples]
-        text = samples[0].model.categories.get(name, ())
-        outcomes = likelihoods[0].outcomes if len({each.outcomes for each in likelihoods}) == 1 else ()
-        ordered = not outcomes or any(each.law.name in ORDINAL for each in likelihoods)
+    def of(cls, name: str, models: Sequence[Forecaster]) -> Self:
+        """It has categories only if all the models have the same ones."""
+        forms = [model.responses[name] for model in models]
+        text = forms[0].text
+        outcomes = forms[0].outcomes if len({form.outcomes for form in forms}) == 1 else ()
+        ordered = not outcomes or any(form.ordered for form in forms)
         labels = tuple(text[int(outcome)] if text else number_label(outcome) for outcome in outcomes)
         return cls(name, labels, text, ordered, outcomes)
 
@@ -63,25 +62,31 @@ def _estimate(name: str, draws: Floats, defined: Bools, ends: Sequence[float]) -
 
 
 @np.errstate(all="ignore")
-def summarise(response: Response, outcome: Outcome, interval: float) -> Summary:
-    ends, defined = ((1 - interval) / 2, (1 + interval) / 2), ~np.isnan(outcome.drawn)
+def summarise(response: Response, forecast: Forecast, interval: float) -> Summary:
+    """Central intervals that hold the share `interval` of the draws in which the model is defined."""
+    ends = ((1 - interval) / 2, (1 + interval) / 2)
+    defined = ~np.isnan(forecast.drawn)
     lost = 1 - defined.mean(axis=1)
-    usable, has_mean, columns = lost <= MOST_UNDEFINED, np.ones(len(lost), dtype=bool), dict[str, Floats]()
+    usable = lost <= MOST_UNDEFINED
+    has_mean = np.ones(len(lost), dtype=bool)
+
+    chances: dict[str, Floats] = {}
+    for k, label in enumerate(response.labels):
+        chances |= _estimate(f"P({label})", forecast.chances[:, :, k], defined, ends)
+
+    columns: dict[str, Floats] = {}
     if response.ordered:
-        median, low, high, q5, q95 = quantiles(outcome.drawn, [0.5, *ends, 0.05, 0.95])
+        median, low, high, q5, q95 = quantiles(forecast.drawn, [0.5, *ends, 0.05, 0.95])
         if not response.text:
-            expected = _estimate("expected", outcome.expected, defined, ends)
-            has_mean = np.isfinite(expected["expected"]) & ~_noisy(outcome.expected, expected["expected"], q95 - q5)
+            expected = _estimate("expected", forecast.expected, defined, ends)
+            has_mean = np.isfinite(expected["expected"]) & ~_noisy(forecast.expected, expected["expected"], q95 - q5)
             columns = {name: np.where(has_mean, values, np.nan) for name, values in expected.items()}
         columns |= {"predicted": median, "predicted_low": low, "predicted_high": high}
-    chances = [
-        _estimate(f"P({text})", outcome.chances[:, :, k], defined, ends) for k, text in enumerate(response.labels)
-    ]
-    if not response.ordered:
-        likeliest = np.argmax([next(iter(each.values())) for each in chances], axis=0)
+    else:
+        likeliest = np.argmax([chances[f"P({label})"] for label in response.labels], axis=0)
         columns["predicted"] = np.array(response.outcomes)[likeliest]
-    columns |= {name: values for each in chances for name, values in each.items()}
-    columns = {name: np.where(usable, values, np.nan) for name, values in columns.items()}
+
+    columns = {name: np.where(usable, values, np.nan) for name, values in (columns | chances).items()}
     spelt = {name: response.spell(values) for name, values in columns.items() if name.startswith("predicted")}
     faults = {"no-prediction": ~usable, "draws-set-aside": usable & (lost > 0), "no-mean": usable & ~has_mean}
     return Summary(columns | spelt, faults)

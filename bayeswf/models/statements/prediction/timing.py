@@ -4,28 +4,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayeswf.core.arrays import Bools, Ints
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table, number_label
 from bayeswf.core.text import counted
 from bayeswf.models.statements.structure.structure import Structure
 
-EVEN = 1.15  # months and years differ a little in length
+EVEN = 1.15  # the ratio up to which two steps count as equal: months and years differ a little in length
 
 
-def check(
-    table: Table, rows: Ints, structures: Sequence[Structure], responses: Sequence[str]
-) -> tuple[Ints, list[Finding]]:
+def predictable(table: Table, rows: Ints, structure: Structure, responses: Sequence[str]) -> tuple[Ints, list[Finding]]:
     """Those of `rows`, the table's last, that can be predicted. The file may give values of the lagged `responses`."""
-    for structure in (each for each in structures if each.states):
+    if structure.states:
         _check_start(table, rows, structure.start)
         _check_doses(table, rows, structure.dose_columns)
-    if not any(each.overall.reach for each in structures):
+    if not structure.overall.reach:
         return rows, []
     _check_order(table, rows)
-    wanted = _with_history(table, rows, structures, responses)
-    return wanted, [*_check_steps(table, rows), *_history_notes(table, rows, wanted, responses)]
+    return _with_history(table, rows, structure, responses), list(_check_steps(table, rows))
 
 
 def _refuse(table: Table, rows: Ints, cause: str, remedy: str, column: str | None = None) -> None:
@@ -33,7 +30,7 @@ def _refuse(table: Table, rows: Ints, cause: str, remedy: str, column: str | Non
         raise InputError(cause, table.place(rows[0], column or table.time), remedy)
 
 
-def _times(table: Table) -> np.ndarray:
+def _times(table: Table) -> Floats:
     assert table.time is not None
     return table.numbers(table.time)
 
@@ -53,10 +50,11 @@ def _check_start(table: Table, rows: Ints, start: float | None) -> None:
 
 
 def _check_doses(table: Table, rows: Ints, columns: Sequence[str]) -> None:
-    moments = table.series_codes + 1j * _times(table)
+    moments = table.series_codes + 1j * _times(table)  # a pair of series and time, as one number
     for name in columns:
         dosed = np.flatnonzero(np.nan_to_num(table.numbers(name)))
-        again = dosed[(dosed >= rows[0]) & np.isin(moments[dosed], moments[dosed[dosed < rows[0]]])]
+        stored, new = dosed[dosed < rows[0]], dosed[dosed >= rows[0]]
+        again = new[np.isin(moments[new], moments[stored])]
         cause = "The run's data already give this series a dose at this time, so it would count twice."
         _refuse(table, again, cause, "Empty the cell: the stored doses apply to new rows too.", name)
 
@@ -72,16 +70,14 @@ def _check_order(table: Table, rows: Ints) -> None:
     _refuse(table, rows[times[rows] < ends[codes[rows]]], cause, "Remove the row, or give it a series of its own.")
 
 
-def _given(table: Table, rows: Ints, responses: Sequence[str]) -> Bools:
-    """Responses by rows."""
-    return np.array([~table.column(name).missing[rows] for name in responses], dtype=bool).reshape(-1, len(rows))
-
-
-def _with_history(table: Table, rows: Ints, structures: Sequence[Structure], responses: Sequence[str]) -> Ints:
-    history = max(each.overall.history for each in structures)
+def _with_history(table: Table, rows: Ints, structure: Structure, responses: Sequence[str]) -> Ints:
+    """The rows whose lags all fall on a row. The others must give the responses, to serve as history."""
+    history = structure.overall.history
     short = table.lagged(history)[rows] < 0 if history else np.zeros(len(rows), dtype=bool)
-    serves = _given(table, rows, responses).all(axis=0)
-    after_gap = table.lag_was_dropped({steps for each in structures for steps in each.overall.steps})[rows]
+    serves = np.ones(len(rows), dtype=bool)
+    for name in responses:
+        serves &= ~table.column(name).missing[rows]
+    after_gap = table.lag_was_dropped(set(structure.overall.steps))[rows]
     cause = "A lag of this row falls on a row of the run's data that was dropped for a missing value."
     remedy = "Begin the file at the dropped time if the series ends with it, or give this row's response and go on."
     _refuse(table, rows if after_gap.all() else rows[after_gap & ~serves], cause, remedy)
@@ -108,13 +104,3 @@ def _check_steps(table: Table, rows: Ints) -> Iterator[Finding]:
         _refuse(table, odd, cause, "Give a row for every step up to the last that you want.")
     message = f"Line {table.lines[odd[0]]} {found}; the fitted steps run from {stored.min():g} to {stored.max():g}."
     yield Finding(code="uneven-steps", severity="warning", message=message, advice="Fill the gaps: lag() counts rows.")
-
-
-def _history_notes(table: Table, rows: Ints, wanted: Ints, responses: Sequence[str]) -> Iterator[Finding]:
-    if count := len(rows) - len(wanted):
-        message = f"{counted(count, 'row')} lacked earlier rows, and served only as history with no prediction."
-        yield Finding(code="history-rows", severity="note", message=message)
-    if count := int(_given(table, wanted, responses).any(axis=0).sum()):
-        message = f"The file gives the response in {counted(count, 'row')}, and later rows' lags read those values."
-        advice = "To forecast from the end of the run's data alone, remove that column."
-        yield Finding(code="responses-given", severity="note", message=message, advice=advice)

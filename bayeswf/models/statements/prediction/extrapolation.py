@@ -9,22 +9,23 @@ from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
 from bayeswf.language.syntax import Call, Expr, Name, Number, unparse, walk
-from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.structure.bases import Basis
 from bayeswf.models.statements.structure.structure import Structure
+from bayeswf.models.statements.values import Values
 
 ROUNDING = 1e-6  # the share of the fitted range by which a retyped end point may miss it
 
 
-def findings(sample: Sample, rows: Ints) -> Iterator[Finding]:
+def findings(draws: Values, rows: Ints) -> Iterator[Finding]:
     """One for each curved term whose argument, in some of these rows, lies outside the training rows' range."""
-    design = sample.design
-    for argument, kind in dict(_curved_terms(sample)).items():
+    design = draws.design
+    for argument, kind in dict(_curved_terms(draws)).items():
         with np.errstate(all="ignore"):
-            fitted, new = design.column(argument, sample.rows), design.column(argument, rows)
+            fitted, new = design.column(argument, draws.rows), design.column(argument, rows)
         low, high = np.fmin.reduce(fitted), np.fmax.reduce(fitted)
         excess = np.nan_to_num(np.maximum(low - new, new - high))
-        if not len(outside := rows[excess > ROUNDING * (high - low)]):
+        outside = rows[excess > ROUNDING * (high - low)]
+        if not len(outside):
             continue
         lines = f"line{'s' if len(outside) > 1 else ''} {listing(map(str, np.sort(design.table.lines[outside])))}"
         message = (
@@ -32,16 +33,16 @@ def findings(sample: Sample, rows: Ints) -> Iterator[Finding]:
             f"it was fitted from {low:g} to {high:g}, and the file goes to {new[excess.argmax()]:g}."
         )
         advice = "No data hold the curve there, and the intervals take its shape on trust. Do not rely on those rows."
-        yield Finding(code="extrapolated", severity="warning", model=sample.model.name, message=message, advice=advice)
+        yield Finding(code="extrapolated", severity="warning", model=draws.model.name, message=message, advice=advice)
 
 
-def _curved_terms(sample: Sample) -> Iterator[tuple[Expr, str]]:
+def _curved_terms(draws: Values) -> Iterator[tuple[Expr, str]]:
     """The argument and the kind of each, where the data alone give that argument."""
-    structure = sample.design.structure
+    structure = draws.design.structure
     for node in _nodes_of_likelihoods(structure):
         match node:
             case Call("bs" | "poly"):
-                basis = Basis.read(node, sample.model.place)
+                basis = Basis.read(node, draws.model.place)
                 argument, is_curved = basis.of, basis.width > 1
             case Call("^", (argument, Number(power))):
                 is_curved = power >= 2

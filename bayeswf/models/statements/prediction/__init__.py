@@ -1,0 +1,1 @@
+"""A statement model on rows that it has not seen: what it needs of them, and what it predicts."""

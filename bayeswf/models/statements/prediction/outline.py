@@ -1,0 +1,56 @@
+"""What predictions and plots may know of a model, read from its structure."""
+
+from collections.abc import Sequence
+
+from bayeswf.core.protocols.prediction import PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.table import LabelUse
+from bayeswf.language.syntax import Name
+from bayeswf.models.statements.prediction.inputs import lagged_responses, needed_columns
+from bayeswf.models.statements.structure.design import Design
+from bayeswf.models.statements.structure.laws import ORDINAL
+from bayeswf.models.statements.structure.levels import label_uses
+from bayeswf.models.statements.structure.names import without_contrast
+from bayeswf.models.statements.structure.structure import Structure
+
+
+def row_needs(design: Design, read: Sequence[str]) -> RowNeeds:
+    """`read` is every column that the model reads."""
+    structure, table = design.structure, design.table
+    as_numbers: dict[str, LabelUse] = dict.fromkeys(read, "number")
+    return RowNeeds(
+        columns=needed_columns(structure, table),
+        uses=as_numbers | label_uses([structure], table),
+        events=frozenset(structure.dose_columns),
+        lagged_responses=lagged_responses(structure),
+        lags=structure.overall.reach,
+        has_states=bool(structure.states),
+    )
+
+
+def response_forms(structure: Structure) -> dict[str, ResponseForm]:
+    forms = {}
+    for likelihood in structure.likelihoods:
+        forms[likelihood.response] = ResponseForm(
+            outcomes=likelihood.outcomes,
+            ordered=not likelihood.outcomes or likelihood.law.name in ORDINAL,
+            text=structure.categories.get(likelihood.response, ()),
+            binary=likelihood.law.name == "bernoulli",
+        )
+    return {name: forms[name] for name in structure.responses}
+
+
+def plot_hints(design: Design) -> PlotHints:
+    """A column that indexes a parameter is a group, or a factor if it has a reference level."""
+    structure = design.structure
+    indices = [item for parameter in structure.parameters.values() for item in parameter.index]
+    groups, factors = [], []
+    for item in indices:
+        plain = without_contrast(item)
+        if not isinstance(plain, Name) or plain.id not in design.table.columns:
+            continue
+        if plain is item:
+            groups.append(plain.id)
+        else:
+            factors.append(plain.id)
+    counts = [arg for each in structure.likelihoods for _, arg, domain in each.law.domains() if domain == "count"]
+    return PlotHints(groups, factors, frozenset(structure.facts(*indices, *counts).read))
