@@ -1,5 +1,6 @@
 """How many threads to run."""
 
+import math
 import os
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -12,10 +13,12 @@ CGROUP = Path("/sys/fs/cgroup")
 def available_cores() -> int:
     """The processors that this process may use, within a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
         with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in files).split())
-            cores = min(cores, -(-quota // period)) if quota > 0 else cores
+            limits = " ".join((CGROUP / name).read_text() for name in files)  # "max" is no quota, and no number
+            quota, period = map(int, limits.split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
     return cores
 
 

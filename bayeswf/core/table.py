@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.collation import sort_key
 from bayeswf.core.errors import InputError, Place, nearest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # What a column's levels are for. New rows may well bring a new group. A "number" enters arithmetic too.
 type LabelUse = Literal["group", "factor", "number"]
@@ -96,12 +99,18 @@ class Column:
 
     @property
     def labels(self) -> NDArray[np.str_]:
-        return self.text if self.text is not None else self.factor[0][self.factor[1]]
+        if self.text is not None:
+            return self.text
+        labels, codes = self.factor
+        return labels[codes]
 
     @property
     def plain_labels(self) -> NDArray[np.str_]:
         """The labels with each number spelt plainly, for what must not change with the file's format."""
-        return self.text if self.text is not None else self.plain_factor[0][self.plain_factor[1]]
+        if self.text is not None:
+            return self.text
+        labels, codes = self.plain_factor
+        return labels[codes]
 
     @property
     def content(self) -> tuple[object, ...]:
@@ -138,7 +147,7 @@ class Table:
     series: str | None = None
     id: tuple[str, ...] = ()
     dosing: tuple[tuple[str, str], ...] = ()
-    written: Mapping[str, Any] = field(default_factory=dict)
+    written: Mapping[str, "pd.Series"] = field(default_factory=dict)
     untyped: bool = False
     dropped: tuple[tuple[str, float], ...] = ()
 
@@ -166,7 +175,7 @@ class Table:
         return column.numbers
 
     def place(self, row: int, column: str | None = None) -> Place:
-        return Place(self.files[row], int(self.lines[row]), column and f"column {column}")
+        return Place(self.files[row], int(self.lines[row]), f"column {column}" if column else None)
 
     def take(self, rows: Ints) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -187,8 +196,11 @@ class Table:
 
     @cached_property
     def dose_only(self) -> Bools:
-        pairs = ((np.nan_to_num(self.numbers(dose)) != 0) & self.column(name).missing for dose, name in self.dosing)
-        return np.any([np.zeros(len(self), dtype=bool), *pairs], axis=0)
+        """For each row, whether it gives a dose and lacks the response."""
+        found = np.zeros(len(self), dtype=bool)
+        for dose, response in self.dosing:
+            found |= (np.nan_to_num(self.numbers(dose)) != 0) & self.column(response).missing
+        return found
 
     @cached_property
     def _timeline(self) -> tuple[Ints, Floats]:
@@ -198,6 +210,7 @@ class Table:
             return codes, times
         labels = self.column(self.series).factor[0].tolist() if self.series else [""]
         code_of = {label: code for code, label in enumerate(labels)}
+        # A complex number holds a series and a time as one value, so that NumPy's sets can compare the pairs.
         moments = np.array([complex(code_of[label], time) for label, time in self.dropped if label in code_of], complex)
         gaps = np.setdiff1d(moments, (codes + 1j * times)[~self.dose_only])
         return np.append(codes, gaps.real.astype(np.int64)), np.append(times, gaps.imag)
@@ -214,9 +227,10 @@ class Table:
         """For each row, the position in `_timeline` that many steps earlier in its series, or -1."""
         codes, times = self._timeline
         order, earlier = np.lexsort((times, codes)), np.full(len(codes), -1)
-        counts = ~np.pad(self.dose_only, (0, len(codes) - len(self)))[order]
-        back = np.cumsum(counts) - counts - steps
-        later, before = order[back >= 0], order[counts][back[back >= 0]]
+        is_step = ~np.pad(self.dose_only, (0, len(codes) - len(self)))[order]
+        steps_before = np.cumsum(is_step) - is_step
+        wanted = steps_before - steps
+        later, before = order[wanted >= 0], order[is_step][wanted[wanted >= 0]]
         earlier[later] = np.where(codes[later] == codes[before], before, -1)
         return earlier[: len(self)]
 
@@ -230,8 +244,9 @@ class Table:
     def lag_was_dropped(self, lags: Iterable[int]) -> Bools:
         """For each row, whether any of these lags falls on a dropped row."""
         found = np.zeros(len(self), dtype=bool)
-        for steps in lags if self.dropped else ():
-            found |= self._back(steps) >= len(self)
+        if self.dropped:
+            for steps in lags:
+                found |= self._back(steps) >= len(self)
         return found
 
     def describe(self, rows: Sequence[int] | Ints) -> list[str]:

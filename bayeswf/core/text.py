@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 
 MISSING = "-"
+VAST = 1e9  # from here, and past `MOST_DECIMALS`, digits are too many to count, so a number gets an exponent
+MOST_DECIMALS = 6  # a millionth
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -17,10 +19,12 @@ def fixed(value: float, decimals: int = 1) -> str:
     """The value to so many decimals; a negative count rounds to tens, hundreds and so on."""
     if not math.isfinite(value):
         return MISSING if math.isnan(value) else str(value)
-    if value and (abs(value) >= 1e9 or decimals > 6):
+    is_vast = abs(value) >= VAST
+    if value and (is_vast or decimals > MOST_DECIMALS):
         digits = math.floor(math.log10(abs(value))) + decimals
-        return f"{value:.{min(max(digits, 0), 3 if abs(value) >= 1e9 else 8)}e}"
-    return f"{round(value, decimals):z.{min(max(decimals, 0), 6)}f}"
+        most_digits = 3 if is_vast else 8
+        return f"{value:.{min(max(digits, 0), most_digits)}e}"
+    return f"{round(value, decimals):z.{min(max(decimals, 0), MOST_DECIMALS)}f}"
 
 
 def decimals_for(error: float, digits: int = 2) -> int:
@@ -46,5 +50,8 @@ def counted(count: int, noun: str) -> str:
 
 def joined(names: Sequence[str], most: int = 4) -> str:
     """Names as in a sentence: a, b and c."""
-    names = [*names[: most - 1], f"{len(names) - most + 1} others"] if len(names) > most else list(names)
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"

@@ -11,17 +11,19 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.stats.elpd import log_mean_exp
-from bayeswf.stats.psis import pareto_k
+from bayeswf.stats.psis import MAX_PARETO_K, pareto_k
 
 type LogDensity = Callable[[Floats], Floats]
 
-FOLDS = 5
-MIN_DRAWS = 100
-MAX_MCSE = 0.3
-MAX_PARETO_K = 0.7
-UNSEEN_DRAWS = 3
-FULL_RANK = 600
-LOW_RANK = 100
+FOLDS = 5  # the fewest with which each can be served by two others, and none serves one that serves it
+MIN_DRAWS = 100  # 20 to a fold
+MAX_MCSE = 0.3  # the error estimate saturates near 1 however wrong the value is, so a few tenths is already a fault
+UNSEEN_DRAWS = 3  # the rule of three: a region that none of n draws met may still hold 3 / n of the mass
+FULL_RANK = 600  # up to so many coordinates the proposal has a full covariance, whose cost grows as their cube
+LOW_RANK = 100  # the principal axes that it keeps beyond that
+MOST_ITERATIONS = 200  # half steps reach `SETTLED` in a few dozen wherever the two samples overlap
+SETTLED = 1e-7  # a step in the log of the constant that is far below any Monte Carlo error
+FEW_CARRIERS = 25  # terms are bounded, so their tail matters only where fewer than so many of the largest make the sum
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,9 @@ def _log_ratios(folds: list[Floats], at: int, log_density: LogDensity, rng: np.r
     """
     proposal = _fit(np.hstack([folds[at - 2], folds[at - 1]]))
     draws, noise = folds[at], rng.standard_normal(folds[at].shape)
-    pairs = (draws, proposal.whiten(draws)), (proposal.colour(noise), noise)
-    return np.array([_symmetrised(log_density, x, proposal.mean) - proposal.log_density(z) for x, z in pairs])
+    at_draws = _symmetrised(log_density, draws, proposal.mean) - proposal.log_density(proposal.whiten(draws))
+    at_proposals = _symmetrised(log_density, proposal.colour(noise), proposal.mean) - proposal.log_density(noise)
+    return np.array([at_draws, at_proposals])
 
 
 def _symmetrised(log_density: LogDensity, x: Floats, centre: Floats) -> Floats:
@@ -133,12 +136,12 @@ def _bridge(at_draws: Floats, at_proposals: Floats, chains: int) -> BridgeEstima
     log_share = np.log(_effective(at_draws, chains) / len(at_proposals))
     value = float(np.median(at_draws))
     ceiling = float(at_draws.mean() + at_draws.std())  # the mean is the truth plus a Kullback-Leibler divergence
-    for _ in range(200):
+    for _ in range(MOST_ITERATIONS):
         above = -np.logaddexp(log_share, value - at_proposals)
         below = -np.logaddexp(log_share + at_draws - value, 0)
         step = float(log_mean_exp(above) - log_mean_exp(below))
         value += step / 2  # a whole step swings for ever where the two samples do not overlap
-        if abs(step) < 1e-7:
+        if abs(step) < SETTLED:
             mcse = np.sqrt(_relative_variance(above, None) + _relative_variance(below, chains))
             return BridgeEstimate(value, float(mcse), _fault(mcse, above, below), ceiling)
     return BridgeEstimate(value, np.nan, "the iteration did not converge", ceiling)
@@ -158,13 +161,12 @@ def _relative_variance(log_terms: Floats, chains: int | None) -> float:
 
 
 def _fault(mcse: float, *log_terms: Floats) -> str:
-    """The error estimate saturates near 1 however wrong the value is, so a few tenths is already a fault."""
+    """Why an estimate with this error and these terms is not to be trusted, or nothing."""
     if mcse > MAX_MCSE:
         return "the proposal hardly overlaps the posterior"
     return "its terms are heavy-tailed" if any(map(_heavy_tailed, log_terms)) else ""
 
 
 def _heavy_tailed(log_terms: Floats) -> bool:
-    """The terms are bounded, so the shape of their tail matters only where a few of them carry the sum."""
     carriers = len(log_terms) * np.exp(log_mean_exp(log_terms) - log_terms.max())
-    return bool(carriers < 25 and not pareto_k(log_terms[None])[0] <= MAX_PARETO_K)
+    return bool(carriers < FEW_CARRIERS and not pareto_k(log_terms[None])[0] <= MAX_PARETO_K)

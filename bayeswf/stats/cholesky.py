@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 
-LEAST_PIVOT = 1e-6
+LEAST_PIVOT = 1e-6  # a flat direction gets an SD of 1,000 prior SDs, and no division by zero
 
 
 class Pattern:
@@ -25,7 +25,7 @@ class Pattern:
             linked[one].add(other)
             linked[other].add(one)
         self._entries = {(at, at): at for at in range(size)}
-        self._columns: list[tuple[int, list[tuple[int, int]]]] = []
+        self._columns: list[tuple[int, list[tuple[int, int]]]] = []  # each with the row and entry of what is below it
         for column in sorted(range(size), key=lambda at: len(linked[at])):
             rows = sorted(linked[column])
             for row in rows:
@@ -45,8 +45,9 @@ class Pattern:
             lower[column] = np.sqrt(np.maximum(np.abs(lower[column]), LEAST_PIVOT))
             for _, entry in below:
                 lower[entry] /= lower[column]
-            for (one, first), (other, second) in combinations_with_replacement(below, 2):
-                lower[self.entry(one, other)] -= lower[first] * lower[second]
+            entry_in = dict(below)
+            for one, other in combinations_with_replacement(entry_in, 2):
+                lower[self.entry(one, other)] -= lower[entry_in[one]] * lower[entry_in[other]]
         return lower
 
     def solve(self, lower: Floats, vector: Floats) -> Floats:

@@ -7,9 +7,13 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 
-SMALL_DIFFERENCE = 4
-FEW_UNITS = 100
-"""Below either of these the normal approximation to a difference is poor (Sivula, Magnusson and Vehtari 2020)."""
+# Below either of these the normal approximation to a difference is poor (Sivula, Magnusson and Vehtari 2020).
+SMALL_DIFFERENCE = 4  # in total elpd
+FEW_UNITS = 100  # the rows, groups or origins that are scored
+
+BARRIERS = np.geomspace(1e-2, 1e-10, 5)  # each starts from the optimum of the one before; the last moves no digit shown
+MOST_NEWTON_STEPS = 200  # for each barrier; a damped step can halve a weight, so a hundredth takes about ten
+SETTLED = 1e-3  # a relative step after which Newton's method has an error of about its square
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,15 @@ def total_se(values: Floats, overlap: int = 0) -> float:
 
 
 def difference(pointwise: Floats, reference: Floats, overlap: int = 0) -> Difference:
-    """The paired difference `pointwise - reference` over the same units."""
+    """The total of `pointwise - reference`, each a score for the same units; negative where `pointwise` is worse.
+
+    The error is that of paired values (Vehtari, Gelman and Gabry 2017), and `p_worse` its normal approximation.
+    """
     paired = pointwise - reference
     total, se = float(paired.sum()), total_se(paired, overlap)
-    p_worse = (1 - float(np.sign(total))) / 2 if se == 0 else math.erfc(total / se / math.sqrt(2)) / 2
-    return Difference(total, se, p_worse)
+    if se == 0:
+        return Difference(total, se, p_worse=(1 - float(np.sign(total))) / 2)  # 1, a half or 0
+    return Difference(total, se, p_worse=math.erfc(total / se / math.sqrt(2)) / 2)
 
 
 def stacking_weights(pointwise: Floats) -> Floats:
@@ -52,11 +60,11 @@ def stacking_weights(pointwise: Floats) -> Floats:
     """
     densities = np.exp(pointwise - pointwise.max(axis=1, keepdims=True))
     weights = np.full(densities.shape[1], 1 / densities.shape[1])
-    for barrier in np.geomspace(1e-2, 1e-10, 5):
-        for _ in range(200):
+    for barrier in BARRIERS:
+        for _ in range(MOST_NEWTON_STEPS):
             step = _relative_step(densities, weights, barrier)
             weights = weights * (1 + step / (1 + np.abs(step).max()))
-            if np.abs(step).max() < 1e-3:
+            if np.abs(step).max() < SETTLED:
                 break
     return weights / weights.sum()
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, blocks
 
-MAD_TO_SD = 1.482602218505602
-FEW_LAGS = 20
+MAD_TO_SD = 1.482602218505602  # 1 over the upper quartile of the standard normal
+FEW_LAGS = 20  # summed directly; only a quantity still correlated beyond them pays for an FFT
 
 
 def _split(x: Floats, chains: int) -> Floats:
@@ -24,12 +24,13 @@ def _split(x: Floats, chains: int) -> Floats:
 
 @lru_cache(maxsize=8)
 def _scores(size: int) -> Floats:
-    """The normal score of each whole and half rank, from 1 to `size`."""
+    """The normal score of each whole and half rank, from 1 to `size`, with the offsets of Blom (1958)."""
     ranks = np.arange(2, 2 * size + 1) / 2
     return np.fromiter(map(NormalDist().inv_cdf, ((ranks - 0.375) / (size + 0.25)).tolist()), float)
 
 
 def _rank_normalise(split: Floats) -> Floats:
+    """Each draw replaced by the normal score of its rank among all draws of its quantity."""
     flat = split.reshape(len(split), -1)
     size, order = flat.shape[1], np.argsort(flat, axis=1)
     order += np.arange(0, flat.size, size)[:, None]
@@ -93,20 +94,24 @@ def _geyer(covariance: Floats, means: Floats, length: int) -> tuple[Floats, Bool
 
 
 def _usable(x: Floats, values: Floats) -> Floats:
+    """The values, but NaN for a quantity that is constant or not finite."""
     return np.where(np.isfinite(x).all(axis=1) & (x.max(axis=1) > x.min(axis=1)), values, np.nan)
 
 
 @np.errstate(all="ignore")
 def ess_mean(x: Floats, chains: int) -> Floats:
+    """For each quantity, how many independent draws would give its mean as precisely. It may exceed their number."""
     return _usable(x, _ess(_split(x, chains)))
 
 
 @np.errstate(all="ignore")
 def ess_bulk(x: Floats, chains: int) -> Floats:
+    """The same for the normal scores of the ranks, which exist even where the mean does not."""
     return _usable(x, _ess(_rank_normalise(_split(x, chains))))
 
 
 def rhat(x: Floats, chains: int) -> Floats:
+    """For each quantity, the larger of the rank-normalised and the folded split R-hat: 1 if the chains agree."""
     return convergence(x, chains)["rhat"]
 
 
@@ -141,6 +146,7 @@ def _summarise(x: Floats, ordered: Floats, chains: int) -> dict[str, Floats]:
 
 
 def _quantile(ordered: Floats, p: float) -> Floats:
+    """NumPy's linear quantile of each row, from rows that are already sorted."""
     whole, share = divmod(p * (ordered.shape[1] - 1), 1)
     below, above = ordered[:, int(whole)], ordered[:, min(int(whole) + 1, ordered.shape[1] - 1)]
     return np.where(np.isnan(ordered[:, -1]), np.nan, np.where(below == above, below, below + share * (above - below)))

@@ -11,12 +11,16 @@ from numpy.typing import NDArray
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.stats import psis
 
-BATCHES = 64
+BATCHES = 64  # of consecutive draws: each outlasts their autocorrelation, and the error is known to about a tenth
+NEARLY_INDEPENDENT = 0.7  # batch means are too noisy to tell a relative efficiency above this from 1
+UNDERFLOW = 1e-250  # a share of the likelihood so small that products of it lose their digits
 
 
 @dataclass(frozen=True)
 class Estimates:
     """A value for each unit. `lpd` is the unweighted score, and `k` and `ess` describe the importance weights.
+
+    Both scores are log predictive densities, so higher is better.
 
     `influence` (units by batches) is what each batch of consecutive draws adds to the error of `elpd`. Summed over
     units before it is squared, it gives a total's error, allowing for autocorrelation and for shared draws.
@@ -52,6 +56,7 @@ def batch_error(influence: NDArray[np.floating]) -> Floats:
 
 
 def log_mean_exp(log_values: Floats) -> Floats:
+    """The log of the mean of `exp(log_values)` along the last axis, without overflow."""
     return _shares(log_values)[1] - math.log(log_values.shape[-1])
 
 
@@ -67,7 +72,7 @@ def relative_efficiency(values: Floats, chains: int) -> Floats:
     with np.errstate(all="ignore"):
         variance = np.vecdot(values, values) / values.shape[1] - values.mean(axis=1) ** 2
         efficiency = variance / (size * means.var(axis=(1, 2)))
-    return np.where((efficiency > 0) & (efficiency < 0.7), efficiency, 1)
+    return np.where((efficiency > 0) & (efficiency < NEARLY_INDEPENDENT), efficiency, 1)
 
 
 @np.errstate(all="ignore")
@@ -76,7 +81,8 @@ def weighted(log_values: Floats, log_ratios: Floats, chains: int) -> tuple[Estim
     shares, log_total = _shares(log_values)
     r_eff = relative_efficiency(shares, chains)
     log_weights, k = psis.smooth(log_ratios, r_eff)
-    weights, (terms, elpd) = np.exp(log_weights), _shares(log_weights + log_values)
+    weights = np.exp(log_weights)
+    terms, elpd = _shares(log_weights + log_values)
     lpd, ess = log_total - math.log(log_values.shape[1]), r_eff / np.vecdot(weights, weights)
     return Estimates(elpd, lpd, k, ess, _batch_sums(terms - weights)), weights
 
@@ -98,7 +104,7 @@ def leave_out(log_lik: Floats, chains: int) -> tuple[Estimates, Floats]:
     terms -= weights
     lpd, ess = log_total - math.log(log_lik.shape[1]), r_eff / np.vecdot(weights, weights)
     estimates = Estimates(log_total + np.log(total), lpd, k, ess, _batch_sums(terms))
-    if (underflowed := np.flatnonzero(least < 1e-250)).size:
+    if (underflowed := np.flatnonzero(least < UNDERFLOW)).size:
         exact, weights[underflowed] = weighted(log_lik[underflowed], -log_lik[underflowed], chains)
         estimates = estimates.put(underflowed, [exact])
     return estimates, weights

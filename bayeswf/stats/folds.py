@@ -17,7 +17,8 @@ def assign(keys: Keys, k: int, strata: Keys | None = None) -> Ints:
     strata = np.zeros_like(keys) if strata is None else strata
     place = np.empty(len(keys))
     for items in members(strata):
-        place[items[np.argsort(keys[items])]] = (np.arange(len(items)) + strata[items] / 2.0**64) / len(items)
+        offset = strata[items] / 2.0**64  # from 0 to 1, so that the strata do not all begin in the first fold
+        place[items[np.argsort(keys[items])]] = (np.arange(len(items)) + offset) / len(items)
     folds = np.empty(len(keys), dtype=np.int64)
     folds[np.lexsort((keys, place))] = np.arange(len(keys)) * k // len(keys)
     return folds

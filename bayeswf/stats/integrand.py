@@ -75,12 +75,15 @@ class Integrand:
         slopes, bends = (up - down) / 2, 2 * values[:, :1] - up - down
         gradient, curvature = np.zeros_like(z), np.zeros((self.pattern.entries, len(draws)))
         for axis, sharing in enumerate(self._singles):
-            for (at,), terms in sharing:
+            for coordinates, terms in sharing:
+                at = coordinates[0]
                 gradient[at] = slopes[terms, axis].sum(axis=0) / step[at]
                 curvature[at] = bends[terms, axis].sum(axis=0) / step[at] ** 2
-        for axis, (pair, sharing) in enumerate(zip(self._pairs, self._doubles, strict=True), len(self._singles)):
-            mixed = (bends[:, axis] - bends[:, pair[0]] - bends[:, pair[1]]) / 2
-            for (one, other), terms in sharing:
+        for number, pair in enumerate(self._pairs):
+            together = len(self._singles) + number  # the move of the stencil along both axes at once
+            mixed = (bends[:, together] - bends[:, pair[0]] - bends[:, pair[1]]) / 2
+            for coordinates, terms in self._doubles[number]:
+                one, other = coordinates
                 curvature[self.pattern.entry(one, other)] = mixed[terms].sum(axis=0) / (step[one] * step[other])
         return self._total(values[:, 0]), gradient, curvature
 
@@ -90,6 +93,7 @@ class Integrand:
 
     @cached_property
     def _stencil(self) -> Floats:
+        """Coordinates by moves: none, then up each axis and each linked pair of axes, then down the same."""
         moves = np.column_stack([self.axes, *(self.axes[:, pair].sum(axis=1) for pair in self._pairs)])
         return np.column_stack([np.zeros(self.size), moves, -moves])
 
@@ -113,8 +117,10 @@ def lay_out(moves: Bools) -> Ints:
     """`touches` from coordinates by terms: each coordinate in the first column where it shares no term with another."""
     columns: list[Ints] = []
     for coordinate, touched in enumerate(moves):
-        if (free := next((column for column in columns if (column[touched] < 0).all()), None)) is None:
-            columns.append(free := np.full(len(touched), -1))
+        free = next((column for column in columns if (column[touched] < 0).all()), None)
+        if free is None:
+            free = np.full(len(touched), -1)
+            columns.append(free)
         free[touched] = coordinate
     return np.column_stack(columns)
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, thinned
+from bayeswf.core.arrays import Bools, Floats, Ints, thinned
 from bayeswf.stats import quadrature
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.laplace import Laplace, fit_modes, fit_quadratic
 
-PILOT = 16
-TOLERANCE = 0.003
-UNDEFINED_SHARE = 0.01
-SCAN = np.linspace(-8, 8, 33)
+PILOT = 16  # draws on which the rules are tried; the finest costs as much for one as the cheapest for hundreds
+TOLERANCE = 0.003  # in a unit's log score, which is about its Monte Carlo error from 4,000 draws
+UNDEFINED_SHARE = 0.01  # of the prior's draws; where a term is NaN less often, it counts as 0 and moves a score by less
+SCAN = np.linspace(-8, 8, 33)  # in prior SDs: where the integrand is searched for a second mode
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,14 @@ def integrate(integrand: Integrand, size: int, rng: np.random.Generator, apart: 
 
 
 def _undefined(integrand: Integrand, draws: Ints, rng: np.random.Generator) -> tuple[int, ...]:
-    struck = np.hstack(
+    """The coordinates of the terms that are too often NaN at draws from the prior."""
+    is_nan = np.hstack(
         [
             np.isnan(integrand.terms(rng.standard_normal((integrand.size, 1, len(block))), block)[:, 0])
             for block in np.array_split(draws, min(len(draws), 1 + len(integrand.touches) // 256))
         ]
     )
-    coordinates = integrand.touches[struck.mean(axis=1) > UNDEFINED_SHARE]
+    coordinates = integrand.touches[is_nan.mean(axis=1) > UNDEFINED_SHARE]
     return tuple(np.unique(coordinates[coordinates >= 0]).tolist())
 
 
@@ -85,8 +86,10 @@ def _starts(integrand: Integrand, draws: Ints, rng: np.random.Generator) -> list
     least = np.max([fit.log_mass(integrand) for fit in fits], axis=0) + np.log(TOLERANCE / 10)
     kept: list[int] = []
     for at, fit in enumerate(fits):
-        new = np.all([fit.log_mass(integrand) >= least, *(_apart(integrand, fit, fits[seen]) for seen in kept)], axis=0)
-        if new.any():
+        is_new = fit.log_mass(integrand) >= least
+        for seen in kept:
+            is_new &= _apart(integrand, fit, fits[seen])
+        if is_new.any():
             kept.append(at)
     if len(kept) == 1 and (len(starts) == 1 or kept == [0]):
         return [np.median(fits[0].mode, axis=1, keepdims=True)]
@@ -101,7 +104,7 @@ def _is_concave(integrand: Integrand, draws: Ints) -> bool:
     return not (bends[np.isfinite(bends)] > 1e-6).any()
 
 
-def _apart(integrand: Integrand, one: Laplace, other: Laplace) -> np.ndarray:
+def _apart(integrand: Integrand, one: Laplace, other: Laplace) -> Bools:
     """Parts by draws: whether the modes are more than an SD from each other."""
     gap = one.mode - other.mode
     distances = (integrand.by_part(integrand.pattern.whiten(fit.lower, gap) ** 2) for fit in (one, other))
@@ -111,7 +114,7 @@ def _apart(integrand: Integrand, one: Laplace, other: Laplace) -> np.ndarray:
 def _by_cheapest_rule(
     integrand: Integrand, fits: list[Laplace], draws: Ints, rng: np.random.Generator, gather: Callable[[Floats], Floats]
 ) -> Integral:
-    def apply(rule: quadrature.Rule, chosen: Ints) -> Floats:
+    def apply(rule: quadrature.IntegrationRule, chosen: Ints) -> Floats:
         return gather(quadrature.apply(rule, integrand, [fit.take(chosen) for fit in fits], chosen, rng))
 
     ladder, pilot = quadrature.ladder(integrand.width), _spanning(integrand, fits[0])
@@ -124,7 +127,7 @@ def _by_cheapest_rule(
     if (stray := np.flatnonzero(~np.all([fit.converged for fit in fits], axis=0))).size:
         values[..., stray] = apply(ladder.rules[-1], stray)
     own_error = np.abs(_gaps(apply(ladder.coarser, pilot), reference)).mean(axis=-1).max()
-    return Integral(values, float(np.hypot(error, own_error if isinstance(rule, quadrature.Grid) else 0)))
+    return Integral(values, float(np.hypot(error, own_error if isinstance(rule, quadrature.ProductRule) else 0)))
 
 
 def _spanning(integrand: Integrand, fit: Laplace) -> Ints:
@@ -137,14 +140,14 @@ def _gaps(values: Floats, reference: Floats) -> Floats:
     return np.where(values == reference, 0, values - reference)
 
 
-def _bias(rule: quadrature.Rule, gaps: Floats) -> tuple[Floats | float, float]:
+def _bias(rule: quadrature.IntegrationRule, gaps: Floats) -> tuple[Floats | float, float]:
     """A rule's usual error, which can be taken off, and what is left of it.
 
     The noise of a sample averages out over the draws, but biases importance weights by its variance.
     """
     if not np.isfinite(gaps).all():
         return 0.0, np.inf
-    if isinstance(rule, quadrature.Sample):
+    if isinstance(rule, quadrature.SamplingRule):
         return 0.0, float(np.mean(gaps**2, axis=-1).max())
     shift = np.median(gaps, axis=-1, keepdims=True)
     return shift, float(np.sqrt(np.mean((gaps - shift) ** 2, axis=-1).max()))

@@ -8,14 +8,19 @@ import numpy as np
 from bayeswf.core.arrays import Bools, Floats, Ints, blocks
 from bayeswf.stats.integrand import Integrand
 
-ITERATIONS = 60
-NEAR = 0.01
-"""The squared distance from the mode, in its SDs, from which one more Newton step is taken unchecked."""
+ITERATIONS = 60  # a step is cut to about a prior SD, so this reaches any mode that has mass
+NEAR = 0.01  # the squared distance from the mode, in its SDs, from which one more Newton step is taken unchecked
+FIRST_STEP = 0.03  # of the differences, in prior SDs, until the curvature is known
+STEP_IN_SDS = 0.1  # from then on, in the mode's own SDs: long enough to drown rounding, and short enough to be local
+LONGEST_STEP = 0.3  # in prior SDs, where the integrand is all but flat
 
 
 @dataclass(frozen=True)
 class Laplace:
-    """For each draw: a mode, the Cholesky factor of the precision there, and each part's log value at the mode."""
+    """For each draw: a mode, the Cholesky factor of the precision there, and each part's log value at the mode.
+
+    Draws are on the last axis: `mode` is coordinates by draws, `lower` entries by draws, and `peak` parts by draws.
+    """
 
     mode: Floats
     lower: Floats
@@ -65,11 +70,12 @@ def _climb(integrand: Integrand, z: Floats, draws: Ints, rng: np.random.Generato
         peak=np.full((len(integrand.parts), len(draws)), -np.inf),
         converged=np.zeros(len(draws), dtype=bool),
     )
-    active, step = np.arange(len(draws)), np.full_like(z, 0.03)
+    active, step = np.arange(len(draws)), np.full_like(z, FIRST_STEP)
     for _ in range(ITERATIONS):
         value, gradient, curvature = integrand.derivatives(z, step, draws[active])
         fit, distance = _newton(integrand, z, value, gradient, curvature)
-        wanted = np.where(np.isfinite(fit.mode), np.fmin(0.1 / np.sqrt(np.abs(curvature[: len(z)])), 0.3), step / 8)
+        fitting_step = np.fmin(STEP_IN_SDS / np.sqrt(np.abs(curvature[: len(z)])), LONGEST_STEP)
+        wanted = np.where(np.isfinite(fit.mode), fitting_step, step / 8)
         scaled = fit.converged & (step < 4 * wanted).all(axis=0)
         moved = _search(integrand, z, fit.mode - z, np.where(distance < NEAR, np.nan, value), draws[active])
         done = scaled & (moved == z).all(axis=0)
@@ -77,7 +83,7 @@ def _climb(integrand: Integrand, z: Floats, draws: Ints, rng: np.random.Generato
         for kept, found in zip(vars(result).values(), vars(arrived).values(), strict=True):
             kept[..., active[done]] = found[..., done]
         if (lost := np.isneginf(value)[integrand.part_of]).any():
-            moved[lost], wanted[lost] = rng.standard_normal(lost.sum()), 0.03
+            moved[lost], wanted[lost] = rng.standard_normal(lost.sum()), FIRST_STEP
         active, z, step = active[~done], moved[:, ~done], wanted[:, ~done]
         if not len(active):
             break
@@ -104,7 +110,8 @@ def _search(integrand: Integrand, z: Floats, direction: Floats, value: Floats, d
     direction = direction / np.maximum(1, reach)[integrand.part_of]
     moved, waiting = z.copy(), np.isfinite(value) & np.isfinite(reach)
     for fraction in 0.3 ** np.arange(8):
-        if not len(at := np.flatnonzero(waiting.any(axis=0))):
+        at = np.flatnonzero(waiting.any(axis=0))
+        if not len(at):
             break
         trial = z[:, at] + fraction * np.nan_to_num(direction[:, at])
         better = waiting[:, at] & (integrand.log_value(trial[:, None], draws[at])[:, 0] > value[:, at])

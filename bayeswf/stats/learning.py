@@ -9,11 +9,13 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 
+# Normal scores of the knots; 1,000 prior draws still put three beyond each end.
 _SCORES = np.array([-2.75, -2.25, *np.linspace(-1.8, 1.8, 13), 2.25, 2.75])
-TAIL = 0.05
+TAIL = 0.05  # the share of the draws to which an exponential tail is fitted: 20 of the 400 that a fit must be worth
 UNLEARNT = 0.7  # a direction that keeps this share of its prior variance
+TIED = 0.5  # the correlation along the unlearnt directions from which two parameters are named together
 ENTANGLED = 3  # the factor by which knowing the other parameters would cut a parameter's variance
-_SEARCHED = 40
+_SEARCHED = 40  # parameters searched for confounding; with their partners, few enough for the draws' covariance
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ def conflict(scores: Floats, floor: float = 0.25) -> Floats:
 
 @np.errstate(all="ignore")
 def tail_chance(truths: Floats, ordered: Floats) -> Floats:
-    """Twice the share of the sorted draws beyond each truth. The last 5% are continued as an exponential tail."""
+    """For each quantity, twice the share of its sorted draws beyond its truth: a two-sided chance, from 0 to 1.
+
+    The outer `TAIL` of the draws is continued as an exponential tail, so the chance can fall below one draw's share.
+    """
     size = ordered.shape[1]
     count, chances = max(2, round(TAIL * size)), []
     for values, truth in ((ordered, truths), (-ordered[:, ::-1], -truths)):
@@ -82,9 +87,12 @@ def confounded(scores: Floats, prior: Floats, floors: Floats) -> list[Ints]:
     spread = np.diag(unlearnt)
     members = {at for at in np.flatnonzero(spread > 0.5 * x.var(axis=1)).tolist() if _inflation(x, at) > ENTANGLED}
     groups: list[set[int]] = []
-    for at in (at for at in members if spread[at] > floors[chosen[at]]):
-        group = {other for other in members if unlearnt[at, other] ** 2 >= 0.25 * spread[at] * spread[other]}
-        groups = [each for each in groups if not each & group] + [group.union(*(g for g in groups if g & group))]
+    for at in members:
+        if spread[at] > floors[chosen[at]]:
+            tied = {other for other in members if unlearnt[at, other] ** 2 >= TIED**2 * spread[at] * spread[other]}
+            overlapping = [group for group in groups if group & tied]
+            groups = [group for group in groups if not group & tied]
+            groups.append(tied.union(*overlapping))
     return [np.sort(chosen[list(group)]) for group in groups if len(group) > 1]
 
 
@@ -109,6 +117,7 @@ def _inflation(x: Floats, at: int) -> float:
     """The variance inflation factor; among few parameters the regression is cubic, to follow a curved ridge."""
     others = np.delete(x, at, axis=0)
     others = others / others.std(axis=1, keepdims=True)
-    design = np.vstack([np.ones(x.shape[1]), *(others**power for power in ((1, 2, 3) if len(x) <= 20 else (1,)))])
+    powers = (1, 2, 3) if len(x) <= 20 else (1,)
+    design = np.vstack([np.ones(x.shape[1]), *(others**power for power in powers)])
     residuals = x[at] - np.linalg.lstsq(design @ design.T, design @ x[at])[0] @ design
     return float(x[at].var() * (x.shape[1] - len(design)) / max(residuals @ residuals, 1e-300))

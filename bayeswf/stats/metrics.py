@@ -8,8 +8,8 @@ from bayeswf.core.arrays import Floats
 from bayeswf.stats.compare import total_se
 
 KINDS = ("count", "rmse", "mae", "rmse_draws", "mae_draws", "coverage", "noise")
-TAIL = 0.05
-STEADY = 0.02
+TAIL = 0.05  # on each side of the 90% interval whose coverage is reported
+STEADY = 0.02  # Monte Carlo noise may make this share of the squared error, and so 1% of the RMSE
 
 
 @np.errstate(all="ignore")
@@ -23,8 +23,9 @@ def row_errors(observed: Floats, means: Floats, replicates: Floats, weights: Flo
     mean, misses = np.vecdot(weights, means), replicates - observed[:, None]
     error, noise = mean - observed, np.vecdot(weights**2, (means - mean[:, None]) ** 2)
     covered = np.minimum(np.vecdot(weights, misses <= 0), np.vecdot(weights, misses >= 0)) >= TAIL
-    draws = np.vecdot(weights, misses**2), np.vecdot(weights, np.abs(misses))
-    return np.column_stack([np.ones(len(observed)), error**2, np.abs(error), *draws, covered, noise])
+    squared_miss, absolute_miss = np.vecdot(weights, misses**2), np.vecdot(weights, np.abs(misses))
+    counts = np.ones(len(observed))
+    return np.column_stack([counts, error**2, np.abs(error), squared_miss, absolute_miss, covered, noise])
 
 
 def is_steady(errors: Floats) -> bool:
@@ -42,4 +43,7 @@ def estimate(metric: str, errors: Floats, overlap: int = 0) -> tuple[float, floa
     counts, sums = errors[:, 0], errors[:, KINDS.index(metric)]
     mean = sums.sum() / counts.sum()
     se = total_se(sums - mean * counts, overlap) / counts.sum()
-    return (math.sqrt(mean), se and se / (2 * math.sqrt(mean))) if metric.startswith("rmse") else (mean, se)
+    if not metric.startswith("rmse"):
+        return mean, se
+    root = math.sqrt(mean)
+    return root, 0.0 if se == 0 else se / (2 * root)

@@ -11,11 +11,10 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.stats import psis
 
-STEPS = 8
-AIM = 0.5
-ENOUGH = 0.6
-"""Steps go on until the Pareto k reaches `AIM`. The steps are chosen for their k, which flatters it, so a result
-counts only with a k well inside the usual threshold."""
+STEPS = 8  # each evaluates the whole density at every draw up to three times, so more would rival a refit
+AIM = 0.5  # the Pareto k at which the steps stop, since below it the weights have a variance
+ENOUGH = 0.6  # steps are chosen for their k, which flatters it, so a result must lie well inside the usual threshold
+LEAST_ESS = 10  # weights worth no more draws than this can place a mean, but not a variance
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,8 @@ def match(
     """
 
     def propose(moved: Floats) -> tuple[Proposal, Floats, float]:
-        own, there = log_lik(moved), density if moved is position else log_density(moved)
+        own = log_lik(moved)
+        there = density if moved is position else log_density(moved)
         proposal = Proposal(moved, there, own, _left_out(there, own) - density)
         log_weights, k = psis.smooth(proposal.log_ratios)
         return proposal, np.exp(log_weights), float(k)
@@ -67,11 +67,14 @@ def match(
     start, weights, k = propose(position)
     current, steps = start, list[_Affine]()
     while len(steps) < STEPS and (k > AIM or not steps):
-        tries = ((step, *propose(step.forward(current.position))) for step in _steps(current.position, weights))
-        if (better := next((found for found in tries if found[-1] < k), None)) is None:
+        for step in _steps(current.position, weights):
+            proposal, new_weights, new_k = propose(step.forward(current.position))
+            if new_k < k:
+                current, weights, k = proposal, new_weights, new_k
+                steps.append(step)
+                break
+        else:  # no map helps
             break
-        step, current, weights, k = better
-        steps.append(step)
     return _split(start, current, steps, log_density) if steps and k <= ENOUGH else None
 
 
@@ -83,7 +86,8 @@ def _steps(position: Floats, weights: Floats) -> Iterator[_Affine]:
     """Maps that match the weighted mean, then the variances too, then the covariance, as far as the weights allow."""
     origin, target = position.mean(axis=1, keepdims=True), (position @ weights)[:, None]
     yield _Affine(origin, target, np.ones_like(origin))
-    if not (ess := 1 / (weights @ weights)) > 10:
+    ess = 1 / (weights @ weights)
+    if np.isnan(ess) or ess <= LEAST_ESS:
         return
     plain, weighted = (position - origin) / np.sqrt(len(weights)), (position - target) * np.sqrt(weights)
     yield _Affine(origin, target, np.sqrt(np.vecdot(weighted, weighted) / np.vecdot(plain, plain))[:, None])

@@ -7,8 +7,8 @@ import numpy as np
 from bayeswf.core.arrays import Floats, blocks
 from bayeswf.stats import psis
 
-POWERS = (0.99, 1.01)
-THRESHOLD = 0.05
+POWERS = (0.99, 1.01)  # the paper's: near enough to 1 for a derivative, and for stable weights
+THRESHOLD = 0.05  # the paper's: about a move of 0.3 SD in a normal posterior's mean for a doubled power
 
 
 def scaled_weights(log_density: Floats, power: float) -> tuple[Floats, float]:

@@ -8,14 +8,16 @@ import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 
-SHORTEST_TAIL = 5
-FLAT = 0.99
-"""Ratios whose least exceeds this share of the largest reweight nothing, whatever the shape of their tail."""
+MAX_PARETO_K = 0.7  # above this no practical number of draws gives a reliable estimate, as the paper shows
+SHORTEST_TAIL = 5  # the fewest ratios to which the two parameters of a tail are fitted
+FLAT = 0.99  # ratios whose least exceeds this share of the largest reweight nothing, whatever the shape of their tail
+PRIOR_K, PRIOR_WEIGHT = 0.5, 10  # the paper's weak prior on k, and the number of ratios that it is worth
+FACTORS_IN_A_LOG = 6  # logs are slow, so each is taken of a product of so many factors
 
 
 def threshold(draws: int) -> float:
     """The largest Pareto k at which this many draws give a reliable estimate."""
-    return min(1 - 1 / math.log10(max(draws, 10)), 0.7)
+    return min(1 - 1 / math.log10(max(draws, 10)), MAX_PARETO_K)
 
 
 @np.errstate(all="ignore")
@@ -43,11 +45,13 @@ def smooth_in_place(ratios: Floats, r_eff: Floats | float = 1) -> Floats:
     """As `smooth`, on C-ordered ratios that are not logs and whose largest is 1 in each unit. Returns k."""
     shape, draws = ratios.shape[:-1], ratios.shape[-1]
     ratios = ratios.reshape(-1, draws)
-    lengths = np.ceil(np.fmin(0.2 * draws, 3 * np.sqrt(draws / np.broadcast_to(r_eff, shape).ravel())))
+    efficiency = np.broadcast_to(r_eff, shape).ravel()
+    lengths = np.ceil(np.fmin(0.2 * draws, 3 * np.sqrt(draws / efficiency)))  # the paper's length of a tail
     lowest, k = ratios.min(axis=1), np.full(len(ratios), np.inf)
     if len(ratios) and lengths.max() >= SHORTEST_TAIL:
         k = _replace_tails(ratios, lengths.astype(np.int64), lowest > FLAT)
-    return np.where(lowest > FLAT, np.fmin(k, 0), np.where(np.isnan(lowest), np.nan, k)).reshape(shape)
+    k = np.where(np.isnan(lowest), np.nan, k)
+    return np.where(lowest > FLAT, np.fmin(k, 0), k).reshape(shape)
 
 
 def _replace_tails(ratios: Floats, lengths: Ints, flat: Bools) -> Floats:
@@ -83,14 +87,14 @@ def _fit_pareto(excess: Floats, lengths: Ints) -> tuple[Floats, Floats]:
     best = (weights * theta).sum(axis=1) / weights.sum(axis=1)
 
     k = np.log1p(-best[:, None] * excess).sum(axis=1) / lengths
-    return (lengths * k + 5) / (lengths + 10), -k / best
+    return (lengths * k + PRIOR_WEIGHT * PRIOR_K) / (lengths + PRIOR_WEIGHT), -k / best
 
 
 def _sum_of_logs(theta: Floats, excess: Floats) -> Floats:
-    """The sum of `log(1 - theta * excess)` for each unit and theta. Logs are slow, so each takes six factors."""
-    padded = np.pad(excess, ((0, 0), (0, -excess.shape[1] % 6)))
+    """The sum of `log(1 - theta * excess)` for each unit and theta."""
+    padded = np.pad(excess, ((0, 0), (0, -excess.shape[1] % FACTORS_IN_A_LOG)))
     lines = np.stack([np.ones_like(theta), -theta], axis=2)
     points = np.stack([np.ones_like(padded), padded], axis=1)
-    factors = (lines @ part for part in np.split(points, 6, axis=2))
+    factors = (lines @ part for part in np.split(points, FACTORS_IN_A_LOG, axis=2))
     product = reduce(imul, factors)
     return np.log(product, out=product).sum(axis=2)

@@ -14,7 +14,7 @@ from bayeswf.stats.laplace import Laplace
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class ProductRule:
     """A product rule in whitened coordinates. `weights` sum to 1 and stand for the density `exp(log_density)`."""
 
     nodes: Floats
@@ -35,7 +35,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Sample:
+class SamplingRule:
     """Importance sampling from antithetic Student-t points, fresh for each draw so that their errors average out."""
 
     count: int
@@ -51,31 +51,31 @@ class Sample:
         return np.concatenate([half, -half], axis=1), np.concatenate([factors, factors], axis=1)
 
 
-type Rule = Grid | Sample
+type IntegrationRule = ProductRule | SamplingRule
 
 
 @cache
-def gauss_hermite(count: int) -> Grid:
+def gauss_hermite(count: int) -> ProductRule:
     """Exact for a normal density times a polynomial. With one node it is the Laplace approximation."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return Grid(nodes, weights / weights.sum(), -(nodes**2 + math.log(2 * math.pi)) / 2)
+    return ProductRule(nodes, weights / weights.sum(), -(nodes**2 + math.log(2 * math.pi)) / 2)
 
 
 @cache
-def sinh_grid(spacing: float, reach: float) -> Grid:
+def sinh_grid(spacing: float, reach: float) -> ProductRule:
     """The trapezoid rule after z = sinh(t): fine at the mode, and long enough for skewed or heavy tails."""
     t = np.linspace(-reach, reach, 2 * round(reach / spacing) + 1)
     weights = 1 / np.cosh(t) / (1 / np.cosh(t)).sum()
-    return Grid(np.sinh(t), weights, np.log(weights / ((t[1] - t[0]) * np.cosh(t))))
+    return ProductRule(np.sinh(t), weights, np.log(weights / ((t[1] - t[0]) * np.cosh(t))))
 
 
 @dataclass(frozen=True)
 class Ladder:
     """`rules` from the cheapest up, a `reference` to hold them against, and a coarser one that shows its own error."""
 
-    rules: Sequence[Rule]
-    reference: Rule
-    coarser: Rule
+    rules: Sequence[IntegrationRule]
+    reference: IntegrationRule
+    coarser: IntegrationRule
 
 
 def ladder(width: int) -> Ladder:
@@ -87,11 +87,13 @@ def ladder(width: int) -> Ladder:
     if width == 2:
         return Ladder([*gaussian, sinh_grid(0.5, 5)], sinh_grid(0.25, 5), sinh_grid(0.5, 5))
     if width == 3:
-        return Ladder([*gaussian[:3], Sample(256)], sinh_grid(0.4, 4), sinh_grid(0.57, 4))
-    return Ladder([Sample(count) for count in (4, 16, 64, 256)], Sample(1024), Sample(1024))
+        return Ladder([*gaussian[:3], SamplingRule(256)], sinh_grid(0.4, 4), sinh_grid(0.57, 4))
+    return Ladder([SamplingRule(count) for count in (4, 16, 64, 256)], SamplingRule(1024), SamplingRule(1024))
 
 
-def apply(rule: Rule, integrand: Integrand, fits: Sequence[Laplace], draws: Ints, rng: np.random.Generator) -> Floats:
+def apply(
+    rule: IntegrationRule, integrand: Integrand, fits: Sequence[Laplace], draws: Ints, rng: np.random.Generator
+) -> Floats:
     """Parts by draws: the log integrals. Each of `fits` serves the region around its own mode."""
 
     def around(fit: Laplace, others: list[Laplace], block: Ints) -> Floats:
@@ -112,8 +114,11 @@ def apply(rule: Rule, integrand: Integrand, fits: Sequence[Laplace], draws: Ints
 def _log_share(integrand: Integrand, fit: Laplace, others: list[Laplace], z: Floats) -> Floats | float:
     """A smooth partition of unity among the modes: the power heuristic (Veach and Guibas 1995) on Cauchy kernels."""
 
+    if not others:
+        return 0.0
+
     def claim(fit: Laplace) -> Floats:
         white = integrand.pattern.whiten(fit.lower, z - fit.mode[:, None])
         return -2 * (integrand.by_part(np.log1p(white**2)) + fit.log_volume(integrand)[:, None])
 
-    return claim(fit) - np.logaddexp.reduce([claim(each) for each in (fit, *others)]) if others else 0.0
+    return claim(fit) - np.logaddexp.reduce([claim(each) for each in (fit, *others)])

@@ -10,7 +10,7 @@ from scipy import special
 
 from bayeswf.core.arrays import Floats, Ints
 
-LARGEST = 8.0
+LARGEST = 8.0  # beyond 8 SDs a probability cannot be told from 1 in double precision
 LEAST_NEIGHBOURS = 12  # a polynomial follows any pattern in fewer values
 ROUNDING = 1e-10  # the mean square of a combination of polynomials that is 0 but for rounding
 
@@ -30,6 +30,7 @@ def rank_pit(observed: Floats, replicates: Floats, uniform: Floats) -> Floats:
 
 
 def quantile_residuals(pit: Floats) -> Floats:
+    """The standard normal quantile of each probability: positive where the response lies above its prediction."""
     return np.clip(special.ndtri(pit.clip(0, 1)), -LARGEST, LARGEST)
 
 
@@ -40,6 +41,7 @@ def spread(z: Floats) -> Tested:
 
 
 def largest(z: Floats) -> Tested:
+    """The largest residual in either direction."""
     size = np.abs(z).max(axis=0)
     return size, -np.expm1(len(z) * np.log1p(-special.erfc(size / np.sqrt(2))))
 

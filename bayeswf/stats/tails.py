@@ -15,7 +15,7 @@ def _stacked(x: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
 
 @np.errstate(all="ignore")
 def kurtosis(x: Sequence[Floats]) -> Floats:
-    """3 for a normal and 9 for an exponential; NaN for a constant."""
+    """Each quantity's fourth standardised moment: 3 for a normal and 9 for an exponential; NaN for a constant."""
     found = np.empty(len(x))
     for block, draws in _stacked(x):
         squares = np.square(draws - draws.mean(axis=1, keepdims=True))

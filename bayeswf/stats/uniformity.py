@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
 
+# Every 5%, and finer in the tails, where too narrow a prediction shows first.
 GRID = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
 _RARE = 1e-6  # below this, Bonferroni's bound is more accurate than one minus the coverage
 
@@ -44,8 +45,9 @@ class Uniformity:
 
     def p_value(self, gamma: float) -> float:
         """The chance that uniform values give a gamma at most this."""
-        if (bound := 2 * len(GRID) * gamma) < _RARE:
-            return bound
+        bonferroni = 2 * len(GRID) * gamma
+        if bonferroni < _RARE:
+            return bonferroni
         inside = self._tails > gamma * (1 + 1e-9)
         return min(1.0, 1 - self._coverage(*self._limits(inside))) if inside.any(axis=1).all() else 1.0
 
@@ -54,10 +56,13 @@ class Uniformity:
         low, high = level / (2 * len(GRID)), level
         for _ in range(16):
             middle = (low * high) ** 0.5
-            low, high = (middle, high) if self.p_value(middle) <= level else (low, middle)
+            if self.p_value(middle) <= level:
+                low = middle
+            else:
+                high = middle
         return self._limits(self._tails > low)
 
-    def _limits(self, inside: np.ndarray) -> tuple[Ints, Ints]:
+    def _limits(self, inside: Bools) -> tuple[Ints, Ints]:
         return inside.argmax(axis=1), self.n - inside[:, ::-1].argmax(axis=1)
 
     def _coverage(self, lower: Ints, upper: Ints) -> float:

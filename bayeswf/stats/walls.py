@@ -33,10 +33,10 @@ def nearest(impossible: Bools) -> Ints:
 
     One unit hides another if it is impossible at every probe at which the other is. Equal units hide each other.
     """
-    struck = np.flatnonzero(impossible.any(axis=1))
-    patterns, first, copies = np.unique(impossible[struck], axis=0, return_index=True, return_counts=True)
+    walled = np.flatnonzero(impossible.any(axis=1))
+    patterns, first, copies = np.unique(impossible[walled], axis=0, return_index=True, return_counts=True)
     kept: list[int] = []
     for at in np.argsort(-patterns.sum(axis=1)).tolist():
         if not (patterns[kept] >= patterns[at]).all(axis=1).any():
             kept.append(at)
-    return np.sort(struck[first[kept][copies[kept] == 1]])
+    return np.sort(walled[first[kept][copies[kept] == 1]])

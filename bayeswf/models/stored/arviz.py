@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
-from bayeswf.models.stored.groups import Array, Group, open_groups
+from bayeswf.models.stored.groups import StoredArray, StoredGroup, open_groups
 from bayeswf.models.stored.source import LOG_LIK_NAMES, LogLikelihood, choose, is_zarr, spans
 
 NO_LOG_LIKELIHOOD = (
@@ -38,7 +38,7 @@ def read(path: Path, variables: Sequence[str]) -> LogLikelihood:
 
 
 @contextmanager
-def _opened(path: Path, *names: str) -> Iterator[dict[str, Group]]:
+def _opened(path: Path, *names: str) -> Iterator[dict[str, StoredGroup]]:
     try:
         with open_groups(path, names) as groups:
             yield groups
@@ -51,7 +51,7 @@ def _opened(path: Path, *names: str) -> Iterator[dict[str, Group]]:
 
 
 def _describe(
-    path: Path, groups: Mapping[str, Group], home: str, names: Sequence[str], others: Sequence[str]
+    path: Path, groups: Mapping[str, StoredGroup], home: str, names: Sequence[str], others: Sequence[str]
 ) -> LogLikelihood:
     group = groups[home]
     first = group.arrays[names[0]]
@@ -82,14 +82,14 @@ def _describe(
     )
 
 
-def _axes(array: Array, dimensions: Sequence[str] = ()) -> list[int]:
+def _axes(array: StoredArray, dimensions: Sequence[str] = ()) -> list[int]:
     """The axes of chain and draw, then those of the observations: in the order of `dimensions`, if it has them."""
     own = [name for name in array.dimensions if name not in ("chain", "draw")]
     order = dimensions if set(own) == set(dimensions) else own
     return [array.dimensions.index(name) for name in ("chain", "draw", *order)]
 
 
-def _shape(array: Array, dimensions: Sequence[str]) -> list[int]:
+def _shape(array: StoredArray, dimensions: Sequence[str]) -> list[int]:
     return [array.shape[axis] for axis in _axes(array, dimensions)]
 
 
@@ -105,7 +105,7 @@ def _text(values: NDArray[Any]) -> list[str]:
 
 
 def _observed(
-    group: Group | None, name: str, dimensions: Sequence[str], coordinates: Mapping[str, list[str]]
+    group: StoredGroup | None, name: str, dimensions: Sequence[str], coordinates: Mapping[str, list[str]]
 ) -> Floats | None:
     """The variable's data in the order of the log-likelihood, if they are numbers that can be lined up with it."""
     if group is None or name not in group.arrays:
@@ -141,7 +141,7 @@ def _panels(path: Path, home: str, names: Sequence[str], dimensions: Sequence[st
             yield sum((_panel(other, dimensions, cut) for other in others), _panel(first, dimensions, cut))
 
 
-def _panel(array: Array, dimensions: Sequence[str], cut: slice) -> NDArray[Any]:
+def _panel(array: StoredArray, dimensions: Sequence[str], cut: slice) -> NDArray[Any]:
     axes = _axes(array, dimensions)
     values = array[tuple(cut if axis in axes[2:3] else slice(None) for axis in range(len(axes)))].transpose(axes)
     return values.reshape(values.shape[0] * values.shape[1], -1)

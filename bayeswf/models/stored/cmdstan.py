@@ -80,8 +80,9 @@ def _append(spool: Spool, head: Head, chosen: Sequence[Elements]) -> tuple[int, 
     if head.is_chain:
         return divergences, [len(totals)]
     chain = next((marked[name] for name in CHAIN_COLUMNS if name in marked), None)
-    in_order = chain is not None and (np.diff(chain) >= 0).all()
-    return divergences, np.unique(np.asarray(chain), return_counts=True)[1].tolist() if in_order else []
+    if chain is not None and (np.diff(chain) >= 0).all():
+        return divergences, np.unique(chain, return_counts=True)[1].tolist()
+    return divergences, []
 
 
 def _warmup_rows(head: Head, sampled: Head | None) -> int | None:

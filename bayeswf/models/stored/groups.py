@@ -17,7 +17,7 @@ CODINGS = {"scale_factor", "add_offset", "missing_value", "units", "_Unsigned", 
 
 
 @dataclass(frozen=True)
-class Array:
+class StoredArray:
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
     chunks: tuple[int, ...] | None
@@ -28,13 +28,13 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Group:
-    arrays: Mapping[str, Array]
+class StoredGroup:
+    arrays: Mapping[str, StoredArray]
     attrs: Mapping[str, Any]
 
 
 @contextmanager
-def open_groups(path: Path, names: tuple[str, ...]) -> Iterator[dict[str, Group]]:
+def open_groups(path: Path, names: tuple[str, ...]) -> Iterator[dict[str, StoredGroup]]:
     """Those of the named groups that exist.
 
     xarray does all decoding. Importing it takes about as long as a whole comparison, so a file with nothing to
@@ -61,13 +61,15 @@ def _is_coded(variable: Any) -> bool:
     return bool(CODINGS & set(variable.attrs)) or not (isinstance(fill, float | np.floating) and np.isnan(fill))
 
 
-def _plain(group: Any) -> Group:
-    arrays = {name: Array(each.dimensions, each.shape, each.chunks, each) for name, each in group.variables.items()}
-    return Group(arrays, dict(group.attrs))
+def _plain(group: Any) -> StoredGroup:
+    arrays = {
+        name: StoredArray(each.dimensions, each.shape, each.chunks, each) for name, each in group.variables.items()
+    }
+    return StoredGroup(arrays, dict(group.attrs))
 
 
 @contextmanager
-def _decoded(path: Path, names: list[str], **options: Any) -> Iterator[dict[str, Group]]:
+def _decoded(path: Path, names: list[str], **options: Any) -> Iterator[dict[str, StoredGroup]]:
     import xarray
 
     groups = {}
@@ -75,10 +77,10 @@ def _decoded(path: Path, names: list[str], **options: Any) -> Iterator[dict[str,
         for name in names:
             opened = xarray.open_dataset(path.resolve(), group=name, cache=False, decode_timedelta=True, **options)
             stack.enter_context(opened)
-            groups[name] = Group({str(key): _lazy(each) for key, each in opened.variables.items()}, opened.attrs)
+            groups[name] = StoredGroup({str(key): _lazy(each) for key, each in opened.variables.items()}, opened.attrs)
         yield groups
 
 
-def _lazy(variable: Any) -> Array:
+def _lazy(variable: Any) -> StoredArray:
     chunks = variable.encoding.get("chunksizes") or variable.encoding.get("chunks")
-    return Array(variable.dims, variable.shape, chunks, variable)
+    return StoredArray(variable.dims, variable.shape, chunks, variable)

@@ -20,7 +20,11 @@ from bayeswf.models.stored.source import LogLikelihood, arrays_among, spans
 LAYOUT = "A matrix has a row for each draw and a column for each observation."
 BOOKKEEPING = {"", "unnamed: 0", "chain", "draw", "iteration", "sample", "index", "chain__", "iter__", "draw__"}
 
-type Line = tuple[int, str]
+SAMPLED = 100  # rows and columns that show a matrix's orientation; with fewer columns it cannot be transposed draws
+ROWS_DIFFER = 0.3  # the share of the variance between rows that draws do not reach, and observations do
+COLUMNS_ALIKE = 0.05  # the variance between columns, as a share of that between rows, below which they look like draws
+
+type Line = tuple[int, str]  # its number in the file, and its text
 
 
 def _panels(mapped: Callable[[], NDArray[Any]]) -> Iterator[NDArray[Any]]:
@@ -55,11 +59,11 @@ def read_npy(path: Path) -> LogLikelihood:
 def _check_orientation(matrix: NDArray[Any], place: Place) -> None:
     """Observations differ from one another far more than draws do. The other way round, the matrix is transposed."""
     rows, columns = matrix.shape
-    sample = np.asarray(matrix[:: max(1, rows // 100), :: max(1, columns // 100)], dtype=float)
-    if columns < 100 or rows < 2 or not np.isfinite(sample).all():
+    sample = np.asarray(matrix[:: max(1, rows // SAMPLED), :: max(1, columns // SAMPLED)], dtype=float)
+    if columns < SAMPLED or rows < 2 or not np.isfinite(sample).all():
         return
     by_row, by_column = sample.mean(1).var(), sample.mean(0).var()
-    if by_row > 0.3 * sample.var() and 1e-12 * by_row < by_column < 0.05 * by_row:
+    if by_row > ROWS_DIFFER * sample.var() and 1e-12 * by_row < by_column < COLUMNS_ALIKE * by_row:
         cause = f"this {rows} by {columns} matrix looks transposed: its rows differ, and its columns hardly do."
         raise InputError(cause, place, f"{LAYOUT} Save the transpose, or drop the warm-up draws if it has any.")
 
@@ -111,9 +115,18 @@ def parse(path: Path, lines: Iterable[Line], width: int, used: Sequence[int], se
             text = [line for _, line in batch]
             yield np.loadtxt(text, delimiter=separator, usecols=used, ndmin=2, quotechar='"', comments=None)
         except ValueError as error:
-            found_cells = ((n, at, row[at]) for n, line in batch for row in [cells(line, separator)] for at in used)
-            number, at, cell = next((c for c in found_cells if not _is_number(c[2])), (batch[0][0], 0, str(error)))
+            number, at, cell = _first_word(batch, used, separator) or (batch[0][0], 0, str(error))
             raise InputError(f"'{cell[:40]}' is not a number.", Place(str(path), number, f"column {at + 1}")) from None
+
+
+def _first_word(lines: Iterable[Line], used: Sequence[int], separator: str) -> tuple[int, int, str] | None:
+    """The line, column and text of the first used cell that is not a number."""
+    for number, line in lines:
+        row = cells(line, separator)
+        for at in used:
+            if not _is_number(row[at]):
+                return number, at, row[at]
+    return None
 
 
 def _is_number(cell: str) -> bool:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from bayeswf.core.arrays import PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place, listing, nearest
 
-COUNTED, GRID = re.compile(r"\D*(\d{1,12})\D*"), re.compile(r"\d+(, \d+)+")
+COUNTED = re.compile(r"\D*(\d{1,12})\D*")  # V12
+INDICES = re.compile(r"\d+(, \d+)+")  # 3, 12
 ELEMENT = re.compile(r"([^\W\d]\w*)((?:\.\d{1,12})+|\[\d{1,12}(?:, ?\d{1,12})*\])")
 LOG_LIK_NAMES = ("log_lik", "loglik")
 
@@ -55,7 +56,7 @@ class LogLikelihood:
         plain = [COUNTED.fullmatch(label) for label in self.labels]
         numbers = [int(match[1]) for match in plain if match]
         counting = any(numbers == list(range(start, start + len(plain))) for start in (0, 1))
-        return () if counting or all(GRID.fullmatch(label) for label in self.labels) else self.labels
+        return () if counting or all(INDICES.fullmatch(label) for label in self.labels) else self.labels
 
 
 def is_zarr(path: Path) -> bool:
@@ -118,6 +119,8 @@ def check_choices(fits: Sequence[LogLikelihood], wanted: Sequence[str]) -> None:
             raise InputError(f"No file has a log-likelihood named '{name}'.", remedy=remedy)
     for fit, other in permutations(fits, 2):
         own, theirs = set(fit.variables), set(other.variables)
-        if own and (own < theirs or (theirs - own and own & set(other.passed_over))):
+        is_a_part = bool(own) and own < theirs
+        chose_otherwise = bool(theirs - own) and not own.isdisjoint(other.passed_over)
+        if is_a_part or chose_otherwise:
             cause = f"this scores {listing(fit.variables)}, but {other.file} scores {listing(other.variables)}."
             raise InputError(cause, Place(fit.file), "Choose with --variable what both files hold.")

@@ -100,7 +100,8 @@ class Head:
         for _, line in numbered_lines(self.path):
             if line.startswith("# Adaptation terminated"):
                 return max(rows, 0)
-            rows += not line.startswith("#")
+            if not line.startswith("#"):
+                rows += 1
             if rows > most:
                 break
         sampler = self.settings.get("algorithm") or self.settings.get("sampler_t", "")
@@ -124,7 +125,9 @@ def read_head(path: Path) -> Head:
         if not line.startswith("#"):
             return Head(path, settings, tuple(cells(line)))
         if setting := SETTING.fullmatch(line):
-            settings.setdefault("data_file" if (before, setting[1]) == ("data", "file") else setting[1], setting[2])
+            name, value = setting.groups()
+            is_data_file = before == "data" and name == "file"  # several of CmdStan's sections have a `file`
+            settings.setdefault("data_file" if is_data_file else name, value)
         before = line.strip("# \n")
     return Head(path, settings, ())
 
@@ -155,7 +158,8 @@ def fitted_params(head: Head) -> Head | None:
 
     For several chains in one process, the setting is a list, or a name to which each chain adds its number.
     """
-    names, chain = head.settings.get("fitted_params", "").replace("\\", "/").split(","), FileName.of(head.path).chain
+    names = head.settings.get("fitted_params", "").replace("\\", "/").split(",")
+    chain = FileName.of(head.path).chain
     paths = [Path(name) for name in names if Path(name).name]
     if len(paths) > 1:
         paths = [path for path in paths if FileName.of(path).chain == chain]

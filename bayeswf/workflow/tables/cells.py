@@ -19,8 +19,9 @@ from bayeswf.workflow.tables.sheet import MISSING_WORDS, Sheet
 
 type Kind = Literal["numbers", "labels", "dates"]
 
-MAX_LABEL = 200
+MAX_LABEL = 200  # characters; a column gives each of its labels the room of the longest
 _FEW_AMOUNTS = 5  # so many amounts with a unit, such as "10 mg", may be the arms of a trial; more are measurements
+_FAIR_SHARE = 0.2  # of the distinct cells: with so many numbers, a word among them is a slip and not a level
 
 _GROUPING = " '\u2019\xa0\u202f"
 _MINUS = "\u2212"
@@ -56,7 +57,9 @@ def _all(cells: pd.Series, pattern: str) -> bool:
 
 
 def _kind_of(column: Column) -> Kind:
-    return "labels" if column.numbers is None else "numbers" if column.text is None else "dates"
+    if column.numbers is None:
+        return "labels"
+    return "numbers" if column.text is None else "dates"
 
 
 def _label(cell: str) -> str:
@@ -89,14 +92,15 @@ class Reader:
         if name in self.sheet.faults:
             raise self.sheet.faults[name]
         cells, field = self.sheet.cells[name], self.sheet.fields[name]
-        whole, by_value = _Cells(self, name, cells), by_value or field.storage in ("values", "durations")
+        whole = _Cells(self, name, cells)
+        by_value = by_value or field.storage in ("values", "durations")
         if name in self.spec.levels:
             return whole.among(self.spec.levels[name], by_value)
         known = like.present if like and like.numbers is None else ()
         filled = _Cells(self, name, cells[(cells != "") & ~cells.isin(MISSING_WORDS)])
         if name in self.spec.categorical or (like is None and field.categorical and name != self.spec.time):
             return _in_declared_order(whole.labels(True, known, by_value), field)
-        stored_as_codes = like is None and field.storage == "strings" and name != self.spec.time and filled.repeat()
+        stored_as_codes = like is None and field.storage == "strings" and name != self.spec.time and filled.recur()
         kind = _kind_of(like) if like else filled.kind()
         if kind == "labels":
             return whole.labels(field.categorical, known, by_value)
@@ -149,7 +153,7 @@ class _Cells:
         column[self.text.index] = values
         return column
 
-    def repeat(self) -> bool:
+    def recur(self) -> bool:
         """Whether these are plain numbers that recur as codes do. Measurements have nearly a value for each row."""
         return self._plain_numbers and 2 * self.text.nunique() <= len(self.text)
 
@@ -167,7 +171,7 @@ class _Cells:
             many_days = len(distinct) > _FEW_AMOUNTS and _all(distinct, r"-?\d+ days?")
             return "numbers" if many_days or matching(distinct, durations.SURE_DURATION).any() else "labels"
         numeric = matching(distinct, _NUMBER_LIKE) | matching(distinct, _TRUTH)
-        return "numbers" if numeric.mean() >= 0.2 or counts[numeric].sum() >= len(self.text) / 2 else "labels"
+        return "numbers" if numeric.mean() >= _FAIR_SHARE or counts[numeric].sum() >= len(self.text) / 2 else "labels"
 
     @cached_property
     def _plain_numbers(self) -> bool:
@@ -189,7 +193,7 @@ class _Cells:
             self.forbid(~matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
             return matching(self.text, "(?i:true)").astype(float)
         text = self.text if self._plain_numbers and self._decimal_mark == "." else self._respelt()
-        values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0
+        values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0  # adding zero turns -0 into 0
         self.forbid(~np.isfinite(values), "The number {} is too large.", "Rescale the column.")
         if (large := np.abs(values) >= 2**53).any():
             remedy = f"{_DECLARE} If it holds amounts, rescale it."

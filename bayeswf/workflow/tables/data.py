@@ -35,7 +35,8 @@ def read_table(spec: DataSpec, folder: Path, place: Place, names: Collection[str
                 faults[name] = fault
     written = {name: sheet.cells[name] for name, column in columns.items() if column.text is None}
     for name in written.keys() & set(spec.id) - {spec.time}:
-        if (spelt := spelling.as_written(columns[name], written[name])).numbers is None:
+        spelt = spelling.as_written(columns[name], written[name])
+        if spelt.numbers is None:
             columns[name] = spelt
             del written[name]
     table = Table(columns, _files(sheet), sheet.lines, faults, spec.time, spec.series, spec.id, written=written)

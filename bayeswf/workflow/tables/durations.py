@@ -2,7 +2,7 @@
 
 import re
 
-SECONDS_IN_A_DAY = 86_400
+SECONDS_IN_A_DAY = 86_400  # dates and durations are both kept in days
 
 _CLOCK = r"\d{1,9}:[0-5]\d:[0-5]\d(?:\.\d+)?"
 DURATION = rf"-?\d{{1,9}} days?(?:,? \+?{_CLOCK})?|-?{_CLOCK}"

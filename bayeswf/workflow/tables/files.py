@@ -22,11 +22,13 @@ from bayeswf.core.arrays import MOST_TABLE_CELLS, TEXT_BATCH_CELLS, Bools, Ints
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.workflow.spec import DataSpec
 
-MAX_COLUMNS = 5_000
+MAX_COLUMNS = 5_000  # each is read by itself, and a wider file is most likely transposed or wrongly split
+# 20 for each cell of the largest table, so that a small archive cannot fill the memory.
 MAX_UNPACKED_BYTES = 2_000_000_000
 SEPARATORS = (",", ";", "\t", "|")
 
-_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 1_000_000  # within which the sample lines are sought, so that a large file is not split twice
+_SAMPLE_LINES = 200  # enough that a title or a few odd rows do not decide the separator
 
 type Rows = Iterable[tuple[int, Sequence[str]]]
 # How a file keeps a column: as text that may spell anything, as text by its declared type, or as values that we spelt.
@@ -51,7 +53,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawCells:
     """The cells of all rows end to end. Row i has `widths[i]` of them, and starts on `lines[i]` of the file.
 
     In a workbook, `is_text` tells the cells that hold text from those that hold a value or nothing.
@@ -81,16 +83,16 @@ def matching(cells: pd.Series, pattern: str) -> Bools:
     return np.asarray(match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$"), dtype=bool)
 
 
-def read_text_grid(path: Path, spec: DataSpec, known: Collection[str]) -> Grid:
+def read_text_cells(path: Path, spec: DataSpec, known: Collection[str]) -> RawCells:
     text = _decoded(path, spec)
     separator = spec.separator
     if stated := re.match(r'"?sep=(.)"?\n', text):
         separator, text = separator or stated[1], text[stated.end() - 1 :]
     separator = separator or _separator(text, path, spec, known)
-    return _split(text, separator, path) or _grid(_records(text, separator, path), path, separator)
+    return _split(text, separator, path) or _gathered(_records(text, separator, path), path, separator)
 
 
-def _split(text: str, separator: str, path: Path) -> Grid | None:
+def _split(text: str, separator: str, path: Path) -> RawCells | None:
     """Cut all lines at once, which is right unless a quoted cell holds a separator, a quote or a line break."""
     if separator == " ":
         return None
@@ -103,7 +105,7 @@ def _split(text: str, separator: str, path: Path) -> Grid | None:
         if not matching(cells, '[^"]*|"[^"]*"').all():
             return None
         cells = cells.str.strip('"').str.strip()
-    return Grid(cells, widths, np.arange(1, len(widths) + 1), separator)
+    return RawCells(cells, widths, np.arange(1, len(widths) + 1), separator)
 
 
 def _decoded(path: Path, spec: DataSpec) -> str:
@@ -135,29 +137,45 @@ def format_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+@dataclass(frozen=True)
+class _Separation:
+    """What speaks for one separator: whether the header has it, and as often as is usual; and how many lines do."""
+
+    in_header: bool
+    header_agrees: bool
+    lines_agreeing: int
+
+    @classmethod
+    def of(cls, lines: Sequence[str], separator: str) -> "_Separation":
+        counts = [line.count(separator) for line in lines]
+        usual, agreeing = Counter(counts).most_common(1)[0]
+        return cls(counts[0] > 0, usual > 0 and counts[0] == usual, agreeing if usual else 0)
+
+    @property
+    def strength(self) -> tuple[bool, int]:
+        return self.header_agrees, self.lines_agreeing
+
+
 def _separator(text: str, path: Path, spec: DataSpec, known: Collection[str]) -> str:
     """The one separator under which the most of the first lines, the header among them, have one length."""
-    lines = [line for line in text[:1_000_000].split("\n")[(spec.header or 1) - 1 :] if line.strip()][:_SAMPLE_LINES]
+    from_header = text[:_SAMPLE_CHARACTERS].split("\n")[(spec.header or 1) - 1 :]
+    lines = [line for line in from_header if line.strip()][:_SAMPLE_LINES]
     if lines and not spec.header:  # a title has no say
         named = [len({cell.strip('" ') for cell in re.split("[,;\t|]", line)}.intersection(known)) for line in lines]
         lines = lines[named.index(max(named)) :]
     sample = re.sub(r'"[^"]*"', "x", "\n".join(lines)).split("\n")
 
-    def fit(separator: str) -> tuple[bool, bool, int]:
-        counts = [line.count(separator) for line in sample]
-        usual, lines = Counter(counts).most_common(1)[0]
-        return counts[0] > 0, usual > 0 and counts[0] == usual, lines if usual else 0
-
-    fits = {separator: fit(separator) for separator in SEPARATORS}
-    best = [separator for separator in SEPARATORS if fits[separator][1:] == max(each[1:] for each in fits.values())]
-    if spec.decimal == "," and "," in best and not fits[","][0]:
+    evidence = {separator: _Separation.of(sample, separator) for separator in SEPARATORS}
+    strongest = max(each.strength for each in evidence.values())
+    best = [separator for separator in SEPARATORS if evidence[separator].strength == strongest]
+    if spec.decimal == "," and "," in best and not evidence[","].in_header:
         return ";"
     if format_suffix(path) == ".tsv" and "\t" in best:
         return "\t"
-    if len(best) > 1 and fits[best[0]][1]:
+    if len(best) > 1 and evidence[best[0]].header_agrees:
         cause = f"Either {best[0]!r} or {best[1]!r} could separate the cells."
         raise InputError(cause, Place(str(path), 1), 'Say which with data.separator, such as separator: ";".')
-    return max(best, key=lambda separator: fits[separator][0])
+    return max(best, key=lambda separator: evidence[separator].in_header)
 
 
 def _records(text: str, separator: str, path: Path) -> Rows:
@@ -174,7 +192,7 @@ def _records(text: str, separator: str, path: Path) -> Rows:
         raise InputError(cause, Place(str(path), line), 'Close it, and double each " inside it.') from None
 
 
-def read_workbook_grid(path: Path, spec: DataSpec) -> Grid:
+def read_workbook_cells(path: Path, spec: DataSpec) -> RawCells:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -188,8 +206,8 @@ def read_workbook_grid(path: Path, spec: DataSpec) -> Grid:
             is_text.extend(isinstance(value, str) and value != "" for value in row)
             return [_cell_text(value, spec) for value in row]
 
-        grid = _grid(enumerate(map(spelt, _values(sheet)), 1), path)
-        return replace(grid, is_text=np.frombuffer(is_text, dtype=bool))
+        raw = _gathered(enumerate(map(spelt, _values(sheet)), 1), path)
+        return replace(raw, is_text=np.frombuffer(is_text, dtype=bool))
 
 
 def _values(sheet: Any) -> Iterator[tuple[Any, ...]]:
@@ -227,7 +245,7 @@ def _cell_text(value: Any, spec: DataSpec) -> str:
     return "" if value is None else str(value)
 
 
-def _grid(rows: Rows, path: Path, separator: str | None = None) -> Grid:
+def _gathered(rows: Rows, path: Path, separator: str | None = None) -> RawCells:
     """Cells move to Arrow in batches, so that few are Python objects at any time."""
     batches, widths, lines = [], [], []
     cells: list[str] = []
@@ -241,7 +259,7 @@ def _grid(rows: Rows, path: Path, separator: str | None = None) -> Grid:
             cells = []
     refuse_size(len(widths), max(widths, default=0), path)
     joined = pa.concat_arrays([*batches, pa.array(cells, pa.large_string())])
-    return Grid(trimmed(joined), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
+    return RawCells(trimmed(joined), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
 
 
 def trimmed(text: Any) -> pd.Series:

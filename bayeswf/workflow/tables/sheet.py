@@ -14,7 +14,7 @@ import pandas as pd
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.workflow.spec import DataSpec
-from bayeswf.workflow.tables.files import Field, Grid, format_suffix, read_text_grid, read_workbook_grid
+from bayeswf.workflow.tables.files import Field, RawCells, format_suffix, read_text_cells, read_workbook_cells
 from bayeswf.workflow.tables.parquet import read_parquet_fields
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
@@ -57,8 +57,8 @@ def read_sheet(path: Path, spec: DataSpec, asked_at: Place | None, known: Collec
             fields = read_parquet_fields(path, spec)
             rows = max((len(field.cells) for field in fields if field.cells is not None), default=0)
             return _sheet(path, fields, np.arange(1, rows + 1), None)
-        grid = read_workbook_grid(path, spec) if suffix in WORKBOOKS else read_text_grid(path, spec, known)
-    return _from_grid(grid, path, spec, known)
+        raw = read_workbook_cells(path, spec) if suffix in WORKBOOKS else read_text_cells(path, spec, known)
+    return _from_cells(raw, path, spec, known)
 
 
 @contextmanager
@@ -79,26 +79,26 @@ def _reading(path: Path, asked_at: Place | None) -> Iterator[None]:
         ) from None
 
 
-def _from_grid(grid: Grid, path: Path, spec: DataSpec, known: Collection[str]) -> Sheet:
-    columns = grid.columns()
-    filled = np.array([(cells != "").to_numpy(bool) for cells in columns]).reshape(len(columns), len(grid.lines))
-    rows = np.flatnonzero(filled.any(axis=0) & (grid.lines >= (spec.header or 1)))
+def _from_cells(raw: RawCells, path: Path, spec: DataSpec, known: Collection[str]) -> Sheet:
+    columns = raw.columns()
+    filled = np.array([(cells != "").to_numpy(bool) for cells in columns]).reshape(len(columns), len(raw.lines))
+    rows = np.flatnonzero(filled.any(axis=0) & (raw.lines >= (spec.header or 1)))
     if not len(rows):
         raise InputError("The file has no header and no rows.", Place(str(path)))
     used = {at: columns[at] for at in np.flatnonzero(filled[:, rows].any(axis=1)).tolist()}
     if not spec.header:
         top = list(zip(*(cells.array.take(rows[:_MOST_TITLE_ROWS]).tolist() for cells in used.values()), strict=True))
-        header = _header_by_names(top, grid.lines[rows], known)
+        header = _header_by_names(top, raw.lines[rows], known)
         if header is None:
-            _refuse_title(top[:_TOP_ROWS], grid.lines[rows], path)
+            _refuse_title(top[:_TOP_ROWS], raw.lines[rows], path)
         rows = rows[header:]
     named = [
-        Field(cells.iat[rows[0]], pd.Series(cells.array.take(rows[1:])), grid.storage(at, rows[1:]))
+        Field(cells.iat[rows[0]], pd.Series(cells.array.take(rows[1:])), raw.storage(at, rows[1:]))
         for at, cells in used.items()
     ]
-    if grid.separator:
-        _refuse_ragged(grid, filled, rows, path)
-    sheet = _sheet(path, named, grid.lines[rows[1:]], grid.separator)
+    if raw.separator:
+        _refuse_ragged(raw, filled, rows, path)
+    sheet = _sheet(path, named, raw.lines[rows[1:]], raw.separator)
     _refuse_total(sheet, spec)
     return sheet
 
@@ -142,15 +142,15 @@ def _are_names(row: Sequence[str]) -> bool:
     return not any(cell[:1].isdigit() or cell in MISSING_WORDS for cell in row)
 
 
-def _refuse_ragged(grid: Grid, filled: Bools, rows: Ints, path: Path) -> None:
+def _refuse_ragged(raw: RawCells, filled: Bools, rows: Ints, path: Path) -> None:
     """A row with a cell too many or too few may have its values under the wrong names."""
-    width, named = grid.widths[rows[0]], np.flatnonzero(filled[:, rows[0]])[-1] + 1
-    ragged = rows[(grid.widths[rows] < named) | filled[width:, rows].any(axis=0)]
+    width, named = raw.widths[rows[0]], np.flatnonzero(filled[:, rows[0]])[-1] + 1
+    ragged = rows[(raw.widths[rows] < named) | filled[width:, rows].any(axis=0)]
     if len(ragged):
         raise InputError(
-            f"This row has {grid.widths[ragged[0]]} cells, and the header on line {grid.lines[rows[0]]} has {width}.",
-            Place(str(path), int(grid.lines[ragged[0]])),
-            f"Give every row a cell for each column, and quote a cell that holds {grid.separator!r}. "
+            f"This row has {raw.widths[ragged[0]]} cells, and the header on line {raw.lines[rows[0]]} has {width}.",
+            Place(str(path), int(raw.lines[ragged[0]])),
+            f"Give every row a cell for each column, and quote a cell that holds {raw.separator!r}. "
             "If the file is sound, set data.separator, data.decimal or data.header.",
         )
 
@@ -160,7 +160,7 @@ def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
     for name, cells in sheet.cells.items():
         if last := cells.iat[-1]:
             declared = name in spec.categorical or last in spec.levels.get(name, ())
-            if _TOTAL.fullmatch(last) and not declared and (cells == last).sum() == 1 < len(cells):
+            if _TOTAL.fullmatch(last) and not declared and len(cells) > 1 and (cells == last).sum() == 1:
                 raise InputError(
                     f"The last row starts with '{last}', so it seems to sum up the others.",
                     Place(sheet.file, int(sheet.lines[-1]), f"column {name}"),
