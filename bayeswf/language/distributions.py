@@ -163,6 +163,7 @@ COMPOUND: dict[str, str] = {
     "categorical_logit": "etas",
     "multi_normal": "means sds correlations",
     "lkj": "eta",
+    "dirichlet": "concentration",
 }
 
 

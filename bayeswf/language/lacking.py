@@ -58,7 +58,7 @@ FAMILIES = _table(
         "zero_inflated_binomial zero_inflated_beta_binomial": (
             "Write a statement such as y ~ mixture(zi, bernoulli(0), binomial(n, p))."
         ),
-        "mixture": "Write the statement y ~ mixture(weight, first, second).",
+        "mixture": "Write the statement y ~ mixture(weights, first, second, ...).",
         "sratio cratio acat hurdle_cumulative": f"The one ordinal family is ordered_logistic. {_PYTHON}",
         "multinomial": "Give each trial a row, and use categorical.",
         "cox": "For times to an event, use weibull or lognormal with cens().",
@@ -80,7 +80,7 @@ DISTRIBUTIONS = _table(
         "beta_proportion": "Write beta(mu * kappa, (1 - mu) * kappa).",
         "inv_chi_square scaled_inv_chi_square": "Write inv_gamma(nu / 2, nu * s^2 / 2).",
         "rayleigh": "Write weibull(2, sigma * sqrt(2)).",
-        "dirichlet multinomial gumbel frechet loglogistic pareto_type_2 exp_mod_normal skew_double_exponential "
+        "multinomial gumbel frechet loglogistic pareto_type_2 exp_mod_normal skew_double_exponential "
         "hypergeometric wishart inv_wishart multi_student_t wiener": _PYTHON,
     }
 )

@@ -94,6 +94,11 @@ def product(factors: Sequence[Expr]) -> Expr:
     return factors[0] if factors else Number(1.0)
 
 
+def listed(expr: Expr) -> tuple[Expr, ...]:
+    """The items of a list, or the expression alone."""
+    return expr.args if isinstance(expr, Call) and expr.function == "[]" else (expr,)
+
+
 def children(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Call):
         return expr.args + tuple(value for _, value in expr.keywords)

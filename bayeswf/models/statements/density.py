@@ -32,7 +32,9 @@ RELEASES = np.linspace(-QUIET, 2 * QUIET, 37)  # the steps from there among whic
 
 def _evenly_mixed(dist: Dist) -> Dist:
     """The data may favour a component to which the prior gives next to no weight."""
-    return replace(dist, args=(constant(0.5),), parts=tuple(map(_evenly_mixed, dist.parts))) if dist.parts else dist
+    if not dist.parts:
+        return dist
+    return replace(dist, args=(constant(1),) * len(dist.parts), parts=tuple(map(_evenly_mixed, dist.parts)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,8 @@ from functools import cached_property
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.formulas import operation
 from bayeswf.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, sqrt, square, where
-from bayeswf.language.syntax import Call, Expr, Name, Number, call
-from bayeswf.models.statements.densities.distribution import IMPOSSIBLE, Dist, constrain
-from bayeswf.models.statements.structure.joint import listed
+from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed
+from bayeswf.models.statements.densities.distribution import IMPOSSIBLE, Dist
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.response import invert, position
 from bayeswf.models.statements.structure.structure import Likelihood, Parameter, Structure, lag_parts
@@ -237,8 +236,8 @@ class Program:
             kept = 1 / (1 + information * square(scale))
             shift, stretch = kept * (location + square(scale) * pull), scale * sqrt(kept)
         unbounded = shift + stretch * free
-        value, log_jacobian = constrain(unbounded, dist.bounds())
-        log_density = dist.logp(value) + log_jacobian + log(stretch)
+        value, log_density = dist.on_real_line(unbounded)
+        log_density = log_density + log(stretch)
         log_prior = dist.logp(value_leaf(self.structure, name))
         return Prior(
             name,

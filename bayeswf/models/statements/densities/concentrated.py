@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from bayeswf.compiler.graph import Node, apply, log, where
 
-LARGE = 1e6
+LARGE = 1e6  # from here the series is exact to rounding, and the usual forms still have nine digits
 
 
 def _gap(x: Node) -> Node:
@@ -44,7 +44,7 @@ _FORMS: dict[str, tuple[Callable[..., Node], tuple[int, ...]]] = {
 }
 
 
-def steadied(name: str, logp: Node, x: Node, args: Sequence[Node]) -> Node:
+def for_large_shapes(name: str, logp: Node, x: Node, args: Sequence[Node]) -> Node:
     """`logp`, or its Stirling form where the shapes are unknowns that have grown large and `x` is in the support."""
     form, shapes = _FORMS.get(name, (None, ()))
     if form is None or not any(args[k].unknown for k in shapes):

@@ -9,7 +9,7 @@ from itertools import pairwise
 from bayeswf.compiler.formulas import formula, operation
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.language.distributions import DISTRIBUTIONS, template
-from bayeswf.models.statements.densities.concentrated import steadied
+from bayeswf.models.statements.densities.concentrated import for_large_shapes
 from bayeswf.models.statements.densities.pymc_densities import instantiate
 from bayeswf.models.statements.densities.tails import IMPOSSIBLE, log_tail
 from bayeswf.models.statements.structure.laws import CATEGORICAL, ORDINAL
@@ -31,7 +31,7 @@ def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
 
 @dataclass(frozen=True)
 class Dist:
-    """As `model.laws.Law`, with lists flattened into `args`. A categorical law is over the positions 0, 1, ...
+    """As `laws.Law`, with lists flattened into `args`. A categorical law is over the positions 0, 1, ...
 
     `least_of` changes `logp` alone: the tails are those of one draw.
     """
@@ -55,6 +55,19 @@ class Dist:
     @property
     def outcomes(self) -> int:
         return len(self.args) if self.name in CATEGORICAL else 0
+
+    @property
+    def weights(self) -> list[Node]:
+        """A mixture's weight for each part. They sum to 1."""
+        if len(self.args) == 1:
+            return [self.args[0], 1 - self.args[0]]
+        whole = operation("+", list(self.args))
+        return [weight / whole for weight in self.args]
+
+    @property
+    def _share(self) -> "Dist":
+        """Of `beta_share`, the law of the value as a share of the whole."""
+        return Dist("beta", self.args[:2], discrete=False)
 
     def nodes(self) -> Iterator[Node]:
         yield from filter(None, (*self.args, self.lower, self.upper))
@@ -81,6 +94,14 @@ class Dist:
             largest = operation("max", list(self.args))
             return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
         return self._density(x)
+
+    def on_real_line(self, unbounded: Node) -> tuple[Node, Node]:
+        """The value within the bounds that a real number stands for, and the log density of that number."""
+        if self.name == "beta_share":  # from the share itself, which keeps its digits however little is left
+            share, log_density = self._share.on_real_line(unbounded)
+            return self.args[2] * share, log_density
+        value, log_jacobian = constrain(unbounded, self.bounds())
+        return value, self.logp(value) + log_jacobian
 
     def logcdf(self, x: Node) -> Node:
         if self.truncated:
@@ -109,8 +130,9 @@ class Dist:
         midpoint = replace(self, least_of=1).logp((low + high) / 2) + log(high - low)
         return where(apply("&", more - less < NARROW, low < high), midpoint, mass)
 
-    def _mixed(self, first: Node, second: Node) -> Node:
-        return log_sum(log(self.args[0]) + first, log(1 - self.args[0]) + second)
+    def _mixed(self, *logs: Node) -> Node:
+        """The log of the weighted sum, given the log of each part's density or probability."""
+        return reduce(log_sum, (log(weight) + part for weight, part in zip(self.weights, logs, strict=True)))
 
     def _below(self) -> Node | None:
         """The largest value that the lower bound leaves out."""
@@ -154,7 +176,9 @@ class Dist:
         if self.name == "stretched_beta":
             shape, centre, radius = self.args
             return Dist("beta", (shape, shape), False).logp(0.5 + 0.5 * (x - centre) / radius) - log(2 * radius)
-        return steadied(self.name, instantiate(self.name, x, self.args), x, self.args)
+        if self.name == "beta_share":
+            return self._share.logp(x / self.args[2]) - log(self.args[2])
+        return for_large_shapes(self.name, instantiate(self.name, x, self.args), x, self.args)
 
     def bounds(self) -> Bounds:
         """The support, after truncation."""
@@ -163,6 +187,8 @@ class Dist:
             low, high = (operation(f, list(e)) if all(e) else None for f, e in (("min", lows), ("max", highs)))
         elif self.name == "stretched_beta":
             low, high = self.args[1] - self.args[2], self.args[1] + self.args[2]
+        elif self.name == "beta_share":
+            low, high = constant(0), self.args[2]
         else:
             row = DISTRIBUTIONS[self.name]
             low, high = (self.formula(text) if text else None for text in (row.lower, row.upper))
@@ -172,6 +198,8 @@ class Dist:
         """A rough location and scale on the real line that `constrain` maps into the bounds. Any choice is valid."""
         if self.name == "stretched_beta":
             return constant(0), sqrt(2 / self.args[0])
+        if self.name == "beta_share":
+            return self._share.standard()
         if not self.parts and not self.truncated:
             location, scale = map(self.formula, DISTRIBUTIONS[self.name].standard)
             return location, scale
@@ -188,8 +216,10 @@ class Dist:
     def _typical(self) -> tuple[Node, Node]:
         """A value in the middle of the law before truncation, and a spread."""
         if self.parts:
-            (first, one), (second, other) = (part._typical() for part in self.parts)
-            return (first + second) / 2, sqrt((square(one) + square(other)) / 2 + square(first - second) / 4)
+            values, spreads = zip(*(part._typical() for part in self.parts), strict=True)
+            middle = operation("+", list(values)) / len(values)
+            variances = [square(spread) + square(value - middle) for value, spread in zip(values, spreads, strict=True)]
+            return middle, sqrt(operation("+", variances) / len(values))
         whole = self.untruncated
         location, scale = whole.standard()
         bounds = whole.bounds()

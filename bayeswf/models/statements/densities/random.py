@@ -58,20 +58,30 @@ class Numeric:
         if dist.truncated or dist.least_of > 1:
             return self._draw_restricted(rng)
         if dist.parts:
-            weight, (first, second) = self(dist.args[0]), (self.using(part).draw(rng) for part in dist.parts)
-            return np.where(
-                in_domain("probability", weight), np.where(rng.random(self.size) < weight, first, second), np.nan
-            )
+            return self._draw_mixed(rng)
         if dist.outcomes:
             cumulative = np.cumsum(self.probabilities(), axis=0)
             return (rng.random(self.size) > cumulative[:-1]).sum(axis=0) + 0 * cumulative[-1]
         args = [self(arg) for arg in dist.args]
         if dist.name == "stretched_beta":
             return args[1] + args[2] * (2 * rng.beta(args[0], args[0]) - 1)
+        if dist.name == "beta_share":
+            return args[2] * self.using(Dist("beta", dist.args[:2], discrete=False)).draw(rng)
         row = DISTRIBUTIONS[dist.name]
         valid = np.all([in_domain(*pair) for pair in zip(row.arguments.values(), args, strict=True)], axis=0)
         args = args if valid.all() else [np.where(valid, arg, 1.0) for arg in args]
         return np.where(valid, row.draw(rng, *args), np.nan)
+
+    def _draw_mixed(self, rng: np.random.Generator) -> Floats:
+        weights = np.array([self(weight) for weight in self.dist.weights])
+        draws = np.array([self.using(part).draw(rng) for part in self.dist.parts])
+        chosen = (rng.random(self.size) >= np.cumsum(weights, axis=0)[:-1]).sum(axis=0)
+        return np.where(in_domain("probability", weights).all(axis=0), draws[chosen, np.arange(self.size)], np.nan)
+
+    def _weighted(self, of_part: Callable[["Numeric"], Floats]) -> Floats:
+        """The weighted sum over a mixture's parts."""
+        pairs = zip(self.dist.weights, self.dist.parts, strict=True)
+        return np.sum([self(weight) * of_part(self.using(part)) for weight, part in pairs], axis=0)
 
     def probabilities(self) -> Floats:
         return np.exp([self(self.dist.logp(_X), float(k)) for k in range(self.dist.outcomes)])
@@ -108,8 +118,7 @@ class Numeric:
         if dist.truncated:
             return self._truncated_mean()
         if dist.parts:
-            weight, (first, second) = self(dist.args[0]), (self.using(part).mean() for part in dist.parts)
-            return weight * first + (1 - weight) * second
+            return self._weighted(Numeric.mean)
         return self(dist.formula(DISTRIBUTIONS[dist.name].mean))
 
     def _truncated_mean(self) -> Floats:
@@ -146,11 +155,7 @@ class Numeric:
         The function may give several values for each X, along a first axis.
         """
         if self.dist.parts and not self.dist.truncated:
-            weight, (first, second) = (
-                self(self.dist.args[0]),
-                (self.using(p).average(function) for p in self.dist.parts),
-            )
-            return weight * first + (1 - weight) * second
+            return self._weighted(lambda part: part.average(function))
         location, scale = map(self, self.dist.standard())
         for _ in range(GRID_ROUNDS):
             mean, centre, spread = self._on_grid(function, location, scale)

@@ -1,23 +1,18 @@
 """Joint distributions as chains of scalar conditionals, so that the rest of the program knows scalars only."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 from math import isqrt
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.distributions import template
-from bayeswf.language.syntax import Call, Expr, Name, Number, call, product, total
+from bayeswf.language.syntax import Expr, Name, Number, call, listed, product, total
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Definition, Parameter
 
 MAX_CORRELATED = 20
 
 type Pieces = list[Parameter | Definition]
-
-
-def listed(expr: Expr) -> tuple[Expr, ...]:
-    return expr.args if isinstance(expr, Call) and expr.function == "[]" else (expr,)
 
 
 class _Cholesky:
@@ -94,14 +89,3 @@ def multi_normal(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
         standardised = template("(x - mean) / sd", {"x": target, "mean": mean, "sd": sd})
         pieces.append(Definition(noise[i].id, index, standardised, place, hidden=True))
     return pieces
-
-
-def ordered(name: str, count: int, law: Law, place: Place) -> list[Parameter]:
-    """The sorted values of `count` draws from `law`, whose density is count! times the product of theirs."""
-    if not law.has_cdf or law.discrete:
-        raise InputError(f"{law.name}() cannot be the prior of cutpoints.", place, "Use one such as normal(0, 3).")
-    lowers = [law.lower, *(Name(f"{name}[{k}]") for k in range(1, count))]
-    return [
-        Parameter(f"{name}[{k + 1}]", (), replace(law, lower=lower, least_of=count - k), place)
-        for k, lower in enumerate(lowers)
-    ]

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language import lacking
 from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, Domain, template
-from bayeswf.language.functions import bind_arguments
-from bayeswf.language.syntax import Call, Expr, Number, call, unparse
+from bayeswf.language.functions import CONSTANTS, bind_arguments
+from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed, unparse
 
 ORDINAL = ("ordered_logistic", "ordered_probit")
 CATEGORICAL = (*ORDINAL, "categorical_logit")
-_BOUNDS = {"lower": "lower", "upper": "upper", "lb": "lower", "ub": "upper"}
+JOINT = ("lkj", "multi_normal", "dirichlet")  # the laws of several parameters at once
+MAX_PARTS = 100  # of a mixture, as of the categories of a response: each costs a density in every row
+_OPTIONS = {"lower": "lower", "upper": "upper", "lb": "lower", "ub": "upper", "ordered": "ordered"}
+_JOINT_WIDENING = {"lkj": {"eta": "eta / f^2"}, "dirichlet": {"concentration": "concentration / f^2"}}
 _RANGES: dict[Domain, tuple[float, float | None]] = {
     "positive": (0, None),
     "nonnegative": (0, None),
@@ -24,7 +27,9 @@ _RANGES: dict[Domain, tuple[float, float | None]] = {
 class Law:
     """A distribution with its arguments and truncation bounds.
 
-    A mixture has its weight as argument and two `parts`. With `least_of`, it is the law of the least of so many.
+    A mixture has `parts`, and as its argument the list of their weights, or the weight of the first of two.
+    `ordered` asks for a vector's draws to be sorted. With `least_of`, it is the law of the least of so many.
+    `beta_share(a, b, whole)` is a beta share of `whole`.
     `stretched_beta(shape, centre, radius)` is a symmetric beta on centre ± radius.
     """
 
@@ -34,6 +39,7 @@ class Law:
     lower: Expr | None = None
     upper: Expr | None = None
     least_of: int = 1
+    ordered: bool = False
 
     @property
     def discrete(self) -> bool:
@@ -46,6 +52,12 @@ class Law:
         if self.name in DISTRIBUTIONS:
             return DISTRIBUTIONS[self.name].has_cdf
         return self.name != "categorical_logit" and all(part.has_cdf for part in self.parts)
+
+    def takes_list(self, position: int) -> bool:
+        """Whether the argument at this position may be a list."""
+        if self.name in CATEGORICAL:
+            return position == len(self.args) - 1
+        return self.name in ("mixture", "multi_normal", "dirichlet")
 
     def expressions(self) -> Iterator[Expr]:
         yield from (expr for expr in (*self.args, self.lower, self.upper) if expr is not None)
@@ -60,7 +72,11 @@ class Law:
         for part in self.parts:
             yield from part.domains()
         if self.parts:
-            yield "weight of mixture", self.args[0], "probability"
+            weights = listed(self.args[0])
+            domain = "nonnegative" if len(weights) > 1 else "probability"
+            yield from (("weight of mixture", weight, domain) for weight in weights)
+        if self.name in ("dirichlet", "beta_share"):
+            yield from (("concentration of dirichlet", arg, "positive") for arg in self.args[:2])
 
     def support(self) -> tuple[Expr | None, Expr | None]:
         """The bounds that the distribution has before any truncation."""
@@ -82,49 +98,85 @@ def canonical(expr: Expr, place: Place) -> Call:
     return replace(expr, function=name)
 
 
-def formals(name: str) -> tuple[str, ...]:
+def _formals(expr: Call) -> tuple[str, ...]:
+    name = expr.function
     if name in DISTRIBUTIONS:
         return tuple(DISTRIBUTIONS[name].arguments)
-    return tuple((ALIASES[name][0] if name in ALIASES else COMPOUND[name]).split())
+    formals = (ALIASES[name][0] if name in ALIASES else COMPOUND[name]).split()
+    if name == "mixture":
+        formals += [f"part{number}" for number in range(len(formals), len(expr.args))]
+    return tuple(formals)
 
 
-def _split_bounds(expr: Call, place: Place) -> tuple[dict[str, Expr], dict[str, Expr]]:
+def _split_options(expr: Call, place: Place) -> tuple[dict[str, Expr], dict[str, Expr]]:
+    """The distribution's own arguments by name, and any `lower`, `upper` and `ordered`."""
     keywords = expr.keywords
     if expr.function == "uniform" and not expr.args:
         keywords = tuple(({"lower": "low", "upper": "high"}.get(key, key), value) for key, value in keywords)
-    bounds = {_BOUNDS[key]: value for key, value in keywords if key in _BOUNDS}
-    plain = replace(expr, keywords=tuple(pair for pair in keywords if pair[0] not in _BOUNDS))
-    names = formals(expr.function)
-    bound = bind_arguments(plain, names, len(names), place)
-    return {name: bound[name] for name in names}, bounds
+    options = {_OPTIONS[key]: value for key, value in keywords if key in _OPTIONS}
+    plain = replace(expr, keywords=tuple(pair for pair in keywords if pair[0] not in _OPTIONS))
+    names = _formals(expr)
+    given = bind_arguments(plain, names, len(names), place)
+    return {name: given[name] for name in names}, options
 
 
 def read_law(expr: Expr, place: Place) -> Law:
     expr = canonical(expr, place)
     name = expr.function
-    arguments, bounds = _split_bounds(expr, place)
+    arguments, options = _split_options(expr, place)
     if name in ALIASES:
         law = read_law(template(ALIASES[name][1], arguments), place)
     elif name == "mixture":
         law = _mixture(arguments, place)
     else:
         law = Law(name, tuple(arguments.values()))
-    if bounds and (not law.has_cdf or name in (*CATEGORICAL, "lkj", "multi_normal")):
+    lower, upper = options.get("lower"), options.get("upper")
+    if (lower or upper) and (not law.has_cdf or name in (*CATEGORICAL, *JOINT)):
         raise InputError(f"{name}() cannot be truncated.", place, "Remove lower= and upper=.")
-    return replace(law, lower=bounds.get("lower"), upper=bounds.get("upper"))
+    return replace(law, lower=lower, upper=upper, ordered=_is_true(options.get("ordered", Name("false")), place))
+
+
+def _is_true(flag: Expr, place: Place) -> bool:
+    if isinstance(flag, Name) and flag.id.lower() in ("true", "false"):
+        return bool(CONSTANTS[flag.id.lower()])
+    raise InputError(f"ordered= is true or false, not '{unparse(flag)}'.", place)
+
+
+def refuse_ordered(law: Law, place: Place) -> None:
+    if law.ordered:
+        remedy = "Write it as: mu[1:3] ~ normal(0, 5, ordered=true)."
+        raise InputError("ordered=true sorts a vector of parameters, and nothing else.", place, remedy)
 
 
 def _mixture(arguments: dict[str, Expr], place: Place) -> Law:
-    first, second = (read_law(arguments[key], place) for key in ("first", "second"))
-    if first.discrete != second.discrete:
+    weights, *written = arguments.values()
+    if len(written) > MAX_PARTS:
+        raise InputError(f"A mixture has at most {MAX_PARTS} parts.", place, "Use fewer.")
+    parts = tuple(read_law(part, place) for part in written)
+    if len({part.discrete for part in parts}) > 1:
         raise InputError(
-            "A mixture cannot add a probability to a density.", place, "Make both parts discrete, or both continuous."
+            "A mixture cannot add a probability to a density.", place, "Make all parts discrete, or all continuous."
         )
-    if unfit := next((part.name for part in (first, second) if part.name in COMPOUND and not part.parts), None):
-        raise InputError(f"{unfit}() cannot be part of a mixture.", place)
-    if any(part.parts and (part.lower or part.upper) for part in (first, second)):
-        raise InputError("A mixture inside a mixture cannot be truncated.", place, "Truncate its parts, or the whole.")
-    return Law("mixture", (arguments["weight"],), (first, second))
+    for part in parts:
+        refuse_ordered(part, place)
+        if part.name in COMPOUND and not part.parts:
+            raise InputError(f"{part.name}() cannot be part of a mixture.", place)
+        if part.parts and (part.lower or part.upper):
+            remedy = "Truncate its parts, or the whole."
+            raise InputError("A mixture inside a mixture cannot be truncated.", place, remedy)
+    return Law("mixture", (weights,), parts)
+
+
+def check_weights(mixture: Law, place: Place) -> None:
+    """Once any vector is written out as a list."""
+    parts, weights = len(mixture.parts), listed(mixture.args[0])
+    is_one_for_two = parts == 2 and weights == mixture.args
+    if len(weights) != parts and not is_one_for_two:
+        raise InputError(
+            f"This mixture has {parts} parts and {len(weights)} weight{'s' if len(weights) > 1 else ''}.",
+            place,
+            f"Give each part a weight, as with w[1:{parts}] ~ dirichlet(1) and mixture(w, ...).",
+        )
 
 
 def confined(expr: Expr, domain: Domain, place: Place) -> Expr:
@@ -132,29 +184,37 @@ def confined(expr: Expr, domain: Domain, place: Place) -> Expr:
     law, written = read_law(expr, place), canonical(expr, place)
     if domain not in _RANGES or law.discrete or not law.has_cdf or (law.name in COMPOUND and not law.parts):
         return expr
-    arguments, bounds = _split_bounds(written, place)
-    added = {}
+    arguments, options = _split_options(written, place)
+    added: dict[str, Expr] = {}
     for key, sign, limit, own in zip(("lower", "upper"), (1, -1), _RANGES[domain], law.support(), strict=True):
         if limit is None or (law.name == "pareto" and key == "lower"):
             continue
-        if not any(isinstance(edge, Number) and sign * (edge.value - limit) >= 0 for edge in (own, bounds.get(key))):
-            tighter = "max" if sign > 0 else "min"
-            open_ = isinstance(bounds.get(key), Number | None)
-            added[key] = Number(float(limit)) if open_ else call(tighter, bounds[key], limit)
-    return call(written.function, *arguments.values(), **(bounds | added)) if added else expr
+        given = options.get(key)
+        if any(isinstance(edge, Number) and sign * (edge.value - limit) >= 0 for edge in (own, given)):
+            continue
+        if given is None or isinstance(given, Number):
+            added[key] = Number(float(limit))
+        else:
+            added[key] = call("max" if key == "lower" else "min", given, limit)
+    return call(written.function, *arguments.values(), **(options | added)) if added else expr
 
 
 def widened(expr: Expr, factor: float, place: Place) -> Expr:
     """A prior with its spread multiplied by `factor`, if its distribution has a spread to change."""
     written = canonical(expr, place)
-    arguments, bounds = _split_bounds(written, place)
-    if written.function in ("double_exponential", "std_normal"):
-        plain = template(ALIASES[written.function][1], arguments)
-        return widened(replace(canonical(plain, place), keywords=tuple(bounds.items())), factor, place)
-    if written.function == "mixture":
-        parts = {key: widened(arguments[key], factor, place) for key in ("first", "second")}
-        return call("mixture", *(arguments | parts).values(), **bounds)
-    rules = DISTRIBUTIONS[written.function].widen if written.function in DISTRIBUTIONS else {}
-    rules = {"eta": "eta / f^2"} if written.function == "lkj" else rules
-    changed = {key: template(rule, arguments | {"f": Number(factor)}) for key, rule in rules.items()}
-    return call(written.function, *(arguments | changed).values(), **bounds) if changed else expr
+    name = written.function
+    arguments, options = _split_options(written, place)
+    if name in ("double_exponential", "std_normal"):
+        plain = template(ALIASES[name][1], arguments)
+        return widened(replace(canonical(plain, place), keywords=tuple(options.items())), factor, place)
+    if name == "mixture":
+        weights, *parts = arguments.values()
+        return call(name, weights, *(widened(part, factor, place) for part in parts), **options)
+    rules = DISTRIBUTIONS[name].widen if name in DISTRIBUTIONS else _JOINT_WIDENING.get(name, {})
+    changed = {key: _widened_argument(key, arguments[key], rule, factor) for key, rule in rules.items()}
+    return call(name, *(arguments | changed).values(), **options) if changed else expr
+
+
+def _widened_argument(formal: str, arg: Expr, rule: str, factor: float) -> Expr:
+    items = tuple(template(rule, {formal: item, "f": Number(factor)}) for item in listed(arg))
+    return items[0] if listed(arg) == (arg,) else Call("[]", items)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from bayeswf.core.errors import InputError, Place, nearest
@@ -25,8 +25,9 @@ from bayeswf.language.syntax import (
     unparse,
 )
 from bayeswf.models.statements.structure.bases import BASES, Basis
-from bayeswf.models.statements.structure.laws import Law
+from bayeswf.models.statements.structure.laws import Law, check_weights
 from bayeswf.models.statements.structure.structure import Index
+from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
 from bayeswf.workflow.tables.spelling import as_written, matched, meaning
 
 MAX_LAG = 10_000
@@ -61,19 +62,26 @@ class Names:
     categories: Mapping[str, tuple[str, ...]]
     timed: bool = False
     mentioned: frozenset[str] = frozenset()
+    vectors: Vectors = field(default_factory=dict)
 
     def resolve(self, expr: Expr, place: Place) -> Expr:
         return rewrite(expr, lambda node: self._node(node, place))
 
     def law(self, law: Law, place: Place) -> Law:
-        def argument(expr: Expr) -> Expr:
-            if isinstance(expr, Call) and expr.function == "[]" and law.discrete and expr is law.args[-1]:
-                return Call("[]", tuple(self.resolve(item, place) for item in expr.args))
-            return self.resolve(expr, place)
+        def argument(position: int, expr: Expr) -> Expr:
+            if not (isinstance(expr, Call) and expr.function == "[]"):
+                return self.resolve(expr, place)
+            if not law.takes_list(position):
+                cause = f"{law.name}() takes one number here, and {label(expr)} is a list of {len(expr.args)}."
+                raise InputError(cause, place, f"Pick one, such as {label(expr.args[0])}.")
+            return Call("[]", tuple(self.resolve(item, place) for item in expr.args))
 
+        if law.parts:
+            check_weights(law, place)
+        args = tuple(argument(position, expr) for position, expr in enumerate(law.args))
         lower, upper = (edge and self.resolve(edge, place) for edge in (law.lower, law.upper))
         parts = tuple(self.law(part, place) for part in law.parts)
-        return replace(law, args=tuple(map(argument, law.args)), parts=parts, lower=lower, upper=upper)
+        return replace(law, args=args, parts=parts, lower=lower, upper=upper)
 
     def index(self, index: Index, place: Place) -> Index:
         """A declared index: columns of any kind, or numeric expressions of them, each perhaps in contrast()."""
@@ -84,7 +92,7 @@ class Names:
                 raise InputError(
                     f"An index is a column, and {unparse(inner)} is not.",
                     place,
-                    "Write name[column] for all its levels.",
+                    "Write name[column] for all its levels, or name[1:3] for a vector.",
                 )
             if isinstance(inner, Name) and inner.id not in self.declared:
                 if inner.id in ("i", "j", "n") and inner.id not in self.table:
@@ -94,6 +102,8 @@ class Names:
                 return written
             return self.resolve(inner, place) if inner is written else call("contrast", self.resolve(inner, place))
 
+        if has_range(Name("", index)):
+            raise InputError("A vector takes a prior, and cannot be defined.", place, "Give each element a name.")
         return tuple(map(item, index))
 
     def reported(self, text: str, place: Place) -> Expr:
@@ -101,6 +111,9 @@ class Names:
         return self.resolve(parse_expression(_quote_reported(text, self.declared, self.table), place), place)
 
     def _node(self, node: Expr, place: Place) -> Expr | None:
+        is_column = isinstance(node, Name) and not node.index and node.id in self.table
+        if not is_column and (scalar := scalar_of(node, self.vectors, place)):
+            return scalar
         match node:
             case Name():
                 return self._name(node, place)
@@ -196,7 +209,11 @@ class Names:
         if name.id not in self.table:
             if name.id in CONSTANTS:
                 return Number(CONSTANTS[name.id])
-            known = [*(key for key in self.declared if not key.endswith(")") or " (" not in key), *self.table.columns]
+            known = [
+                *self.vectors,
+                *(key for key in self.declared if not key.endswith(")") or " (" not in key),
+                *self.table.columns,
+            ]
             raise InputError(
                 f"'{name.id}' is not a column, a parameter or a defined quantity.", place, nearest(name.id, known)
             )

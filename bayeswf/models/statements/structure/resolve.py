@@ -8,15 +8,33 @@ from itertools import compress
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.core.table import Table
 from bayeswf.language.distributions import Domain
-from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, names, substitute, unparse
+from bayeswf.language.syntax import (
+    Define,
+    Expr,
+    Name,
+    Statement,
+    Tilde,
+    listed,
+    names,
+    substitute,
+    unparse,
+)
 from bayeswf.models.statements.structure import joint
 from bayeswf.models.statements.structure.censoring import with_flags
-from bayeswf.models.statements.structure.laws import ORDINAL, Law, confined, read_law
+from bayeswf.models.statements.structure.laws import ORDINAL, Law, confined, read_law, refuse_ordered
 from bayeswf.models.statements.structure.names import Names
 from bayeswf.models.statements.structure.pooling import with_pooling
 from bayeswf.models.statements.structure.response import read_likelihood, split_censoring
 from bayeswf.models.statements.structure.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.models.statements.structure.trials import check_failures_unread, with_fixed_trials
+from bayeswf.models.statements.structure.vectors import (
+    Vector,
+    Vectors,
+    declared_vectors,
+    has_range,
+    pieces_of,
+    with_lists,
+)
 
 MAX_NESTING = 120
 MAX_PIECES = 10_000
@@ -35,12 +53,16 @@ class Source:
 
 
 def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
-    likelihoods, categories = _likelihoods(source, table)
-    statements = _confine(source.statements, table)
-    pieces, likelihoods = _expand(statements, likelihoods, table)
+    vectors = declared_vectors(_priors(source.statements, table))
+    likelihoods, categories = _likelihoods(source, table, vectors)
+    statements = _confine(source.statements, table, vectors)
+    vectors |= _cutpoints(likelihoods, _priors(statements, table))
+    pieces = _expand(statements, table, vectors)
+    likelihoods = [replace(each, law=with_lists(each.law, vectors, each.place)) for each in likelihoods]
     derived = [Definition(name, (), Name(name), place) for name, _, place in source.derived]
-    declared = _declare([*pieces, *source.states, *derived], table)
-    lookup = Names(table, declared, categories, bool(source.states), _mentioned(source).intersection(table.columns))
+    declared = _declare([*pieces, *source.states, *derived], table, vectors)
+    mentioned = _mentioned(source).intersection(table.columns)
+    lookup = Names(table, declared, categories, bool(source.states), mentioned, vectors)
     pieces = [_resolve_piece(piece, lookup) for piece in pieces]
     pieces += [Definition(name, (), lookup.reported(text, place), place) for name, text, place in source.derived]
     ordered = _in_order(pieces)
@@ -108,11 +130,15 @@ def priors_among(statements: Sequence[Statement], table: Table) -> list[bool]:
     return [isinstance(line, Tilde) and is_prior(line) for line in statements]
 
 
+def _priors(statements: Sequence[Statement], table: Table) -> list[Tilde]:
+    return [line for line in compress(statements, priors_among(statements, table)) if isinstance(line, Tilde)]
+
+
 def _defined(statements: Sequence[Statement]) -> dict[str, Expr]:
     return {line.target.id: line.value for line in statements if isinstance(line, Define)}
 
 
-def _likelihoods(source: Source, table: Table) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
+def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
     found: dict[str, Likelihood] = {}
     categories: dict[str, tuple[str, ...]] = {}
     defined = _defined(source.statements)
@@ -125,7 +151,7 @@ def _likelihoods(source: Source, table: Table) -> tuple[list[Likelihood], dict[s
                     statement.place,
                     "Keep one.",
                 )
-            likelihood, labels = read_likelihood(statement, target, table)
+            likelihood, labels = read_likelihood(statement, target, table, vectors)
             if likelihood.response in found:
                 raise InputError(f"'{likelihood.response}' has two likelihoods.", statement.place, "Keep one.")
             found[likelihood.response] = likelihood
@@ -141,56 +167,68 @@ def _likelihoods(source: Source, table: Table) -> tuple[list[Likelihood], dict[s
 
 
 def _domains(law: Law) -> Iterator[tuple[Expr, Domain]]:
-    yield from ((arg, domain) for _, arg, domain in law.domains())
+    yield from ((item, domain) for _, arg, domain in law.domains() for item in listed(arg))
     if law.name == "multi_normal":
-        yield from ((sd, "positive") for sd in joint.listed(law.args[1]))
-        yield from ((correlation, "correlation") for correlation in joint.listed(law.args[2]))
+        yield from ((sd, "positive") for sd in listed(law.args[1]))
+        yield from ((correlation, "correlation") for correlation in listed(law.args[2]))
 
 
-def _confine(statements: Sequence[Statement], table: Table) -> tuple[Statement, ...]:
+def _confine(statements: Sequence[Statement], table: Table, vectors: Vectors) -> tuple[Statement, ...]:
     """Truncate the prior of each parameter that serves as a scale or a probability."""
     laws = [read_law(split_censoring(line.law)[0], line.place) for line in statements if isinstance(line, Tilde)]
-    needs: dict[str, list[Domain]] = {}
-    for arg, domain in (pair for law in laws for pair in _domains(law)):
-        if isinstance(arg, Name):
-            needs.setdefault(arg.id, []).append(domain)
+    uses: dict[str, dict[Domain, list[Name]]] = {}
+    for law in laws:
+        for arg, domain in _domains(law):
+            if isinstance(arg, Name):
+                uses.setdefault(arg.id, {}).setdefault(domain, []).append(arg)
 
     def confine(line: Statement, is_prior: bool) -> Statement:
-        if isinstance(line, Tilde) and isinstance(line.targets[0], Name) and is_prior:
-            for domain in dict.fromkeys(needs.get(line.targets[0].id, ())):
-                line = replace(line, law=confined(line.law, domain, line.place))
+        if isinstance(line, Tilde) and isinstance(head := line.targets[0], Name) and is_prior:
+            for domain, written in uses.get(head.id, {}).items():
+                law = confined(line.law, domain, line.place)
+                if law != line.law and head.id in vectors:
+                    _check_used_alike(vectors[head.id], written, domain, line.place)
+                line = replace(line, law=law)
         return line
 
     return tuple(map(confine, statements, priors_among(statements, table)))
 
 
-def _expand(
-    statements: Sequence[Statement], likelihoods: Sequence[Likelihood], table: Table
-) -> tuple[joint.Pieces, list[Likelihood]]:
-    priors = [line for line in compress(statements, priors_among(statements, table)) if isinstance(line, Tilde)]
+def _check_used_alike(vector: Vector, uses: Sequence[Name], domain: Domain, place: Place) -> None:
+    """One prior serves all the elements, so it cannot be truncated for some of them."""
+    used = {element.id for written in uses for element in vector.picked(written, place)}
+    if len(used) < vector.size:
+        raise InputError(
+            f"{min(used)} is used as a {domain} value, which its prior and the rest of '{vector.name}' need not be.",
+            place,
+            "Give it a name and a prior of its own, or bound the whole vector with lower= and upper=.",
+        )
+
+
+def _cutpoints(likelihoods: Sequence[Likelihood], priors: Sequence[Tilde]) -> dict[str, Vector]:
+    """A parameter that stands alone as the cutpoints is a sorted vector, as long as the response's categories ask."""
+    alone = {line.targets[0] for line in priors if len(line.targets) == 1}
+    found = {}
+    for each in likelihoods:
+        if each.law.name in ORDINAL and isinstance(cut := each.law.args[1], Name) and cut in alone and not cut.index:
+            found[cut.id] = Vector(cut.id, len(each.outcomes) - 1, ordered=True)
+    return found
+
+
+def _expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> joint.Pieces:
+    priors = _priors(statements, table)
     unknown = {name for line in priors for target in line.targets for name in names(target)[:1]}
-    cutpoints = {
-        each.law.args[1].id: len(each.outcomes) - 1
-        for each in likelihoods
-        if each.law.name in ORDINAL and isinstance(each.law.args[1], Name) and each.law.args[1].id in unknown
-    }
     unknown = _with_dependants(unknown, _defined(statements))
     pieces: joint.Pieces = []
     for line in priors:
         top = line.default or not unknown.intersection(names(line.law))
-        pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, cutpoints)]
+        pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, vectors)]
         if len(pieces) > MAX_PIECES:
             cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
             raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
     defines = (line for line in statements if isinstance(line, Define))
     pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
-    lists = {name: Call("[]", tuple(Name(f"{name}[{k + 1}]") for k in range(n))) for name, n in cutpoints.items()}
-    return pieces, [
-        replace(each, law=replace(each.law, args=(each.law.args[0], substitute(each.law.args[1], lists))))
-        if each.law.name in ORDINAL
-        else each
-        for each in likelihoods
-    ]
+    return pieces
 
 
 def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
@@ -205,27 +243,48 @@ def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
     return found
 
 
-def _prior(line: Tilde, cutpoints: Mapping[str, int]) -> Sequence[Parameter | Definition]:
-    law, targets = read_law(line.law, line.place), [target for target in line.targets if isinstance(target, Name)]
+def _prior(line: Tilde, vectors: Vectors) -> Sequence[Parameter | Definition]:
+    law = with_lists(read_law(line.law, line.place), vectors, line.place)
+    targets = [target for target in line.targets if isinstance(target, Name)]
     if len(targets) < len(line.targets):
         raise InputError("Only names can share a prior.", line.place)
     if law.name in ("lkj", "multi_normal"):
-        return (joint.lkj if law.name == "lkj" else joint.multi_normal)(targets, law, line.place)
+        refuse_ordered(law, line.place)
+        scalars = [each for target in targets for each in _scalars(target, vectors)]
+        return (joint.lkj if law.name == "lkj" else joint.multi_normal)(scalars, law, line.place)
     if law.discrete:
         raise InputError(
             f"'{targets[0].id}' is not a column of the data, and a parameter cannot be discrete.",
             line.place,
             "Check the spelling. To sum out a two-way label, use mixture(weight, first, second).",
         )
-    if targets[0].id in cutpoints and not targets[0].index and len(targets) == 1:
-        return joint.ordered(targets[0].id, cutpoints[targets[0].id], law, line.place)
-    return [Parameter(target.id, target.index, law, line.place) for target in targets]
+    return [piece for target in targets for piece in _independent(target, law, vectors, line.place)]
 
 
-def _declare(pieces: Sequence[Parameter | Definition | State], table: Table) -> dict[str, tuple[Expr, ...]]:
+def _is_vector(target: Name, vectors: Vectors) -> bool:
+    return target.id in vectors and (has_range(target) or vectors[target.id].ordered)
+
+
+def _scalars(target: Name, vectors: Vectors) -> Sequence[Name]:
+    return vectors[target.id].elements if _is_vector(target, vectors) else [target]
+
+
+def _independent(target: Name, law: Law, vectors: Vectors, place: Place) -> Sequence[Parameter | Definition]:
+    if _is_vector(target, vectors):
+        return pieces_of(vectors[target.id], law, place)
+    refuse_ordered(law, place)
+    if law.name == "dirichlet":
+        cause = f"dirichlet() is the prior of a vector, and '{unparse(target)}' is not one."
+        raise InputError(cause, place, f"Give its length, as in {target.id}[1:3] ~ dirichlet(1).")
+    return [Parameter(target.id, target.index, law, place)]
+
+
+def _declare(
+    pieces: Sequence[Parameter | Definition | State], table: Table, vectors: Vectors
+) -> dict[str, tuple[Expr, ...]]:
     declared: dict[str, tuple[Expr, ...]] = {}
     for piece in pieces:
-        if piece.name in declared:
+        if piece.name in declared or piece.name in vectors:
             raise InputError(f"'{piece.name}' is declared twice.", piece.place, "Keep one, or rename the other.")
         if piece.name in table and not isinstance(piece, Parameter):
             raise InputError(f"'{piece.name}' is already a column of the data.", piece.place, "Choose another name.")

@@ -8,13 +8,26 @@ from bayeswf.core.errors import InputError, Place, listing
 from bayeswf.core.table import Column, Table, label_values
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import is_reduction
-from bayeswf.language.syntax import Call, Expr, Name, Tilde, call, names, rewrite, substitute, total, unparse, walk
+from bayeswf.language.syntax import (
+    Call,
+    Expr,
+    Name,
+    Tilde,
+    call,
+    listed,
+    names,
+    rewrite,
+    substitute,
+    total,
+    unparse,
+    walk,
+)
 from bayeswf.models.statements.structure.censoring import as_code
-from bayeswf.models.statements.structure.joint import listed
-from bayeswf.models.statements.structure.laws import CATEGORICAL, ORDINAL, Law, read_law
+from bayeswf.models.statements.structure.laws import CATEGORICAL, JOINT, ORDINAL, Law, read_law, refuse_ordered
 from bayeswf.models.statements.structure.names import respelt
 from bayeswf.models.statements.structure.structure import Likelihood
 from bayeswf.models.statements.structure.trials import counts
+from bayeswf.models.statements.structure.vectors import Vectors, with_lists
 
 MAX_OUTCOMES = 100
 CENSORING = ("censored", "left_censored", "interval_end")
@@ -66,11 +79,15 @@ def split_censoring(law: Expr) -> tuple[Expr, dict[str, Expr]]:
     return replace(law, keywords=kept), {key: value for key, value in law.keywords if key in CENSORING}
 
 
-def read_likelihood(statement: Tilde, target: Expr, table: Table) -> tuple[Likelihood, tuple[str, ...]]:
+def read_likelihood(
+    statement: Tilde, target: Expr, table: Table, vectors: Vectors
+) -> tuple[Likelihood, tuple[str, ...]]:
     """The likelihood, and the labels of its response if that is text."""
     place, (written, flags) = statement.place, split_censoring(statement.law)
-    law, target = read_law(written, place), rewrite(respelt(target, place), _unscaled)
-    if law.name in ("lkj", "multi_normal"):
+    law = with_lists(read_law(written, place), vectors, place)
+    target = rewrite(respelt(target, place), _unscaled)
+    refuse_ordered(law, place)
+    if law.name in JOINT:
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
     if flags and (not law.has_cdf or law.name in CATEGORICAL):
         raise InputError(f"{law.name}() cannot be censored.", place, "Remove censored=, or use another distribution.")

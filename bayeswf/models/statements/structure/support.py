@@ -227,7 +227,7 @@ class Support:
         if law.parts:
             everywhere = np.ones(len(values), dtype=bool)
             inside = [np.all([everywhere, *(good for good, _ in self._bounds(p, values))], axis=0) for p in law.parts]
-            yield inside[0] | inside[1], "it must be a value that the distribution can produce"
+            yield np.any(inside, axis=0), "it must be a value that the distribution can produce"
 
     def _one_to_one(self, likelihood: Likelihood) -> None:
         """A root or a power has no density at 0, and a power loses the sign."""
