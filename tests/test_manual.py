@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("path", FILES, ids=short)
 def test_a_shipped_workflow_is_valid(path):
-    assert prepare(path, run_python=False).workflow.models
+    assert prepare(path, run_code=False).workflow.models
 
 
 @pytest.mark.parametrize("path", SMALL, ids=short)
@@ -50,7 +50,7 @@ def test_the_workflows_on_a_page_are_valid_and_its_links_lead_somewhere(page, fo
     for text in blocks(page, "yaml"):
         if {"data", "models"} <= set(yaml.safe_load(text)):
             (folder / "page.yaml").write_text(text)
-            assert prepare(folder / "page.yaml", run_python=False).workflow.models
+            assert prepare(folder / "page.yaml", run_code=False).workflow.models
     for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
         assert (page.parent / target).exists()
 

@@ -17,7 +17,7 @@ def command(workflow: Path) -> None:
     from bayeswf.report.sections import Paragraph, Section
     from bayeswf.run.runner import prepare
 
-    prepared = prepare(workflow, run_python=False)
+    prepared = prepare(workflow, run_code=False)
     gate.precheck(prepared.workflow)
     models, rows = counted(len(prepared.workflow.models), "model"), counted(len(prepared.study.rows), "row")
     valid = Section("valid", "", [Paragraph(f"{workflow} is valid: {models}, {rows}.", "good")])

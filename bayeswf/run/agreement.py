@@ -1,6 +1,6 @@
-"""What the models of a workflow must share for their scores to be compared: responses, rows and scale."""
+"""What the models of a workflow must share for their scores to be compared: responses, censoring and scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,19 +9,19 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_kinds, interval_ends
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
-from bayeswf.core.table import Table
-from bayeswf.models.statements.structure.structure import Structure
-from bayeswf.workflow.spec import Workflow
+from bayeswf.models.candidate import Candidate, Reading
+from bayeswf.workflow.spec import ModelSpec
 
 
-def check_responses(models: Mapping[str, Model]) -> None:
-    first = next(iter(models.values()), None)
-    for model in models.values():
-        if first and set(model.responses) != set(first.responses):
+def check_responses(candidates: Sequence[Candidate[ModelSpec]]) -> None:
+    known = [candidate for candidate in candidates if candidate.reading.responses]
+    for other in known[1:]:
+        first = known[0]
+        if set(other.reading.responses) != set(first.reading.responses):
             raise InputError(
-                f"'{first.name}' explains {listing(first.responses)}, but '{model.name}' explains "
-                f"{listing(model.responses)}. Scores of different data cannot be compared.",
-                model.place,
+                f"'{first.entry.name}' explains {listing(first.reading.responses)}, but '{other.entry.name}' explains "
+                f"{listing(other.reading.responses)}. Scores of different data cannot be compared.",
+                other.entry.place(),
                 "Give every model a likelihood for the same columns, or use separate workflows.",
             )
 
@@ -38,6 +38,7 @@ def censoring(model: Model, rows: Ints) -> Floats:
 
 def check_censoring(models: Sequence[Model], rows: Ints) -> None:
     """A censored row scores a probability and any other a density, so the models must censor the same rows."""
+    models = [model for model in models if model.offers.censoring]  # the others cannot tell
     for model in models[1:]:
         differs = (censoring(model, rows) != censoring(models[0], rows)).any(axis=0)
         if differs.any():
@@ -50,68 +51,15 @@ def check_censoring(models: Sequence[Model], rows: Ints) -> None:
             )
 
 
-def binned_responses(models: Mapping[str, Model]) -> frozenset[str]:
+def binned_responses(readings: Sequence[Reading]) -> frozenset[str]:
     """The responses on which a count model meets a continuous one, which must then be scored on unit bins."""
-    counted = frozenset(response for model in models.values() for response in model.discrete)
-    return frozenset(response for response in counted if any(response not in m.discrete for m in models.values()))
+    counts = {response for reading in readings for response in reading.counts}
+    continuous = {response for reading in readings for response in reading.responses if response not in reading.counts}
+    return frozenset(counts & continuous)
 
 
-def scored_rows(table: Table, structures: Sequence[Structure], workflow: Workflow) -> Ints:
-    """The rows that have every response, and every lag that any model reads."""
-    usable = np.ones(len(table), dtype=bool)
-    for structure in structures:
-        usable &= ~np.any([table.column(name).missing for name in structure.responses], axis=0)
-        if structure.overall.reach:
-            _check_distinct_times(table)
-            usable &= table.lagged(structure.overall.history) >= 0
-            usable &= ~table.lag_was_dropped(structure.overall.steps)
-    if not usable[table.files == table.files[0]].any():
-        raise InputError(
-            "No row is left to fit: each is needed as history for a lag, or lacks a response.",
-            workflow.place("data"),
-            "Use shorter lags, or give them a value to start from with fill=.",
-        )
-    return np.flatnonzero(usable)
-
-
-def _steps(table: Table) -> tuple[Ints, np.ndarray]:
-    assert table.time is not None
-    earlier, times = table.lagged(1), table.numbers(table.time)
-    rows = np.flatnonzero((earlier >= 0) & ~table.dose_only)
-    return rows, times[rows] - times[earlier[rows]]
-
-
-def _check_distinct_times(table: Table) -> None:
-    rows, steps = _steps(table)
-    if len(tied := rows[steps == 0]):
-        raise InputError(
-            f"This row has the same time as line {table.lines[table.lagged(1)[tied[0]]]}, so lag() has no order.",
-            table.place(tied[0], table.time),
-            "If the file holds several series, name the column that tells them apart in data.series.",
-        )
-
-
-def notes(models: Mapping[str, Model], table: Table, rows: Ints) -> list[Finding]:
-    """What a reader must know about how the rows are used."""
-    findings = [finding for model in models.values() for finding in _model_notes(model, rows)]
-    if not any(model.lags for model in models.values()):
-        return findings
-    if history := np.count_nonzero((table.files == table.files[0]) & ~table.dose_only) - len(rows):
-        message = f"{history:,} row{'s serve' if history > 1 else ' serves'} only as history for lags."
-        advice = "No model is fitted to them or scored on them."
-        findings.append(Finding(code="history-rows", severity="note", message=message, advice=advice))
-    later, steps = _steps(table)
-    if len(steps) and steps.max() > 1.15 * steps.min():  # months and years differ a little in length
-        message = (
-            f"Time steps run from {steps.min():g} to {steps.max():g}, "
-            f"the longest before {table.describe(later[[steps.argmax()]])[0]}, and lag() counts rows, not time."
-        )
-        advice = "Fill the gaps, or make the lag's effect depend on the length of the step."
-        findings.append(Finding(code="uneven-steps", severity="warning", message=message, advice=advice))
-    return findings
-
-
-def _model_notes(model: Model, rows: Ints) -> list[Finding]:
+def scale_notes(model: Model, rows: Ints) -> list[Finding]:
+    """Which rows the model scores by a probability, although their response is continuous."""
     findings = [
         Finding(
             code="unit-bins",

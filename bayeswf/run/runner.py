@@ -19,6 +19,7 @@ from bayeswf.inference.findings import fit_findings
 from bayeswf.run.agreement import censoring
 from bayeswf.run.context import Progress, RunContext
 from bayeswf.run.study import build_study
+from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.stats.diagnostics import summarise
 from bayeswf.store import digests
 from bayeswf.store.cache import digest, library_versions
@@ -58,9 +59,9 @@ class Run:
     fits: Mapping[str, Stored]
 
 
-def prepare(path: Path, only: Sequence[str] = (), run_python: bool = True) -> Prepared:
-    workflow = load_workflow(path)
-    study, findings = build_study(workflow, only, run_python)
+def prepare(path: Path, only: Sequence[str] = (), run_code: bool = True) -> Prepared:
+    workflow = load_workflow(path, VOCABULARY)
+    study, findings = build_study(workflow, only, run_code)
     findings += validation.precheck(workflow, study)
     checks.precheck(workflow, study)
     return Prepared(workflow, study, tuple(findings))
@@ -156,7 +157,7 @@ def _summary(fit: Posterior, claims: Sequence[str]) -> tuple[ModelResult, list[F
 
 def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord:
     first = next(iter(study.models.values()))
-    used = [column for model in study.models.values() for column in model.columns] + validation.columns(workflow)
+    used = [column for model in study.models.values() for column in model.columns] + workflow.method_columns
     counted = first.discrete >= set(first.responses)
     table, rows = study.table, np.r_[study.rows, study.test_rows]
     censored = np.zeros((2 * len(first.responses), len(table)))

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bayeswf.core.table import Table
-from bayeswf.evaluate import validation
 from bayeswf.run.runner import Run
-from bayeswf.run.study import build_study
+from bayeswf.run.study import restore_study
+from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.store import folder as run_folder
 from bayeswf.store import state
 from bayeswf.workflow.load import load_workflow
@@ -23,11 +23,8 @@ def save(folder: Path, run: Run, workflow_text: bytes) -> None:
 
 def _used_part(run: Run) -> Table:
     """Run folders are passed round, so columns that the workflow does not read stay out of them."""
-    study, table = run.study, run.study.table
-    if study.models.keys() != run.workflow.models.keys():  # the models left out still settle which rows count
-        study, _ = build_study(run.workflow, run_python=False, table=table)
-    used = {table.time, table.series, *table.id, *validation.columns(run.workflow)}
-    used.update(column for each in (study, run.study) for model in each.models.values() for column in model.columns)
+    table = run.study.table
+    used = {table.time, table.series, *table.id, *run.workflow.method_columns, *run.study.columns}
     return replace(table, columns={name: column for name, column in table.columns.items() if name in used})
 
 
@@ -36,8 +33,7 @@ def reopen(path: Path) -> Run:
     folder, results = run_folder.open_folder(path)
     kept = state.read_state(folder / state.NAME)
     workflow = _workflow(kept)
-    study, _ = build_study(workflow, list(results.models), table=kept.table)
-    study = replace(study, models={name: model.with_bins(kept.binned) for name, model in study.models.items()})
+    study = restore_study(workflow, list(results.models), kept.table, kept.binned)
     fits = {name: study.models[name].restore(arrays) for name, arrays in kept.fits.items()}
     return Run(workflow=workflow, study=study, results=results, fits=fits)
 
@@ -46,4 +42,4 @@ def _workflow(kept: state.State) -> Workflow:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / Path(kept.workflow_name).name
         path.write_bytes(kept.workflow_text)
-        return load_workflow(path)
+        return load_workflow(path, VOCABULARY)

@@ -1,29 +1,42 @@
-"""The workflow file as frozen, typed objects. The descriptions are what an editor shows."""
+"""The workflow file as frozen, typed objects. The descriptions are what an editor shows.
+
+The keys of each kind of model, validation method and check stand with its code, and come here as a `Vocabulary`.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, GetPydanticSchema, PrivateAttr, Tag, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+)
 
-from bayeswf.core.errors import Place
+from bayeswf.core.errors import Place, nearest
+from bayeswf.workflow.document import Keys
+from bayeswf.workflow.faults import BadKeyError
 from bayeswf.workflow.fields import (
+    EMPTY,
     MAY_BE_EMPTY,
-    BadKeyError,
-    Bound,
     Expressions,
+    MappingOr,
     Probability,
     Spec,
     Text,
     Texts,
-    named,
     one_or_more,
+    read_named,
     whole,
 )
 
 DEFAULT_SEED = 1
-MAX_MODELS = 100
+DEFAULT_METHOD = "loo"
+MAX_MODELS = 100  # a stated limit, far above what anyone compares by hand
 
 type Metric = Literal["rmse", "mae", "coverage", "rmse_draws", "mae_draws"]
 
@@ -75,8 +88,33 @@ class SamplingSpec(Spec):
     target_accept: float | None = Field(default=None, gt=0, lt=1, description="Nearer 1 takes smaller steps.")
 
 
-class Method(Spec):
+class Options(Spec):
+    """The keys of something that a registry lists: a kind of model, a validation method or a check."""
+
+    def faults(self, data: DataSpec) -> Iterator[BadKeyError]:
+        """What is wrong between the keys, each of which has a sound value."""
+        return iter(())
+
+
+class Method(Options):
+    ranks: ClassVar[bool] = True  # false if it is for display only, and so cannot give the verdict
+
     name: str
+
+    @property
+    def groups(self) -> list[str]:
+        """The columns whose groups the method holds out whole."""
+        return []
+
+    @property
+    def columns(self) -> list[str]:
+        """All the columns that the method reads."""
+        return self.groups
+
+    @property
+    def test_file(self) -> str | None:
+        """A file, relative to the workflow, whose rows are appended to the table, to be scored and never fitted."""
+        return None
 
 
 class CrossValidation(Method):
@@ -85,175 +123,25 @@ class CrossValidation(Method):
     )
 
 
-class Loo(CrossValidation):
-    """Leave one row out, by Pareto-smoothed importance sampling."""
-
-    name: Literal["loo"] = "loo"
-    repair: bool = Field(default=True, description="Score rows with a high Pareto k by other means.")
-    max_refits: int = whole(0, 1000, "The most refits for each model.", 20)
-
-
-class Waic(Method):
-    """The widely applicable information criterion."""
-
-    name: Literal["waic"] = "waic"
-
-
-class Dic(Method):
-    """The deviance information criterion, for display only."""
-
-    name: Literal["dic"] = "dic"
-
-
-class Aic(Method):
-    """Akaike's information criterion, for display only."""
-
-    name: Literal["aic"] = "aic"
-
-
-class Holdout(CrossValidation):
-    """Score a separate test file."""
-
-    name: Literal["holdout"] = "holdout"
-    path: Text = Field(description="The test file, relative to the workflow.")
-
-
-class Kfold(CrossValidation):
-    """K-fold cross-validation."""
-
-    name: Literal["kfold"] = "kfold"
-    k: int = whole(2, 1000, "The number of folds.", 10)
-    stratify: Text | None = Field(default=None, description="A column whose levels are spread over the folds.")
-    group: Text | None = Field(default=None, description="A column whose levels are each kept in one fold.")
-    folds: Text | None = Field(default=None, description="A column of fold labels.")
-
-
-class Lgo(CrossValidation):
-    """Leave one group out, and score it jointly as a group never seen."""
-
-    name: Literal["lgo"] = "lgo"
-    group: Text = Field(description="The column of group labels.")
-    exact: bool = Field(default=False, description="Refit for every group.")
-
-
-class Lfo(CrossValidation):
-    """Leave the future out: score forecasts from each origin."""
-
-    name: Literal["lfo"] = "lfo"
-    min_history: int | None = whole(1, 10**9, "The time points before the first prediction.")
-    last: int | None = whole(1, 10**9, "The number of origins, counted from the end.")
-    horizon: int = whole(1, 10_000, "The time points that are scored jointly from each origin.", 1)
-    exact: bool = Field(default=False, description="Refit at every origin.")
-
-
-class BayesFactor(Method):
-    """Marginal likelihoods by bridge sampling. Every prior must be written out."""
-
-    name: Literal["bayes_factor"] = "bayes_factor"
-
-
-class CheckSpec(Spec):
+class CheckSpec(Options):
     name: str
     required: bool = Field(default=False, description="Exit with status 1 if the check fails.")
 
 
-class PriorPredictive(CheckSpec):
-    """Do the priors allow only plausible data?"""
-
-    name: Literal["prior_predictive"] = "prior_predictive"
-    range: tuple[Bound, Bound] | None = Field(default=None, description="The lowest and highest plausible response.")
+def _read_checks(value: object, info: ValidationInfo) -> list[CheckSpec]:
+    return read_named(value, _vocabulary(info).checks, "check")
 
 
-class FakeData(CheckSpec):
-    """Are known parameters recovered from data simulated on this design?"""
-
-    name: Literal["fake_data"] = "fake_data"
-    truth: Annotated[
-        Annotated[dict[str, float], Tag("")] | Annotated[Literal["posterior", "prior"], Tag(" ")],
-        Discriminator(lambda value: "" if isinstance(value, dict) else " "),
-    ] = Field(default="prior", description="True values by name, the rest drawn from the prior; or posterior.")
-    repeats: int = whole(1, 1000, "The number of fake data sets.", 10)
+Checks = Annotated[tuple[CheckSpec, ...], BeforeValidator(_read_checks)]
 
 
-class Sbc(CheckSpec):
-    """Is the posterior calibrated? Simulation-based calibration."""
+class ModelSpec(Options):
+    """The keys that every model has. Each adapter extends them by its own, of which the first names the adapter."""
 
-    name: Literal["sbc"] = "sbc"
-    simulations: int = whole(2, 10_000, "The number of simulated data sets.", 100)
+    called: ClassVar[str] = "another kind of model"  # completes "This key applies only to ..."
+    remedy_elsewhere: ClassVar[str] = ""  # for one of its keys in a model of another kind
+    takes_shared_priors: ClassVar[bool] = False
 
-
-class ModelRecovery(CheckSpec):
-    """Can this design tell the candidates apart?"""
-
-    name: Literal["model_recovery"] = "model_recovery"
-    repeats: int = whole(1, 1000, "The number of data sets simulated from each model.", 10)
-    truth: Literal["prior", "posterior"] = Field(default="prior", description="Where the true values are drawn from.")
-
-
-class PosteriorPredictive(CheckSpec):
-    """Do replicated data look like the real data?"""
-
-    name: Literal["posterior_predictive"] = "posterior_predictive"
-    statistics: Expressions = Field(default={}, description="Statistics by name, such as sum(y == 0).")
-
-
-class PriorSensitivity(CheckSpec):
-    """Which conclusions lean on the prior?"""
-
-    name: Literal["prior_sensitivity"] = "prior_sensitivity"
-
-
-def _by_name(*kinds: type[Spec]) -> dict[str, type[Spec]]:
-    return {get_args(kind.model_fields["name"].annotation)[0]: kind for kind in kinds}
-
-
-def _any_of(kinds: Mapping[str, type[Spec]]) -> GetPydanticSchema:
-    union: Any = Annotated[Union[*kinds.values()], Discriminator("name")]
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(union))
-
-
-METHODS = _by_name(Loo, Waic, Dic, Aic, Holdout, Kfold, Lgo, Lfo, BayesFactor)
-CHECKS = _by_name(PriorPredictive, FakeData, Sbc, ModelRecovery, PosteriorPredictive, PriorSensitivity)
-
-Methods = Annotated[tuple[Annotated[Method, _any_of(METHODS)], ...], named(METHODS, "validation method")]
-Checks = Annotated[tuple[Annotated[CheckSpec, _any_of(CHECKS)], ...], named(CHECKS, "check")]
-
-
-class StateSpec(Spec):
-    """One state of a system of differential equations."""
-
-    initial: Text = Field(description="Its value at the start.")
-    rate: Text = Field(description="Its derivative with respect to time.")
-
-
-class DoseSpec(Spec):
-    """An amount that is added to a state at each row's time."""
-
-    state: Text = Field(description="The state that receives the dose.")
-    amount: Text = Field(description="The column of amounts.")
-
-
-class OdeSpec(Spec):
-    """Differential equations. Each state's name stands for its value at the row's time."""
-
-    start: float | None = Field(default=None, description="The time at which the initial values hold.")
-    states: dict[str, StateSpec] = Field(min_length=1, max_length=100, description="The states by name.")
-    doses: Annotated[tuple[DoseSpec, ...], one_or_more(DoseSpec)] = Field(default=(), description="Doses.")
-
-
-class ModelSpec(Spec):
-    """A candidate: exactly one of formula, model and python."""
-
-    formula: Texts = Field(default=(), description="A formula in lme4 notation; later ones model other parameters.")
-    model: Text | None = Field(default=None, description="Statements, one on each line.")
-    python: Text | None = Field(default=None, description="file.py:function, which returns a pymc.Model.")
-    family: Text | None = Field(default=None, description="The distribution of the response; normal by default.")
-    link: Text | None = Field(default=None, description="The link, where it is not the family's usual one.")
-    group: Text | None = Field(default=None, description="The column whose groups `pooling` refers to.")
-    pooling: Literal["complete", "none", "partial"] | None = Field(default=None, description="What groups share.")
-    varying: Texts = Field(default=(), description="The terms that vary by group; all by default.")
-    priors: Expressions = Field(default={}, description="Priors by parameter or class, for a formula.")
-    ode: OdeSpec | None = None
     sampling: SamplingSpec = SamplingSpec.model_construct()
     checks: Checks = Field(default=(), description="Checks for this model alone.")
     hypotheses: Texts = Field(default=(), description="Statements to give the probability of, such as b_x > 0.")
@@ -261,12 +149,81 @@ class ModelSpec(Spec):
     prior_probability: float | None = Field(default=None, gt=0, le=1, description="For bayes_factor.")
     was: Text | None = Field(default=None, description="This model's name in the baseline.")
 
+    @classmethod
+    def own_keys(cls) -> list[str]:
+        return [key for key in cls.model_fields if key not in ModelSpec.model_fields]
+
+    def mentioned_names(self) -> set[str]:
+        """Names that may be columns, as far as they are known before any table is read."""
+        return set()
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The kinds of model, the validation methods and the checks, each by the word that a workflow uses for it."""
+
+    models: Mapping[str, type[ModelSpec]]
+    methods: Mapping[str, type[Method]]
+    checks: Mapping[str, type[CheckSpec]]
+
+
+def _vocabulary(info: ValidationInfo) -> Vocabulary:
+    assert isinstance(info.context, Vocabulary), "a workflow is read with a vocabulary, as load_workflow does"
+    return info.context
+
+
+def _read_model(value: object, info: ValidationInfo) -> object:
+    """The model as the class of the one adapter whose key it has. What is no mapping is left for pydantic to refuse."""
+    given = {} if value in ("", None) else value
+    if not isinstance(given, dict):
+        return given
+    vocabulary = _vocabulary(info)
+    kinds = vocabulary.models
+    named = [key for key in kinds if given.get(key) not in EMPTY]
+    if len(named) != 1:
+        _refuse_unknown_keys(given, kinds)
+        *most, last = kinds
+        has = " and ".join(named) or "none"
+        raise BadKeyError((), f"A model needs exactly one of {', '.join(most)} and {last}, and this has {has}.")
+    kind = kinds[named[0]]
+    foreign = {key: item for key, item in given.items() if key not in kind.model_fields}
+    if foreign:
+        _refuse_unknown_keys(foreign, kinds)
+        _refuse_misplaced_keys(foreign, kinds)
+    return kind.model_validate({key: item for key, item in given.items() if key not in foreign}, context=vocabulary)
+
+
+def _refuse_unknown_keys(given: Mapping[str, object], kinds: Mapping[str, type[ModelSpec]]) -> None:
+    known = [*kinds, *(key for kind in kinds.values() for key in kind.own_keys()), *ModelSpec.model_fields]
+    for key in given:
+        if key not in known:
+            raise BadKeyError((key,), f"Unknown key '{key}'.", nearest(key, known))
+
+
+def _refuse_misplaced_keys(foreign: Mapping[str, object], kinds: Mapping[str, type[ModelSpec]]) -> None:
+    """An empty one may stay, as when `group: null` undoes what an anchor brought."""
+    for kind in kinds.values():
+        for key in kind.own_keys():
+            if foreign.get(key) not in EMPTY:
+                raise BadKeyError((key,), f"'{key}' applies only to {kind.called}.", kind.remedy_elsewhere)
+
+
+def _read_methods(value: object, info: ValidationInfo) -> list[Method]:
+    if value in ("none", ["none"]):
+        return []
+    if value in EMPTY or (isinstance(value, list) and "none" in value):
+        raise ValueError("Name one or more methods, such as loo, or write none alone to fit and check only.")
+    return read_named(value, _vocabulary(info).methods, "validation method")
+
+
+def _read_data(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
+
 
 # One limit for the best model, or one for each model that is named.
-_BY_MODEL = Discriminator(lambda value: "" if isinstance(value, dict) else " ")
 _Error = Annotated[float, Field(ge=0)]
-ErrorLimit = Annotated[Annotated[dict[str, _Error], Tag("")] | Annotated[_Error, Tag(" ")], _BY_MODEL]
-CoverageLimit = Annotated[Annotated[dict[str, Probability], Tag("")] | Annotated[Probability, Tag(" ")], _BY_MODEL]
+ErrorLimit = MappingOr[_Error, _Error]
+CoverageLimit = MappingOr[Probability, Probability]
 
 
 class GateSpec(Spec):
@@ -292,37 +249,40 @@ class GateSpec(Spec):
 class Workflow(Spec):
     """A bayeswf workflow: data, candidate models, and how to check and compare them."""
 
-    data: Annotated[
-        DataSpec,
-        BeforeValidator(
-            lambda value: {"path": value} if isinstance(value, str) else value, json_schema_input_type=str | DataSpec
-        ),
-    ] = Field(description="The data file, or a mapping with its path and how to read it.")
+    data: Annotated[DataSpec, BeforeValidator(_read_data, json_schema_input_type=str | DataSpec)] = Field(
+        description="The data file, or a mapping with its path and how to read it."
+    )
     seed: int = whole(0, 2**63 - 1, "The seed of all random draws.", DEFAULT_SEED)
     priors: Expressions = Field(default={}, description="Priors for every formula model that has the parameter.")
     sampling: SamplingSpec = SamplingSpec.model_construct()
-    models: dict[str, ModelSpec] = Field(min_length=1, max_length=MAX_MODELS, description="The candidates by name.")
+    models: dict[str, Annotated[ModelSpec, BeforeValidator(_read_model)]] = Field(
+        min_length=1, max_length=MAX_MODELS, description="The candidates by name."
+    )
     checks: Checks = Field(default=(), description="Checks for every model.")
-    validation: Methods = Field(
-        default=(Loo.model_construct(),), description="How models are scored. The first method gives the verdict."
+    validation: Annotated[tuple[Method, ...], BeforeValidator(_read_methods)] = Field(
+        default=DEFAULT_METHOD,
+        validate_default=True,
+        description="How models are scored. The first method gives the verdict.",
     )
     gate: GateSpec | None = None
 
     _path: Path = PrivateAttr(default=Path("workflow.yaml"))
-    _lines: Mapping[tuple[str | int, ...], int] = PrivateAttr(default={})
-
-    @field_validator("validation", mode="before")
-    @classmethod
-    def _none(cls, value: Any) -> Any:
-        if value in ("none", ["none"]):
-            return ()
-        if value in ("", [], {}) or (isinstance(value, list) and "none" in value):
-            raise ValueError("Name one or more methods, such as loo, or write none alone to fit and check only.")
-        return value
+    _lines: Mapping[Keys, int] = PrivateAttr(default={})
 
     @property
     def path(self) -> Path:
         return self._path
+
+    @property
+    def method_columns(self) -> list[str]:
+        """The data columns that the validation methods read."""
+        return list(dict.fromkeys(column for method in self.validation for column in method.columns))
+
+    def mentioned_names(self) -> set[str]:
+        """Names that may be columns, found before any table is read, to tell its header from a title above it."""
+        data = self.data
+        found = {name for name in (data.time, data.series, *data.id, *data.categorical, *data.levels) if name}
+        return found.union(*(model.mentioned_names() for model in self.models.values()))
 
     def place(self, *keys: str | int) -> Place:
         """Where the value under these keys starts, or else the nearest key above it that the file has."""
@@ -339,6 +299,9 @@ class Workflow(Spec):
         return places
 
 
-def locate(path: Path, lines: Mapping[tuple[str | int, ...], int], keys: tuple[str | int, ...]) -> Place:
-    line = next((lines[keys[:depth]] for depth in range(len(keys), 0, -1) if keys[:depth] in lines), None)
+def locate(path: Path, lines: Mapping[Keys, int], keys: Keys) -> Place:
+    nearest_known = keys
+    while nearest_known and nearest_known not in lines:
+        nearest_known = nearest_known[:-1]
+    line = lines[nearest_known] if nearest_known else None
     return Place(str(path), line, ".".join(key for key in keys if isinstance(key, str)) or None)

@@ -8,6 +8,7 @@ import pytest
 
 from bayeswf.cli import main
 from bayeswf.core.results import Results
+from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.workflow.load import load_workflow
 
 ROWS = 60
@@ -34,7 +35,7 @@ def init(columns, *options, response="y", out="d.yaml"):
     pd.DataFrame(columns).to_csv("d.csv", index=False)
     assert main(["init", "d.csv", "--response", response, *options]) == 0
     assert main(["validate", out]) == 0
-    return load_workflow(Path(out))
+    return load_workflow(Path(out), VOCABULARY)
 
 
 @pytest.mark.parametrize("family", RESPONSES)

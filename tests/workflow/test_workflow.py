@@ -8,10 +8,16 @@ import pytest
 import yaml
 
 from bayeswf.core.errors import InputError
+from bayeswf.evaluate.checks.fake_data import FakeData
+from bayeswf.evaluate.checks.sbc import Sbc
+from bayeswf.evaluate.validation.kfold import Kfold
+from bayeswf.evaluate.validation.lgo import Lgo
+from bayeswf.evaluate.validation.loo import Loo
+from bayeswf.evaluate.validation.waic import Waic
 from bayeswf.models.statements.formulas import families
+from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.workflow.load import load_workflow
-from bayeswf.workflow.schema import FAMILIES, LINKS, json_schema
-from bayeswf.workflow.spec import FakeData, Kfold, Lgo, Loo, Sbc, Waic
+from bayeswf.workflow.schema import json_schema
 
 SMALL = "data: d.csv\nmodels:\n  a:\n    formula: y ~ x\n"
 LARGE = """\
@@ -66,13 +72,13 @@ def in_scratch(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def validator():
-    jsonschema.Draft202012Validator.check_schema(schema := json_schema())
+    jsonschema.Draft202012Validator.check_schema(schema := json_schema(VOCABULARY))
     return jsonschema.Draft202012Validator(schema)
 
 
 def load(content):
     Path("w.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-    return load_workflow(Path("w.yaml"))
+    return load_workflow(Path("w.yaml"), VOCABULARY)
 
 
 def refusal(content):
@@ -216,7 +222,11 @@ def test_a_fault_is_told_with_its_line(text, line, said):
 
 
 def test_the_schema_lists_the_families_and_links_that_exist():
-    assert (set(FAMILIES), set(LINKS)) == (set(families.FAMILIES), set(families.LINKS))
+    keys = json_schema(VOCABULARY)["$defs"]["ModelSpec"]["properties"]
+    assert tuple(set(keys[key]["anyOf"][0]["enum"]) for key in ("family", "link")) == (
+        set(families.FAMILIES),
+        set(families.LINKS),
+    )
 
 
 def test_the_schema_refuses_what_it_can_see(validator):
@@ -239,7 +249,7 @@ def test_files_that_are_no_workflow():
     assert str(refusal("data: d.csv")) == "w.yaml, line 1: The key 'models' is missing."
     assert "line 5: This is not plain UTF-8" in str(refusal((SMALL + "# café au lait").encode("cp1252")))
     with pytest.raises(InputError, match="No such file"):
-        load_workflow(Path("absent.yaml"))
+        load_workflow(Path("absent.yaml"), VOCABULARY)
 
 
 def doubling(step):

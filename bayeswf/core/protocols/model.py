@@ -209,6 +209,3 @@ class Model(Protocol):
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> "Stored":
         """A fit from its `Stored.arrays`, without sampling."""
-
-    def with_bins(self, responses: frozenset[str]) -> Self:
-        """The model with these responses, where it is continuous, scored by the unit bin round each value."""

@@ -38,3 +38,4 @@ class Study:
     rows: Ints
     test_rows: Ints
     models: Mapping[str, Model]
+    columns: frozenset[str] = frozenset()  # those that any model of the workflow reads, even one that is left out

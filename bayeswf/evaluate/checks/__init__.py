@@ -1,5 +1,6 @@
 """The checks in `CHECKS`. Each is a module of this package, imported when a workflow names it, with these members:
 
+    class Sbc(CheckSpec): ...                   # its options
     NEEDS = (SIMULATION,)                       # from `core.protocols.needs`; a model that cannot give one is refused
     def precheck(requests, workflow) -> None    # optional; raises InputError; never samples or imports PyMC
     def preflight(job) -> None                  # optional; the same, for what needs the model's densities
@@ -11,8 +12,6 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from importlib import import_module
-from types import ModuleType
 
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import require
@@ -21,17 +20,23 @@ from bayeswf.core.results import Check, Finding
 from bayeswf.core.table import Table
 from bayeswf.evaluate.checks.job import Job, Outcome, Request
 from bayeswf.store.cache import digest
-from bayeswf.workflow.spec import Workflow
+from bayeswf.workflow.registry import Registry
+from bayeswf.workflow.spec import CheckSpec, Workflow
 
-CHECKS = ("prior_predictive", "fake_data", "sbc", "model_recovery", "posterior_predictive", "prior_sensitivity")
-
-
-def _module(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
+CHECKS = Registry[CheckSpec](
+    {
+        "prior_predictive": "bayeswf.evaluate.checks.prior_predictive:PriorPredictive",
+        "fake_data": "bayeswf.evaluate.checks.fake_data:FakeData",
+        "sbc": "bayeswf.evaluate.checks.sbc:Sbc",
+        "model_recovery": "bayeswf.evaluate.checks.model_recovery:ModelRecovery",
+        "posterior_predictive": "bayeswf.evaluate.checks.posterior_predictive:PosteriorPredictive",
+        "prior_sensitivity": "bayeswf.evaluate.checks.prior_sensitivity:PriorSensitivity",
+    }
+)
 
 
 def _spans_models(name: str) -> bool:
-    return getattr(_module(name), "ACROSS", False)
+    return getattr(CHECKS.module(name), "ACROSS", False)
 
 
 def precheck(workflow: Workflow, study: Study) -> None:
@@ -41,14 +46,14 @@ def precheck(workflow: Workflow, study: Study) -> None:
         _refuse_lacking(request, study)
         shared.setdefault(request.keys, []).append(request)
     for requests in shared.values():
-        if hook := getattr(_module(requests[0].spec.name), "precheck", None):
+        if hook := getattr(CHECKS.module(requests[0].spec.name), "precheck", None):
             hook(requests, workflow)
 
 
 def preflight(workflow: Workflow, study: Study, context: Context) -> None:
     """Refuse, before the first fit, what only a model's densities can show."""
     for request in _requests(workflow, study):
-        if hook := getattr(_module(request.spec.name), "preflight", None):
+        if hook := getattr(CHECKS.module(request.spec.name), "preflight", None):
             hook(Job(request, None, context))
 
 
@@ -67,14 +72,14 @@ def evaluate(
         if _spans_models(name):
             spanning.setdefault(name, []).append(job)
             continue
-        outcome = context.remember(["check", _key(request)], Outcome, partial(_module(name).evaluate, job))
+        outcome = context.remember(["check", _key(request)], Outcome, partial(CHECKS.module(name).evaluate, job))
         by_model[request.model.name][name] = outcome.check
         findings += outcome.findings
     for name, jobs in spanning.items():
         rivals = [model.fingerprint for model in study.models.values()]
         cells = _cells(study.table, study.table.columns)  # a validation method may split the rows by any column
         key = digest([_key(job.request) for job in jobs], rivals, workflow.validation, cells)
-        outcome = context.remember(["check", key], Outcome, partial(_module(name).evaluate, jobs, study, fits))
+        outcome = context.remember(["check", key], Outcome, partial(CHECKS.module(name).evaluate, jobs, study, fits))
         across[name] = outcome.check
         findings += outcome.findings
     return by_model, across, findings
@@ -103,7 +108,7 @@ def _refuse_lacking(request: Request, study: Study) -> None:
     name = request.spec.name
     remedy = "Name the check only under other models, or write this one as a formula or statements."
     for model in study.models.values() if _spans_models(name) else [request.model]:
-        require(model, _module(name).NEEDS, name, request.place(), remedy)
+        require(model, CHECKS.module(name).NEEDS, name, request.place(), remedy)
 
 
 def _key(request: Request) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.errors import listing
+from bayeswf.core.protocols.model import Draws
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.identification import Gaps, agreed, find_gaps
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, Request
@@ -16,12 +18,23 @@ from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Trial, prior_draws, run_
 from bayeswf.evaluate.checks.truth import check_names, draw_truths, given
 from bayeswf.stats.learning import tail_chance
 from bayeswf.stats.uniformity import binomial_tails
-from bayeswf.workflow.spec import FakeData, Workflow
+from bayeswf.workflow.fields import MappingOr, whole
+from bayeswf.workflow.spec import CheckSpec, Workflow
 
 NEEDS = TRIAL_NEEDS
 
 WEAK = 0.1  # the contraction below which the data have taught next to nothing
 STORED_REPEATS = 30
+
+
+class FakeData(CheckSpec):
+    """Are known parameters recovered from data simulated on this design?"""
+
+    name: Literal["fake_data"] = "fake_data"
+    truth: MappingOr[float, Literal["posterior", "prior"]] = Field(
+        default="prior", description="True values by name, the rest drawn from the prior; or posterior."
+    )
+    repeats: int = whole(1, 1000, "The number of fake data sets.", 10)
 
 
 @dataclass(frozen=True)
@@ -72,11 +85,11 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
 def preflight(job: Job) -> None:
     """Refuse a truth that the prior rules out."""
     if isinstance(job.options(FakeData).truth, dict):
-        draw_truths(job)
+        _truths(job)
 
 
 def evaluate(job: Job) -> Outcome:
-    if (truths := draw_truths(job)) is None:
+    if (truths := _truths(job)) is None:
         return job.unfitted()
     labels, prior, scale = prior_draws(job)
     quantities, ordered_prior = Quantities.of(job.model, labels), np.sort(prior, axis=1)
@@ -112,7 +125,7 @@ def _missed(job: Job, recovery: Recovery, shares: Floats) -> Bools:
             for chance, share in zip(typical, shares, strict=True)
         ]
     )
-    if job.options(FakeData).truth == "posterior" or given(job):
+    if job.options(FakeData).truth == "posterior" or given(job, job.options(FakeData).truth):
         return missed & (np.minimum(typical * repeats / half, in_prior) <= shares / 2)
     return missed
 
@@ -190,3 +203,8 @@ def _findings(job: Job, quantities: Quantities, status: np.ndarray, gaps: Gaps, 
         yield job.note(
             "weakly-identified", message, "Conclusions about these rest on their priors: choose those with care."
         )
+
+
+def _truths(job: Job) -> Draws | None:
+    spec = job.options(FakeData)
+    return draw_truths(job, spec.truth, spec.repeats)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.fit import FitError
@@ -20,14 +22,24 @@ from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request
 from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Fate, Trials, fake_responses, posterior_truths
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.ranking import notable_lead, total
+from bayeswf.evaluate.validation.loo import Loo
 from bayeswf.stats.uniformity import binomial_tails
-from bayeswf.workflow.spec import Loo, Method, ModelRecovery, Workflow
+from bayeswf.workflow.fields import whole
+from bayeswf.workflow.spec import CheckSpec, Method, Workflow
 
 NEEDS = (*TRIAL_NEEDS, REFITS)
 ACROSS = True
 
 POWER = 0.7  # a design tells two models apart if one of them, when true, is clearly ahead this often
 MISLEADS = 0.1  # ...and a true model may be clearly beaten no more often than this
+
+
+class ModelRecovery(CheckSpec):
+    """Can this design tell the candidates apart?"""
+
+    name: Literal["model_recovery"] = "model_recovery"
+    repeats: int = whole(1, 1000, "The number of data sets simulated from each model.", 10)
+    truth: Literal["prior", "posterior"] = Field(default="prior", description="Where the true values are drawn from.")
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.errors import listing
@@ -22,7 +23,8 @@ from bayeswf.evaluate.checks.replicates import (
 )
 from bayeswf.evaluate.checks.statistics import written_statistics
 from bayeswf.evaluate.checks.verdicts import ADVICE, EXACT_ZEROS, Verdict, weight
-from bayeswf.workflow.spec import Workflow
+from bayeswf.workflow.fields import Expressions
+from bayeswf.workflow.spec import CheckSpec, Workflow
 
 NEEDS = (SIMULATION,)
 
@@ -35,10 +37,17 @@ SUMMARIES: dict[str, tuple[str, Callable[..., Floats]]] = {
 }
 
 
+class PosteriorPredictive(CheckSpec):
+    """Do replicated data look like the real data?"""
+
+    name: Literal["posterior_predictive"] = "posterior_predictive"
+    statistics: Expressions = Field(default={}, description="Statistics by name, such as sum(y == 0).")
+
+
 def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
     for request in requests:
         if request.model.responses:  # those of a Python model are not known until its code has run
-            written_statistics(request)
+            _written(request)
 
 
 def evaluate(job: Job) -> Outcome:
@@ -90,7 +99,7 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
 
     There are enough replicates for any test to fail. Built-in statistics take one step from the observed lags.
     """
-    written, kinds = written_statistics(job.request), dict(_built_in(job))
+    written, kinds = _written(job.request), dict(_built_in(job))
     unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind, _ in kinds.values()))
     picks = evenly_spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
     ours = {name: statistic for name, (_, statistic) in kinds.items()}
@@ -166,3 +175,8 @@ def _distance(observed: Floats, replicated: Floats) -> Compared:
     """The squared Hellinger distance of the labels' shares from their mean over the replicates."""
     centre = np.sqrt(replicated.mean(axis=1, keepdims=True))
     return Compared(*(np.square(np.sqrt(shares) - centre).sum(axis=0) / 2 for shares in (observed, replicated)))
+
+
+def _written(request: Request) -> dict[str, Statistic]:
+    assert isinstance(request.spec, PosteriorPredictive)
+    return written_statistics(request, request.spec.statistics)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, listing
@@ -22,7 +24,9 @@ from bayeswf.evaluate.checks.replicates import (
     titled,
 )
 from bayeswf.evaluate.checks.trials import LARGEST_VALUE
-from bayeswf.workflow.spec import PriorPredictive, Workflow
+from bayeswf.workflow.faults import BadKeyError
+from bayeswf.workflow.fields import MaybeInfinite
+from bayeswf.workflow.spec import CheckSpec, DataSpec, Workflow
 
 NEEDS = (
     PRIOR_DRAWS,
@@ -36,6 +40,19 @@ MARGIN = 2.6  # Monte Carlo standard errors: half of LEVEL
 ADVICE = (
     "Tighten or move the priors that reach furthest; on a log or logit scale, a prior SD of 1 or 2 is already wide."
 )
+
+
+class PriorPredictive(CheckSpec):
+    """Do the priors allow only plausible data?"""
+
+    name: Literal["prior_predictive"] = "prior_predictive"
+    range: tuple[MaybeInfinite, MaybeInfinite] | None = Field(
+        default=None, description="The lowest and highest plausible response."
+    )
+
+    def faults(self, data: DataSpec) -> Iterator[BadKeyError]:
+        if self.range and not self.range[0] < self.range[1]:
+            yield BadKeyError(("range",), "'range' must be [low, high], with low below high.")
 
 
 def precheck(requests: Sequence[Request], workflow: Workflow) -> None:

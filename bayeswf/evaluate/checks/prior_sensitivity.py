@@ -1,6 +1,7 @@
 """Which conclusions lean on the priors? Power-scaling of the top-level priors and of the likelihood."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bayeswf.evaluate.checks.trials import prior_draws
 from bayeswf.stats import psis
 from bayeswf.stats.learning import conflict, normal_tails
 from bayeswf.stats.power_scaling import THRESHOLD, scaled_weights, sensitivity
+from bayeswf.workflow.spec import CheckSpec
 
 NEEDS = (
     PRIOR_DRAWS,
@@ -28,6 +30,12 @@ NEEDS = (
 POWERS = {"weaker": 0.8, "stronger": 1.25}
 MOVED = 0.05  # a change in a hypothesis's probability that is worth a note
 CONFLICT, PRIOR_LED, BOTH, NEITHER = "conflict", "prior-led", "prior and data", "data-led"
+
+
+class PriorSensitivity(CheckSpec):
+    """Which conclusions lean on the prior?"""
+
+    name: Literal["prior_sensitivity"] = "prior_sensitivity"
 
 
 def evaluate(job: Job) -> Outcome:

@@ -1,6 +1,7 @@
 """Simulation-based calibration (Talts et al. 2018), with the log-likelihood as a quantity (Modrák et al. 2025)."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from bayeswf.evaluate.checks.quantities import Quantities, stacked
 from bayeswf.evaluate.checks.trials import LEAST_ESS, TRIAL_NEEDS, Trial, run_trials
 from bayeswf.inference.samplers import caution
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below, fractional_ranks
-from bayeswf.workflow.spec import Sbc
+from bayeswf.workflow.fields import whole
+from bayeswf.workflow.spec import CheckSpec
 
 NEEDS = TRIAL_NEEDS
 
@@ -24,6 +26,13 @@ ADVICE = (
     "The draws do not follow the posterior that the simulation implies. Mend any unreliable fits with tighter priors "
     "or a higher {}. If every fit was sound and it fails with another seed too, report it as a bug."
 )
+
+
+class Sbc(CheckSpec):
+    """Is the posterior calibrated? Simulation-based calibration."""
+
+    name: Literal["sbc"] = "sbc"
+    simulations: int = whole(2, 10_000, "The number of simulated data sets.", 100)
 
 
 def evaluate(job: Job) -> Outcome:

@@ -12,16 +12,11 @@ from bayeswf.language.evaluate import statistic
 from bayeswf.language.functions import CONSTANTS
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, names, rewrite, unparse
-from bayeswf.workflow.spec import PosteriorPredictive
 
 
-def written_statistics(request: Request) -> dict[str, Statistic]:
+def written_statistics(request: Request, texts: Mapping[str, str]) -> dict[str, Statistic]:
     """Each is tried on the real data, so that a fault shows before any sampling."""
-    assert isinstance(request.spec, PosteriorPredictive)
-    return {
-        name: _compile(request, text, request.place("statistics", name))
-        for name, text in request.spec.statistics.items()
-    }
+    return {name: _compile(request, text, request.place("statistics", name)) for name, text in texts.items()}
 
 
 def _compile(request: Request, text: str, place: Place) -> Statistic:

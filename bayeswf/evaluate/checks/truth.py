@@ -10,7 +10,6 @@ from bayeswf.core.protocols.model import Draws, Model
 from bayeswf.evaluate.checks.job import Job, Request
 from bayeswf.evaluate.checks.trials import posterior_truths
 from bayeswf.language.syntax import bare
-from bayeswf.workflow.spec import FakeData
 
 
 def check_names(requests: Sequence[Request], truth: Mapping[str, float]) -> None:
@@ -21,13 +20,13 @@ def check_names(requests: Sequence[Request], truth: Mapping[str, float]) -> None
             raise _unknown(requests[0], key, offered)
 
 
-def draw_truths(job: Job) -> Draws | None:
+def draw_truths(job: Job, truth: Mapping[str, float] | str, repeats: int) -> Draws | None:
     """A truth for each repeat; None if they are to come from a fit that failed."""
-    spec, model, rng = job.options(FakeData), job.model, job.rng("truths")
-    if spec.truth == "posterior":
-        return job.fit and posterior_truths(job.fit, spec.repeats, rng)
-    fixed = given(job)
-    truths = job.prior(spec.repeats, rng, fixed)
+    model, rng = job.model, job.rng("truths")
+    if truth == "posterior":
+        return job.fit and posterior_truths(job.fit, repeats, rng)
+    fixed = given(job, truth)
+    truths = job.prior(repeats, rng, fixed)
     if not fixed or truths.offers.prior_density is None:
         return truths
     for name, density in truths.offers.prior_density.log_prior().items():
@@ -38,9 +37,9 @@ def draw_truths(job: Job) -> Draws | None:
     return truths
 
 
-def given(job: Job) -> dict[str, float]:
+def given(job: Job, truth: Mapping[str, float] | str) -> dict[str, float]:
     """The part of `truth` that this model has."""
-    truth, model = job.options(FakeData).truth, job.model
+    model = job.model
     if isinstance(truth, str):
         return {}
     labels = [*job.prior(1, job.rng("names")).parameters(defined=False)]

@@ -1,12 +1,13 @@
 """Scoring and ranking models, by the methods in `METHODS`.
 
-A method is a module of this package, imported when a workflow names it, with a constant and two functions:
+A method is a module of this package, imported when a workflow names it, with these members:
 
+    class Kfold(Method): ...       # its options
     NEEDS = (POINTWISE, REFITS)    # from `core.protocols.needs`; a model that cannot give one is refused
     def precheck(method, workflow, study) -> list[Finding]    # raises InputError; never samples
     def evaluate(method, workflow, study, fits, context) -> tuple[Validation, list[Finding]]
 
-`method` is its record in `workflow.spec`. `fits` holds each model's fit to all rows, and lacks a model whose fit
+`method` holds the options given. `fits` holds each model's fit to all rows, and lacks a model whose fit
 failed, in which case the Validation is not `trusted`. A method that scores rows, groups or origins hands
 `job.score_models` a function that scores one model. One that scores the whole data builds its own Validation, of
 Score or Evidence records.
@@ -19,9 +20,6 @@ turns any scores of the same units into a Validation:
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib import import_module
-from types import ModuleType
 
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.study import Context, Study
@@ -29,46 +27,32 @@ from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.matrix import score_matrix
 from bayeswf.evaluate.validation.requirements import check_models
+from bayeswf.workflow.registry import Registry
 from bayeswf.workflow.spec import Method, Workflow
 
-__all__ = ["METHODS", "columns", "evaluate", "precheck", "rank", "score_matrix"]
+__all__ = ["METHODS", "evaluate", "precheck", "rank", "score_matrix"]
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A method's module, and those of its options that name a data column."""
-
-    module: str
-    column_options: tuple[str, ...] = ()
-
-    def load(self) -> ModuleType:
-        return import_module(f"{__name__}.{self.module}")
-
-
-METHODS = {
-    "loo": Entry("loo"),
-    "waic": Entry("waic"),
-    "holdout": Entry("holdout"),
-    "kfold": Entry("kfold", ("stratify", "group", "folds")),
-    "lgo": Entry("lgo", ("group",)),
-    "lfo": Entry("lfo"),
-    "dic": Entry("dic"),
-    "aic": Entry("aic"),
-    "bayes_factor": Entry("bayes_factor"),
-}
-
-
-def columns(workflow: Workflow) -> list[str]:
-    """The data columns that the workflow's methods read."""
-    named = (getattr(method, key) for method in workflow.validation for key in METHODS[method.name].column_options)
-    return list(dict.fromkeys(filter(None, named)))
+METHODS = Registry[Method](
+    {
+        "loo": "bayeswf.evaluate.validation.loo:Loo",
+        "waic": "bayeswf.evaluate.validation.waic:Waic",
+        "dic": "bayeswf.evaluate.validation.dic:Dic",
+        "aic": "bayeswf.evaluate.validation.aic:Aic",
+        "holdout": "bayeswf.evaluate.validation.holdout:Holdout",
+        "kfold": "bayeswf.evaluate.validation.kfold:Kfold",
+        "lgo": "bayeswf.evaluate.validation.lgo:Lgo",
+        "lfo": "bayeswf.evaluate.validation.lfo:Lfo",
+        "bayes_factor": "bayeswf.evaluate.validation.bayes_factor:BayesFactor",
+    }
+)
 
 
 def precheck(workflow: Workflow, study: Study) -> list[Finding]:
     """Refuse what a method cannot do, and warn of what it would mislead about, without sampling."""
     findings = []
     for method in workflow.validation:
-        module = METHODS[method.name].load()
+        module = METHODS.module(method.name)
         findings += check_models(method, workflow, study, module.NEEDS)
         findings += module.precheck(method, workflow, study)
     return findings
@@ -78,4 +62,4 @@ def evaluate(
     method: Method, workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
 ) -> tuple[Validation, list[Finding]]:
     """Score and rank the fitted models by one method."""
-    return METHODS[method.name].load().evaluate(method, workflow, study, fits, context)
+    return METHODS.module(method.name).evaluate(method, workflow, study, fits, context)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
 from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
-from bayeswf.workflow.spec import Aic, Workflow
+from bayeswf.workflow.spec import Method, Workflow
 
 NEEDS = (
     POINTWISE,
@@ -23,6 +24,14 @@ type Surface = Callable[[Floats], Floats]
 
 MAX_PARAMETERS = 200
 SLOPE_STEP, CURVE_STEP, PROBE = 1e-4, 1e-2, 0.1
+
+
+class Aic(Method):
+    """Akaike's information criterion, for display only."""
+
+    ranks: ClassVar[bool] = False
+
+    name: Literal["aic"] = "aic"
 
 
 def precheck(method: Aic, workflow: Workflow, study: Study) -> list[Finding]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from textwrap import indent
+from typing import Literal
 
 import numpy as np
 import yaml
@@ -15,9 +16,15 @@ from bayeswf.core.results import Evidence, Finding, Validation
 from bayeswf.evaluate.ranking import noise_decides
 from bayeswf.evaluate.validation.marginal import GROWTH, ROUNDS, Marginal, contenders, marginals
 from bayeswf.evaluate.validation.prior_scales import Moved, sensitivity
-from bayeswf.workflow.spec import BayesFactor, Workflow
+from bayeswf.workflow.spec import Method, Workflow
 
 NEEDS = (DENSITY,)
+
+
+class BayesFactor(Method):
+    """Marginal likelihoods by bridge sampling. Every prior must be written out."""
+
+    name: Literal["bayes_factor"] = "bayes_factor"
 
 
 def precheck(method: BayesFactor, workflow: Workflow, study: Study) -> list[Finding]:

@@ -5,6 +5,7 @@ elpd is the log-likelihood at the parameters' posterior mean, less p: twice the 
 
 import math
 from collections.abc import Mapping
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
 from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
 from bayeswf.stats.diagnostics import ess_mean
-from bayeswf.workflow.spec import Dic, Workflow
+from bayeswf.workflow.spec import Method, Workflow
 
 NEEDS = (
     POINTWISE,
@@ -24,6 +25,14 @@ NEEDS = (
 
 MAX_PARAMETERS = 1000
 STEP = 1e-6
+
+
+class Dic(Method):
+    """The deviance information criterion, for display only."""
+
+    ranks: ClassVar[bool] = False
+
+    name: Literal["dic"] = "dic"
 
 
 def precheck(method: Dic, workflow: Workflow, study: Study) -> list[Finding]:

@@ -1,6 +1,9 @@
 """Score the rows of a separate test file, each on its own, from the fit to the data file."""
 
 from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import Field
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
@@ -11,12 +14,24 @@ from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import score_held_out
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Units
-from bayeswf.workflow.spec import Holdout, Workflow
+from bayeswf.workflow.fields import Text
+from bayeswf.workflow.spec import CrossValidation, Workflow
 
 NEEDS = (
     POINTWISE,
     TEST_ROWS,
 )
+
+
+class Holdout(CrossValidation):
+    """Score a separate test file."""
+
+    name: Literal["holdout"] = "holdout"
+    path: Text = Field(description="The test file, relative to the workflow.")
+
+    @property
+    def test_file(self) -> str:
+        return self.path
 
 
 def precheck(method: Holdout, workflow: Workflow, study: Study) -> list[Finding]:

@@ -1,10 +1,12 @@
 """K-fold cross-validation: each row is scored on its own, by a fit to the other folds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from bayeswf.core.arrays import Ints, members
 from bayeswf.core.errors import InputError, Place
@@ -21,7 +23,9 @@ from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Units
 from bayeswf.stats.folds import Keys, assign
 from bayeswf.store import identity
-from bayeswf.workflow.spec import Kfold, Workflow
+from bayeswf.workflow.faults import BadKeyError
+from bayeswf.workflow.fields import Text, whole
+from bayeswf.workflow.spec import CrossValidation, DataSpec, Workflow
 
 NEEDS = (
     POINTWISE,
@@ -30,6 +34,30 @@ NEEDS = (
 
 MOST_FOLDS = 1000
 BINS = 10
+
+
+class Kfold(CrossValidation):
+    """K-fold cross-validation."""
+
+    name: Literal["kfold"] = "kfold"
+    k: int = whole(2, 1000, "The number of folds.", 10)
+    stratify: Text | None = Field(default=None, description="A column whose levels are spread over the folds.")
+    group: Text | None = Field(default=None, description="A column whose levels are each kept in one fold.")
+    folds: Text | None = Field(default=None, description="A column of fold labels.")
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for column in (self.stratify, self.group, self.folds) if column]
+
+    @property
+    def groups(self) -> list[str]:
+        return [self.group] if self.group else []
+
+    def faults(self, data: DataSpec) -> Iterator[BadKeyError]:
+        if self.folds:
+            for other in sorted(self.model_fields_set & {"k", "stratify", "group"}):
+                cause = f"'folds' fixes the split, so '{other}' has no meaning."
+                yield BadKeyError((other,), cause, "Remove one of them.")
 
 
 def precheck(method: Kfold, workflow: Workflow, study: Study) -> list[Finding]:

@@ -7,8 +7,10 @@ weights grow too uneven and the model is fitted again.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError
@@ -23,7 +25,9 @@ from bayeswf.evaluate.validation.scoring import joint_log_lik, score_jointly
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Repair, Units
 from bayeswf.stats import elpd, psis
-from bayeswf.workflow.spec import Lfo, Workflow
+from bayeswf.workflow.faults import BadKeyError
+from bayeswf.workflow.fields import whole
+from bayeswf.workflow.spec import CrossValidation, DataSpec, Workflow
 
 NEEDS = (
     POINTWISE,
@@ -31,6 +35,20 @@ NEEDS = (
 )
 
 REWEIGHTED_ERROR = 0.1
+
+
+class Lfo(CrossValidation):
+    """Leave the future out: score forecasts from each origin."""
+
+    name: Literal["lfo"] = "lfo"
+    min_history: int | None = whole(1, 10**9, "The time points before the first prediction.")
+    last: int | None = whole(1, 10**9, "The number of origins, counted from the end.")
+    horizon: int = whole(1, 10_000, "The time points that are scored jointly from each origin.", 1)
+    exact: bool = Field(default=False, description="Refit at every origin.")
+
+    def faults(self, data: DataSpec) -> Iterator[BadKeyError]:
+        if self.min_history and self.last:
+            yield BadKeyError(("last",), "'min_history' and 'last' both set the first origin.", "Remove one of them.")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ shared parameters, and that little, so importance sampling can leave it out.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.arrays import members
 from bayeswf.core.errors import InputError
@@ -23,13 +25,26 @@ from bayeswf.evaluate.validation.scoring import full_lpd, score_each
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Units
 from bayeswf.stats import psis
-from bayeswf.workflow.spec import Lgo, Workflow
+from bayeswf.workflow.fields import Text
+from bayeswf.workflow.spec import CrossValidation, Workflow
 
 NEEDS = (
     POINTWISE,
     EFFECTS,
     REFITS,
 )
+
+
+class Lgo(CrossValidation):
+    """Leave one group out, and score it jointly as a group never seen."""
+
+    name: Literal["lgo"] = "lgo"
+    group: Text = Field(description="The column of group labels.")
+    exact: bool = Field(default=False, description="Refit for every group.")
+
+    @property
+    def groups(self) -> list[str]:
+        return [self.group]
 
 
 def precheck(method: Lgo, workflow: Workflow, study: Study) -> list[Finding]:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
@@ -21,9 +23,18 @@ from bayeswf.evaluate.validation.units import Repair, Units
 from bayeswf.evaluate.validation.walls import blame_reweighted
 from bayeswf.evaluate.validation.within_group import integrate_influential
 from bayeswf.stats import psis
-from bayeswf.workflow.spec import Loo, Workflow
+from bayeswf.workflow.fields import whole
+from bayeswf.workflow.spec import CrossValidation, Workflow
 
 NEEDS = (POINTWISE,)
+
+
+class Loo(CrossValidation):
+    """Leave one row out, by Pareto-smoothed importance sampling."""
+
+    name: Literal["loo"] = "loo"
+    repair: bool = Field(default=True, description="Score rows with a high Pareto k by other means.")
+    max_refits: int = whole(0, 1000, "The most refits for each model.", 20)
 
 
 def precheck(method: Loo, workflow: Workflow, study: Study) -> list[Finding]:

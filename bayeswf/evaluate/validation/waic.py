@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import POINTWISE
@@ -15,9 +16,15 @@ from bayeswf.evaluate.validation.scoring import own_effects
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Units
 from bayeswf.evaluate.validation.walls import blame_reweighted
-from bayeswf.workflow.spec import Waic, Workflow
+from bayeswf.workflow.spec import Method, Workflow
 
 NEEDS = (POINTWISE,)
+
+
+class Waic(Method):
+    """The widely applicable information criterion."""
+
+    name: Literal["waic"] = "waic"
 
 
 def precheck(method: Waic, workflow: Workflow, study: Study) -> list[Finding]:

@@ -32,6 +32,7 @@ class PythonModel(Outline):
 
     density: Density
     reuse: Reuse
+    reference: str
     code: tuple[str, ...]
     edges: tuple[survey.Edge, ...]
 
@@ -55,6 +56,7 @@ class PythonModel(Outline):
             **known,
             density=Density(graph),
             reuse=reuse,
+            reference=source.reference,
             code=tuple(excerpt(source.path, source.name)),
             edges=tuple(edges),
         )
@@ -66,13 +68,13 @@ class PythonModel(Outline):
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         """The code, by which the gate shows what changed. It holds no number that comes from the data."""
-        reference = self.workflow.models[self.name].python
-        return (f"# python: {reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
+        return (f"# python: {self.reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
 
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> Training:
         return Training(self, np.ascontiguousarray(rows, dtype=np.int64))
 
     def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:
+        """Refuse what the model cannot do in this study, and warn of what it would mislead about."""
         if continuous := sorted(bins - self.discrete):
             raise InputError(
                 f"Another model treats {listing(continuous)} as a count, and this one as continuous. "

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from bayeswf.core.errors import Place
 from bayeswf.core.protocols.capabilities import LearnsNothing
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import DrawsOffers, ModelOffers, ParameterInfo
-from bayeswf.core.results import Finding
 from bayeswf.core.table import Column, Table
 from bayeswf.inference.chains import Chains, HasChains
 from bayeswf.models.pymc.expressions import Labels, Quantities
@@ -65,15 +63,6 @@ class Outline:
 
     def observed(self, rows: Ints) -> dict[str, Floats]:
         return {name: as_observed(self.table.column(name))[rows] for name in self.responses}
-
-    def with_bins(self, responses: frozenset[str]) -> Self:
-        """Unchanged: `check` refuses a Python model that would need them."""
-        return self
-
-    def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:
-        """Refuse what the model cannot do in this study, and warn of what it would mislead about."""
-        message = "Its Python code was not run, so only `bayeswf run` can check this model."
-        return [Finding(code="python-not-run", severity="note", model=self.name, message=message)]
 
     def restore(self, arrays: Arrays) -> "Kept":
         about = json.loads(arrays["about"].tobytes())

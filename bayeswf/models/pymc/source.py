@@ -15,11 +15,12 @@ from bayeswf.models.pytensor_config import graph_work
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A user's function, its file, and the place in the workflow that names it."""
+    """A user's function, its file, and the text and place in the workflow that name it."""
 
     function: Callable[[Any], Any]
     name: str
     path: Path
+    reference: str
     place: Place
 
     def call(self, frame: Any, output: TextIO | None = None) -> Any:
@@ -54,7 +55,7 @@ def load(reference: str, folder: Path, place: Place) -> Source:
     if not callable(function := getattr(module, name, None)):
         own = (key for key, value in vars(module).items() if getattr(value, "__module__", None) == spec.name)
         raise InputError(f"{path} has no function '{name}'.", place, nearest(name, own))
-    return Source(function, name, path, place)
+    return Source(function, name, path, reference, place)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import pymc as pm
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.table import Column, Table
+from bayeswf.models.candidate import Reading
 from bayeswf.models.pymc.graph import Graph
 from bayeswf.models.pymc.outline import as_observed
 from bayeswf.models.pymc.source import Source
@@ -37,13 +38,20 @@ def build(source: Source, frame: pd.DataFrame, quiet: bool = False) -> Graph:
     return graph
 
 
-def used_columns(source: Source, table: Table, preferred: Sequence[str]) -> list[str]:
+def reading(source: Source, table: Table, preferred: Sequence[str]) -> Reading:
     """The columns that the model depends on. Missing cells are filled meanwhile, as only these columns' matter."""
     table = table.with_columns({name: _filled(column) for name, column in table.columns.items()})
     graph = build(source, frame := as_frame(table), quiet=True)
-    observed = list(responses(source, graph, table, preferred).values())
-    unused = _unused(source, frame, [name for name in frame if name not in observed], graph.digest)
-    return [name for name in frame if name not in unused]
+    column_of = responses(source, graph, table, preferred)
+    observed = tuple(column_of.values())
+    others = [name for name in frame if name not in observed]
+    unused = _unused(source, frame, others, graph.digest)
+    counts = (variable.name for variable in graph.model.observed_RVs if not variable.dtype.startswith("float"))
+    return Reading(
+        responses=observed,
+        columns=(*observed, *(name for name in others if name not in unused)),
+        counts=frozenset(column_of[name] for name in counts),
+    )
 
 
 def responses(source: Source, graph: Graph, table: Table, preferred: Sequence[str]) -> dict[str, str]:

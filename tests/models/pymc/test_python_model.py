@@ -293,5 +293,5 @@ def test_what_the_function_prints_stays_off_standard_output(tmp_path, capsys):
 
 def test_validate_neither_runs_the_code_nor_imports_pymc(tmp_path):
     path = write(tmp_path, LINE, ["kfold", "bayes_factor"], preamble="raise RuntimeError")
-    script = "import sys, pathlib, bayeswf.run.runner as r; r.prepare(pathlib.Path(sys.argv[1]), run_python=False)"
+    script = "import sys, pathlib, bayeswf.run.runner as r; r.prepare(pathlib.Path(sys.argv[1]), run_code=False)"
     subprocess.run([sys.executable, "-c", script + "; assert 'pymc' not in sys.modules", path], check=True)

@@ -16,10 +16,10 @@ from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label
 from bayeswf.models.statements.formulas.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
 from bayeswf.models.statements.formulas.predictor import Predictor
 from bayeswf.models.statements.formulas.priors import PriorBook
+from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.formulas.terms import DOT, GroupTerms, Term, Terms, read_terms, term_name
 from bayeswf.models.statements.structure.censoring import as_code
 from bayeswf.models.statements.structure.trials import added
-from bayeswf.workflow.spec import ModelSpec
 
 MAX_CATEGORIES = 100
 _ADDITIONS = {
@@ -33,12 +33,12 @@ _ADDITIONS = {
 type Locate = Callable[..., Place]
 
 
-def lower_formula(spec: ModelSpec, table: Table, book: PriorBook, locate: Locate) -> list[Tilde]:
+def lower_formula(spec: FormulaSpec, table: Table, book: PriorBook, locate: Locate) -> list[Tilde]:
     """The priors, then the likelihood. `locate(*keys)` gives the place of one of the model's keys."""
     return _Lowering(spec, table, book, locate).statements()
 
 
-def check_named_columns(spec: ModelSpec, table: Table, locate: Locate) -> None:
+def check_named_columns(spec: FormulaSpec, table: Table, locate: Locate) -> None:
     """Refuse `- idd` for `- id`. Lowering cannot: a saved run's table lacks the columns that are only subtracted."""
     for position, text in enumerate(spec.formula):
         place = locate("formula", position)
@@ -77,7 +77,7 @@ def _response(left: Expr, place: Place) -> tuple[Expr, dict[str, dict[str, Expr]
     return left, additions
 
 
-def _family(spec: ModelSpec, locate: Locate) -> tuple[str, Family, str]:
+def _family(spec: FormulaSpec, locate: Locate) -> tuple[str, Family, str]:
     name = (spec.family or "normal").casefold()
     name = OTHER_NAMES.get(name, name)
     if name not in FAMILIES:
@@ -94,7 +94,7 @@ def _family(spec: ModelSpec, locate: Locate) -> tuple[str, Family, str]:
 
 @dataclass
 class _Lowering:
-    spec: ModelSpec
+    spec: FormulaSpec
     table: Table
     book: PriorBook
     locate: Locate

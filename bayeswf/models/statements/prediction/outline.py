@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from bayeswf.core.protocols.prediction import PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.roles import label_uses
 from bayeswf.core.table import LabelUse
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.prediction.inputs import lagged_responses, needed_columns
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
-from bayeswf.models.statements.structure.levels import label_uses
+from bayeswf.models.statements.structure.levels import column_roles
 from bayeswf.models.statements.structure.names import without_contrast
 from bayeswf.models.statements.structure.structure import Structure
 
@@ -19,7 +20,7 @@ def row_needs(design: Design, read: Sequence[str]) -> RowNeeds:
     as_numbers: dict[str, LabelUse] = dict.fromkeys(read, "number")
     return RowNeeds(
         columns=needed_columns(structure, table),
-        uses=as_numbers | label_uses([structure], table),
+        uses=as_numbers | label_uses([column_roles(structure)], table),
         events=frozenset(structure.dose_columns),
         lagged_responses=lagged_responses(structure),
         lags=structure.overall.reach,

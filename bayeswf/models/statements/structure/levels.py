@@ -1,12 +1,12 @@
 """Which columns serve as labels, and what the models make of their levels."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding
-from bayeswf.core.table import LabelUse, Table, number_label
+from bayeswf.core.roles import ColumnRoles
+from bayeswf.core.table import number_label
 from bayeswf.language.syntax import Call, Expr, Name, Text, label, names, walk
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
@@ -16,24 +16,18 @@ from bayeswf.models.statements.structure.structure import Structure
 _MOST_LISTED = 12
 
 
-def label_uses(structures: Sequence[Structure], table: Table, groups: Sequence[str] = ()) -> dict[str, LabelUse]:
-    """The columns that tell levels apart. `groups` are those by which a method groups rows."""
-    grouping = {table.series, *groups}
-    labelled, arithmetic = set(grouping), {table.time}
-    for structure in structures:
-        every = (item for name in (*structure.parameters, *structure.definitions) for item in structure.index_of(name))
-        items = Counter(item for item in every if isinstance(without_contrast(item), Name))
-        labelled |= {name for item in items for name in names(item)} | _compared(structure).keys()
-        others = Counter(expr for expr, _ in structure.expressions()) - items
-        nodes = (node for expr in others for node in walk(expr, lambda node: not _is_comparison(node)))
-        arithmetic |= {node.id for node in nodes if isinstance(node, Name)} | set(structure.dose_columns)
-        pooled = (item for each in structure.parameters.values() if not each.top_level for item in each.index)
-        grouping |= structure.facts(*pooled).read
-    uses: dict[str, LabelUse] = {}
-    for name in labelled:
-        if name and name in table.columns:
-            uses[name] = "number" if name in arithmetic else "group" if name in grouping else "factor"
-    return uses
+def column_roles(structure: Structure) -> ColumnRoles:
+    """Which columns tell the model's levels apart, and which enter its arithmetic."""
+    every = (item for name in (*structure.parameters, *structure.definitions) for item in structure.index_of(name))
+    indices = Counter(item for item in every if isinstance(without_contrast(item), Name))
+    others = Counter(expr for expr, _ in structure.expressions()) - indices
+    nodes = (node for expr in others for node in walk(expr, lambda node: not _is_comparison(node)))
+    pooled = (item for each in structure.parameters.values() if not each.top_level for item in each.index)
+    return ColumnRoles(
+        labels=frozenset(name for item in indices for name in names(item)).union(_compared(structure)),
+        groups=structure.facts(*pooled).read,
+        numbers=frozenset(node.id for node in nodes if isinstance(node, Name)).union(structure.dose_columns),
+    )
 
 
 def _is_comparison(node: Expr) -> bool:
@@ -51,9 +45,9 @@ def _compared(structure: Structure) -> dict[str, set[str]]:
     return found
 
 
-def notes(designs: Iterable[Design], rows: Ints) -> list[Finding]:
-    """Name each success, order and reference. A column means the same to every model, so each is named once."""
-    sentences = dict.fromkeys(sentence for design in designs for sentence in describe(design, rows))
+def notes(design: Design, rows: Ints) -> list[Finding]:
+    """Name each success, order and reference."""
+    sentences = describe(design, rows)
     advice = "To choose otherwise, list the column's labels in order under data.levels."
     return [Finding(code="levels", severity="note", message=sentence, advice=advice) for sentence in sentences]
 

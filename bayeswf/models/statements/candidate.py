@@ -1,0 +1,78 @@
+"""The candidate of every model that comes down to statements, whether they were typed or made from a formula."""
+
+from collections.abc import Callable
+
+from bayeswf.core.errors import Place
+from bayeswf.core.protocols.model import Model
+from bayeswf.core.results import Finding
+from bayeswf.core.table import Table
+from bayeswf.models.candidate import Candidate, CommonGround, ModelEntry, Reading, yaml_lines
+from bayeswf.models.statements.model import StatementModel
+from bayeswf.models.statements.structure import levels
+from bayeswf.models.statements.structure.resolve import Source
+from bayeswf.models.statements.structure.soundness import check_levels, check_scalar, check_structure
+from bayeswf.models.statements.structure.support import Support
+from bayeswf.workflow.spec import ModelSpec
+
+
+class StatementCandidate[S: ModelSpec](Candidate[S]):
+    """`source` gives the statements for a table, since a formula's depend on the labels that its rows hold.
+
+    Only a table tells a column from a parameter, so the names are resolved in a draft, on the data as read.
+    """
+
+    def __init__(self, entry: ModelEntry[S], source: Callable[[Table], Source], table: Table) -> None:
+        self._source = source
+        self._draft = StatementModel.of(entry.name, source(table), table, entry.sampling)
+        super().__init__(entry, _reading(self._draft))
+
+    def bind(self, ground: CommonGround) -> tuple[Model, list[Finding]]:
+        model = self._model(ground)
+        return model, levels.notes(model.design, ground.rows)
+
+    def explain(self, ground: CommonGround) -> list[str]:
+        model = self._model(ground)
+        comments = [f"# {sentence}" for sentence in levels.describe(model.design, ground.rows)]
+        statements = [f"  {statement}" for statement in model.statements(ground.rows)]
+        return [*comments, "model: |", *statements, *yaml_lines(self.entry.spec, ["ode"])]
+
+    def _model(self, ground: CommonGround) -> StatementModel:
+        table, draft = ground.table, self._draft
+        if table.columns is draft.table.columns:  # no row was dropped or added, and no label respelt
+            model = draft.on(table)
+        else:
+            model = StatementModel.of(draft.name, self._source(table), table, draft.sampling)
+        model = model.with_bins(ground.bins)
+        self._check(model, ground)
+        return model
+
+    def _check(self, model: StatementModel, ground: CommonGround) -> None:
+        check_structure(model.structure)
+        Support(model.design, ground.scored, model.name).check_inputs()
+        design = model.design.encoded(model.encode(ground.rows))
+        check_levels(design, ground.scored)
+        Support(design, ground.scored, model.name).check()
+        for name in self.entry.spec.derived:
+            check_scalar(design, model.structure.definitions[name].value, self.entry.place("derived", name))
+        for text, place in self.entry.workflow.hypotheses(model.name).items():
+            model.hypothesis(text, place)
+
+
+def derived_quantities[S: ModelSpec](entry: ModelEntry[S]) -> tuple[tuple[str, str, Place], ...]:
+    """As `Source.derived` holds them: name, text and place."""
+    return tuple((name, text, entry.place("derived", name)) for name, text in entry.spec.derived.items())
+
+
+def _reading(model: StatementModel) -> Reading:
+    structure = model.structure
+    looks_back = structure.overall.reach > 0
+    return Reading(
+        responses=model.responses,
+        columns=model.columns,
+        counts=model.discrete,
+        with_gaps=structure.sparse_columns,
+        doses=structure.dose_columns,
+        roles=levels.column_roles(structure),
+        lags=structure.overall.steps if looks_back else frozenset(),
+        history=structure.overall.history if looks_back else 0,
+    )
