@@ -9,7 +9,7 @@ import click
 def command(action: str, clear: bool) -> None:
     """Show or clear the cache of fits and compiled code. BAYESWF_CACHE_DIR moves it."""
     from bayeswf.report import terminal
-    from bayeswf.report.sections import Grid, Section
+    from bayeswf.report.sections import Section, TextTable
     from bayeswf.store.cache import Cache
 
     cache = Cache()
@@ -21,4 +21,4 @@ def command(action: str, clear: bool) -> None:
         return
     click.echo(f"{total} in {cache.folder}")
     if rows := [(kind, str(count), f"{size / 1e6:.1f}") for kind, (count, size) in usage.items() if count]:
-        terminal.show([Section("cache", "", [Grid(("kind", "entries", "MB"), rows)])])
+        terminal.show([Section("cache", "", [TextTable(("kind", "entries", "MB"), rows)])])

@@ -17,11 +17,11 @@ from bayeswf.store import digests, identity
 from bayeswf.store.digests import CENSORING, FOLDS, RESPONSES, SORTED, SOURCE, unpack
 from bayeswf.store.identity import Keys
 
-GONE = -1
+GONE = -1  # the partner of a row that the other table lacks
 MOST_OFFSETS = 5000  # each costs a digest of a block, and is a chance in 17 million of a false match
 MOST_SWAPPED = 6  # values of a response whose every exchange is tried: 720 digests of a block
 IN_LINE = 3  # times the largest move among the confirmed rows; a row with the wrong partner moves by far more
-SAME, UNKNOWN, DIFFERENT = 1, 0, -1
+SAME, UNKNOWN, DIFFERENT = 1, 0, -1  # what the digests tell of a row's block
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnChanges:
     """Of the columns that both runs read: those that differ on shared rows, and those of which that cannot be told."""
 
     changed: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Tables:
+class TablePair:
     old: DataRecord
     new: DataRecord
 
@@ -75,8 +75,8 @@ class Tables:
     def match(self, moves: Callable[[Ints], Floats]) -> Match:
         """`moves` gives, for some partners, how far the score of each old row moved."""
         if self.by_id:
-            keys = (unpack(data.keys, len(data.lines)) for data in (self.old, self.new))
-            return self._unrevised(_partners(*keys), moves)
+            old_ids, new_ids = unpack(self.old.keys, len(self.old.lines)), unpack(self.new.keys, len(self.new.lines))
+            return self._unrevised(_partners(old_ids, new_ids), moves)
         if self.old_cells and (by_cells := self._by_cells()) is not None:
             return Match(by_cells)
         if self.resorted is not None:
@@ -91,26 +91,30 @@ class Tables:
         return self._by_values()
 
     def _unrevised(self, partner: Ints, moves: Callable[[Ints], Floats]) -> Match:
-        """Part the rows whose response changed.
+        """Part the rows whose response changed."""
+        revised = self._revised(partner, moves)
+        unrevised = partner.copy()
+        unrevised[revised] = GONE
+        return Match(unrevised, len(revised))
+
+    def _revised(self, partner: Ints, moves: Callable[[Ints], Floats]) -> Ints:
+        """The old rows whose partner has another response.
 
         The list of old responses shows how many rows have each value that none had before. Where several rows share
         that value, the revised ones are taken to be those whose scores moved most.
         """
-        shared = np.flatnonzero(partner != GONE)
+        shared, none = np.flatnonzero(partner != GONE), np.empty(0, dtype=np.int64)
         if self.old_cells:
-            revised = shared[self._old_responses()[shared] != self.responses[partner[shared]]]
-        elif (swapped := self._swapped(partner)) is not None:
-            revised = shared[swapped[partner[shared]]]
-        elif self.old_values is None:
-            revised = shared[:0]
-        else:
-            confirmed = self.verdicts(RESPONSES, partner)
-            order = shared[np.lexsort((moves(partner)[shared], confirmed[shared] != SAME))]
-            if self.cells:
-                revised = order[_partners(self.responses[partner[order]], self.old_values) == GONE]
-            else:
-                revised = order[self._kept_values() :] if self.new.values else order[:0]
-        return Match(np.where(np.isin(np.arange(len(partner)), revised), GONE, partner), len(revised))
+            return shared[self._old_responses()[shared] != self.responses[partner[shared]]]
+        if (swapped := self._swapped(partner)) is not None:
+            return shared[swapped[partner[shared]]]
+        if self.old_values is None:
+            return none
+        unconfirmed = self.agreement(RESPONSES, partner)[shared] != SAME
+        likeliest_last = shared[np.lexsort((moves(partner)[shared], unconfirmed))]
+        if self.cells:
+            return likeliest_last[_partners(self.responses[partner[likeliest_last]], self.old_values) == GONE]
+        return likeliest_last[self._kept_values() :] if self.new.values else none
 
     def _swapped(self, partner: Ints) -> Bools | None:
         """The new rows whose response has traded places with another value, as when a flag is inverted.
@@ -120,12 +124,12 @@ class Tables:
         if not self.cells:
             return None
         values, codes = np.unique(self.responses, return_inverse=True)
-        verdicts = self.verdicts(RESPONSES, partner)
-        if len(values) > MOST_SWAPPED or SAME in verdicts:
+        agreement = self.agreement(RESPONSES, partner)
+        if len(values) > MOST_SWAPPED or SAME in agreement:
             return None
         blocks = digests.block_rows(len(partner), self.old.blocks)
         for rows, was in zip(blocks, self.old.digests.get(RESPONSES, ()), strict=False):
-            if DIFFERENT in verdicts[rows]:
+            if DIFFERENT in agreement[rows]:
                 for former in map(np.array, permutations(values)):
                     if digests.block_digests(identity.combined([former[codes[partner[rows]]]]), 1) == (was,):
                         return np.asarray(former[codes] != self.responses)
@@ -193,15 +197,17 @@ class Tables:
             content, order = self.new.content, unpack(self.new.order, size)
         else:
             return None
-        return order.astype(np.int64)[np.argsort(unpack(self.old.order, size))] if content == self.old.content else None
+        if content != self.old.content:
+            return None
+        return order.astype(np.int64)[np.argsort(unpack(self.old.order, size))]
 
     def _confirms(self, name: str, partner: Ints, moves: Callable[[Ints], Floats]) -> bool:
         """A block that lost rows has no digest to match, so the scores of its other rows must be in line instead."""
-        verdicts = self.verdicts(name, partner)
-        if DIFFERENT in verdicts or SAME not in verdicts:
+        agreement = self.agreement(name, partner)
+        if DIFFERENT in agreement or SAME not in agreement:
             return False
-        moved, unchecked = moves(partner), (verdicts == UNKNOWN) & (partner != GONE)
-        return not (moved[unchecked] > IN_LINE * moved[verdicts == SAME].max()).any()
+        moved, unchecked = moves(partner), (agreement == UNKNOWN) & (partner != GONE)
+        return not (moved[unchecked] > IN_LINE * moved[agreement == SAME].max()).any()
 
     def _by_values(self) -> Match:
         """The responses show which of the new rows are shared, but not with which of the old ones.
@@ -219,7 +225,7 @@ class Tables:
         unseen = min(count, max(added, size - count) * ties / max(1 - ties, 1 / size))
         return Match(partner, exact=False, unsure=size - count + added * (ties if self.cells else 1) + 2 * unseen)
 
-    def verdicts(self, name: str, partner: Ints) -> Ints:
+    def agreement(self, name: str, partner: Ints) -> Ints:
         """For each old row, whether its block of this column is the SAME, DIFFERENT or UNKNOWN."""
         old, found = self.old, np.full(len(partner), UNKNOWN)
         needed = {name, *digests.companions(old, name)} - {RESPONSES}
@@ -241,30 +247,31 @@ class Tables:
         alike = old.blocks == new.blocks and digests.companions(old, name) == digests.companions(new, name)
         return alike and name in new.digests and np.array_equal(partner, np.arange(len(new.lines)))
 
-    def columns(self, match: Match) -> Columns:
+    def columns(self, match: Match) -> ColumnChanges:
         """A digest that a column shares tells against it only where its companions are known to be the same."""
         old, partner = self.old, match.partner
         names = [name for name in old.used if name in self.new.used and name not in (*old.responses, *old.id)]
-        names += [CENSORING] if old.censored or self.new.censored else []
+        if old.censored or self.new.censored:
+            names.append(CENSORING)
         if not match.exact:
-            return Columns(unknown=tuple(names))
+            return ColumnChanges(unknown=tuple(names))
         shared, changed, unknown = partner != GONE, list[str](), list[str]()
         for name in (*names, RESPONSES):
             if name in self.old_cells and name in self.cells:
                 found = np.where(self.old_cells[name] == self.cells[name][partner], SAME, DIFFERENT)
             else:
-                found = self.verdicts(name, partner)
+                found = self.agreement(name, partner)
                 for companion in digests.companions(old, name):
-                    found[(found == DIFFERENT) & (self.verdicts(companion, partner) != SAME)] = UNKNOWN
+                    found[(found == DIFFERENT) & (self.agreement(companion, partner) != SAME)] = UNKNOWN
             if (found[shared] == DIFFERENT).any():
                 changed += old.responses if name == RESPONSES else [name]
             elif (found[shared] == UNKNOWN).any() and name != RESPONSES:
                 unknown.append(name)
         if self.resorted is not None:
             unknown = [name for name in unknown if name == CENSORING]
-        return Columns(tuple(changed), tuple(unknown))
+        return ColumnChanges(tuple(changed), tuple(unknown))
 
-    def censored_alike(self, match: Match, columns: Columns) -> bool:
+    def censored_alike(self, match: Match, columns: ColumnChanges) -> bool:
         """Where the digests cannot tell, the counts may: only the rows that are gone can account for a difference."""
         if CENSORING in columns.changed:
             return False

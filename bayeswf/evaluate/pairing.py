@@ -8,7 +8,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import DataRecord, Results, Score, Validation
-from bayeswf.evaluate.matching import GONE, Columns, Match, Tables
+from bayeswf.evaluate.matching import GONE, ColumnChanges, Match, TablePair
 from bayeswf.store.digests import CENSORING, row_folds
 
 # These change how a score is computed or what is shown beside it, not what is predicted from what.
@@ -38,7 +38,7 @@ class Pairing:
     same_id: int = 0
     revised: int = 0
     responses_changed: bool = False
-    columns: Columns = field(default_factory=Columns)
+    columns: ColumnChanges = field(default_factory=ColumnChanges)
 
     @property
     def complete(self) -> bool:
@@ -80,8 +80,8 @@ def pair_units(old: Results, new: Results, method: str) -> Pairing:
         raise MismatchError(f"the scoring scale differs: a {old.data.scale} in one and a {new.data.scale} in the other")
     _check_whole(before, old.data)
     _check_whole(after, new.data)
-    tables = Tables(old.data, new.data)
-    match = tables.match(lambda partner: _moves(tables, before, after, partner))
+    tables = TablePair(old.data, new.data)
+    match = tables.match(lambda partner: _score_changes(tables, before, after, partner))
     columns = tables.columns(match)
     if not tables.censored_alike(match, columns):
         counts = f"{old.data.censored} in one and {new.data.censored} in the other"
@@ -93,13 +93,13 @@ def pair_units(old: Results, new: Results, method: str) -> Pairing:
         new=new_units,
         only_old=before.n - len(new_units),
         only_new=after.n - len(new_units),
-        moved=method == "kfold" and _moved(tables, before, after, match, columns, found),
+        moved=method == "kfold" and _folds_moved(tables, before, after, match, columns, found),
         exact=match.exact or after.unit != "row",
         unsure=match.unsure,
         same_id=int(np.count_nonzero(match.partner != GONE)) + match.revised,
         revised=match.revised,
         responses_changed=not set(columns.changed).isdisjoint(new.data.responses),
-        columns=Columns(columns.changed, tuple(name for name in columns.unknown if name != CENSORING)),
+        columns=ColumnChanges(columns.changed, tuple(name for name in columns.unknown if name != CENSORING)),
     )
 
 
@@ -129,7 +129,7 @@ def _by_label(before: Validation, after: Validation) -> Ints:
     return np.array([known.get(label, GONE) for label in after.labels], dtype=np.int64)
 
 
-def _old_units(tables: Tables, before: Validation, after: Validation, match: Match) -> Ints:
+def _old_units(tables: TablePair, before: Validation, after: Validation, match: Match) -> Ints:
     """For each unit of the new run, the same unit of the old one, or GONE."""
     shared = np.flatnonzero(match.partner != GONE)
     old_row = np.full(len(tables.new.lines), GONE)
@@ -153,13 +153,13 @@ def _old_units(tables: Tables, before: Validation, after: Validation, match: Mat
     return found
 
 
-def _moves(tables: Tables, before: Validation, after: Validation, partner: Ints) -> Floats:
+def _score_changes(tables: TablePair, before: Validation, after: Validation, partner: Ints) -> Floats:
     """For each old row, how far the score of its unit moved, under the first model that both runs scored."""
     by_row = np.zeros(len(tables.new.lines))
     found = _old_units(tables, before, after, Match(partner))
     shared = np.flatnonzero(found != GONE)
     for name in after.models:
-        old, new = (_pointwise(validation, name) for validation in (before, after))
+        old, new = _pointwise(before, name), _pointwise(after, name)
         if old is not None and new is not None:
             by_unit = np.zeros(after.n)
             by_unit[shared] = np.abs(old[found[shared]] - new[shared])
@@ -177,7 +177,9 @@ def _pointwise(validation: Validation, name: str) -> Floats | None:
     return None
 
 
-def _moved(tables: Tables, before: Validation, after: Validation, match: Match, columns: Columns, found: Ints) -> bool:
+def _folds_moved(
+    tables: TablePair, before: Validation, after: Validation, match: Match, columns: ColumnChanges, found: Ints
+) -> bool:
     """Whether the shared rows are divided differently, whatever the folds are called.
 
     Folds are dealt by the rows' keys, so they shift when rows come or go. That is the same split drawn again, and no
@@ -186,11 +188,14 @@ def _moved(tables: Tables, before: Validation, after: Validation, match: Match, 
     column = after.options.get("folds")
     if before.split and after.split and match.exact:
         pairs = {(before.split[old], after.split[new]) for new, old in enumerate(found.tolist()) if old != GONE}
-        moved = not len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})
+        one_to_one = len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs})
+        moved = not one_to_one
     elif (same := tables.same_folds(match, row_folds(after, len(tables.new.lines)))) is not None:
         moved = not same
+    elif column:
+        moved = column in columns.changed
     else:
-        moved = column in columns.changed if column else GONE in found or before.n != after.n
+        moved = GONE in found or before.n != after.n
     if moved and column:
         raise MismatchError(f"the split differs: the column {column} puts the same rows in other folds")
     if moved and set(tables.old.id) != set(tables.new.id):

@@ -81,6 +81,12 @@ def noise_decides(rival: Score | Evidence, mcse: float) -> bool:
     return deficit(rival) - margin < 0 and deficit(rival) + margin > clear_lead(rival)
 
 
+def forecast_overlap(options: Mapping[str, JsonValue]) -> int:
+    """With how many of the following units a unit shares rows, under a method with these options."""
+    horizon = options.get("horizon")
+    return horizon - 1 if isinstance(horizon, int) else 0
+
+
 def rank(
     scores: Mapping[str, Score],
     method: str = "loo",
@@ -93,8 +99,7 @@ def rank(
     `horizon` among the `options` makes the standard errors allow for overlapping forecasts. The caller adds the
     units' identities (`rows`, `labels`, `members`, `split`) with `model_copy`.
     """
-    horizon = (options or {}).get("horizon")
-    ranked = _ranked(scores, horizon - 1 if isinstance(horizon, int) else 0)
+    ranked = _ranked(scores, forecast_overlap(options or {}))
     unranked = {name: score.model_copy(update=UNRANKED) for name, score in scores.items() if name not in ranked}
     models, best = ranked | unranked, next(iter(ranked), None)
     count = len(_pointwise(next(iter(scores.values())))) if scores else 0

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from bayeswf.core.results import Band, Estimate, Evidence, Results, Score, Trouble, Validation
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
 from bayeswf.evaluate.outcome import DISPLAY_ONLY
-from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
 
-WORST_UNITS, WORST_REPAIRED = 5, 3
+WORST_UNITS = 5  # the most that are listed for a model
+WORST_REPAIRED = 3  # fewer, where nothing is left to mend
+LARGEST_SPELT_FACTOR = 1e5  # a larger Bayes factor is shown as a power of ten
 
 TITLES = {
     "loo": "Leave-one-out cross-validation",
@@ -26,7 +28,7 @@ TITLES = {
 def comparison(method: str, results: Results) -> Section:
     validation = results.validation[method]
     evidence = validation.evidence()
-    blocks: list[Block] = [Paragraph(_scope(validation, results))]
+    blocks: list[TextBlock] = [Paragraph(_scope(validation, results))]
     if evidence:
         blocks += _evidence(evidence)
     elif method in DISPLAY_ONLY:
@@ -52,12 +54,12 @@ def _scope(validation: Validation, results: Results) -> str:
     return f"Scored: {' '.join(parts)}."
 
 
-def _marked[T: Score | Evidence](header: tuple[str, ...], rows: list[list[str]], entries: Mapping[str, T]) -> Grid:
+def _marked[T: Score | Evidence](header: tuple[str, ...], rows: list[list[str]], entries: Mapping[str, T]) -> TextTable:
     """A row for each model, with a mark on those whose numbers are unreliable."""
     names = [name if entry.reliable else f"{name} (!)" for name, entry in entries.items()]
     tones: list[Tone] = ["plain" if entry.reliable else "warning" for entry in entries.values()]
     named = [(name, *row) for name, row in zip(names, rows, strict=True)]
-    return Grid(("model", *header), named, tones=tones).without_blank_columns()
+    return TextTable(("model", *header), named, tones=tones).without_blank_columns()
 
 
 def _legend(text: str, entries: Mapping[str, Score | Evidence]) -> Paragraph:
@@ -65,16 +67,16 @@ def _legend(text: str, entries: Mapping[str, Score | Evidence]) -> Paragraph:
     return Paragraph(text + (" (!) marks unreliable numbers; the findings say why." if doubtful else ""), "muted")
 
 
-def _ranking(scores: Mapping[str, Score]) -> list[Block]:
+def _ranking(scores: Mapping[str, Score]) -> list[TextBlock]:
     own = [[fixed(score.elpd), fixed(score.se), fixed(score.p), fixed(score.mcse, 2)] for score in scores.values()]
     has_p = any(math.isfinite(score.p) for score in scores.values())
     legend = "Higher elpd predicts better" + ("; p is the effective number of parameters." if has_p else ".")
     if len(scores) == 1:
         return [_marked(("elpd", "se", "p", "mcse"), own, scores), _legend(legend, scores)]
-    rows = [
-        [fixed(s.elpd_diff), fixed(s.se_diff), probability(s.p_worse) if at else MISSING, fixed(s.weight, 2), *cells]
-        for at, (s, cells) in enumerate(zip(scores.values(), own, strict=True))
-    ]
+    rows = []
+    for place, score in enumerate(scores.values()):
+        p_worse = probability(score.p_worse) if place else MISSING
+        rows.append([fixed(score.elpd_diff), fixed(score.se_diff), p_worse, fixed(score.weight, 2), *own[place]])
     header = "elpd_diff", "se_diff", "p_worse", "weight", "elpd", "se", "p", "mcse"
     legend += " The stacking weights give the best mix for prediction: they are not model probabilities."
     return [_marked(header, rows, scores), _legend(legend, scores)]
@@ -87,22 +89,22 @@ def _with_error(estimate: Estimate | None, most_decimals: int) -> str:
     return f"{fixed(estimate.value, decimals)} ({fixed(estimate.se, decimals)})"
 
 
-def _estimates(by_model: Mapping[str, Mapping[str, Estimate]], suffix: str, most_decimals: int) -> list[Block]:
+def _estimates(by_model: Mapping[str, Mapping[str, Estimate]], suffix: str, most_decimals: int) -> list[TextBlock]:
     keys = list(dict.fromkeys(key for estimates in by_model.values() for key in estimates))
     rows = [
         (name, *(_with_error(own.get(key), most_decimals) for key in keys)) for name, own in by_model.items() if own
     ]
-    return [Grid(("model", *(key + suffix for key in keys)), rows)] if keys else []
+    return [TextTable(("model", *(key + suffix for key in keys)), rows)] if keys else []
 
 
-def _metrics(scores: Mapping[str, Score]) -> list[Block]:
+def _metrics(scores: Mapping[str, Score]) -> list[TextBlock]:
     blocks = _estimates({name: score.metrics for name, score in scores.items()}, " (se)", 20)
     if any(key.startswith("coverage") for score in scores.values() for key in score.metrics):
         blocks.append(Paragraph("Coverage is the share of held-out rows inside their 90% interval.", "muted"))
     return blocks
 
 
-def _criterion(method: str, scores: Mapping[str, Score]) -> list[Block]:
+def _criterion(method: str, scores: Mapping[str, Score]) -> list[TextBlock]:
     rows = [[fixed(s.elpd_diff), fixed(s.elpd), fixed(s.p), fixed(-2 * s.elpd)] for s in scores.values()]
     legend = f"For display only: {method.upper()} is -2 elpd, has no standard error, and never gives the verdict."
     return [_marked(("elpd_diff", "elpd", "p", method.upper()), rows, scores), _legend(legend, scores)] if rows else []
@@ -110,26 +112,30 @@ def _criterion(method: str, scores: Mapping[str, Score]) -> list[Block]:
 
 def bayes_factor(log_bf: float) -> str:
     """exp(log_bf), for a log Bayes factor that is not negative."""
-    if log_bf > math.log(1e5) and math.isfinite(log_bf):
+    if log_bf > math.log(LARGEST_SPELT_FACTOR) and math.isfinite(log_bf):
         return f"10^{log_bf / math.log(10):.0f}"
     return fixed(math.exp(log_bf), decimals_for(math.exp(log_bf), 3 if log_bf < 1 else 2))
 
 
-def _evidence(entries: Mapping[str, Evidence]) -> list[Block]:
+def _evidence(entries: Mapping[str, Evidence]) -> list[TextBlock]:
     rows = [
         [
-            *(fixed(e.log_bf, 2), fixed(e.log_bf_mcse, 3), bayes_factor(abs(e.log_bf))),
-            *(fixed(e.prior_probability, 2), probability(e.posterior_probability, 3)),
-            *(fixed(e.log_marginal_likelihood, 2), fixed(e.mcse, 3)),
+            fixed(entry.log_bf, 2),
+            fixed(entry.log_bf_mcse, 3),
+            bayes_factor(abs(entry.log_bf)),
+            fixed(entry.prior_probability, 2),
+            probability(entry.posterior_probability, 3),
+            fixed(entry.log_marginal_likelihood, 2),
+            fixed(entry.mcse, 3),
         ]
-        for e in entries.values()
+        for entry in entries.values()
     ]
     header = "log_bf", "mcse", "BF", "prior", "posterior", "log_ml", "mcse"
     legend = (
         "log_ml is the log marginal likelihood, and BF is the Bayes factor of the best model over this one. "
         "Prior and posterior are model probabilities, given that one of these models is true."
     )
-    blocks: list[Block] = [_marked(header, rows, entries), _legend(legend, entries)]
+    blocks: list[TextBlock] = [_marked(header, rows, entries), _legend(legend, entries)]
     if moved := _estimates({name: entry.sensitivity for name, entry in entries.items()}, "", 2):
         blocks += [Paragraph("log_bf (mcse) with the priors rescaled:"), *moved]
     return blocks
@@ -139,9 +145,11 @@ def pareto(method: str, validation: Validation) -> Section:
     """Count, share and least ESS in each band of k; then the worst units, and what repaired them."""
     scores = {name: score for name, score in validation.scores().items() if score.bands}
     repaired = any(band.count != band.count_after for score in scores.values() for band in score.bands)
-    header = ("model", "Pareto k", f"{validation.unit}s", "share", "least ESS", "after repair")[: 6 if repaired else 5]
+    header = ["model", "Pareto k", f"{validation.unit}s", "share", "least ESS"]
+    if repaired:
+        header.append("after repair")
     rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]
-    blocks: list[Block] = [Grid(header, rows, (0, 1))] if rows else []
+    blocks: list[TextBlock] = [TextTable(header, rows, (0, 1))] if rows else []
     blocks += _worst_units(scores, validation.unit)
     if done := [f"{name}: {text}." for name, score in scores.items() if (text := _repairs(score, validation.unit))]:
         blocks.append(Item("repairs", "", done[0], done[1:]))
@@ -159,16 +167,18 @@ def _bands(name: str, bands: tuple[Band, ...]) -> Iterator[tuple[str, ...]]:
         lower = band.upper
 
 
-def _worst_units(scores: Mapping[str, Score], unit: str) -> list[Block]:
+def _worst_units(scores: Mapping[str, Score], unit: str) -> list[TextBlock]:
     rows: list[tuple[str, ...]] = []
     tones: list[Tone] = []
     for name, score in scores.items():
-        left = sum(trouble.repair is None for trouble in score.troubles)
-        for at, t in enumerate(sorted(score.troubles, key=_gravity)[: min(max(left, WORST_REPAIRED), WORST_UNITS)]):
-            after = fixed(t.k_after, 2) if t.repair else MISSING
-            rows.append(("" if at else name, t.label, fixed(t.k_before, 2), after, t.repair or "none"))
-            tones.append("plain" if t.repair else "warning")
-    grid = Grid(("model", f"worst {unit}s", "k", "after", "repair"), rows, (0, 1, 4), tones)
+        unrepaired = sum(trouble.repair is None for trouble in score.troubles)
+        count = min(max(unrepaired, WORST_REPAIRED), WORST_UNITS)
+        for at, trouble in enumerate(sorted(score.troubles, key=_gravity)[:count]):
+            before = fixed(trouble.k_before, 2)
+            after = fixed(trouble.k_after, 2) if trouble.repair else MISSING
+            rows.append(("" if at else name, trouble.label, before, after, trouble.repair or "none"))
+            tones.append("plain" if trouble.repair else "warning")
+    grid = TextTable(("model", f"worst {unit}s", "k", "after", "repair"), rows, (0, 1, 4), tones)
     return [grid.without_blank_columns()] if rows else []
 
 
@@ -177,7 +187,9 @@ def _repairs(score: Score, unit: str) -> str:
     if score.troubles:
         mended = sum(trouble.repair is not None for trouble in score.troubles)
         parts.append(f"{mended} of {counted(len(score.troubles), f'difficult {unit}')} repaired")
-    return "; ".join(parts + [counted(score.refits, "refit")] * bool(score.refits))
+    if score.refits:
+        parts.append(counted(score.refits, "refit"))
+    return "; ".join(parts)
 
 
 def _gravity(trouble: Trouble) -> tuple[bool, float]:

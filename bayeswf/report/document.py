@@ -9,7 +9,7 @@ from bayeswf.core.results import Check, Finding, Results
 from bayeswf.core.text import MISSING, decimals_for, fixed, significant
 from bayeswf.evaluate.outcome import all_checks
 from bayeswf.report import comparison, fits, gate, verdict
-from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
 
 type Cell = str | int | float | None
 
@@ -28,7 +28,7 @@ def sections(results: Results, most: int = 8) -> list[Section]:
 
 
 def _legends_once(parts: Iterable[Section]) -> Iterator[Section]:
-    said: list[Block] = []
+    said: list[TextBlock] = []
     for section in parts:
         yield replace(section, blocks=[block for block in section.blocks if block not in said])
         said += [block for block in section.blocks if isinstance(block, Paragraph) and block.tone == "muted"]
@@ -38,15 +38,27 @@ def checks(results: Results) -> Section:
     return Section("checks", "Checks", [block for entry in all_checks(results) for block in check_blocks(*entry)])
 
 
-def check_blocks(model: str | None, name: str, check: Check) -> Iterator[Block]:
+def check_blocks(model: str | None, name: str, check: Check) -> Iterator[TextBlock]:
     tone: Tone = "good" if check.passed else "bad" if check.required else "warning"
     subject = name + (f" of {model}" if model else "") + (" (required)" if check.required else "")
     yield Item("passed" if check.passed else "FAILED", subject, check.summary, tone=tone)
     if check.header and check.table:
-        titled = zip(check.header, zip(*check.table, strict=True), strict=False)
-        header, columns = zip(*((title, column) for title, column in titled if title or any(column)), strict=True)
-        words = [at for at, column in enumerate(columns) if at == 0 or any(map(_is_word, column))]
-        yield Grid(header, list(zip(*map(_cells, columns), strict=True)), words)
+        yield _check_table(check.header, check.table)
+
+
+def _check_table(titles: Sequence[str], rows: Sequence[Sequence[Cell]]) -> TextTable:
+    """Without any column that has neither a title nor a value."""
+    header: list[str] = []
+    columns: list[list[str]] = []
+    words: list[int] = []
+    for title, column in zip(titles, zip(*rows, strict=True), strict=False):
+        if not title and not any(column):
+            continue
+        if not columns or any(map(_is_word, column)):
+            words.append(len(columns))
+        header.append(title)
+        columns.append(_cells(column))
+    return TextTable(header, list(zip(*columns, strict=True)), words)
 
 
 def _is_word(value: Cell) -> bool:
@@ -73,10 +85,14 @@ def findings(found: Sequence[Finding]) -> Section:
     kinds: dict[tuple[str, str, str], dict[str, list[str]]] = {}
     for finding in sorted(found, key=lambda finding: list(SEVERITIES).index(finding.severity)):
         messages = kinds.setdefault((finding.severity, finding.code, finding.advice), {})
-        messages.setdefault(finding.message, []).extend(filter(None, [finding.model]))
+        models = messages.setdefault(finding.message, [])
+        if finding.model:
+            models.append(finding.model)
     return Section("findings", "Findings", [_finding(*kind, messages) for kind, messages in kinds.items()])
 
 
 def _finding(severity: str, code: str, advice: str, messages: Mapping[str, list[str]]) -> Item:
     lines = [f"{', '.join(dict.fromkeys(models))}: {text}" if models else text for text, models in messages.items()]
-    return Item(severity, code, lines[0], lines[1:] + [f"Next: {advice}"] * bool(advice), SEVERITIES[severity])
+    if advice:
+        lines.append(f"Next: {advice}")
+    return Item(severity, code, lines[0], lines[1:], SEVERITIES[severity])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from bayeswf.core.results import Health, ModelResult, Results, Summary
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
-from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section, Tone
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
 from bayeswf.store.names import families
 
 type Row = tuple[str, ...]
@@ -17,7 +17,7 @@ def health(results: Results) -> Section:
     header = "model", "draws", "R-hat", "bulk ESS", "tail ESS", *figures, "status"
     rows = [(name, *_health_cells(fit, figures)) for name, fit in healths.items()]
     tones: list[Tone] = ["plain" if fit and fit.reliable else "bad" for fit in healths.values()]
-    blocks: list[Block] = [Grid(header, rows, (0, len(header) - 1), tones)]
+    blocks: list[TextBlock] = [TextTable(header, rows, (0, len(header) - 1), tones)]
     blocks.append(Paragraph("R-hat and ESS are those of each model's worst parameter.", "muted"))
     blocks += [item for name, fit in healths.items() if fit for item in _remarks(name, fit)]
     about = f" of {joined(results.data.responses)}" if results.data else ""
@@ -53,10 +53,10 @@ def parameters(name: str, model: ModelResult, most: int) -> Section:
         rows += shown
         tones += ["plain" if row[1] else "muted" for row in shown]
     header = "parameter", "mean", "sd", "5%", "95%", "R-hat", "ESS"
-    blocks: list[Block] = [Grid(header, rows, tones=tones)] if rows else []
+    blocks: list[TextBlock] = [TextTable(header, rows, tones=tones)] if rows else []
     if model.hypotheses:
         cells = [(text, probability(h.probability, 3), fixed(h.mcse, 3)) for text, h in model.hypotheses.items()]
-        blocks.append(Grid(("hypothesis", "probability", "mcse"), cells))
+        blocks.append(TextTable(("hypothesis", "probability", "mcse"), cells))
     return Section("parameters", f"Posterior of {name}", blocks, name)
 
 

@@ -2,9 +2,10 @@
 
 from bayeswf.core.results import Finding, GateOutcome, Results
 from bayeswf.core.text import counted
-from bayeswf.report.sections import Block, Item, Paragraph, Section, Tone
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, Tone
 
-FAILED, WARNING, CHANGED, NOT_JUDGED, PASSED = ORDER = "FAILED", "warning", "changed", "not judged", "passed"
+FAILED, WARNING, CHANGED, NOT_JUDGED, PASSED = "FAILED", "warning", "changed", "not judged", "passed"
+ORDER = (FAILED, WARNING, CHANGED, NOT_JUDGED, PASSED)
 _TONES: dict[str, Tone] = {FAILED: "bad", WARNING: "warning", CHANGED: "plain", NOT_JUDGED: "warning", PASSED: "good"}
 _FINDINGS = {  # any other is a warning, or a note of a change
     "gate-new-model": NOT_JUDGED,
@@ -22,7 +23,7 @@ def owns(finding: Finding) -> bool:
 def section(results: Results) -> Section:
     items = [*map(_of_outcome, results.gate), *map(_of_finding, filter(owns, results.findings))]
     items.sort(key=lambda item: (ORDER.index(item.label), not item.details))
-    blocks: list[Block] = [_headline(items), *items] if items else []
+    blocks: list[TextBlock] = [_headline(items), *items] if items else []
     return Section("gate", "Gate", blocks)
 
 
@@ -32,7 +33,8 @@ def refusal(message: str) -> Section:
 
 
 def _headline(items: list[Item]) -> Paragraph:
-    failed, passed = (sum(item.label == label for item in items) for label in (FAILED, PASSED))
+    failed = sum(item.label == FAILED for item in items)
+    passed = sum(item.label == PASSED for item in items)
     if failed:
         return Paragraph(f"The gate FAILED on {failed:,} of {counted(failed + passed, 'rule')}.", "bad")
     if passed:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 
-from bayeswf.core.results import Results
+from bayeswf.core.results import Finding, Results
 from bayeswf.core.text import printable
 from bayeswf.evaluate import outcome
 from bayeswf.report import gate, verdict
@@ -59,19 +59,21 @@ def _cases(results: Results) -> Iterator[Case]:
     for finding in filter(gate.owns, results.findings):
         name = f"{finding.code}: {finding.model}" if finding.model else finding.code
         yield Case("gate", name, "skipped", finding.message, (finding.advice,))
-    findings = tuple(
-        f"{f.severity} [{f.code}]{f' {f.model}' if f.model else ''}: {f.message} {f.advice}".strip()
-        for f in results.findings
-        if not gate.owns(f)
-    )
+    findings = tuple(_line(finding) for finding in results.findings if not gate.owns(finding))
     state = "" if outcome.trusted(results) else "failure"
     yield Case("verdict", "the verdict is reliable", state, verdict.sentence(results), findings)
     for name, model in results.models.items():
         faults = model.health.faults if model.health else ("the fit failed",)
         yield Case("fits", name, "skipped" if faults else "", "; ".join(faults))
     for owner, name, check in outcome.all_checks(results):
-        state = "" if check.passed else "failure" if check.required else "skipped"
+        if_failed = "failure" if check.required else "skipped"
+        state = "" if check.passed else if_failed
         yield Case("checks", f"{name} of {owner}" if owner else name, state, check.summary)
+
+
+def _line(finding: Finding) -> str:
+    model = f" {finding.model}" if finding.model else ""
+    return f"{finding.severity} [{finding.code}]{model}: {finding.message} {finding.advice}".strip()
 
 
 def _counts(name: str, cases: list[Case]) -> dict[str, str]:

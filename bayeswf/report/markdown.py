@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from bayeswf.core.text import printable
-from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable
 
 FIRST = ("gate", "verdict", "comparison", "findings")
 FOLDED = ("parameters", "pareto")
@@ -71,7 +71,7 @@ def _html(text: str) -> str:
     return escape(printable(text)).replace("@", "@<!-- -->")
 
 
-def _block(block: Block) -> str:
+def _block(block: TextBlock) -> str:
     match block:
         case Paragraph():
             return f"<sub>{_text(block.text)}</sub>" if block.tone == "muted" else _text(block.text)
@@ -79,7 +79,7 @@ def _block(block: Block) -> str:
             lines = [f"- **{_text(block.label)}**: {_text(block.subject)}"]
             lines += [_text(line) for text in (block.text, *block.details) for line in text.split("\n") if line.strip()]
             return "<br>\n  ".join(lines)
-        case Grid():
+        case TextTable():
             rule = [":--" if at in block.words else "--:" for at in range(len(block.header))]
             rows = [map(_text, block.header), rule, *(map(_text, row) for row in block.rows)]
             return "\n".join(f"| {' | '.join(row)} |" for row in rows)

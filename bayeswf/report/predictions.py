@@ -9,10 +9,12 @@ import pandas as pd
 from bayeswf.core.controls import to_json, without_controls
 from bayeswf.core.results import Finding
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, probability
-from bayeswf.report.sections import Block, Grid, Paragraph, Section
+from bayeswf.report.sections import Paragraph, Section, TextBlock, TextTable
 from bayeswf.run.predict import Prediction
 
-MOST_SHOWN, MOST_COLUMNS, CHUNK = 60, 6, 20_000
+MOST_SHOWN = 60  # rows on a terminal: about a screenful
+MOST_COLUMNS = 6  # of the file's own, so that the results fit beside them
+CHUNK = 20_000  # rows written at a time, so that the text of all is never held
 
 # A spreadsheet would run a cell that starts so, unless it is a plain number.
 _FORMULA = re.compile(r"(?![-+](?:\d+(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?\Z)(?:[\t\r]|\s*[=+\-@])")
@@ -43,7 +45,9 @@ def as_json(about: Mapping[str, object], findings: Sequence[Finding], frames: It
     yield to_json(head)[:-1] + ', "rows": [\n'
     for at, frame in enumerate(_chunks(frames)):
         plain = frame.astype(object).where(frame.notna() & ~frame.isin([np.inf, -np.inf]), None)
-        yield ",\n" * bool(at) + ",\n".join(to_json(row) for row in plain.to_dict("records"))
+        if at:
+            yield ",\n"
+        yield ",\n".join(to_json(row) for row in plain.to_dict("records"))
     yield "\n]}\n"
 
 
@@ -62,7 +66,7 @@ def sections(prediction: Prediction, interval: float) -> Iterator[Section]:
         results = results.dropna(axis=1, how="all") if results.notna().any(axis=None) else results
         columns = {name: [_plain(cell) for cell in shown[name]] for name in cells} | _results(results, interval)
         words = [at for at, name in enumerate(columns) if name in shown and shown[name].dtype.kind not in "if"]
-        blocks: list[Block] = [Grid(list(columns), list(zip(*columns.values(), strict=True)), words)]
+        blocks: list[TextBlock] = [TextTable(list(columns), list(zip(*columns.values(), strict=True)), words)]
         if len(rows) > len(shown):
             blocks.append(Paragraph(f"And {counted(len(rows) - len(shown), 'more row')}: use --out to get them all."))
         blocks.append(Paragraph(_legend(results, interval), "muted"))
@@ -72,7 +76,9 @@ def sections(prediction: Prediction, interval: float) -> Iterator[Section]:
 
 
 def _plain(cell: object) -> str:
-    return MISSING if pd.isna(cell) else f"{cell:.10g}" if isinstance(cell, float) else str(cell)
+    if pd.isna(cell):
+        return MISSING
+    return f"{cell:.10g}" if isinstance(cell, float) else str(cell)
 
 
 def _results(results: pd.DataFrame, interval: float) -> dict[str, list[str]]:

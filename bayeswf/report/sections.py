@@ -16,7 +16,7 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     """A table of rounded cells. `words` are the columns of text; the others hold numbers. `tones` is by row."""
 
     header: Sequence[str]
@@ -27,10 +27,10 @@ class Grid:
     def tone(self, row: int) -> Tone:
         return self.tones[row] if self.tones else "plain"
 
-    def without_blank_columns(self) -> "Grid":
+    def without_blank_columns(self) -> "TextTable":
         kept = [at for at in range(len(self.header)) if at == 0 or any(row[at] != MISSING for row in self.rows)]
         header, *rows = ([row[at] for at in kept] for row in (self.header, *self.rows))
-        return Grid(header, rows, [place for place, at in enumerate(kept) if at in self.words], self.tones)
+        return TextTable(header, rows, [place for place, at in enumerate(kept) if at in self.words], self.tones)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Item:
     tone: Tone = "plain"
 
 
-type Block = Paragraph | Grid | Item
+type TextBlock = Paragraph | TextTable | Item
 
 
 @dataclass(frozen=True)
@@ -57,5 +57,5 @@ class Section:
 
     kind: str
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence[TextBlock]
     subject: str | None = None

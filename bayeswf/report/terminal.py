@@ -15,11 +15,12 @@ from rich.table import Table
 from rich.text import Text
 
 from bayeswf.core.text import MISSING, printable
-from bayeswf.report.sections import Block, Grid, Item, Paragraph, Section
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable
 
 STYLES = {"plain": "", "muted": "dim", "good": "green", "warning": "yellow", "bad": "bold red"}
-WIDEST, NARROWEST = 110, 40
-LEAST_WRAPPED = 16
+WIDEST = 110  # characters: longer lines of prose are hard to read
+NARROWEST = 40  # ...and with fewer, no table has room
+LEAST_WRAPPED = 16  # a column of text is never wrapped narrower than this
 # The gap between columns and whether numbers are set tight, in the order tried. A table that fits none gets the last.
 SETTINGS = (2, False), (2, True), (1, True), (2, False)
 ASCII_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
@@ -44,7 +45,7 @@ def render(sections: Sequence[Section], console: Console) -> str:
     return "\n".join(line.rstrip() for line in captured.get().split("\n")).rstrip() + "\n"
 
 
-def _parts(block: Block, console: Console) -> Iterator[RenderableType]:
+def _parts(block: TextBlock, console: Console) -> Iterator[RenderableType]:
     match block:
         case Paragraph():
             yield Text(printable(block.text), STYLES[block.tone])
@@ -52,7 +53,7 @@ def _parts(block: Block, console: Console) -> Iterator[RenderableType]:
             yield Text.assemble((block.label, STYLES[block.tone] or "bold"), ": ", printable(block.subject))
             for text in filter(None, (block.text, *block.details)):
                 yield from (_hanging(line, console) for line in printable(text, keep="\n").split("\n"))
-        case Grid():
+        case TextTable():
             yield from _tables(block, console)
 
 
@@ -61,7 +62,7 @@ def _hanging(line: str, console: Console) -> Text:
     return Text("  ") + Text("\n    ").join(Text(line).wrap(console, console.width - 4))
 
 
-def _tables(grid: Grid, console: Console) -> Iterator[RenderableType]:
+def _tables(grid: TextTable, console: Console) -> Iterator[RenderableType]:
     """The grid as one table, set tighter if need be; failing that, as several that repeat its first column."""
     for gap, tight in SETTINGS:
         columns = [_column(grid, at, tight) for at in range(len(grid.header))]
@@ -97,19 +98,24 @@ def _cuts(slack: Mapping[int, int], excess: int) -> Counter[int]:
     return cuts
 
 
-def _column(grid: Grid, at: int, tight: bool) -> list[str]:
+def _column(grid: TextTable, at: int, tight: bool) -> list[str]:
     """The title and the cells. Numbers stand on the right; unless `tight`, lined up on their decimal points."""
     title, cells = printable(grid.header[at]), [printable(row[at]) for row in grid.rows]
     if at in grid.words:
         return [title, *cells]
     if not tight:
-        tails = [len(found[0]) if (found := re.search(r"\.\d+$", cell)) else 0 for cell in cells]
-        longest = max(tails, default=0)
-        cells = [cell + " " * (longest - tail) * (cell != MISSING) for cell, tail in zip(cells, tails, strict=True)]
+        cells = _on_decimal_points(cells)
     titles = title.rsplit(" ", 1) if tight else [title]
     width = max(map(cell_len, [*titles, *cells]))
     padded = [" " * (width - cell_len(cell)) + cell for cell in (*titles, *cells)]
     return ["\n".join(padded[: len(titles)]), *padded[len(titles) :]]
+
+
+def _on_decimal_points(cells: Sequence[str]) -> list[str]:
+    """Padded on the right, so that every number has as much after its units as the longest."""
+    tails = [len(found[0]) if (found := re.search(r"\.\d+$", cell)) else 0 for cell in cells]
+    longest = max(tails, default=0)
+    return [cell if cell == MISSING else cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
 
 
 def _share_out(widths: Sequence[int], room: int, gap: int) -> list[list[int]]:

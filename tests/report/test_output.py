@@ -18,7 +18,7 @@ from bayeswf.core.results import Band, Check, Evidence, Finding, Hypothesis, Mod
 from bayeswf.core.text import fixed, probability
 from bayeswf.evaluate.gate import judge
 from bayeswf.report import document, junit, markdown, terminal
-from bayeswf.report.sections import Grid, Section
+from bayeswf.report.sections import Section, TextTable
 from bayeswf.store.results_file import to_json
 
 NASTY = "[red]<b>a|b</b> *c* _d_ `e` [f](http://g) &amp; @h $i$ \\ \x1b[2J\x00\n# j"
@@ -74,7 +74,7 @@ def test_the_terminal_shows_everything_in_order_within_80_columns():
 @pytest.mark.parametrize("width", [40, 60, 80])
 def test_no_number_is_cut_from_a_wide_table(width):
     numbers = [f"-{at}23456.789" for at in range(1, 10)]
-    text = shown([Section("checks", "", [Grid(["name", *"abcdefghi"], [["n" * 70, *numbers]])])], width)
+    text = shown([Section("checks", "", [TextTable(["name", *"abcdefghi"], [["n" * 70, *numbers]])])], width)
     assert all(number in text for number in numbers)
     assert max(map(len, text.splitlines())) <= width
 

@@ -8,7 +8,7 @@ from bayeswf.core.results import Results
 from bayeswf.evaluate.comparing import scoring
 from bayeswf.evaluate.comparing.baseline import hold
 from bayeswf.evaluate.comparing.ranking import Contents, Ranked, rank_contents
-from bayeswf.evaluate.comparing.sources import Source
+from bayeswf.evaluate.comparing.sources import FitSource
 from bayeswf.evaluate.outcome import all_checks, verdict_method
 from bayeswf.models import stored
 from bayeswf.models.stored.source import LogLikelihood, check_choices
@@ -18,7 +18,7 @@ __all__ = ["Ranked", "gate_sides", "hold", "rank_stored"]
 
 
 def rank_stored(
-    sources: Sequence[Source], method: str | None, variables: Sequence[str], jobs: int, same_scale: bool
+    sources: Sequence[FitSource], method: str | None, variables: Sequence[str], jobs: int, same_scale: bool
 ) -> Results:
     contents = _read(sources, variables)
     check_choices(_fits(contents), variables)
@@ -26,23 +26,25 @@ def rank_stored(
 
 
 def gate_sides(
-    sides: Sequence[Sequence[Source] | Results],
+    sides: Sequence[Sequence[FitSource] | Results],
     method: str | None,
     variables: Sequence[str],
     jobs: int,
     same_scale: bool,
 ) -> list[Ranked]:
     """Each side of a gate as one set of results. A lone run stands as it is, and sets the method for the fits."""
-    read = [side if isinstance(side, Results) else _read(side, variables) for side in sides]
-    check_choices([fit for side in read if not isinstance(side, Results) for fit in _fits(side)], variables)
-    saved = [each for side in read for each in ([side] if isinstance(side, Results) else _saved(side).values())]
+    read = [_as_contents(side) if isinstance(side, Results) else _read(side, variables) for side in sides]
+    check_choices([fit for side in read for fit in _fits(side)], variables)
+    saved = [results for side in read for results in _saved(side).values()]
     shared = method or next((verdict_method(results.validation) for results in saved), None)
     return [_side(side, shared, method is not None, jobs, same_scale) for side in read]
 
 
-def _side(side: Contents | Results, method: str | None, asked: bool, jobs: int, same_scale: bool) -> Ranked:
-    if isinstance(side, Results):
-        side = {Source("run", (), named=False): side}
+def _as_contents(results: Results) -> Contents:
+    return {FitSource("run", (), named=False): results}
+
+
+def _side(side: Contents, method: str | None, asked: bool, jobs: int, same_scale: bool) -> Ranked:
     saved = _saved(side)
     if len(side) == len(saved) == 1 and not next(iter(saved)).named:
         (results,) = saved.values()
@@ -60,7 +62,7 @@ def _side(side: Contents | Results, method: str | None, asked: bool, jobs: int, 
     return replace(ranked, results=ranked.results.model_copy(update={"checks": required}))
 
 
-def _read(sources: Sequence[Source], variables: Sequence[str]) -> Contents:
+def _read(sources: Sequence[FitSource], variables: Sequence[str]) -> Contents:
     contents = {
         source: read_results(source.paths[0]) if source.is_run else stored.read(source.paths, variables)
         for source in sources
@@ -74,7 +76,7 @@ def _fits(contents: Contents) -> list[LogLikelihood]:
     return [each for each in contents.values() if isinstance(each, LogLikelihood)]
 
 
-def _saved(contents: Contents) -> Mapping[Source, Results]:
+def _saved(contents: Contents) -> Mapping[FitSource, Results]:
     return {source: each for source, each in contents.items() if isinstance(each, Results)}
 
 

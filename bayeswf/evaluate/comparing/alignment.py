@@ -16,6 +16,8 @@ from bayeswf.store import digests
 
 # Values are equal but for the rounding of single precision or of a text file.
 ROUNDING = 2e-7
+SINGLE_DIGITS = 7  # what single precision keeps of a number
+SAFE_DIGITS = 13  # from this many on, two programs may read a number a little differently
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,10 @@ def _checked(reference: Observations, fit: Observations, found: Alignment) -> Al
     for order in found.orders:
         try:
             shared = np.flatnonzero(order != GONE)
-            (confirmed if _agree(reference, shared, fit, order[shared]) else possible).append(order)
+            if _agree(reference, shared, fit, order[shared]):
+                confirmed.append(order)
+            else:
+                possible.append(order)
         except MismatchError as failure:
             failures.append(failure)
     if not confirmed and not possible:
@@ -134,7 +139,8 @@ def _agree(first: Observations, these: Ints, second: Observations, those: Ints) 
         return True
     if first.data is not None and second.values:
         rows = np.array(first.rows)[these]
-        if all([_confirm(first.data, rows, name, values[name]) for name in values]):  # noqa: C419
+        confirmed = [_confirm(first.data, rows, name, values[name]) for name in values]  # any of them may refuse
+        if all(confirmed):
             return True
     recoded = any(side.data and side.data.scale == "probability" for side in (first, second))  # as 1 to 5, or 0 to 4
     if ours and theirs and not recoded:
@@ -156,8 +162,8 @@ def _check_values(expected: Floats, found: Floats) -> None:
 def _confirm(data: DataRecord, rows: Ints, response: str, values: Floats) -> bool:
     """Cell by cell. False where the run's response has labels, which the other tool holds as codes, or cannot tell.
 
-    A cell's key tells only equal from unequal. So a number of 13 or more digits, which two programs may read a little
-    differently, is excused as long as most values agree; and of numbers cut to single precision it tells nothing.
+    A cell's key tells only equal from unequal. So a very long number is excused as long as most values agree;
+    and of numbers cut to single precision it tells nothing.
     """
     equal = digests.equal_responses(data, rows, response, values)
     if equal is None or (data.scale == "probability" and not equal.any()):
@@ -165,9 +171,9 @@ def _confirm(data: DataRecord, rows: Ints, response: str, values: Floats) -> boo
     if equal.all():
         return True
     single = np.array_equal(values.astype(np.float32).astype(str).astype(float), values)
-    if single and np.mean(_has_digits(values[~equal], 7)) > 0.5:
+    if single and np.mean(_has_digits(values[~equal], SINGLE_DIGITS)) > 0.5:
         return False
-    short = ~_has_digits(values[~equal], 13)
+    short = ~_has_digits(values[~equal], SAFE_DIGITS)
     if short.any() or equal.mean() < 0.5:
         line = data.lines[rows[~equal][short.argmax()]]
         where = f"{(~equal).sum()} of {len(rows)} observations, such as line {line} of {data.file}"

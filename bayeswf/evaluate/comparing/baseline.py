@@ -25,7 +25,8 @@ def hold(new: Ranked, old: Ranked, judge: Callable[[Results, Results], Results],
         return judge(new.results, old.results)
     after, before = _with_models(new.results, method), _with_models(old.results, method)
     if len(after.models) == len(before.models) == 1 and (new.named_by_file or old.named_by_file):
-        (name, model), (former,) = *after.models.items(), before.models
+        name, former = next(iter(after.models)), next(iter(before.models))
+        model = after.models[name]
         after = after.model_copy(update={"models": {name: model.model_copy(update={"was": former})}})
     aligned = Alignment([], named=True, checked=True)
     if after.data is None or before.data is None:

@@ -17,12 +17,12 @@ from bayeswf.evaluate.comparing.alignment import Alignment, align
 from bayeswf.evaluate.comparing.evidence import weigh
 from bayeswf.evaluate.comparing.notes import pairing_notes, scale_doubt
 from bayeswf.evaluate.comparing.observations import Observations
-from bayeswf.evaluate.comparing.sources import Source
+from bayeswf.evaluate.comparing.sources import FitSource
 from bayeswf.evaluate.pairing import MismatchError, pair_units
-from bayeswf.evaluate.validation import rank
+from bayeswf.evaluate.ranking import rank
 from bayeswf.models.stored.source import LogLikelihood
 
-type Contents = Mapping[Source, Results | LogLikelihood]
+type Contents = Mapping[FitSource, Results | LogLikelihood]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Ranked:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contender:
     """One model. `score` is None where its run could not score it; `checked` is true if its scale is known."""
 
     name: str
@@ -62,26 +62,28 @@ def rank_contents(contents: Contents, method: str, jobs: int, same_scale: bool) 
     first = max(seen, key=lambda source: seen[source].detail)
     aligned = _align(first, contents, seen, method)
     counts = Counter(name for source, each in contents.items() for name in _names(source, each, method))
-    entries: list[Entry] = []
+    entries: list[Contender] = []
     with ThreadPoolExecutor(jobs) as pool:
         for source, found in aligned.items():
             if isinstance(content := contents[source], Results):
                 own = list(_saved_entries(source, content, method, counts))
             else:
                 score, findings = scoring.score(source.name, content, "waic" if method == "waic" else "loo", pool)
-                own = [Entry(source.name, score, findings)]
-            order = found.order(*(first_pointwise(entry.score for entry in each) for each in (entries, own)))
+                own = [Contender(source.name, score, findings)]
+            so_far = first_pointwise(entry.score for entry in entries)
+            order = found.order(so_far, first_pointwise(entry.score for entry in own))
             for entry in own:
                 checked = same_scale or (entry.checked and found.checked)
                 entries.append(replace(entry, score=_reordered(entry.score, order), checked=checked))
     notes = pairing_notes({source.name: found for source, found in aligned.items()})
-    like = content if isinstance(content := contents[first], Results) else None
+    reference = contents[first]
+    like = reference if isinstance(reference, Results) else None
     results = _results(entries, method, like, seen[first], list(notes))
     return Ranked(results, seen[first], not any(source.named or source.is_run for source in contents))
 
 
 @contextmanager
-def _naming(first: Source, second: Source) -> Iterator[None]:
+def _naming(first: FitSource, second: FitSource) -> Iterator[None]:
     try:
         yield
     except MismatchError as error:
@@ -92,8 +94,8 @@ def _naming(first: Source, second: Source) -> Iterator[None]:
 
 
 def _align(
-    first: Source, contents: Contents, seen: Mapping[Source, Observations], method: str
-) -> dict[Source, Alignment]:
+    first: FitSource, contents: Contents, seen: Mapping[FitSource, Observations], method: str
+) -> dict[FitSource, Alignment]:
     """Each source against the first. Where that has no labels, those of the others still pair them with one another."""
     aligned, reference = {first: Alignment([np.arange(seen[first].size)], named=True, checked=True)}, contents[first]
     for source, content in contents.items():
@@ -127,23 +129,27 @@ def _run_order(first: Results, other: Results, method: str) -> Ints:
     return pairing.old
 
 
-def _names(source: Source, content: Results | LogLikelihood, method: str) -> list[str]:
+def _names(source: FitSource, content: Results | LogLikelihood, method: str) -> list[str]:
     if isinstance(content, LogLikelihood):
         return [source.name]
     return list(dict.fromkeys([*content.validation[method].models, *content.models]))
 
 
-def _saved_entries(source: Source, results: Results, method: str, counts: Counter[str]) -> Iterator[Entry]:
+def _saved_entries(source: FitSource, results: Results, method: str, counts: Counter[str]) -> Iterator[Contender]:
     """Checks stay behind, for a ranking does not fail."""
     validation, names = results.validation[method], _names(source, results, method)
     for name in names:
-        shown = f"{source.name}/{name}" if source.named or counts[name] > 1 else name
-        shown = source.name if source.named and len(names) == 1 else shown
+        if source.named and len(names) == 1:
+            shown = source.name
+        elif source.named or counts[name] > 1:
+            shown = f"{source.name}/{name}"
+        else:
+            shown = name
         score, model = validation.models.get(name), results.models.get(name)
         if isinstance(score, Score) and (score.pointwise is None or len(score.pointwise.elpd) != validation.n):
             raise InputError("The pointwise scores in these results are damaged.", remedy="Make that run again.")
         doubts = [finding for finding in results.findings if finding.model == name and finding.severity != "note"]
-        yield Entry(
+        yield Contender(
             shown,
             score,
             [] if score and score.reliable else [finding.model_copy(update={"model": shown}) for finding in doubts],
@@ -162,7 +168,7 @@ def _reordered(score: Score | Evidence | None, order: Ints) -> Score | Evidence 
 
 
 def _results(
-    entries: Sequence[Entry], method: str, run: Results | None, seen: Observations, notes: list[Finding]
+    entries: Sequence[Contender], method: str, run: Results | None, seen: Observations, notes: list[Finding]
 ) -> Results:
     """In the order of `run`, whose thresholds they keep so that they can stand for it as a baseline."""
     if twice := [name for name, count in Counter(entry.name for entry in entries).items() if count > 1]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from itertools import batched
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,10 @@ from bayeswf.models.stored.source import LogLikelihood
 from bayeswf.stats import diagnostics
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, stray_divergences
 
-FEWEST_DRAWS = 100
-LEAST_ESS_PER_CHAIN = 100
-BLOCKS_AT_ONCE = 32
+FEWEST_DRAWS = 100  # with fewer, the tail of the importance weights is too short to fit
+FEWEST_IN_CHAIN = 10  # draws, for R-hat and the ESS to mean anything
+LEAST_ESS_PER_CHAIN = 100  # Vehtari et al. (2021)
+BLOCKS_AT_ONCE = 32  # enough to keep the threads busy, while little of the file is in memory
 
 
 class Feed:
@@ -30,12 +31,12 @@ class Feed:
 
     def __init__(self, fit: LogLikelihood, pool: Executor) -> None:
         self._fit, self._pool, self._panels = fit, pool, fit.panels()
-        self._panel: NDArray[Any] = np.empty((fit.draws, 0))
-        self._ready: dict[int, NDArray[Any]] = {}
+        self._panel: NDArray[np.floating] = np.empty((fit.draws, 0))
+        self._ready: dict[int, NDArray[np.floating]] = {}
         self._sums: dict[int, Floats] = {}
         self.totals = np.zeros(fit.draws)
 
-    def spread(self, work: Callable[[Ints], Any], blocks: Sequence[Ints]) -> Iterator[Any]:
+    def map_blocks[R](self, work: Callable[[Ints], R], blocks: Sequence[Ints]) -> Iterator[R]:
         for wave in batched(blocks, BLOCKS_AT_ONCE):
             self._ready = {rows[0]: self._take(len(rows)) for rows in wave}
             yield from self._pool.map(work, wave)
@@ -52,7 +53,7 @@ class Feed:
             raise InputError(cause, Place(self._fit.file), remedy)
         return values
 
-    def _take(self, count: int) -> NDArray[Any]:
+    def _take(self, count: int) -> NDArray[np.floating]:
         parts = []
         while count:
             if not self._panel.shape[1]:
@@ -72,7 +73,8 @@ def score(name: str, fit: LogLikelihood, method: Literal["loo", "waic"], pool: E
     """The score, with its units in the file's order. They are named by position, as results get committed."""
     labels = [f"observation {at + 1}" for at in range(fit.size)]
     feed = Feed(fit, pool)
-    found, findings = score_matrix(name, feed.block, fit.size, fit.draws, fit.chains or 1, labels, method, feed.spread)
+    chains = fit.chains or 1
+    found, findings = score_matrix(name, feed.block, fit.size, fit.draws, chains, labels, method, feed.map_blocks)
     findings = [_without_repair(finding) for finding in findings]
     if not (faults := list(_faults(fit, feed.totals))):
         return found, findings
@@ -95,7 +97,7 @@ def _without_repair(finding: Finding) -> Finding:
 def _faults(fit: LogLikelihood, totals: Floats) -> Iterator[str]:
     if fit.divergences > stray_divergences(fit.draws):
         yield f"{fit.divergences} of {fit.draws} draws diverged"
-    if fit.chains is None or fit.draws < 10 * fit.chains:
+    if fit.chains is None or fit.draws < FEWEST_IN_CHAIN * fit.chains:
         return
     if (rhat := diagnostics.rhat(totals[None], fit.chains)[0]) > MAX_RHAT:
         yield f"the R-hat of the total log-likelihood is {rhat:.3f}"

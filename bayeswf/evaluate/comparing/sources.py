@@ -14,7 +14,7 @@ from bayeswf.store import results_file
 
 
 @dataclass(frozen=True)
-class Source:
+class FitSource:
     """A run's results, or the files of one fit made elsewhere. `named` is true if the user chose the name."""
 
     name: str
@@ -44,7 +44,7 @@ def exists(text: str) -> bool:
         return False
 
 
-def gather(arguments: Iterable[tuple[str | None, str]]) -> list[Source]:
+def gather(arguments: Iterable[tuple[str | None, str]]) -> list[FitSource]:
     """Files under one name are one fit. So are unnamed chains of one run of Stan."""
     groups: dict[object, list[Path]] = {}
     for name, text in arguments:
@@ -53,14 +53,14 @@ def gather(arguments: Iterable[tuple[str | None, str]]) -> list[Source]:
             if path.resolve() in map(Path.resolve, paths):
                 raise InputError("this is given twice.", Place(str(path)), "To compare it with itself, use two names.")
             paths.append(path)
-    sources: list[Source] = []
+    sources: list[FitSource] = []
     for key, paths in groups.items():
         if isinstance(key, str):
-            sources.append(Source(key, tuple(paths), named=True))
+            sources.append(FitSource(key, tuple(paths), named=True))
         elif len(paths) > 1 and rivals([read_head(path) for path in paths]):
-            sources += [Source(path.stem, (path,), named=False) for path in paths]
+            sources += [FitSource(path.stem, (path,), named=False) for path in paths]
         else:
-            sources.append(Source(_default_name(paths), tuple(paths), named=False))
+            sources.append(FitSource(_default_name(paths), tuple(paths), named=False))
     for source in sources:
         if source.is_run and len(source.paths) > 1:
             raise InputError(f"The name '{source.name}' is given to more than one run.", remedy="Give each its own.")
@@ -68,7 +68,7 @@ def gather(arguments: Iterable[tuple[str | None, str]]) -> list[Source]:
     return _told_apart(sources, lambda source: str(source.paths[0]))
 
 
-def _told_apart(sources: list[Source], longer: Callable[[Source], str]) -> list[Source]:
+def _told_apart(sources: list[FitSource], longer: Callable[[FitSource], str]) -> list[FitSource]:
     counts = Counter(source.name for source in sources)
     return [each if each.named or counts[each.name] == 1 else replace(each, name=longer(each)) for each in sources]
 
@@ -81,7 +81,9 @@ def _expand(text: str) -> list[Path]:
         if not found:
             raise InputError("this folder holds neither results.json nor CSV files.", Place(text), stored.KINDS)
         return found
-    if found := [path] if path.exists() else _fits_among(map(Path, glob.glob(str(path)))):  # noqa: PTH207
+    if path.exists():
+        return [path]
+    if found := _fits_among(map(Path, glob.glob(str(path)))):  # noqa: PTH207
         return found
     if "," in text:
         return [path for part in text.split(",") if part for path in _expand(part)]

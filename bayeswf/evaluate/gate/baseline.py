@@ -7,12 +7,12 @@ from bayeswf.core.results import Finding, GateOutcome, Results, Validation
 from bayeswf.evaluate.gate import changes
 from bayeswf.evaluate.gate.contest import Contest
 from bayeswf.evaluate.gate.data import data_changes
-from bayeswf.evaluate.gate.limits import Limits
+from bayeswf.evaluate.gate.limits import GateLimits
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.pairing import MismatchError, Pairing, check_options, check_responses, pair_units
 
 REFRESH = "If the change is meant, run without --baseline and commit the new results.json as the baseline."
-FEWEST_UNITS = 10
+FEWEST_UNITS = 10  # fewer shared units give no standard error worth judging by
 
 
 def _refusal(cause: str) -> InputError:
@@ -38,10 +38,11 @@ def check_comparable(
 
 
 def apply(
-    old: Results, new: Results, limits: Limits, allow_removed: Collection[str], left_out: Collection[str]
+    old: Results, new: Results, limits: GateLimits, allow_removed: Collection[str], left_out: Collection[str]
 ) -> Iterator[GateOutcome | Finding]:
     method = check_comparable(old, {name: validation.options for name, validation in new.validation.items()})
-    contest, known_as = Contest(old, new, method, _pairing(old, new, method), limits), namesakes(old, new)
+    contest = Contest(old, new, method, _pairing(old, new, method), limits)
+    known_as = namesakes(old, new)
     for name, before in known_as.items():
         if contest.had_score(before):
             yield from contest.with_namesake(before, name)
@@ -49,11 +50,15 @@ def apply(
             message = "The baseline has no score for this model, so it was not held against a namesake."
             advice = "If it was renamed, give its old name as `was:`. Otherwise refresh the baseline."
             yield Finding(code="gate-new-model", severity="note", model=name, message=message, advice=advice)
-    for gone in (name for name in old.models if name not in known_as.values() and name not in left_out):
-        yield _removed(gone, gone in allow_removed)
-    before = next((name for name in contest.before.models if name not in left_out and contest.had_score(name)), "")
-    if before and (best := contest.after.best) and known_as.get(best) != before:
-        yield from contest.with_former_best(before, best, is_new=not contest.had_score(known_as.get(best, "")))
+    for name in old.models:
+        if name not in known_as.values() and name not in left_out:
+            yield _removed(name, name in allow_removed)
+    scored_before = [name for name in contest.before.models if name not in left_out and contest.had_score(name)]
+    best = contest.after.best
+    if scored_before and best and known_as.get(best) != scored_before[0]:
+        yield from contest.with_former_best(
+            scored_before[0], best, is_new=not contest.had_score(known_as.get(best, ""))
+        )
     yield from _unreliable(contest.before, known_as.values())
     yield from data_changes(old, contest.pairing, contest.after.unit)
     yield from changes.setting_changes(old, new, method, limits)

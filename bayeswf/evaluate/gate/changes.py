@@ -5,10 +5,10 @@ from typing import Literal
 
 from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding, ModelResult, Results
-from bayeswf.evaluate.gate.limits import Limits, thresholds
+from bayeswf.evaluate.gate.limits import GateLimits, thresholds
 
-MOST_STATEMENTS = 8
-NOTABLE_SDS = 0.25
+MOST_STATEMENTS = 8  # that are listed on each side of a change
+NOTABLE_SDS = 0.25  # five Monte Carlo errors of a mean, at the least ESS that a reliable fit has
 DEFAULT = "  # default"
 
 
@@ -19,7 +19,8 @@ def statement_changes(old: ModelResult, new: ModelResult) -> list[str]:
         others = set(map(_as_chosen, those.statements))
         own = [statement for statement in these.statements if _as_chosen(statement) not in others]
         lines += [f"{word}: {statement.strip()}" for statement in own[:MOST_STATEMENTS]]
-        lines += [f"{word}: ... and {len(own) - MOST_STATEMENTS} more"] * (len(own) > MOST_STATEMENTS)
+        if len(own) > MOST_STATEMENTS:
+            lines.append(f"{word}: ... and {len(own) - MOST_STATEMENTS} more")
     return lines
 
 
@@ -65,18 +66,20 @@ def parameter_moves(old: ModelResult, new: ModelResult) -> list[str]:
 
 def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
     def shown(value: object) -> str:
-        return "unset" if value in (None, {}) else f"{value:g}" if isinstance(value, float) else str(value)
+        if value in (None, {}):
+            return "unset"
+        return f"{value:g}" if isinstance(value, float) else str(value)
 
     keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return "; ".join(f"{key} from {shown(old.get(key))} to {shown(new.get(key))}" for key in keys)
 
 
-def setting_changes(old: Results, new: Results, method: str, limits: Limits) -> Iterator[Finding]:
+def setting_changes(old: Results, new: Results, method: str, limits: GateLimits) -> Iterator[Finding]:
     """Notes on what differs around the models: versions, thresholds, and how the scores are computed."""
     if changed := _differences(old.versions, new.versions):
         advice = "If a score moved with no change to its model, look here first. Then refresh the baseline."
         yield Finding(code="gate-versions", severity="note", message=f"Versions changed: {changed}.", advice=advice)
-    if changed := _differences(*(thresholds(results).model_dump() for results in (old, new))):
+    if changed := _differences(thresholds(old).model_dump(), thresholds(new).model_dump()):
         message, advice = f"The gate's thresholds changed: {changed}.", "The stricter of each pair applies."
         if kept := sorted(map(str, limits.inherited)):
             advice = f"The baseline's {listing(kept)} applied, being stricter. Refresh the baseline to loosen them."

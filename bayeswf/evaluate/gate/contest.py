@@ -9,12 +9,13 @@ import numpy as np
 from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validation
 from bayeswf.evaluate.gate import changes, new_groups, new_rows
-from bayeswf.evaluate.gate.limits import Limits, Rule
+from bayeswf.evaluate.gate.limits import GateLimits, GateRule
 from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, by_unit
 from bayeswf.evaluate.pairing import Pairing, unit_labels
 from bayeswf.evaluate.ranking import total
 
-WORST_UNITS = 3
+WORST_UNITS = 3  # that a failure names
+LEAST_SHOWN_LOSS = 0.05  # a smaller one would be printed as 0.0
 FAR_SDS = 4  # more rows of the same kind move a posterior mean by about one of its earlier SDs, or less
 
 # A gain of 0.5 a row cuts a normal residual's SD by 40%: one change explains 63% of what the model had left. A count or
@@ -30,7 +31,7 @@ class Contest:
     new: Results
     method: str
     pairing: Pairing
-    limits: Limits
+    limits: GateLimits
 
     @property
     def before(self) -> Validation:
@@ -103,7 +104,7 @@ class Contest:
 
     def _shift(self, reference: str, name: str) -> Iterator[GateOutcome]:
         old, new = self.old.models[reference], self.new.models[name]
-        if (limit := self.limits.rules.get(Rule("max_shift"))) is None:
+        if (limit := self.limits.rules.get(GateRule("max_shift"))) is None:
             return
         shifts, beyond = changes.population_shifts(old, new), {}
         for key, shift in shifts.items():
@@ -165,18 +166,19 @@ class Contest:
             passed, why = True, "neither the model nor its data changed, and the rows only fell into other folds"
         elif not passed and unchanged and loss.amount <= loss.noise + self._doubt(reference, name):
             passed, why = True, "neither it nor the data changed, and its unreliable scores can differ by that much"
-        details = (
-            *(() if passed else self._worst(loss)),
-            *(() if passed else self._changed_columns(name)),
-            *(() if passed or edits else self._changed_rows()),
-            *(changes.explanation(old, new) if not passed or (edits and rule == "baseline") else ()),
-        )
+        details: list[str] = []
+        if not passed:
+            details += [*self._worst(loss), *self._changed_columns(name)]
+        if not passed and not edits:
+            details += self._changed_rows()
+        if not passed or (edits and rule == "baseline"):
+            details += changes.explanation(old, new)
         rival = "the baseline" if reference == name else f"the baseline's {reference}"
         message = f"{name} scores the same as {rival}."
-        if abs(loss.amount) >= 0.05 or not passed:
+        if abs(loss.amount) >= LEAST_SHOWN_LOSS or not passed:
             message = f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss} against {rival}"
             message += f": {why}." if loss.amount > 0 else "."
-        return GateOutcome(rule=rule, model=name, passed=passed, message=message, details=details)
+        return GateOutcome(rule=rule, model=name, passed=passed, message=message, details=tuple(details))
 
     def _changed_columns(self, name: str) -> list[str]:
         read = self.new.models[name].columns

@@ -13,7 +13,7 @@ METRIC_RULES = {"max_mae": "mae", "max_rmse": "rmse", "min_coverage": "coverage"
 
 
 @dataclass(frozen=True)
-class Rule:
+class GateRule:
     """A rule with its subject: a model, None for whichever is best, and for a hypothesis its `text`."""
 
     key: str
@@ -28,16 +28,16 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Limits:
+class GateLimits:
     """The limit of each rule. `inherited` are those that come from the baseline."""
 
-    rules: Mapping[Rule, float]
-    inherited: frozenset[Rule] = frozenset()
+    rules: Mapping[GateRule, float]
+    inherited: frozenset[GateRule] = frozenset()
 
     def of(self, key: str) -> float:
-        return self.rules[Rule(key)]
+        return self.rules[GateRule(key)]
 
-    def under(self, key: str) -> dict[Rule, float]:
+    def under(self, key: str) -> dict[GateRule, float]:
         return {rule: limit for rule, limit in self.rules.items() if rule.key == key}
 
 
@@ -48,28 +48,30 @@ def thresholds(results: Results) -> GateSpec:
         raise InputError("The thresholds in these results are damaged.", remedy="Make that run again.") from None
 
 
-def own_limits(results: Results) -> Limits:
-    spec, rules = thresholds(results), dict[Rule, float]()
+def own_limits(results: Results) -> GateLimits:
+    spec = thresholds(results)
+    rules: dict[GateRule, float] = {}
     for key in ("max_loss", "se", "hard_loss", "max_shift", *METRIC_RULES):
         given = getattr(spec, key)
-        for model, limit in given.items() if isinstance(given, dict) else [(None, given)]:
+        by_model = given if isinstance(given, dict) else {None: given}
+        for model, limit in by_model.items():
             if limit is not None:
-                rules[Rule(key, model)] = limit
+                rules[GateRule(key, model)] = limit
     if spec.best:
-        rules[Rule("best", spec.best)] = 0
+        rules[GateRule("best", spec.best)] = 0
     for model, wanted in spec.hypotheses.items():
-        rules |= {Rule("hypotheses", model, text): least for text, least in wanted.items()}
-    return Limits(rules)
+        rules |= {GateRule("hypotheses", model, text): least for text, least in wanted.items()}
+    return GateLimits(rules)
 
 
-def stricter_limits(old: Results, new: Results, namesakes: Mapping[str, str]) -> Limits:
+def stricter_limits(old: Results, new: Results, namesakes: Mapping[str, str]) -> GateLimits:
     """`namesakes` gives each model's name in the baseline. A rule on a model that is gone goes with it."""
     now_called = {before: name for name, before in namesakes.items()}
     rules, inherited = dict(own_limits(new).rules), set()
     for before, limit in own_limits(old).rules.items():
         if before.model is None or before.model in now_called:
-            rule = Rule(before.key, before.model and now_called[before.model], before.text)
+            rule = GateRule(before.key, now_called[before.model] if before.model else None, before.text)
             if rule not in rules or rule.stricter(limit, rules[rule]) != rules[rule]:
                 rules[rule] = limit
                 inherited.add(rule)
-    return Limits(rules, frozenset(inherited))
+    return GateLimits(rules, frozenset(inherited))

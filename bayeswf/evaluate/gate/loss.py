@@ -9,8 +9,9 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Evidence, Score, Validation
-from bayeswf.evaluate.gate.limits import Limits
+from bayeswf.evaluate.gate.limits import GateLimits
 from bayeswf.evaluate.pairing import Pairing
+from bayeswf.evaluate.ranking import forecast_overlap
 from bayeswf.stats.compare import total_se
 
 # A shortfall within this many Monte Carlo standard errors may be noise, and never fails the gate.
@@ -58,8 +59,7 @@ class Loss:
         else:
             parts = _by_rank(before, after[pairing.new]) - after[pairing.new]
             unpaired = math.sqrt(pairing.unsure * before.var())
-        horizon = new.options.get("horizon")
-        se = total_se(parts, horizon - 1 if isinstance(horizon, int) else 0)
+        se = total_se(parts, forecast_overlap(new.options))
         errors = [entry.mcse for entry in (first, second) if math.isfinite(entry.mcse)]
         noise = NOISE_ERRORS * math.hypot(*errors, unpaired)
         measure = "elpd" if isinstance(second, Score) else "log marginal likelihood"
@@ -72,7 +72,7 @@ class Loss:
     def __str__(self) -> str:
         return f"{abs(self.amount):.1f} {self.measure}" + (f" (se {self.se:.1f})" if len(self.parts) > 1 else "")
 
-    def breach(self, limits: Limits) -> str:
+    def breach(self, limits: GateLimits) -> str:
         """The limit that this loss exceeds, or nothing."""
         max_loss, se, hard_loss = map(limits.of, ("max_loss", "se", "hard_loss"))
         if self.amount > max_loss and self.amount > se * self.se:
@@ -80,7 +80,7 @@ class Loss:
             return f"more than max_loss ({max_loss:g}){errors}"
         return f"more than hard_loss ({hard_loss:g})" if self.amount > hard_loss else ""
 
-    def judged(self, limits: Limits) -> tuple[bool, str]:
+    def judged(self, limits: GateLimits) -> tuple[bool, str]:
         """Whether it passes, and the words that say why."""
         if not (breach := self.breach(limits)):
             return True, "within the limits"

@@ -25,7 +25,8 @@ def judge(old: ModelResult, new: ModelResult, name: str) -> Iterator[GateOutcome
         added = [level for level in levels if level not in old.parameters]
         if len(shared) < FEWEST_GROUPS or not added:
             continue
-        known, found = (np.array([new.parameters[level].mean for level in each]) for each in (shared, added))
+        known = np.array([new.parameters[level].mean for level in shared])
+        found = np.array([new.parameters[level].mean for level in added])
         doubt = np.median([old.parameters[level].sd for level in shared])
         distances = _distances(found, known, float(doubt))
         beyond = distances > FAR_SPREADS

@@ -8,10 +8,11 @@ from bayeswf.core.results import GateOutcome, Results, Validation
 from bayeswf.evaluate.gate import pattern, surprise
 from bayeswf.evaluate.gate.loss import Loss, by_unit
 from bayeswf.evaluate.pairing import Pairing, unit_labels
+from bayeswf.evaluate.ranking import forecast_overlap
 from bayeswf.stats.compare import total_se
 from bayeswf.store.digests import CENSORING, cells_of
 
-NAMED = 3
+WORST_NAMED = 3  # units that a failure names
 ADVICE = (
     "Check the new rows for another unit or coding, a bad join or a drift. If right, the model no longer fits them."
 )
@@ -34,7 +35,7 @@ def judge(old: Results, new: Results, method: str, pairing: Pairing, reference: 
     if excess.passed:
         message = f"{name} predicts {units} about as well as its own uncertainty allows."
         return GateOutcome(rule="new rows", model=name, passed=True, message=message)
-    worst = added[np.argsort(-surprises[added], kind="stable")[: min(excess.count, NAMED)]]
+    worst = added[np.argsort(-surprises[added], kind="stable")[: min(excess.count, WORST_NAMED)]]
     labels = unit_labels(after, new.data, worst)
     named = listing(f"{label} ({score:.1f})" for label, score in zip(labels, scores[worst], strict=True))
     details = (
@@ -92,9 +93,9 @@ def unpaired(old: Results, new: Results, method: str, reference: str, name: str)
         parts = (_per_row(before, reference)[was] - _per_row(after, name)[now]) * np.array(after.sizes)[now]
         se = float(np.nan_to_num(total_se(parts)))
         return Loss(parts, se, UNPAIRED_ERRORS * se, "elpd", unpaired=True)
-    earlier, horizon = _per_row(before, reference), after.options.get("horizon")
+    earlier = _per_row(before, reference)
     parts = (earlier.mean() - _per_row(after, name)) * np.array(after.sizes or 1)
-    overlap, rows = horizon - 1 if isinstance(horizon, int) else 0, sum(after.sizes) or after.n
+    overlap, rows = forecast_overlap(after.options), sum(after.sizes) or after.n
     errors = np.nan_to_num([total_se(parts, overlap), total_se(earlier, overlap) * rows / before.n])
     se = float(np.hypot(*errors))
     return Loss(parts, se, UNPAIRED_ERRORS * se, "elpd", unpaired=True)

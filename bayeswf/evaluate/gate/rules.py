@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validation
-from bayeswf.evaluate.gate.limits import METRIC_RULES, Limits, Rule
+from bayeswf.evaluate.gate.limits import METRIC_RULES, GateLimits, GateRule
 from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.ranking import total
@@ -26,18 +26,20 @@ def precheck(workflow: Workflow) -> None:
             raise InputError(f"No validation method computes {metric}.", workflow.place("gate", rule), remedy)
 
 
-def apply(results: Results, limits: Limits, left_out: Collection[str]) -> Iterator[GateOutcome | Finding]:
+def apply(results: Results, limits: GateLimits, left_out: Collection[str]) -> Iterator[GateOutcome | Finding]:
     for name in dict.fromkeys(rule.model for rule in limits.rules if rule.model in left_out):
         message, advice = "This model was not run, so its rules were not applied.", "Run without --model."
         yield Finding(code="gate-not-run", severity="warning", model=name, message=message, advice=advice)
     for key in ("best", "hypotheses", *METRIC_RULES):
         for rule in limits.under(key):
-            for outcome in () if rule.model in left_out else _outcomes(results, rule, limits):
+            if rule.model in left_out:
+                continue
+            for outcome in _outcomes(results, rule, limits):
                 inherited = rule in limits.inherited and not outcome.passed
                 yield outcome.model_copy(update={"details": (INHERITED,)}) if inherited else outcome
 
 
-def _outcomes(results: Results, rule: Rule, limits: Limits) -> Iterator[GateOutcome]:
+def _outcomes(results: Results, rule: GateRule, limits: GateLimits) -> Iterator[GateOutcome]:
     method, limit = verdict_method(results.validation), limits.rules[rule]
     if rule.key in METRIC_RULES:
         best = results.validation[method].best if method else None
@@ -48,7 +50,7 @@ def _outcomes(results: Results, rule: Rule, limits: Limits) -> Iterator[GateOutc
         yield _best(rule.model, results.validation[method], limits)
 
 
-def _best(name: str, validation: Validation, limits: Limits) -> GateOutcome:
+def _best(name: str, validation: Validation, limits: GateLimits) -> GateOutcome:
     def outcome(passed: bool, message: str) -> GateOutcome:
         return GateOutcome(rule="best", model=name, passed=passed, message=message)
 

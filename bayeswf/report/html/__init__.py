@@ -7,17 +7,22 @@ from importlib.resources import files
 import jinja2
 
 from bayeswf.core.protocols.model import Stored
-from bayeswf.core.results import Results
+from bayeswf.core.results import Health, Results
 from bayeswf.core.text import counted, joined, printable
 from bayeswf.evaluate import outcome
 from bayeswf.report import document
 from bayeswf.report.html import canvas, checks, curves, draws, estimates, scores
 from bayeswf.report.html.canvas import Plot
-from bayeswf.report.sections import Block, Item, Paragraph, Section, Tone
-from bayeswf.run.predict.fitted import Fitted
+from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, Tone
+from bayeswf.run.predict.fitted import FitPlot
 
 SIGNATURE = '<meta name="generator" content="bayeswf">'
-MOST_PLOTTED, MOST_PASSED, MOST_TABLE_ROWS = 6, 3, 400
+
+# Plots take most of the page's time and size.
+MOST_PLOTTED = 6  # models with plots of their own
+MOST_UNRELIABLE = 2  # further models, whose plots may show why their fits went wrong
+MOST_PASSED = 3  # models with plots of the checks that they passed
+MOST_TABLE_ROWS = 400
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,12 @@ class Exhibits:
     """What only a whole run folder can give. `lacking` says why there is none."""
 
     fits: Mapping[str, Stored] = field(default_factory=dict)
-    fitted: Mapping[str, Sequence[Fitted]] = field(default_factory=dict)
+    fitted: Mapping[str, Sequence[FitPlot]] = field(default_factory=dict)
     lacking: str = ""
 
 
 @dataclass(frozen=True)
-class Code:
+class Listing:
     lines: Sequence[str]
 
 
@@ -45,7 +50,7 @@ class Fold:
     tone: Tone = "plain"
 
 
-type Content = Block | Plot | Code | Fold
+type Content = TextBlock | Plot | Listing | Fold
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,10 @@ def ranked(results: Results) -> list[str]:
 
 
 def plotted(results: Results) -> list[str]:
-    """The models that get plots of their own: the best few, and the first two whose fits are unreliable."""
-    names, doubtful = ranked(results), outcome.unreliable_fits(results)
-    return list(dict.fromkeys([*names[:MOST_PLOTTED], *[name for name in names if name in doubtful][:2]]))
+    """The models that get plots of their own: the best few, and the first few whose fits are unreliable."""
+    names, faulty = ranked(results), outcome.unreliable_fits(results)
+    unreliable = [name for name in names if name in faulty]
+    return list(dict.fromkeys([*names[:MOST_PLOTTED], *unreliable[:MOST_UNRELIABLE]]))
 
 
 def render(title: str, results: Results, exhibits: Exhibits) -> str:
@@ -90,7 +96,7 @@ def render(title: str, results: Results, exhibits: Exhibits) -> str:
 type Sections = Mapping[tuple[str, str | None], Section]
 
 
-def _blocks(sections: Sections, kind: str, subject: str | None = None) -> Sequence[Block]:
+def _blocks(sections: Sections, kind: str, subject: str | None = None) -> Sequence[TextBlock]:
     return sections[kind, subject].blocks if (kind, subject) in sections else ()
 
 
@@ -116,16 +122,19 @@ def _method(link: str, method: str, results: Results, sections: Sections) -> Cha
         if differences := list(scores.differences(validation, results)):
             content.append(Fold(f"Differences by {validation.unit}", differences))
     if pareto := [*scores.pareto(validation), *_blocks(sections, "pareto", method)]:
-        left = sum(each.repair is None for s in validation.models.values() for each in getattr(s, "troubles", ()))
-        content.append(Fold("Pareto k", pareto, bool(left), f"{left:,} not repaired" * bool(left), "warning"))
+        troubles = [trouble for score in validation.scores().values() for trouble in score.troubles]
+        unrepaired = sum(trouble.repair is None for trouble in troubles)
+        badge = f"{unrepaired:,} not repaired" if unrepaired else ""
+        content.append(Fold("Pareto k", pareto, bool(unrepaired), badge, "warning"))
     return Chapter(link, section.title, content)
 
 
 def _fit(exhibits: Exhibits) -> Iterator[Content]:
     if exhibits.lacking:
         yield Paragraph(exhibits.lacking, "muted")
-    for at, (name, fitted) in enumerate(item for item in exhibits.fitted.items() if item[1]):
-        yield Fold(name, [curves.plot(each) for each in fitted], open=not at)
+    with_plots = [name for name, plots in exhibits.fitted.items() if plots]
+    for name in with_plots:
+        yield Fold(name, [curves.plot(each) for each in exhibits.fitted[name]], open=name == with_plots[0])
 
 
 def _checks(results: Results) -> Iterator[Content]:
@@ -134,19 +143,25 @@ def _checks(results: Results) -> Iterator[Content]:
     for model, name, check in sorted(outcome.all_checks(results), key=lambda entry: entry[2].passed):
         item, *tables = document.check_blocks(model, name, check)
         assert isinstance(item, Item)
-        figures = checks.plots(name, check) if model in (None, *shown[: MOST_PASSED if check.passed else None]) else ()
+        with_plots = shown[:MOST_PASSED] if check.passed else shown
+        figures = checks.plots(name, check) if model is None or model in with_plots else ()
         content = [Paragraph(check.summary), *tables, *figures]
         yield Fold(item.subject, content, not check.passed, item.label, item.tone)
 
 
 def _model(name: str, results: Results, exhibits: Exhibits, sections: Sections) -> Fold:
     model, is_best = results.models[name], name == ranked(results)[0]
-    content: list[Content] = [Code(model.statements)] if model.statements else []
+    content: list[Content] = [Listing(model.statements)] if model.statements else []
     content += _blocks(sections, "parameters", name)
     if name in plotted(results):
         content += estimates.by_level(model)
         content += draws.plots(exhibits.fits[name], model.parameters, is_best) if name in exhibits.fits else ()
     elif model.parameters:
         content.append(Paragraph(f"Only the first {MOST_PLOTTED} models have plots.", "muted"))
-    badge = "failed" if model.health is None else "" if model.health.reliable else "unreliable"
-    return Fold(name, content, is_best, badge, "bad")
+    return Fold(name, content, is_best, _badge(model.health), "bad")
+
+
+def _badge(health: Health | None) -> str:
+    if health is None:
+        return "failed"
+    return "" if health.reliable else "unreliable"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from arviz_plots import PlotCollection
 from cycler import cycler
 from matplotlib import pyplot, style
 from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ from bayeswf.core.text import printable
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
 INK, GREY = "#1f2933", "#8792a0"
 WIDTH = 10.4  # inches: the page's text column
+MOST_VECTOR_POINTS, MOST_VECTOR_VERTICES = 500, 600  # a larger cloud or a longer line is drawn as pixels
 
 # Matplotlib writes places to a millionth of a point, and a tenth is enough. Text cannot match, as its < is escaped.
 _GEOMETRY = re.compile(rb'<path (id="\w+" )?d="[^"]*"|<use xlink:href="#\w+" x="[^"]*" y="[^"]*"')
@@ -71,9 +73,9 @@ def finish(figure: Figure, title: str, caption: str) -> Plot:
     """Dense clouds of points and long lines become pixels, so that the size of the page does not grow with them."""
     for axes in figure.axes:
         for cloud in axes.collections:
-            cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > 500)
+            cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > MOST_VECTOR_POINTS)
         for line in axes.lines:
-            line.set_rasterized(np.size(line.get_xdata()) > 600)
+            line.set_rasterized(np.size(line.get_xdata()) > MOST_VECTOR_VERTICES)
         _spare_ticks(axes)
     ConstrainedLayoutEngine().execute(figure)
     figure.set_layout_engine(None)  # or savefig would lay it out again, and draw everything twice
@@ -126,5 +128,6 @@ def label(text: str, most: int = 30) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def arviz_figure(collection: Any) -> Figure:
-    return collection.viz["figure"].item()
+def arviz_figure(collection: PlotCollection) -> Figure:
+    figure: Figure = collection.viz["figure"].item()
+    return figure

@@ -11,7 +11,9 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.results import Check
 from bayeswf.report.html.canvas import BLUE, GREY, INK, ORANGE, RED, Plot, finish, label, panels
 
-MOST_PANELS, MOST_BARS, MOST_SENSITIVE = 8, 20, 12
+MOST_PANELS, MOST_BARS, MOST_SENSITIVE = 8, 20, 12  # what one plot can show and still be read
+LARGEST_DRAWN = 1e100  # a vague prior's simulations are cut here, where Matplotlib's arithmetic is still safe
+FAR_WIDER = 100  # simulations that reach this many times further than the data get a logarithmic scale
 
 type Figures = Mapping[str, Any]
 type Painter = Callable[[Axes], object]
@@ -33,7 +35,9 @@ def _grid(painters: Mapping[str, Painter], title: str, caption: str, height: flo
         for axes, (name, paint) in zip(grid, shown, strict=True):
             axes.set_title(label(name, 30))
             paint(axes)
-        yield finish(figure, title, caption + f" The first {len(shown)} are shown." * (len(shown) < len(painters)))
+        if len(shown) < len(painters):
+            caption += f" The first {len(shown)} are shown."
+        yield finish(figure, title, caption)
 
 
 def _failed_first(entries: Mapping[str, Figures], passed: Callable[[Figures], bool]) -> dict[str, Figures]:
@@ -48,9 +52,12 @@ def _predictive(figures: Figures, source: str) -> Iterator[Plot]:
     pits = {f"LOO-PIT of {n}": partial(_ecdf, each, each["grid"]) for n, each in figures.get("loo_pit", {}).items()}
     acfs = {name: partial(_acf, each) for name, each in statistics.items() if "acf" in each}
     caption = f"Black is the data, and blue holds 90% of the data sets simulated from the {source}."
-    caption += " Dashed lines are the plausible range." * bool(figures.get("range"))
-    caption += " LOO-PIT should stay inside its band." * bool(pits)
-    caption += " Autocorrelations should mostly stay inside theirs." * bool(acfs)
+    if figures.get("range"):
+        caption += " Dashed lines are the plausible range."
+    if pits:
+        caption += " LOO-PIT should stay inside its band."
+    if acfs:
+        caption += " Autocorrelations should mostly stay inside theirs."
     yield from _grid({**whole, **pits, **acfs}, "Data and simulations", caption, 2.2)
     counted = {name: partial(_histogram, s) for name, s in statistics.items() if s.get("histogram", {}).get("counts")}
     caption = (
@@ -69,13 +76,14 @@ def _distribution(figures: Figures, limits: list[float] | None, axes: Axes) -> N
         axes.set_yticks(places, names)
         axes.set(xlabel="share", ylim=(len(names) - 0.5, -0.5))
         return
-    levels, reach = figures["probabilities"], np.nan_to_num([lower, upper], posinf=1e100, neginf=-1e100)
-    axes.fill_between(levels, *reach.clip(-1e100, 1e100), color=BLUE, alpha=0.22, linewidth=0)
-    axes.plot(levels, median.clip(-1e100, 1e100), color=BLUE, linewidth=1)
+    levels = figures["probabilities"]
+    reach = np.nan_to_num([lower, upper]).clip(-LARGEST_DRAWN, LARGEST_DRAWN)
+    axes.fill_between(levels, reach[0], reach[1], color=BLUE, alpha=0.22, linewidth=0)
+    axes.plot(levels, median.clip(-LARGEST_DRAWN, LARGEST_DRAWN), color=BLUE, linewidth=1)
     axes.plot(levels, observed, color=INK)
     for limit in (limit for limit in limits or () if limit is not None):
         axes.axhline(limit, color=GREY, linestyle="--", linewidth=1)
-    if (size := np.abs(observed).max()) > 0 and np.abs(reach).max() > 100 * size:
+    if (size := np.abs(observed).max()) > 0 and np.abs(reach).max() > FAR_WIDER * size:
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(size)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.get_major_locator().set_params(numticks=6)  # type: ignore[call-arg]
@@ -127,7 +135,7 @@ def _recovery(figures: Figures, sound: tuple[str, ...], axes: Axes) -> None:
     axes.vlines(x, low, high, colors=colours.tolist(), alpha=0.7)
     axes.scatter(x, mean, c=colours, s=10, zorder=3)
     if name == "truth":
-        axes.plot(*[np.sort(truth)] * 2, color=INK, linestyle="--", linewidth=0.9)
+        axes.plot(np.sort(truth), np.sort(truth), color=INK, linestyle="--", linewidth=0.9)
     else:
         axes.axhline(truth[0], color=INK, linestyle="--", linewidth=0.9)
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
@@ -153,9 +161,8 @@ def _sensitivity(figures: Figures) -> Iterator[Plot]:
             places + shift, np.array([each[key] for each in found.values()], float), 0.36, color=colour, label=key
         )
     axes.axvline(figures["threshold"], color=INK, linestyle="--", linewidth=0.9)
-    axes.set_yticks(
-        places, [label(name) + " (conflict)" * (each["diagnosis"] == "conflict") for name, each in found.items()]
-    )
+    names = [label(name) + (" (conflict)" if each["diagnosis"] == "conflict" else "") for name, each in found.items()]
+    axes.set_yticks(places, names)
     axes.set(ylim=(len(found) - 0.4, -0.6), xlabel="sensitivity")
     figure.legend(loc="outside right upper")
     caption = "How far each posterior moves when the priors or the likelihood are raised to a power."
@@ -168,7 +175,8 @@ def _confusion(figures: Figures) -> Iterator[Plot]:
     names, wins = [label(name, 18) for name in figures["models"][:MOST_BARS]], np.array(figures["wins"])
     shares = (wins / np.maximum(wins.sum(axis=1, keepdims=True), 1))[: len(names), : len(names)]
     figure, (axes,) = panels(1, 1, 1 + 0.4 * len(names), widest=2.4 + 0.8 * len(names))
-    axes.pcolormesh(*[np.arange(len(names))] * 2, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    places = np.arange(len(names))
+    axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
     for (row, column), share in np.ndenumerate(shares):
         axes.text(column, row, f"{share:.0%}", ha="center", va="center", color="white" if share > 0.55 else INK)
     axes.set_xticks(range(len(names)), names, rotation=25, ha="right")

@@ -7,20 +7,23 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from bayeswf.report.html.canvas import BLUE, INK, Plot, finish, label, panels
-from bayeswf.run.predict.fitted import Fitted, Panel
+from bayeswf.run.predict.fitted import FitPlot, Panel
+
+MOST_FLATTENING = 10  # the most by which a shared scale may shrink the median panel's range
+MANY_POINTS = 200  # more are drawn small and faint
 
 _TITLES = {"curve": "{} along {}", "forecasts": "{} one step ahead, along {}", "rows": "{}, row by row"}
 
 
-def plot(fitted: Fitted) -> Plot:
+def plot(fitted: FitPlot) -> Plot:
     count = len(fitted.panels)
-    height = 3.2 if count == 1 else 2.4 if count <= 3 else 1.35
     across = 6 if count > 12 else 4
-    figure, grid = panels(count, across, height, widest=9, sharex=True, sharey=_comparable(fitted))
+    figure, grid = panels(count, across, _panel_height(count), widest=9, sharex=True, sharey=_comparable(fitted))
     for axes in grid:  # or all that share a scale are rescaled for each thing drawn
         axes.set_autoscale_on(False)
     for axes, panel in zip(grid, fitted.panels, strict=True):
-        (_bars if fitted.kind == "rows" else _bands)(axes, panel, not fitted.levels)
+        draw = _bars if fitted.kind == "rows" else _bands
+        draw(axes, panel, predicted=not fitted.levels)
         _points(axes, panel)
         axes.set_title(label(panel.title, 22), size=9, pad=3)
     for axes in grid:
@@ -38,20 +41,28 @@ def plot(fitted: Fitted) -> Plot:
     return finish(figure, _TITLES[fitted.kind].format(fitted.response, fitted.along), _caption(fitted))
 
 
-def _comparable(fitted: Fitted) -> bool:
+def _panel_height(count: int) -> float:
+    """In inches."""
+    if count == 1:
+        return 3.2
+    return 2.4 if count <= 3 else 1.35
+
+
+def _comparable(fitted: FitPlot) -> bool:
     """Panels share their vertical scale unless that would flatten most of them."""
     spans = [
         np.ptp(np.append(panel.data_y, np.nan_to_num(panel.predicted, posinf=0, neginf=0))) for panel in fitted.panels
     ]
-    return bool(fitted.levels) or bool(max(spans) <= 10 * np.median(spans))
+    return bool(fitted.levels) or bool(max(spans) <= MOST_FLATTENING * np.median(spans))
 
 
-def _caption(fitted: Fitted) -> str:
+def _caption(fitted: FitPlot) -> str:
     shape = "bar" if fitted.kind == "rows" else "band"
     mean = f"probability of {fitted.levels[1]}" if fitted.levels else "mean"
     parts = [f"Dots are the data. The dark {shape} is the 90% interval of the {mean}"]
     parts[0] += "." if fitted.levels else ", and the light one that of an observation."
-    parts += ["Rings are censored values."] * any(panel.censored.any() for panel in fitted.panels)
+    if any(panel.censored.any() for panel in fitted.panels):
+        parts.append("Rings are censored values.")
     return " ".join([*parts, *fitted.remarks])
 
 
@@ -71,7 +82,7 @@ def _bars(axes: Axes, panel: Panel, predicted: bool) -> None:
 
 
 def _points(axes: Axes, panel: Panel) -> None:
-    many, exact = len(panel.data_x) > 200, ~panel.censored
+    many, exact = len(panel.data_x) > MANY_POINTS, ~panel.censored
     style: dict[str, Any] = {"s": 5 if many else 11, "alpha": 0.4 if many else 0.9, "zorder": 3}
     axes.scatter(panel.data_x[exact], panel.data_y[exact], color=INK, linewidths=0, **style)
     if not exact.all():

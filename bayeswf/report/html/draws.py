@@ -1,6 +1,7 @@
 """Plots of a fit's draws, by arviz-plots: densities, traces, and pairs with the draws that the method marked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import arviz_plots
@@ -16,7 +17,9 @@ from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, few_ticks,
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.names import families
 
-MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000
+MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000  # what one plot can show and still be read
+LARGEST_DRAW = 1e150  # a density estimate squares the draws
+LEAST_RANGE = 1e-9  # relative to their size; draws that differ by less are a constant with rounding errors
 LONG_TAIL = 30  # the ratio of the largest draws to the median beyond which a positive parameter is shown as a logarithm
 
 
@@ -33,7 +36,7 @@ def plots(fit: Stored, summaries: Mapping[str, Summary], is_best: bool) -> Itera
     labeller = MapLabeller(var_name_map={key: label(name, 28) for key, name in names.items()})
     common: dict[str, Any] = {"labeller": labeller, "backend": "matplotlib"}
     some = f" These are {len(values)} of {len(summaries):,} quantities, any that mixed badly first."
-    yield _densities(tree, common, some * (len(values) < len(summaries)))
+    yield _densities(tree, common, some if len(values) < len(summaries) else "")
     yield _traces(tree, common, marks)
     if len(values) > 1 and (is_best or marked.any() or not fit.health.reliable):
         telling = sorted(names, key=lambda key: -_separation(values[names[key]], marked))
@@ -50,13 +53,12 @@ def _chosen(summaries: Mapping[str, Summary], draws: Mapping[str, Floats]) -> li
         *(member for family in found if family.labels for member in family.members[:2]),
     ]
     usable = (name for name in dict.fromkeys(order) if name in draws and _has_density(draws[name]))
-    return [name for name, _ in zip(usable, range(MOST_PARAMETERS), strict=False)]
+    return list(islice(usable, MOST_PARAMETERS))
 
 
 def _has_density(draws: Floats) -> bool:
-    return (
-        bool((np.abs(draws) < 1e150).all()) and len(np.unique(draws)) > 2 and np.ptp(draws) > 1e-9 * np.abs(draws).max()
-    )
+    largest = np.abs(draws).max()
+    return bool(largest < LARGEST_DRAW and len(np.unique(draws)) > 2 and np.ptp(draws) > LEAST_RANGE * largest)
 
 
 def _readable(name: str, draws: Floats) -> tuple[str, Floats]:
@@ -85,7 +87,9 @@ def _tree(values: Mapping[str, Floats], marked: Bools, chains: int) -> xarray.Da
     return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset({"diverging": marked})})
 
 
-def _wrapped(plot: Any, tree: xarray.DataTree, title: str, caption: str, **options: Any) -> Plot:
+def _wrapped(
+    plot: Callable[..., arviz_plots.PlotCollection], tree: xarray.DataTree, title: str, caption: str, **options: object
+) -> Plot:
     _, across, size = grid_size(len(tree["posterior"].data_vars), 4, 1.35, widest=3.6)
     figure = arviz_figure(plot(tree, col_wrap=across, **options))
     figure.set_size_inches(size)
@@ -93,14 +97,14 @@ def _wrapped(plot: Any, tree: xarray.DataTree, title: str, caption: str, **optio
     return finish(figure, title, caption)
 
 
-def _densities(tree: xarray.DataTree, common: Mapping[str, Any], remark: str) -> Plot:
+def _densities(tree: xarray.DataTree, common: Mapping[str, object], remark: str) -> Plot:
     visuals = {"point_estimate_text": False}
     caption = "The dot is the median, and the bar is the central 90% interval." + remark
     options = {"kind": "kde", "point_estimate": "median", "ci_kind": "eti", "ci_prob": 0.9, "visuals": visuals}
     return _wrapped(arviz_plots.plot_dist, tree, "Posteriors", caption, **options, **common)
 
 
-def _traces(tree: xarray.DataTree, common: Mapping[str, Any], marks: Marks | None) -> Plot:
+def _traces(tree: xarray.DataTree, common: Mapping[str, object], marks: Marks | None) -> Plot:
     caption = "A colour for each chain. Chains that mixed well overlap and show no drift."
     if marks and marks.count:
         caption += f" Black ticks mark {marks.noun}s."

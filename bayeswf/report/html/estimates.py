@@ -14,8 +14,13 @@ from bayeswf.core.results import ModelResult, Results, Summary
 from bayeswf.report.html.canvas import BLUE, GREY, ORANGE, Plot, finish, label, panels
 from bayeswf.store.names import families
 
-MOST_PANELS, MOST_MODELS, MOST_LEVELS, MOST_NAMED = 12, 12, 150, 30
+# What one plot can show and still be read.
+MOST_PANELS, MOST_MODELS, MOST_INDEXED, MOST_LEVELS, MOST_NAMED = 12, 12, 6, 150, 30
 INTERVALS = "Dots are posterior medians, and bars are 90% intervals."
+
+_WORD = re.compile(r"(?<=`)[^`]+(?=`)|[\w.]+")
+_INDEX = re.compile(r"(?<=[\w`])\[.*?\]")
+_FUNCTION = re.compile(r"(\w+)\(")
 
 
 def _intervals(axes: Axes, summaries: Sequence[Summary], places: Sequence[int]) -> None:
@@ -39,13 +44,16 @@ def across_models(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
         axes.set_title(label(name, 28))
     grid[0].set_yticks(range(len(models)), [label(name, 22) for name in models])
     grid[0].set_ylim(len(models) - 0.4, -0.6)
-    some = f" These are {len(shown)} of {len(names):,} parameters." * (len(shown) < len(names))
-    scales = " Models with different links or transforms have different scales." * (len(models) > 1)
-    yield finish(figure, "Parameters by model", INTERVALS + scales + some)
+    caption = INTERVALS
+    if len(models) > 1:
+        caption += " Models with different links or transforms have different scales."
+    if len(shown) < len(names):
+        caption += f" These are {len(shown)} of {len(names):,} parameters."
+    yield finish(figure, "Parameters by model", caption)
 
 
 def by_level(model: ModelResult) -> Iterator[Plot]:
-    indexed = [family for family in families(model.parameters) if len(family.labels) > 1][:6]
+    indexed = [family for family in families(model.parameters) if len(family.labels) > 1][:MOST_INDEXED]
     if not indexed:
         return
     longest = max(len(family.labels) for family in indexed)
@@ -59,8 +67,10 @@ def by_level(model: ModelResult) -> Iterator[Plot]:
             axes.set_yticks(places, [label(family.labels[at], 18) for at in order], size=8)
         else:
             axes.set_ylabel(f"rank among {len(order):,} levels")
-    some = f" Of more than {MOST_LEVELS} levels, an even sample is shown, with both extremes." * (longest > MOST_LEVELS)
-    yield finish(figure, "Effects by level", INTERVALS + some)
+    caption = INTERVALS
+    if longest > MOST_LEVELS:
+        caption += f" Of more than {MOST_LEVELS} levels, an even sample is shown, with both extremes."
+    yield finish(figure, "Effects by level", caption)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,31 +89,40 @@ def shrinkage(models: Mapping[str, ModelResult], results: Results) -> Iterator[P
     models = dict(list(models.items())[:MOST_MODELS])
     for (after, pooled), (before, unpooled) in product(models.items(), repeat=2):
         alike = after != before and _scale(pooled, responses) == _scale(unpooled, responses)
-        if alike and (pulls := list(_pulls(unpooled, pooled))[:6]):
+        if alike and (pulls := list(_pulls(unpooled, pooled))[:MOST_INDEXED]):
             yield _shrinkage(pulls, before, after)
             return
 
 
 def _scale(model: ModelResult, responses: Sequence[str]) -> list[tuple[str, list[str]]]:
     """Each likelihood's left side and the functions on its right, which include the family and the link."""
-    sides = (line.partition(" ~ ") for line in model.statements)
-    return [
-        (left, sorted(set(re.findall(r"(\w+)\(", right))))
-        for left, _, right in sides
-        if right and "[" not in left and any(name in re.findall(r"(?<=`).+(?=`)|[\w.]+", left) for name in responses)
-    ]
+    scales = []
+    for line in model.statements:
+        left, _, right = line.partition(" ~ ")
+        if right and "[" not in left and not _words(left).isdisjoint(responses):
+            scales.append((left, sorted(set(_FUNCTION.findall(right)))))
+    return scales
+
+
+def _words(text: str) -> set[str]:
+    """The names and numbers in one side of a statement, apart from those in an index."""
+    return set(_WORD.findall(_INDEX.sub("", text)))
 
 
 def _is_pooled(model: ModelResult, name: str) -> bool:
     """Whether a scalar parameter stands behind the levels of this one."""
-    sides = [re.split(r" [~=] ", line.partition("#")[0], maxsplit=1) for line in model.statements]
-    words = [
-        [set(re.findall(r"(?<=`)[^`]+(?=`)|[\w.]+", re.sub(r"(?<=[\w`])\[.*?\]", "", s))) for s in p] for p in sides
-    ]
-    found = {name}
-    while more := {word for left, *right in words if left & found for side in right for word in side} - found:
-        found |= more
-    return any(word in model.parameters for word in found - {name})
+    reads: dict[str, set[str]] = {}
+    for line in model.statements:
+        left, *right = re.split(r" [~=] ", line.partition("#")[0], maxsplit=1)
+        for target in _words(left):
+            reads.setdefault(target, set()).update(_words("".join(right)))
+    behind: set[str] = set()
+    pending = [name]
+    while pending:
+        more = reads.get(pending.pop(), set()) - behind
+        behind |= more
+        pending += more
+    return any(word in model.parameters for word in behind - {name})
 
 
 def _pulls(unpooled: ModelResult, pooled: ModelResult) -> Iterator[Pull]:
@@ -125,24 +144,25 @@ def _shrinkage(pulls: Sequence[Pull], before: str, after: str) -> Plot:
     shown = thinned(np.arange(len(pulls[0].labels)), MOST_LEVELS)
     if len(pulls) == 2 and pulls[0].labels == pulls[1].labels:
         figure, grid = panels(1, 1, 3.8, widest=8)
-        start, end = (np.column_stack([getattr(p, side)[shown] for p in pulls]) for side in ("unpooled", "pooled"))
+        start = np.column_stack([pull.unpooled[shown] for pull in pulls])
+        end = np.column_stack([pull.pooled[shown] for pull in pulls])
         _moves(grid[0], start, end, [pulls[0].labels[at] for at in shown], (before, after))
         grid[0].set(xlabel=label(pulls[0].name), ylabel=label(pulls[1].name))
     else:
         figure, grid = panels(len(pulls), 3, 4, widest=8)
         for axes, pull in zip(grid, pulls, strict=True):
             shown = thinned(np.argsort(pull.unpooled), MOST_LEVELS)
-            start, end = (
-                np.column_stack([side[shown], np.arange(len(shown))]) for side in (pull.unpooled, pull.pooled)
-            )
+            start = np.column_stack([pull.unpooled[shown], np.arange(len(shown))])
+            end = np.column_stack([pull.pooled[shown], np.arange(len(shown))])
             _moves(axes, start, end, [], (before, after))
             named = shown if len(shown) <= MOST_NAMED else shown[:0]
             axes.set_yticks(range(len(named)), [label(pull.labels[at], 18) for at in named], size=8)
             axes.set_xlabel(label(pull.name))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     caption = f"Each line joins one level's posterior mean in {before} to that in {after}, which pools the levels."
-    some = f" At most {MOST_LEVELS} levels are shown." * any(len(pull.labels) > MOST_LEVELS for pull in pulls)
-    return finish(figure, "Shrinkage", caption + some)
+    if any(len(pull.labels) > MOST_LEVELS for pull in pulls):
+        caption += f" At most {MOST_LEVELS} levels are shown."
+    return finish(figure, "Shrinkage", caption)
 
 
 def _moves(axes: Axes, start: Floats, end: Floats, names: Sequence[str], models: tuple[str, str]) -> None:

@@ -14,21 +14,21 @@ from matplotlib.axes import Axes
 from bayeswf.core.arrays import Floats
 from bayeswf.core.results import Evidence, Results, Score, Validation
 from bayeswf.core.text import fixed
-from bayeswf.evaluate.ranking import CLEAR_ELPD, CLEAR_LOG_BF
+from bayeswf.evaluate.ranking import CLEAR_ELPD, CLEAR_ERRORS, CLEAR_LOG_BF, deficit
 from bayeswf.report.html.canvas import BLUE, GREY, INK, RED, Plot, arviz_figure, finish, grid_size, label, panels
 
-MOST_MODELS, MOST_PANELS, MOST_POINTS, NAMED_POINTS = 30, 6, 4000, 3
-HIGHEST_K = 2.0
+MOST_MODELS, MOST_PANELS, MOST_POINTS, NAMED_POINTS = 30, 6, 4000, 3  # what one plot can show and still be read
+LARGEST_GAINS = MOST_POINTS // 8  # always drawn; the other points are a sample
+NAMES_APART = 0.25  # of the largest gain, or two names would overlap
+HIGHEST_K = 2.0  # a higher one is drawn here, or it would flatten the rest
 
 
 def comparison(validation: Validation) -> Iterator[Plot]:
     """Each model less the best, with two errors either side."""
-    gaps = {
-        label(name) + " (!)" * (not entry.reliable): (
-            (entry.log_bf, entry.log_bf_mcse) if isinstance(entry, Evidence) else (entry.elpd_diff, entry.se_diff)
-        )
-        for name, entry in validation.models.items()
-    }
+    gaps = {}
+    for name, entry in validation.models.items():
+        error = entry.log_bf_mcse if isinstance(entry, Evidence) else entry.se_diff
+        gaps[label(name) if entry.reliable else f"{label(name)} (!)"] = (-deficit(entry), error)
     frame = pd.DataFrame(gaps.values(), index=list(gaps), columns=["elpd_diff", "dse"], dtype=float)
     frame = frame[np.isfinite(frame.elpd_diff)].head(MOST_MODELS)
     if len(frame) < 2:
@@ -38,11 +38,12 @@ def comparison(validation: Validation) -> Iterator[Plot]:
         "point_estimate": {"color": BLUE, "zorder": 3},
         "error_bar": {"color": BLUE},
     }
-    plotted = arviz_plots.plot_compare(frame.assign(dse=2 * frame.dse.fillna(0)), backend="matplotlib", visuals=visuals)
+    frame = frame.assign(dse=CLEAR_ERRORS * frame.dse.fillna(0))
+    plotted = arviz_plots.plot_compare(frame, backend="matplotlib", visuals=visuals)
     figure = arviz_figure(plotted)
     figure.set_size_inches(8, 0.7 + 0.28 * len(frame))
     figure.axes[0].set_ylim(0.4, len(frame) + 0.6)
-    if any(isinstance(entry, Evidence) for entry in validation.models.values()):
+    if validation.evidence():
         figure.axes[0].set_xlabel("log Bayes factor against the best")
         figure.axes[0].axvspan(-CLEAR_LOG_BF, 0, color=GREY, alpha=0.15, linewidth=0)
         yield finish(figure, "Evidence", "Bars span two Monte Carlo errors. In the shade, the Bayes factor is under 3.")
@@ -54,9 +55,7 @@ def comparison(validation: Validation) -> Iterator[Plot]:
 
 
 def _pointwise(validation: Validation) -> dict[str, Score]:
-    return {
-        name: s for name, s in validation.models.items() if isinstance(s, Score) and s.pointwise and s.pointwise.elpd
-    }
+    return {name: score for name, score in validation.scores().items() if score.pointwise and score.pointwise.elpd}
 
 
 def _unit_name(validation: Validation, results: Results, unit: int) -> str:
@@ -90,22 +89,23 @@ def differences(validation: Validation, results: Results) -> Iterator[Plot]:
         f"Above zero, {validation.best} predicts that {validation.unit} better. "
         "A lead that rests on a few points is less sure than its standard error suggests."
     )
-    thinned = " The largest differences are shown, with a sample of the rest." * (len(best) > MOST_POINTS)
-    yield finish(figure, f"Where {validation.best} gains and loses", caption + thinned)
+    if len(best) > MOST_POINTS:
+        caption += " The largest differences are shown, with a sample of the rest."
+    yield finish(figure, f"Where {validation.best} gains and loses", caption)
 
 
 def _scatter_gains(axes: Axes, gains: Floats) -> list[int]:
     """Draw the points, and return the units to name: the largest, unless their names would overlap."""
     order = np.argsort(-np.abs(gains))
     order = order[np.isfinite(gains[order])]
-    shown = np.concatenate([order[: MOST_POINTS // 8], np.random.default_rng(0).permutation(order[MOST_POINTS // 8 :])])
-    shown = shown[:MOST_POINTS]
+    others = np.random.default_rng(0).permutation(order[LARGEST_GAINS:])
+    shown = np.concatenate([order[:LARGEST_GAINS], others])[:MOST_POINTS]
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.scatter(shown + 1, gains[shown], s=10, c=np.where(gains[shown] >= 0, BLUE, RED), alpha=0.7, linewidths=0)
     named: list[int] = []
     for unit in order[:NAMED_POINTS].tolist():
-        apart = (abs(gains[unit] - gains[other]) > 0.25 * abs(gains[order[0]]) for other in named)
-        named += [unit] * all(apart)
+        if all(abs(gains[unit] - gains[other]) > NAMES_APART * abs(gains[order[0]]) for other in named):
+            named.append(unit)
     return named
 
 
@@ -135,10 +135,11 @@ def pareto(validation: Validation) -> Iterator[Plot]:
         unit = validation.unit if stride == 1 else f"run of {stride} {validation.unit}s"
         axes.set(title=label(name), xlabel=unit, ylabel="" if at % across else "Pareto k")
     caption = f"Above the line at {threshold:.2g}, reweighting the draws cannot be trusted."
-    caption += " Rings show k before a repair, and crosses what was not repaired." * any(
-        s.troubles for s in scores.values()
-    )
-    yield finish(figure, "Pareto k", caption + " Each dot is the largest k of its run." * (stride > 1))
+    if any(score.troubles for score in scores.values()):
+        caption += " Rings show k before a repair, and crosses what was not repaired."
+    if stride > 1:
+        caption += " Each dot is the largest k of its run."
+    yield finish(figure, "Pareto k", caption)
 
 
 def _worst_of_each_run(k: Floats) -> Floats:

@@ -14,7 +14,7 @@ from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
 from bayeswf.run.predict import mix, paths
 from bayeswf.run.predict.new_rows import NewRows, read_new_rows
-from bayeswf.run.predict.summary import Response, Summary, summarise
+from bayeswf.run.predict.summary import Response, ResponseSummary, summarise
 from bayeswf.run.runner import Run
 from bayeswf.store.cache import digest
 
@@ -82,7 +82,7 @@ class Predictor:
         if not 0 < interval < 1:
             raise InputError(f"The interval must lie between 0 and 1, and {interval:g} does not.", remedy="Try 0.9.")
         responses, blocks = self.responses, []
-        summaries: dict[str, list[Summary]] = {response.name: [] for response in responses}
+        summaries: dict[str, list[ResponseSummary]] = {response.name: [] for response in responses}
         for block, forecasts in self._blocks():
             blocks.append(block)
             for response in responses:

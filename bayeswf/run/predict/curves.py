@@ -12,7 +12,7 @@ from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.core.table import Column, Table
 from bayeswf.core.text import joined
-from bayeswf.run.predict.fitted import Fitted, Panel
+from bayeswf.run.predict.fitted import FitPlot, Panel
 from bayeswf.run.predict.summary import Response, quantiles
 
 # What a page can show and still be read.
@@ -48,7 +48,7 @@ def grouping(fits: Sequence[Draws]) -> str | None:
     return table.series or min(names, key=lambda name: len(table.column(name).factor[0]) > size / 2, default=None)
 
 
-def fitted(fit: Draws, group: str | None) -> list[Fitted]:
+def fitted(fit: Draws, group: str | None) -> list[FitPlot]:
     """The fit's plots, with a panel for each level of `group`. A fit that cannot predict has none."""
     forecaster = fit.offers.new_rows
     return list(_Plotter(fit, forecaster, group).plots()) if forecaster else []
@@ -98,7 +98,7 @@ class _Plotter:
     def _codes(self, column: str, rows: Ints) -> Ints:
         return self.table.column(column).factor[1][rows]
 
-    def plots(self) -> Iterator[Fitted]:
+    def plots(self) -> Iterator[FitPlot]:
         if not self.responses:
             return
         needs, time = self.forecaster.needs, self.table.time
@@ -148,7 +148,7 @@ class _Plotter:
             longer = longer.with_columns({name: extended})
         return longer, list(np.arange(len(table), len(longer)).reshape(-1, count))
 
-    def _curves(self, column: str) -> Iterator[Fitted]:
+    def _curves(self, column: str) -> Iterator[FitPlot]:
         held = [name for name in self.varying if name != column]
         longer, grids = self._with_grid(column, held)
         remarks = [f"The bands fix {joined(held)} as in a typical row, so the dots spread wider."] if held else []
@@ -156,18 +156,18 @@ class _Plotter:
         for response, panels in self._panels(forecaster, longer.numbers(column), grids, self.shown):
             if response.name not in self.fit.model.discrete:
                 panels = [replace(panel, predicted=_smoothed_band(panel)) for panel in panels]
-            yield self._annotated(Fitted("curve", response.name, column, panels, remarks=remarks), response)
+            yield self._annotated(FitPlot("curve", response.name, column, panels, remarks=remarks), response)
 
-    def _forecasts(self, time: str) -> Iterator[Fitted]:
+    def _forecasts(self, time: str) -> Iterator[FitPlot]:
         times, most = self.table.numbers(time), max(LEAST_TIMES, MOST_TIMES // len(self.shown))
         latest = [rows[np.argsort(times[rows])][-most:] for rows in self.shown]
         remarks = ["Each prediction is given the observed past, with parameters fitted to all rows."]
         if any(len(rows) > most for rows in self.shown):
             remarks.append(f"The last {most} times are shown.")
         for response, panels in self._panels(self.forecaster, times, latest, latest):
-            yield self._annotated(Fitted("forecasts", response.name, time, panels, remarks=remarks), response)
+            yield self._annotated(FitPlot("forecasts", response.name, time, panels, remarks=remarks), response)
 
-    def _row_by_row(self) -> Iterator[Fitted]:
+    def _row_by_row(self) -> Iterator[FitPlot]:
         rows = _some(self.fit.rows, MOST_ROWS)
         x = np.arange(1.0, len(rows) + 1)
         names = self.table.column(self.group).labels[rows] if self.group else self.table.lines[rows].astype(str)
@@ -182,9 +182,9 @@ class _Plotter:
             panel = Panel("", x, bands.expected[:, order], bands.predicted[:, order], x, y, censored)
             ticks = names[order].tolist() if named else []
             levels = self._binary_levels(response)
-            yield Fitted("rows", response.name, along, [panel], ticks=ticks, levels=levels, remarks=remarks)
+            yield FitPlot("rows", response.name, along, [panel], ticks=ticks, levels=levels, remarks=remarks)
 
-    def _annotated(self, plot: Fitted, response: Response) -> Fitted:
+    def _annotated(self, plot: FitPlot, response: Response) -> FitPlot:
         remarks = [*plot.remarks]
         if len(self.shown) < len(self.groups):
             remarks.append(f"The panels are a sample of {len(self.shown)} of the {len(self.groups):,} groups.")

@@ -21,7 +21,7 @@ class Panel:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FitPlot:
     """One response along one axis: a smooth `curve`, one-step `forecasts`, or `rows` in order of their expectation.
 
     `ticks` name the rows, `levels` the two values of a binary response, and `remarks` say what was held or left out.

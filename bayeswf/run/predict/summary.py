@@ -42,7 +42,7 @@ class Response:
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class ResponseSummary:
     """Columns with a value for each row, and for each kind of fault the rows that have it."""
 
     columns: Mapping[str, np.ndarray]
@@ -62,7 +62,7 @@ def _estimate(name: str, draws: Floats, defined: Bools, ends: Sequence[float]) -
 
 
 @np.errstate(all="ignore")
-def summarise(response: Response, forecast: Forecast, interval: float) -> Summary:
+def summarise(response: Response, forecast: Forecast, interval: float) -> ResponseSummary:
     """Central intervals that hold the share `interval` of the draws in which the model is defined."""
     ends = ((1 - interval) / 2, (1 + interval) / 2)
     defined = ~np.isnan(forecast.drawn)
@@ -89,7 +89,7 @@ def summarise(response: Response, forecast: Forecast, interval: float) -> Summar
     columns = {name: np.where(usable, values, np.nan) for name, values in (columns | chances).items()}
     spelt = {name: response.spell(values) for name, values in columns.items() if name.startswith("predicted")}
     faults = {"no-prediction": ~usable, "draws-set-aside": usable & (lost > 0), "no-mean": usable & ~has_mean}
-    return Summary(columns | spelt, faults)
+    return ResponseSummary(columns | spelt, faults)
 
 
 def _noisy(expected: Floats, mean: Floats, width: Floats) -> Bools:
