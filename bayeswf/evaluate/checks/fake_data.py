@@ -24,7 +24,8 @@ from bayeswf.workflow.spec import CheckSpec, Workflow
 NEEDS = TRIAL_NEEDS
 
 WEAK = 0.1  # the contraction below which the data have taught next to nothing
-STORED_REPEATS = 30
+SETS_NAMED = 3  # of confounded parameters, in one message
+STORED_REPEATS = 30  # whose intervals are kept for the plot
 
 
 class FakeData(CheckSpec):
@@ -140,10 +141,8 @@ def _report(
     status[[at for group in gaps.confounded for at in group]] = "confounded"
     status[gaps.inert] = "no effect"
     flagged, findings = ~np.isin(status, ["weak", "recovered"]), list(_findings(job, quantities, status, gaps, z))
-    summary = " ".join(finding.message for finding in findings if finding.severity != "note") or (
-        f"In {repeats} fake data set{'s' * (repeats > 1)}, 90% intervals held {coverage.mean():.0%} of the true values."
-        + " The table's truth and interval are those of the first." * (repeats > 1)
-    )
+    faults = [finding.message for finding in findings if finding.severity != "note"]
+    summary = " ".join(faults) or _passed(repeats, coverage.mean())
     first = (recovery.truth[:, 0], recovery.q5[:, 0], recovery.q95[:, 0])
     return job.outcome(
         summary,
@@ -178,13 +177,21 @@ def _report(
     )
 
 
+def _passed(repeats: int, coverage: float) -> str:
+    held = f"90% intervals held {coverage:.0%} of the true values."
+    if repeats == 1:
+        return f"In 1 fake data set, {held}"
+    return f"In {repeats} fake data sets, {held} The table's truth and interval are those of the first."
+
+
 def _findings(job: Job, quantities: Quantities, status: np.ndarray, gaps: Gaps, z: Floats) -> Iterator[Finding]:
     labels = quantities.labels
     if gaps.confounded:
         sets = [f"{labels[first]} from {listing(labels[at] for at in rest)}" for first, *rest in gaps.confounded]
+        more = " and more" if len(sets) > SETS_NAMED else ""
         yield job.failure(
             "confounded",
-            f"This design cannot separate {'; nor '.join(sets[:3])}{' and more' * (len(sets) > 3)}: the data fix a "
+            f"This design cannot separate {'; nor '.join(sets[:SETS_NAMED])}{more}: the data fix a "
             "combination of them, and the priors decide the rest.",
             "Keep one of them, model the combination as one parameter, or add rows in which their predictors differ.",
         )

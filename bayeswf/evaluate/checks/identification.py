@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities
-from bayeswf.evaluate.checks.trials import Trial, point
+from bayeswf.evaluate.checks.trials import Trial
+from bayeswf.evaluate.parameters import first_point, pooled_names
 from bayeswf.stats.learning import UNLEARNT, confounded
 
 SCALAR_FLOOR, LEVEL_FLOOR = 0.1, 0.35  # a level shares a little with the intercept in any sound model
-NO_EFFECT = 1e-3
-MOST_TRIED = 10
+NO_EFFECT = 1e-3  # a change in the log density, over all rows, that no fit could detect
+MOST_TRIED = 10  # of the parameters that learnt least; each costs two passes over the rows
 
 
 @dataclass(frozen=True)
@@ -41,31 +43,33 @@ def find_gaps(
 
 def agreed(found: Sequence[Gaps], quantities: Quantities) -> Gaps:
     """What most repeats show. They vote on parameters, since each may have looked at different levels."""
+    families = quantities.families
 
-    def families(members: Sequence[int]) -> set[str]:
-        return {quantities.families[at] for at in members}
+    def majority(ballots: list[list[int]]) -> set[str]:
+        votes = Counter(name for ballot in ballots for name in {families[at] for at in ballot})
+        return {name for name, count in votes.items() if 2 * count > len(found)}
 
-    def majority(ballots: list[set[str]]) -> set[str]:
-        return {
-            name for name, votes in Counter(name for each in ballots for name in each).items() if 2 * votes > len(found)
-        }
+    tangled = majority([list(chain.from_iterable(gaps.confounded)) for gaps in found])
 
-    tangled = majority([families([at for group in gaps.confounded for at in group]) for gaps in found])
-    kept = ([[at for at in group if families([at]) <= tangled] for group in gaps.confounded] for gaps in found)
-    groups = max(([group for group in each if len(group) > 1] for each in kept), key=lambda each: sum(map(len, each)))
-    inert = majority([families(gaps.inert) for gaps in found])
-    return Gaps(sorted(groups), sorted({at for gaps in found for at in gaps.inert if families([at]) <= inert}))
+    def agreed_sets(gaps: Gaps) -> list[list[int]]:
+        kept = ([at for at in group if families[at] in tangled] for group in gaps.confounded)
+        return [group for group in kept if len(group) > 1]
+
+    fullest = max(map(agreed_sets, found), key=lambda groups: sum(map(len, groups)))
+    inert = majority([gaps.inert for gaps in found])
+    return Gaps(sorted(fullest), sorted({at for gaps in found for at in gaps.inert if families[at] in inert}))
 
 
 @np.errstate(all="ignore")
 def _inert(job: Job, truth: Draws, quantities: Quantities, at: int, prior: Floats) -> bool:
     """Whether moving a parameter across its prior changes neither a row's likelihood nor an effect's prior."""
-    low, high = (
-        job.prior(1, job.rng("inert"), point(truth) | {quantities.labels[at]: float(value)})
-        for value in np.nanquantile(prior, [0.1, 0.9])
-    )
+
+    def moved_to(value: float) -> Draws:
+        return job.prior(1, job.rng("inert"), first_point(truth) | {quantities.labels[at]: value})
+
+    low, high = map(moved_to, np.nanquantile(prior, [0.1, 0.9]).tolist())
     change = np.abs(POINTWISE.of(high).log_lik(job.rows) - POINTWISE.of(low).log_lik(job.rows)).sum()
-    if effects := [info.name for info in job.model.parameter_info if not info.top_level]:
+    if effects := pooled_names(job.model):
         if not PRIOR_DENSITY.is_met(job.model):
             return False
         before, after = PRIOR_DENSITY.of(low).log_prior(), PRIOR_DENSITY.of(high).log_prior()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -85,12 +85,12 @@ class Job:
     def note(self, code: str, message: str, advice: str = "") -> Finding:
         return Finding(code=code, severity="note", model=self.model.name, message=message, advice=advice)
 
-    def outcome(self, summary: str, findings: Iterable[Finding], **figures: Any) -> Outcome:
+    def outcome(self, summary: str, findings: Iterable[Finding], **figures: object) -> Outcome:
         """The check passes unless a finding is more than a note."""
         findings = tuple(findings)
         passed = all(finding.severity == "note" for finding in findings)
-        check = Check(passed=passed, required=self.request.spec.required, summary=summary, **_plain(figures))
-        return Outcome(check=check, findings=findings)
+        fields = {"passed": passed, "required": self.request.spec.required, "summary": summary, **figures}
+        return Outcome(check=Check.model_validate(_plain(fields)), findings=findings)
 
     def unfitted(self) -> Outcome:
         message = f"{self.request.spec.name} needs the posterior, and the fit failed."
@@ -98,22 +98,22 @@ class Job:
 
     def doubts(self) -> list[Finding]:
         """For a check that rests on the fit to the real data."""
+        if self.fit and self.fit.health.reliable:
+            return []
         message = f"{self.request.spec.name} rests on a fit that is unreliable."
-        return (
-            []
-            if self.fit and self.fit.health.reliable
-            else [self.note("check-doubtful", message, "Mend the fit first.")]
-        )
+        return [self.note("check-doubtful", message, "Mend the fit first.")]
 
 
 def p_text(p_value: float) -> str | None:
     """For a table: three decimals, which never round to a certainty."""
     if math.isnan(p_value):
         return None
-    return "<0.001" if p_value < 0.001 else ">0.999" if p_value > 0.999 else f"{p_value:.3f}"
+    if p_value < 0.001:
+        return "<0.001"
+    return ">0.999" if p_value > 0.999 else f"{p_value:.3f}"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """What strict JSON can hold: lists for arrays, and null for a number that is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())

@@ -1,7 +1,5 @@
 """LOO-PIT: each row's place in its predictive distribution given the other rows, which should be uniform."""
 
-from typing import Any
-
 import numpy as np
 
 from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within, evenly_spaced
@@ -10,15 +8,15 @@ from bayeswf.core.protocols.needs import CDFS, EFFECTS, FRESH_EFFECTS, POINTWISE
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import Quantities
 from bayeswf.evaluate.checks.verdicts import Verdict
+from bayeswf.evaluate.validation.scoring import integrand_of
 from bayeswf.stats import psis
-from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.integrate import integrate
 from bayeswf.stats.residuals import randomised_pit
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below
 
 LEAST_DRAWS = 400  # fewer leave too short a tail for Pareto smoothing
-MOST_INTEGRATED = 200
-LEAST_ROWS = 5
+MOST_INTEGRATED = 200  # rows with an effect of their own, each of which costs an integral for every draw
+LEAST_PITS = 5  # fewer values cannot be told from uniform ones
 
 
 def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
@@ -34,9 +32,15 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
     done = job.context.map(lambda rows: _weighted(job, draws, rows, POINTWISE.of(draws).log_lik(rows)), pieces)
     few = fit.select(evenly_spaced(fit.size, min(fit.size, LEAST_DRAWS)))
     done += job.context.map(lambda row: _integrated(job, few, np.array([row])), _pooled(job, own))
-    found = {name: np.hstack([each[name] for each in done]) for name in (done[0] if done else ())}
-    usable = {name: pair[:, ~np.isnan(pair[0])] for name, pair in found.items()}
-    return {name: (pits, int(doubtful.sum())) for name, (pits, doubtful) in usable.items() if len(pits) >= LEAST_ROWS}
+    if not done:
+        return {}
+    found = {}
+    for name in done[0]:
+        pits, doubtful = np.hstack([each[name] for each in done])
+        defined = ~np.isnan(pits)
+        if defined.sum() >= LEAST_PITS:
+            found[name] = pits[defined], int(doubtful[defined].sum())
+    return found
 
 
 def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
@@ -51,8 +55,7 @@ def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
 def _integrated(job: Job, draws: Draws, row: Ints) -> dict[str, Floats]:
     effects = EFFECTS.of(draws).effects(row)
     assert effects is not None
-    integrand = Integrand(effects.terms, effects.touches, len(effects.names))
-    log_lik = integrate(integrand, draws.size, job.rng("integral", int(row[0]))).log_value
+    log_lik = integrate(integrand_of(effects), draws.size, job.rng("integral", int(row[0]))).log_value
     return _weighted(job, FRESH_EFFECTS.of(draws).forget(row), row, log_lik[None])
 
 
@@ -81,7 +84,7 @@ def pit_verdict(response: str, pits: Floats, doubtful: int) -> Verdict:
     return Verdict("loo-pit", chance, fault, {"observed": np.abs(excess).max() / test.n, "p_value": chance})
 
 
-def pit_figures(pits: Floats, doubtful: int, level: float) -> dict[str, Any]:
+def pit_figures(pits: Floats, doubtful: int, level: float) -> dict[str, object]:
     """The band is that of the test, so it is wider by the unreliable values."""
     size, (lower, upper) = len(pits), Uniformity(len(pits)).band(level)
     return {

@@ -66,7 +66,8 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
 
 def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior]) -> Outcome:
     """Every model is simulated from, and the pairs that hold a model which names the check are judged."""
-    lead, asked = max(jobs, key=lambda job: job.request.spec.required), {job.model.name: job for job in jobs}
+    lead = max(jobs, key=lambda job: job.request.spec.required)
+    asked = {job.model.name: job for job in jobs}
     if len(study.models) < 2:
         note = lead.note("check-not-run", "model_recovery was left out, as only one model was run.", "Run them all.")
         return Outcome(check=lead.outcome("Not run: there is no rival.", []).check, findings=(note,))
@@ -119,9 +120,8 @@ def _races(job: Job, study: Study, method: Method) -> Trials[Race]:
             ranking = validation.evaluate(method, job.request.workflow, fake, fits, job.context)[0]
         except InputError:  # these data leave a refit nothing to learn its encoding from
             return Fate.FAILED, None
-        return _race(
-            job.model.name, ranking, [name for name in fake.models if name not in fits or name not in ranking.models]
-        )
+        unfitted = [name for name in fake.models if name not in fits or name not in ranking.models]
+        return _race(job.model.name, ranking, unfitted)
 
     done = job.context.map(run, range(truths.size), job.label)
     return Trials([race for _, race in done if race], [fate for fate, _ in done])
@@ -148,7 +148,8 @@ def _failures(asked: Mapping[str, Job], races: Races) -> Iterator[Finding]:
     pairs = [pair for pair in combinations(races, 2) if asked.keys() & set(pair)]
     share = LEVEL / 2 / len(pairs)
     for pair in pairs:
-        job, sides = next(asked[name] for name in pair if name in asked), [pair, pair[::-1]]
+        job = next(asked[name] for name in pair if name in asked)
+        sides = [pair, pair[::-1]]
         counts = [(_clear(races[true], rival, 1), len(races[true].results)) for true, rival in sides]
         if max(binomial_tails(total, POWER)[0][clear] for clear, total in counts) <= share:
             yield job.failure(

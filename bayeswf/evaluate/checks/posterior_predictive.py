@@ -28,7 +28,8 @@ from bayeswf.workflow.spec import CheckSpec, Workflow
 
 NEEDS = (SIMULATION,)
 
-DRAWS = 4000
+LEAST_REPLICATES = 4000  # one for each draw of a default fit
+REPLICATES_A_LEVEL = 2.1  # the least two-sided p-value from n replicates is 2 / (n + 1), which must be under the level
 FEW_ZEROS, FEW_ZEROS_SHARE = 5, 0.03  # a continuous response with fewer exact zeros than either is not tested for them
 SUMMARIES: dict[str, tuple[str, Callable[..., Floats]]] = {
     "sd": ("spread", np.std),
@@ -88,7 +89,7 @@ def evaluate(job: Job) -> Outcome:
     )
 
 
-def _row(name: str, figures: Mapping[str, Any], failed: bool) -> tuple[Any, ...]:
+def _row(name: str, figures: Mapping[str, Any], failed: bool) -> tuple[object, ...]:
     numbers = (float(figures.get(key, math.nan)) for key in ("observed", "lower", "upper"))
     shown = [int(number) if number.is_integer() and abs(number) < 1e9 else number for number in numbers]
     return name, *shown, p_text(figures["p_value"]), "misfit" if failed else "ok"
@@ -101,12 +102,14 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     """
     written, kinds = _written(job.request), dict(_built_in(job))
     unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind, _ in kinds.values()))
-    picks = evenly_spaced(fit.size, max(DRAWS, math.ceil(2.1 / unit)))
+    picks = evenly_spaced(fit.size, max(LEAST_REPLICATES, math.ceil(REPLICATES_A_LEVEL / unit)))
     ours = {name: statistic for name, (_, statistic) in kinds.items()}
     theirs = {f"statistics.{name}": statistic for name, statistic in written.items()}
-    found: dict[str, Compared] = {}
-    for statistics, feedback in [(ours, False), (theirs, True)] if job.model.lags else [(ours | theirs, False)]:
-        found |= replicate(job, fit, picks, statistics, feedback, impute=True)
+    if job.model.lags:
+        found = replicate(job, fit, picks, ours, feedback=False, impute=True)
+        found |= replicate(job, fit, picks, theirs, feedback=True, impute=True)
+    else:
+        found = replicate(job, fit, picks, ours | theirs, feedback=False, impute=True)
     own = {name: _verdict(name, "statistic", found[key]) for name, key in zip(written, theirs, strict=True)}
     built_in = {name: _verdict(name, kind, found[name]) for name, (kind, _) in kinds.items()}
     for response in set(job.model.responses) - job.model.discrete:
@@ -143,22 +146,17 @@ def _excess_zeros(response: str, compared: Compared) -> Verdict:
         f"{response} is exactly 0 in {figures['observed']:.0f} rows, where rounding would explain "
         f"{figures['upper']:.0f} at most in 95% of replicates."
     )
-    return Verdict("zeros", compared.chance if compared.p_value < 0.5 else 1, fault, figures, EXACT_ZEROS)
+    return Verdict("zeros", compared.chance_of_excess, fault, figures, EXACT_ZEROS)
 
 
 def _verdict(name: str, kind: str, compared: Compared) -> Verdict:
     if kind == "shares":
-        compared = _distance(compared.observed, compared.replicated)
+        distance = _distance(compared.observed, compared.replicated)
+        fault = "The labels' shares differ from the data's."
+        return Verdict(kind, distance.chance_of_excess, fault, distance.figures())
     figures = compared.figures()
     observed, lower, upper = _told_apart(figures["observed"], figures["lower"], figures["upper"])
     fault = f"The data's {name} is {observed}, where 90% of replicates have {lower} to {upper}."
-    if kind == "shares":
-        return Verdict(
-            kind,
-            compared.chance if compared.p_value < 0.5 else 1,
-            "The labels' shares differ from the data's.",
-            figures,
-        )
     return Verdict(kind, compared.chance, fault, figures)
 
 

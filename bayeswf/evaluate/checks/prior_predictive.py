@@ -34,9 +34,10 @@ NEEDS = (
     SIMULATION,
 )
 
-DRAWS = 2000  # for each response
+DRAWS_A_RESPONSE = 2000  # enough for the most extreme of them to be beyond the level of each test
 ALLOWED = 0.05  # the share of simulated values that may be implausible
 MARGIN = 2.6  # Monte Carlo standard errors: half of LEVEL
+EXCLUSION_LEVEL = 0.8 * LEVEL  # for priors that exclude the data; the rest is left to the test of overflow
 ADVICE = (
     "Tighten or move the priors that reach furthest; on a log or logit scale, a prior SD of 1 or 2 is already wide."
 )
@@ -64,7 +65,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
 
 def evaluate(job: Job) -> Outcome:
     model, limits, numeric = job.model, job.options(PriorPredictive).range, _numeric(job.request)
-    draws = job.prior(DRAWS * len(model.responses), job.rng("draws"))
+    draws = job.prior(DRAWS_A_RESPONSE * len(model.responses), job.rng("draws"))
     statistics = {
         titled(key, name, model): each for name in model.responses for key, each in _summaries(job, name).items()
     }
@@ -78,8 +79,10 @@ def evaluate(job: Job) -> Outcome:
     shown = distributions(job, draws)
     summary = " ".join(finding.message for finding in findings) or _passed(outside, limits)
     if not limits and not findings:
-        summary += f" The censored {listing(censored)} could not be held against them." * bool(censored)
-        summary += " Give a range to test that they allow no absurd data." * bool(numeric)
+        if censored:
+            summary += f" The censored {listing(censored)} could not be held against them."
+        if numeric:
+            summary += " Give a range to test that they allow no absurd data."
     if (defaults := model.offers.default_priors) and defaults.default_priors(job.rows):
         summary += " Some priors are defaults or are scaled from the data."
     figures = {name: found[name].figures() for name in statistics}
@@ -132,7 +135,7 @@ def _excluding(job: Job, found: Mapping[str, Compared], responses: Sequence[str]
     tests = [(key, name) for name in responses for key in _summaries(job, name)]
     for key, name in tests:
         compared = found[titled(key, name, job.model)]
-        if compared.chance <= 0.8 * LEVEL / len(tests):
+        if compared.chance <= EXCLUSION_LEVEL / len(tests):
             message = (
                 f"The priors almost never make the {key} of {name} as {'low' if compared.p_value > 0.5 else 'high'} as "
                 f"the data's {compared.observed[0]:.3g}; a typical one is {band(compared.replicated)['median']:.3g}."

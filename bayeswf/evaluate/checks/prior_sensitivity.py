@@ -15,6 +15,7 @@ from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome
 from bayeswf.evaluate.checks.quantities import Quantities, stacked
 from bayeswf.evaluate.checks.routine import CONFLICT_ADVICE, conflict_message, cut_off
 from bayeswf.evaluate.checks.trials import prior_draws
+from bayeswf.evaluate.parameters import top_level_names
 from bayeswf.stats import psis
 from bayeswf.stats.learning import conflict, normal_tails
 from bayeswf.stats.power_scaling import THRESHOLD, scaled_weights, sensitivity
@@ -27,7 +28,7 @@ NEEDS = (
     POINTWISE,
 )
 
-POWERS = {"weaker": 0.8, "stronger": 1.25}
+POWERS = {"weaker": 0.8, "stronger": 1.25}  # of the priors: near enough to 1 for importance sampling to reach
 MOVED = 0.05  # a change in a hypothesis's probability that is worth a note
 CONFLICT, PRIOR_LED, BOTH, NEITHER = "conflict", "prior-led", "prior and data", "data-led"
 
@@ -43,7 +44,7 @@ def evaluate(job: Job) -> Outcome:
     if (fit := job.fit) is None:
         return job.unfitted()
     densities, draws = PRIOR_DENSITY.of(fit).log_prior(), stacked(fit.parameters())
-    log_prior = sum((densities[info.name] for info in job.model.parameter_info if info.top_level), np.zeros(fit.size))
+    log_prior = sum((densities[name] for name in top_level_names(job.model)), np.zeros(fit.size))
     prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(POINTWISE.of(fit), job.rows))
     labels, _, scale = prior_draws(job)
     quantities, shift = Quantities.of(job.model, labels), conflict(scale.scores(draws))

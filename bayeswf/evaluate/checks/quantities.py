@@ -10,7 +10,8 @@ from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.model import Model
 from bayeswf.evaluate.checks.job import LEVEL
 
-TABLE_ROWS = 12
+TABLE_ROWS = 12  # of a check's table, so that it fits on a screen
+SAMPLE_LEVELS = 3  # that are shown though nothing is wrong with them
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Quantities:
         return np.lexsort((ranking, ~flagged & self.indexed, ~flagged))[:most].tolist()
 
     def tabled(self, flagged: Bools, concern: Floats) -> list[int]:
-        """For a terminal: as `shown`, with no more than three levels that are not flagged."""
-        return self.shown(flagged, concern, min(TABLE_ROWS, int((flagged | ~self.indexed).sum()) + 3))
+        """For a terminal: as `shown`, with only a few levels that are not flagged."""
+        return self.shown(flagged, concern, min(TABLE_ROWS, int((flagged | ~self.indexed).sum()) + SAMPLE_LEVELS))
 
     def named(self, chosen: Bools) -> list[str]:
         return [self.labels[at] for at in np.flatnonzero(chosen).tolist()]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import TASK_CELLS, Floats, Ints
+from bayeswf.core.arrays import TASK_CELLS, Bools, Floats, Ints
 from bayeswf.core.protocols.censoring import INTERVAL, censored_kinds, censored_range
 from bayeswf.core.protocols.model import Draws, Model
 from bayeswf.core.protocols.needs import SIMULATION
@@ -16,8 +16,10 @@ from bayeswf.evaluate.checks.job import FIGURES, Job
 PROBABILITIES = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
 BAND = {"lower": 0.05, "median": 0.5, "upper": 0.95}
 PLOTTED = 200  # the replicates behind a band
-IMPUTATIONS = 50
-BINS = 30
+IMPUTATIONS = 50  # tries at a value within a censored row's range; a range with a tenth of the mass is seldom missed
+BINS = 30  # of a histogram
+STEPWISE_CELLS = 16 * TASK_CELLS  # a series is simulated a step at a time, which only many draws at once make up for
+SLOW_BLOCKS = 8  # more than this many take long enough to show their progress
 
 type Statistic = Callable[[Mapping[str, Floats]], Floats]
 """From responses (rows by draws) to a value for each draw, on the last axis."""
@@ -29,6 +31,11 @@ class Compared:
 
     observed: Floats
     replicated: Floats
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Compared"]) -> "Compared":
+        observed = np.concatenate([block.observed for block in blocks], axis=-1)
+        return cls(observed, np.concatenate([block.replicated for block in blocks], axis=-1))
 
     @property
     def p_value(self) -> float:
@@ -42,7 +49,12 @@ class Compared:
         return min(1, 2 * (1 + size * min(self.p_value, self._share(np.less_equal))) / (1 + size)) if size else np.nan
 
     @property
-    def _defined(self) -> np.ndarray:
+    def chance_of_excess(self) -> float:
+        """As `chance`, for a statistic that shows a fault only by being too large."""
+        return self.chance if self.p_value < 0.5 else 1
+
+    @property
+    def _defined(self) -> Bools:
         return ~np.isnan(self.observed) & ~np.isnan(self.replicated)
 
     def _share(self, compare: np.ufunc) -> float:
@@ -76,30 +88,34 @@ def titled(name: str, response: str, model: Model) -> str:
 def replicate(
     job: Job, draws: Draws, picks: Ints, statistics: Mapping[str, Statistic], feedback: bool, impute: bool = False
 ) -> dict[str, Compared]:
-    """With `feedback` a whole series is simulated step by step, which larger blocks make up for."""
-    rows, stepwise = job.rows, feedback and job.model.lags
+    """Each statistic in a replicate from each of `picks`. With `impute`, censored values of the data are drawn too."""
+    if not statistics:
+        return {}
+    rows = job.rows
     observed = {name: values[:, None] for name, values in job.model.observed(rows).items()}
     censored = censored_kinds(job.model, rows) if impute else {}
 
     @np.errstate(all="ignore")
-    def measure(values: Mapping[str, Floats]) -> list[Floats]:
-        return [statistic(values) for statistic in statistics.values()]
+    def measure(values: Mapping[str, Floats]) -> dict[str, Floats]:
+        return {name: statistic(values) for name, statistic in statistics.items()}
 
-    def work(item: tuple[int, Ints]) -> tuple[list[Floats], list[Floats]]:
-        part, rng = draws.select(item[1]), job.rng("replicates", feedback, item[0])
+    as_recorded = measure(observed)
+    cut = draw_blocks(picks, len(rows), STEPWISE_CELLS if feedback and job.model.lags else TASK_CELLS)
+
+    def compare(block: int) -> dict[str, Compared]:
+        part, rng = draws.select(cut[block]), job.rng("replicates", feedback, block)
         completed = {name: _completed(part, rows, name, side, rng) for name, side in censored.items() if side.any()}
-        return measure(SIMULATION.of(part).simulate(rows, rng, feedback)), measure(
-            observed | completed
-        ) if completed else plain
+        fake = measure(SIMULATION.of(part).simulate(rows, rng, feedback))
+        real = measure(observed | completed) if completed else as_recorded
+        return {name: Compared(_by_draw(real[name], part), _by_draw(fake[name], part)) for name in statistics}
 
-    plain, cut = measure(observed), draw_blocks(picks, len(rows), TASK_CELLS * (16 if stepwise else 1))
-    done = job.context.map(work, list(enumerate(cut)), job.label if len(cut) > 8 else "") if statistics else []
+    done = job.context.map(compare, range(len(cut)), job.label if len(cut) > SLOW_BLOCKS else "")
+    return {name: Compared.joined([each[name] for each in done]) for name in statistics}
 
-    def joined(side: int, at: int) -> Floats:
-        parts = ((each[side][at], len(block)) for each, block in zip(done, cut, strict=True))
-        return np.concatenate([np.broadcast_to(part, (*part.shape[:-1], size)) for part, size in parts], axis=-1)
 
-    return {name: Compared(joined(1, at), joined(0, at)) for at, name in enumerate(statistics)}
+def _by_draw(values: Floats, draws: Draws) -> Floats:
+    """A statistic with a value for each draw, though it may be the same in all."""
+    return np.broadcast_to(values, (*values.shape[:-1], draws.size))
 
 
 def category_shares(response: str, labels: Sequence[str]) -> Statistic:

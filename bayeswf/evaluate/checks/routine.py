@@ -23,7 +23,7 @@ LEAST_PRIOR_DRAWS, MOST_PRIOR_DRAWS = 1000, 4000  # the fewest still put three b
 ANCHORED = 0.25
 """Levels such as `ability[person] ~ normal(0, 1)` are anchored by their prior on purpose. That is no fault while the
 prior's slack makes less than this share of every posterior variance."""
-MOST_SETS, MOST_NAMED = 3, 8
+MOST_SETS, MOST_NAMED = 3, 8  # the confounded sets that get a finding each, and the coefficients named in one
 
 CONFLICT_ADVICE = "Check the prior's units and centre. Then widen it, or give it heavier tails, as with student_t."
 

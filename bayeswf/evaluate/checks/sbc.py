@@ -21,7 +21,8 @@ from bayeswf.workflow.spec import CheckSpec
 NEEDS = TRIAL_NEEDS
 
 LOG_LIK = "log-likelihood"
-THINNED = LEAST_ESS - 1
+RANK_DRAWS = LEAST_ESS - 1  # nearly independent, and with the truth they make a hundred ranks
+SHIFT_OVER_SPREAD = 0.7  # a shift also spreads the ranks, so it is named even where it is the smaller departure
 ADVICE = (
     "The draws do not follow the posterior that the simulation implies. Mend any unreliable fits with tighter priors "
     "or a higher {}. If every fit was sound and it fails with another seed too, report it as a bug."
@@ -53,7 +54,8 @@ def evaluate(job: Job) -> Outcome:
         said = (f"{labels[at]} ({shapes[at]})" for at in quantities.shown(failed, -p_values, int(failed.sum())))
         summary = f"In {test.n:,} simulations the ranks of the truth are not uniform for {listing(said)}."
         findings.append(job.failure("sbc-miscalibrated", summary, ADVICE.format(caution(job.model.sampling))))
-    coverage, bands = (np.abs(ranks - 0.5) < 0.45).mean(axis=1), {s: test.band(s) for s in set(shares.tolist())}
+    coverage = (np.abs(ranks - 0.5) < 0.45).mean(axis=1)
+    bands = {share: test.band(share) for share in set(shares.tolist())}
     return job.outcome(
         summary,
         findings,
@@ -84,7 +86,7 @@ def _ranks(job: Job, trial: Trial, number: int) -> Floats:
     def measured(draws: Draws) -> Floats:
         return np.vstack([stacked(draws.parameters()), summed_log_lik(POINTWISE.of(draws), job.rows)])
 
-    thinned = trial.fit.select(evenly_spaced(trial.fit.size, THINNED))
+    thinned = trial.fit.select(evenly_spaced(trial.fit.size, RANK_DRAWS))
     truth, draws = measured(trial.truth)[:, 0], measured(thinned)
     # A quantity that never changes ties with its truth, whatever the rounding of a sum.
     constant = np.isclose(draws, truth[:, None], rtol=1e-12, atol=0).all(axis=1)
@@ -96,6 +98,6 @@ def _ranks(job: Job, trial: Trial, number: int) -> Floats:
 def _shape(ranks: Floats) -> str:
     """The larger of the ranks' departures in location and in spread."""
     location, spread = ranks.mean() - 0.5, 2 * np.abs(ranks - 0.5).mean() - 0.5
-    if abs(location) > 0.7 * abs(spread):
+    if abs(location) > SHIFT_OVER_SPREAD * abs(spread):
         return "posterior too low" if location > 0 else "posterior too high"
     return "posterior too narrow" if spread > 0 else "posterior too wide"

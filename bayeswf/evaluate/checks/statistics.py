@@ -13,6 +13,8 @@ from bayeswf.language.functions import CONSTANTS
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, names, rewrite, unparse
 
+_CODES = "\0codes"  # after a column's name, stands for the positions of its labels; no real name ends so
+
 
 def written_statistics(request: Request, texts: Mapping[str, str]) -> dict[str, Statistic]:
     """Each is tried on the real data, so that a fault shows before any sampling."""
@@ -24,9 +26,8 @@ def _compile(request: Request, text: str, place: Place) -> Statistic:
     expr = rewrite(parse_expression(text, place), lambda node: _label_comparison(request, node, place))
     for name in names(expr):
         if name.endswith(_CODES):
-            columns[name] = (
-                model.table.column(name.removesuffix(_CODES)).factor[1][request.rows, None].astype(np.float64)
-            )
+            _, codes = model.table.column(name.removesuffix(_CODES)).factor
+            columns[name] = codes[request.rows, None].astype(np.float64)
         elif name not in model.responses and (name in model.table or name not in CONSTANTS):
             columns[name] = model.table.numbers(name, place)[request.rows, None]
     _check_responses(request, text, place)
@@ -39,9 +40,6 @@ def _compile(request: Request, text: str, place: Place) -> Statistic:
             f"'{text}' is not a finite number on the real data.", place, "Look for a missing value, or a division by 0."
         )
     return compute
-
-
-_CODES = "\0codes"
 
 
 def _label_comparison(request: Request, node: Expr, place: Place) -> Expr | None:

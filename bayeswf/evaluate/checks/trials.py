@@ -14,14 +14,15 @@ from bayeswf.core.protocols.needs import FAKE_RESPONSES, NORMALISED_PRIOR, POINT
 from bayeswf.core.results import Finding, Health
 from bayeswf.evaluate.checks.job import Job
 from bayeswf.evaluate.checks.quantities import stacked
+from bayeswf.evaluate.parameters import first_point
 from bayeswf.stats.learning import PriorScale
 from bayeswf.stats.thresholds import ROUGH_RHAT
 
 TRIAL_NEEDS = (PRIOR_DRAWS, NORMALISED_PRIOR, SIMULATION, FAKE_RESPONSES, POINTWISE)
 
 LARGEST_COUNT, LARGEST_VALUE = 1e12, 1e100  # beyond these a log density loses its digits, or overflows
-LIGHT_DRAWS, LIGHT_WARMUP = 500, 250
-LEAST_ESS = 100
+LIGHT_DRAWS, LIGHT_WARMUP = 500, 250  # for each of two chains, which usually gives `LEAST_ESS` with room to spare
+LEAST_ESS = 100  # enough for a rank among a hundred draws, or for a 90% interval
 
 
 class Fate(StrEnum):
@@ -84,11 +85,6 @@ def posterior_truths(fit: Posterior, count: int, rng: np.random.Generator) -> Dr
     return fit.select(rng.choice(fit.size, count, replace=count > fit.size))
 
 
-def point(draws: Draws) -> dict[str, float]:
-    """The sampled parameters in the first draw."""
-    return {name: float(values[0]) for name, values in draws.parameters(defined=False).items()}
-
-
 def fake_responses(truth: Draws, rows: Ints, rng: np.random.Generator) -> Mapping[str, Floats] | None:
     """One data set, or None if it overflows."""
     values = {name: drawn[:, 0] for name, drawn in SIMULATION.of(truth).simulate(rows, rng).items()}
@@ -108,7 +104,7 @@ def run_trials[R](job: Job, truths: Draws, measure: Callable[[Trial, int], R]) -
             fit = _fit(job, fake, truth, f"{job.request.spec.name} {number}")
         except FitError:
             return Fate.FAILED, None
-        trial = Trial(PRIOR_DRAWS.of(fake).prior(job.rows, 1, rng, point(truth), truth.encoding), fit)
+        trial = Trial(PRIOR_DRAWS.of(fake).prior(job.rows, 1, rng, first_point(truth), truth.encoding), fit)
         return Fate.SOUND if _adequate(fit.health) else Fate.UNRELIABLE, measure(trial, number)
 
     done = job.context.map(run, range(truths.size), job.label)

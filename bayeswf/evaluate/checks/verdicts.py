@@ -22,6 +22,7 @@ EXACT_ZEROS = (
     "response is 0 apart from its size."
 )
 WEIGHTS = {"loo-pit": 2, "mean": 4, "variance": 4, "autocorrelation": 4, "statistic": 2}
+"""The commonest faults get the largest parts of the check's level. Any other kind of test has a weight of 1."""
 
 
 @dataclass(frozen=True)

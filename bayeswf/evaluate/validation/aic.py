@@ -12,7 +12,8 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
-from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
+from bayeswf.evaluate.parameters import pooled_names
+from bayeswf.evaluate.validation.criterion import Criterion, for_display, not_given, total_log_lik
 from bayeswf.workflow.spec import Method, Workflow
 
 NEEDS = (
@@ -22,8 +23,10 @@ NEEDS = (
 
 type Surface = Callable[[Floats], Floats]
 
-MAX_PARAMETERS = 200
-SLOPE_STEP, CURVE_STEP, PROBE = 1e-4, 1e-2, 0.1
+MOST_FOR_AIC = 200  # parameters; the curvature by finite differences costs the square of their number
+SLOPE_STEP, CURVE_STEP = 1e-4, 1e-2  # in posterior SDs; a second difference loses more digits, so it steps further
+PROBE = 0.1  # standard errors: near enough to a true peak for its surface to be a parabola
+PROBE_TOLERANCE = 0.5  # the share by which the fall there may differ from the parabola's
 
 
 class Aic(Method):
@@ -46,15 +49,15 @@ def evaluate(
 
 def _aic(fit: Posterior) -> Criterion:
     count = len(DENSITY.of(fit).position)
-    if pooled := [info.name for info in fit.model.parameter_info if not info.top_level]:
+    if pooled := pooled_names(fit.model):
         return _explained(
             fit,
             "aic-hierarchical",
             f"the priors of {listing(pooled)} have parameters of their own, so these values are neither free nor "
             "fixed, and there is no number of parameters to charge for",
         )
-    if count > MAX_PARAMETERS:
-        return _explained(fit, "aic-no-maximum", f"no maximum is sought for over {MAX_PARAMETERS} parameters")
+    if count > MOST_FOR_AIC:
+        return _explained(fit, "aic-no-maximum", f"no maximum is sought for over {MOST_FOR_AIC} parameters")
     if (peak := _greatest_log_lik(fit)) is None:
         return _explained(
             fit,
@@ -111,12 +114,9 @@ def _is_peak(surface: Surface, point: Floats) -> bool:
     if curvatures[0] <= 0:
         return False
     falls = surface(point[:, None]) - _either_side(surface, point, PROBE * axes / np.sqrt(curvatures))
-    return bool(np.all(np.abs(falls / (PROBE**2 / 2) - 1) < 0.5))
+    return bool(np.all(np.abs(falls / (PROBE**2 / 2) - 1) < PROBE_TOLERANCE))
 
 
 def _explained(fit: Posterior, code: str, cause: str) -> Criterion:
-    message = f"AIC is not given: {cause}."
     advice = "Use loo or waic, which estimate the effective number of parameters."
-    return Criterion(
-        findings=(Finding(code=code, severity="note", model=fit.model.name, message=message, advice=advice),)
-    )
+    return not_given(fit, code, f"AIC is not given: {cause}.", advice)

@@ -53,7 +53,7 @@ def evaluate(
 def _refuse_mixed_scales(workflow: Workflow, study: Study) -> None:
     for name, model in study.models.items():
         if model.binned:
-            counts = [other for other, rival in study.models.items() if rival.discrete & model.binned - rival.binned]
+            counts = [other for other, rival in study.models.items() if rival.discrete & (model.binned - rival.binned)]
             raise InputError(
                 f"A Bayes factor cannot weigh a density against a probability: {name} treats "
                 f"{listing(sorted(model.binned))} as continuous, and {listing(counts)} as a count.",
@@ -80,10 +80,11 @@ def _refuse_defaults(workflow: Workflow, study: Study) -> None:
     if not defaults:
         return
     missing = "; ".join(f"{listing(priors)} in {name}" for name, priors in defaults.items())
-    paste = {"models": {name: {"priors": priors} for name, priors in defaults.items() if workflow.models[name].formula}}
-    statements = [text for name in defaults if name not in paste["models"] for text in defaults[name].items()]
+    formulas = {name: {"priors": priors} for name, priors in defaults.items() if workflow.models[name].formula}
+    statements = [text for name in defaults if name not in formulas for text in defaults[name].items()]
     remedy = "These are the priors now in use. Put in what you knew before seeing the data, and add them:\n\n"
-    remedy += yaml.safe_dump(paste, sort_keys=False, allow_unicode=True, width=math.inf) if paste["models"] else ""
+    if formulas:
+        remedy += yaml.safe_dump({"models": formulas}, sort_keys=False, allow_unicode=True, width=math.inf)
     remedy += indent("".join(f"{key} ~ {text}\n" for key, text in statements), "      ")
     raise InputError(
         f"A Bayes factor hinges on every prior, so none may be a default or be computed from the data: {missing}.",

@@ -26,6 +26,12 @@ def total_log_lik(draws: Draws) -> Floats:
     return np.where(np.isnan(total), -np.inf, total)
 
 
+def not_given(fit: Posterior, code: str, message: str, advice: str) -> Criterion:
+    """No score, and a note that says why."""
+    note = Finding(code=code, severity="note", model=fit.model.name, message=message, advice=advice)
+    return Criterion(findings=(note,))
+
+
 def for_display(
     name: str,
     criterion: Callable[[Posterior], Criterion],

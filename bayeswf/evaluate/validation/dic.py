@@ -14,7 +14,7 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
-from bayeswf.evaluate.validation.criterion import Criterion, for_display, total_log_lik
+from bayeswf.evaluate.validation.criterion import Criterion, for_display, not_given, total_log_lik
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.workflow.spec import Method, Workflow
 
@@ -23,8 +23,10 @@ NEEDS = (
     DENSITY,
 )
 
-MAX_PARAMETERS = 1000
-STEP = 1e-6
+MOST_FOR_DIC = 1000  # parameters; the penalty's Monte Carlo error grows in proportion to their number
+STEP = 1e-6  # of a finite difference, in posterior SDs
+NEAR_THE_MEAN = 1e-3  # posterior SDs; a point that comes no nearer is not the mean
+ROUNDING = 1e-6  # in a log-likelihood that is the same in every draw
 
 
 class Dic(Method):
@@ -47,13 +49,13 @@ def evaluate(
 
 def _dic(fit: Posterior) -> Criterion:
     density = DENSITY.of(fit)
-    if len(density.position) > MAX_PARAMETERS:
-        return _explained(fit, f"with over {MAX_PARAMETERS:,} parameters its penalty is mostly Monte Carlo noise")
+    if len(density.position) > MOST_FOR_DIC:
+        return _explained(fit, f"with over {MOST_FOR_DIC:,} parameters its penalty is mostly Monte Carlo noise")
     log_lik, position = total_log_lik(fit), _position_of_mean(fit)
     if position is None:
         return _explained(fit, "the posterior mean is not a point at which the model can be evaluated")
     plug_in = float(total_log_lik(density.at(position[:, None]))[0])
-    if not plug_in > log_lik.mean() - log_lik.std() - 1e-6:
+    if not plug_in > log_lik.mean() - log_lik.std() - ROUNDING:
         return _explained(fit, "the posterior mean fits worse than a typical draw, so it does not stand for the fit")
     penalties = 2 * np.square(log_lik - log_lik.mean())
     mcse = np.nan_to_num(penalties.std() / np.sqrt(ess_mean(penalties[None], fit.health.chains)[0]))
@@ -81,11 +83,9 @@ def _position_of_mean(fit: Posterior) -> Floats | None:
     if not (np.all(steps > 0) and np.isfinite(misses(start[:, None])).all()):
         return None
     found = least_squares(lambda point: misses(point[:, None])[:, 0], start, slopes, x_scale="jac", max_nfev=200)
-    return found.x if np.abs(found.fun).max() < 1e-3 else None
+    return found.x if np.abs(found.fun).max() < NEAR_THE_MEAN else None
 
 
 def _explained(fit: Posterior, cause: str) -> Criterion:
-    message = f"DIC is not given: {cause}."
     advice = "Use loo or waic, which average over the posterior."
-    note = Finding(code="dic-undefined", severity="note", model=fit.model.name, message=message, advice=advice)
-    return Criterion(findings=(note,))
+    return not_given(fit, "dic-undefined", f"DIC is not given: {cause}.", advice)

@@ -8,12 +8,13 @@ from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
+from bayeswf.evaluate.parameters import top_level_names
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
 from bayeswf.stats.metrics import is_steady
 
-SHOWN = 3
-BORDERLINE_K = 0.5
-MANY_BORDERLINE = 40
+SHOWN = 3  # units or levels named in one message
+BORDERLINE_K = 0.5  # above this Pareto k the raw weights have no finite variance
+MANY_BORDERLINE = 40  # the slight biases of so many such units can add up to more than the total's error
 OUTLIERS = "Check those rows for errors in the data, or try a family with heavier tails, such as student_t."
 
 WORDING = {
@@ -68,9 +69,12 @@ def fault_findings(name: str, method: str, units: Units, outcomes: Outcomes) -> 
         if len(struck):
             struck = struck[np.lexsort((outcomes.elpd[struck], -outcomes.k[struck]))]
             detail = outcomes.notes[struck[0]].detail.rstrip(".")
-            message = f"Under {method}, {what.format(units=_named(units, struck))}{detail and ': '}{detail}."
-            severity = "warning" if np.isfinite(outcomes.elpd[struck]).all() else "error"
-            yield Finding(code=fault.value, severity=severity, model=name, message=message, advice=advice)  # type: ignore[arg-type]
+            said = what.format(units=_named(units, struck))
+            message = f"Under {method}, {said}: {detail}." if detail else f"Under {method}, {said}."
+            scored = np.isfinite(outcomes.elpd[struck]).all()
+            yield Finding(
+                code=fault.value, severity="warning" if scored else "error", model=name, message=message, advice=advice
+            )
 
 
 def _named(units: Units, chosen: Ints) -> str:
@@ -122,7 +126,7 @@ def metric_findings(model: Model, method: str, metrics: Sequence[str], outcomes:
 def level_findings(model: Model, method: str, outcomes: Outcomes, intended: bool) -> Iterator[Finding]:
     """Name the levels that were scored as never seen. With `intended`, new levels of a population are the point."""
     levels = list(dict.fromkeys(level for note in outcomes.notes for level in note.levels))
-    unpooled = tuple(f"{info.name}[" for info in model.parameter_info if info.top_level)
+    unpooled = tuple(f"{name}[" for name in top_level_names(model))
     if alone := [level for level in levels if level.startswith(unpooled)]:
         yield Finding(
             code="scored-from-prior",

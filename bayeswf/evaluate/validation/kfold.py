@@ -32,8 +32,8 @@ NEEDS = (
     REFITS,
 )
 
-MOST_FOLDS = 1000
-BINS = 10
+MOST_FOLDS = 1000  # each is a fit; a column with more labels is an id that was named by mistake
+DECILES = 10  # the strata of a measurement
 
 
 class Kfold(CrossValidation):
@@ -105,8 +105,8 @@ def _strata(method: Kfold, table: Table, item_of: Ints, place: Place) -> Keys | 
     if not method.stratify:
         return None
     column = table.column(method.stratify, place)
-    if column.numbers is not None and len(column.factor[0]) > BINS and (column.numbers % 1).any():
-        edges = np.quantile(column.numbers, np.arange(1, BINS) / BINS)
+    if column.numbers is not None and len(column.factor[0]) > DECILES and (column.numbers % 1).any():
+        edges = np.quantile(column.numbers, np.arange(1, DECILES) / DECILES)
         column = Column(np.searchsorted(edges, column.numbers).astype(float))
     by_row = identity.label_keys(column.plain_labels)
     by_item = by_row[np.unique(item_of, return_index=True)[1]]

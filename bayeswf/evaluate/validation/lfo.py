@@ -34,7 +34,7 @@ NEEDS = (
     REFITS,
 )
 
-REWEIGHTED_ERROR = 0.1
+REWEIGHTED_ERROR = 0.1  # an origin whose reweighted score has a larger Monte Carlo error is refitted
 
 
 class Lfo(CrossValidation):
@@ -112,7 +112,10 @@ def _starts(method: Lfo, workflow: Workflow, before: Ints) -> Ints:
     earliest, latest = int(np.argmax(before > 0)), len(before) - 1 - method.horizon
     first = method.min_history or latest + 1 - (method.last or 0)
     if not earliest <= first <= latest:
-        key, low, high = ("min_history", earliest, latest) if method.min_history else ("last", 1, latest + 1 - earliest)
+        if method.min_history:
+            key, low, high = "min_history", earliest, latest
+        else:
+            key, low, high = "last", 1, latest + 1 - earliest
         lacking = "forecast" if first > latest else "fit before the first forecast"
         cause = f"With {len(before) - 1} time points and a horizon of {method.horizon}, no rows are left to {lacking}."
         remedy = f"Choose {key} from {low} to {high}." if low <= high else "Choose a shorter horizon."
@@ -137,7 +140,8 @@ def _reweighted(timeline: Timeline, job: Job) -> Attempt:
 def _move_forward(timeline: Timeline, job: Job) -> Attempt:
     """The first origin, and any that is refitted whatever its weights, counts as having had a k of 0."""
     threshold, refits = psis.threshold(job.posterior.size), 0
-    first, final, onward = [], [], iter(list[Outcomes]())
+    first, final = [], []
+    onward: Iterator[Outcomes] = iter(())
     for origin in range(len(job.units)):
         outcome = tried = next(onward, None)
         if outcome is None or not (outcome.k[0] <= threshold and outcome.mcse[0] <= REWEIGHTED_ERROR):

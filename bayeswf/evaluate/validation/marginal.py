@@ -16,10 +16,11 @@ from bayeswf.evaluate.validation.criterion import total_log_lik
 from bayeswf.stats.bridge import log_normaliser
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
-GROWTH, ROUNDS = 4, 2
+GROWTH, ROUNDS = 4, 2  # each further fit has four times the draws, which halves the error
 MAX_DRAWS = 200_000  # fifty times a default fit
-LEAST_ERROR, SHARE_OF_GAP = 0.02, 0.05
-HOPELESS = 5.0
+LEAST_ERROR = 0.02  # 2% of a Bayes factor, which no reader needs more exactly
+SHARE_OF_GAP = 0.05  # an error under this share of the gap to the best rival cannot change the conclusion
+HOPELESS = 5.0  # a log Bayes factor: odds of 150 to 1, which Kass and Raftery (1995) call very strong
 
 
 class Marginal(Record):
@@ -58,7 +59,8 @@ def refitted(model: Model, rows: Ints, label: str, context: Context, draws: int 
 def contenders(found: Mapping[str, Marginal]) -> list[str]:
     """The models that could have the highest marginal likelihood if their numbers were right."""
     floor = max((entry.value for entry in found.values() if not entry.fault), default=-math.inf) - HOPELESS
-    return [name for name, entry in found.items() if not (entry.ceiling if entry.fault else entry.value) < floor]
+    at_most = {name: entry.ceiling if entry.fault else entry.value for name, entry in found.items()}
+    return [name for name, value in at_most.items() if not value < floor]  # one that is NaN stays in
 
 
 def _key(model: Model, rows: Ints, label: str, draws: int) -> list[str]:

@@ -1,7 +1,7 @@
 """PSIS-LOO and WAIC from blocks of a log-likelihood matrix, with no model behind it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from bayeswf.evaluate.validation.summary import Attempt, summarise
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
 from bayeswf.stats import elpd, psis
 
-type Spread = Callable[[Callable[[Ints], Any], Sequence[Ints]], Iterable[Any]]
+type Spread = Callable[[Callable[[Ints], Outcomes], Sequence[Ints]], Iterable[Outcomes]]
 
-WAIC_P = 0.4
+WAIC_P = 0.4  # a row's penalty above which WAIC is unreliable (Vehtari, Gelman and Gabry 2017)
 
 
 def score_matrix(

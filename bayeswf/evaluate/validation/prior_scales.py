@@ -5,16 +5,19 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.needs import PRIOR_DENSITY, PRIOR_DRAWS, RESCALING, Need
 from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Estimate, Finding
+from bayeswf.evaluate.parameters import first_point, top_level_names
 from bayeswf.evaluate.ranking import CLEAR_LOG_BF
 from bayeswf.evaluate.validation.marginal import Marginal, refitted
 
 TO_RESCALE: tuple[Need, ...] = (RESCALING, PRIOR_DRAWS, PRIOR_DENSITY)  # the last two show which priors moved
 FACTORS = {"half as wide": 0.5, "twice as wide": 2.0}
+BEYOND_NOISE = 3  # Monte Carlo errors; a smaller move may be chance, as there are several to look at
 
 type Moved = dict[str, dict[str, Estimate]]
 
@@ -27,7 +30,7 @@ def sensitivity(
     if len(sound) < 2:
         return {}, []
     stuck = {name: _unscaled(fits[name], context) for name in sound}
-    movable = [name for name in sound if stuck[name] != _top_level(fits[name].model)]
+    movable = [name for name in sound if stuck[name] != top_level_names(fits[name].model)]
     jobs = [(name, label) for name in movable for label in FACTORS]
     estimates = context.map(lambda job: _rescaled(fits[job[0]], job[1], context), jobs, "Rescaled priors")
     rescaled = dict(zip(jobs, estimates, strict=True))
@@ -42,21 +45,19 @@ def sensitivity(
     return moved, [*_left_alone(stuck), *_failures(rescaled), *_hinges(best, sound, moved)]
 
 
-def _top_level(model: Model) -> list[str]:
-    return [info.name for info in model.parameter_info if info.top_level]
-
-
 def _unscaled(fit: Posterior, context: Context) -> list[str]:
     """The top-level priors that widening leaves as they are: those whose density stays the same at a posterior draw."""
     model = fit.model
     if not all(need.is_met(model) for need in TO_RESCALE):
-        return _top_level(model)
-    point = {name: float(draws[0]) for name, draws in fit.select(np.array([0])).parameters(defined=False).items()}
-    before, after = (
-        PRIOR_DENSITY.of(PRIOR_DRAWS.of(variant).prior(fit.rows, 1, context.rng("prior scales"), point)).log_prior()
-        for variant in (model, RESCALING.of(model).widened(2))
-    )
-    return [name for name in _top_level(model) if np.array_equal(before[name], after[name])]
+        return top_level_names(model)
+    point = first_point(fit.select(np.array([0])))
+
+    def log_prior(variant: Model) -> dict[str, Floats]:
+        draws = PRIOR_DRAWS.of(variant).prior(fit.rows, 1, context.rng("prior scales"), point)
+        return PRIOR_DENSITY.of(draws).log_prior()
+
+    before, after = log_prior(model), log_prior(RESCALING.of(model).widened(2))
+    return [name for name in top_level_names(model) if np.array_equal(before[name], after[name])]
 
 
 def _rescaled(fit: Posterior, label: str, context: Context) -> Marginal:
@@ -103,7 +104,7 @@ def _hinges(best: str, found: Mapping[str, Marginal], moved: Moved) -> Iterator[
         changed = [
             f"{entry.value:.2f} with priors {label}"
             for label, entry in estimates.items()
-            if _side(entry.value) != _side(written) and abs(entry.value - written) > 3 * entry.se
+            if _side(entry.value) != _side(written) and abs(entry.value - written) > BEYOND_NOISE * entry.se
         ]
         if changed:
             yield Finding(
@@ -117,4 +118,7 @@ def _hinges(best: str, found: Mapping[str, Marginal], moved: Moved) -> Iterator[
 
 
 def _side(log_bf: float) -> int:
-    return (log_bf > CLEAR_LOG_BF) - (log_bf < -CLEAR_LOG_BF)
+    """1 or -1 where one model is clearly favoured, and otherwise 0."""
+    if log_bf > CLEAR_LOG_BF:
+        return 1
+    return -1 if log_bf < -CLEAR_LOG_BF else 0

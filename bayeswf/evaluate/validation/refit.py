@@ -28,6 +28,7 @@ NOISY = 0.3
 
 BRIDGES_A_REFIT = 3
 BRIDGES_A_MODEL = 20
+"""Each bridge costs a further fit. A model's refits share its allowance, but each may always bridge its worst few."""
 
 WALLED_DRAWS = 4
 """A unit that some draws call impossible puts a wall in the posterior when it is put back. Paths that hit the wall
@@ -98,9 +99,7 @@ def _evidence_with(job: Job, fit: Posterior, rows: Ints, label: str) -> BridgeEs
     """The evidence with `rows` put back, under the priors and centres that were learnt without them."""
     both, full = np.union1d(fit.rows, rows), job.posterior
     try:
-        same = (
-            len(both) == len(full.rows) and np.array_equal(both, np.sort(full.rows)) and fit.encoding == full.encoding
-        )
+        same = np.array_equal(both, np.sort(full.rows)) and fit.encoding == full.encoding
         walled = not same and bool(np.isneginf(summed_log_lik(POINTWISE.of(fit), rows)).any())
         sampling = job.model.sampling
         if walled:

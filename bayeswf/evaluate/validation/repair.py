@@ -18,13 +18,14 @@ from bayeswf.stats import elpd, psis
 from bayeswf.stats.moment_match import match
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
-LARGE_P = 1.0
-SUSPECT_K = 0.4
-"""The Pareto k of an extreme row sometimes falls under the threshold by chance. Its pointwise p still shows it."""
+SUSPECT_P, SUSPECT_K = 1.0, 0.4
+"""A unit over both is repaired too. The Pareto k of an extreme row sometimes falls under the threshold by chance, but
+its pointwise p still shows it."""
 
-MATCHED_ERROR = 0.1
-WAVE = 16
-MOST_MATCHES = 256
+MATCHED_ERROR = 0.1  # a matched score with a larger Monte Carlo error is left to a refit
+WAVE = 16  # units matched at once: enough to fill the threads, and few enough to stop early
+LEAST_MATCHED = 0.25  # the share of a wave that must succeed, since the next wave's units are harder still
+MOST_MATCHES = 256  # each evaluates the density at every draw several times, so many cost more than kfold
 DRAWS_A_COORDINATE = 4  # with fewer, the moments that would be matched are mostly noise
 
 
@@ -38,9 +39,11 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
         return outcomes, 0
     if job.units.kind == "row":
         outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))
-    outcomes = _demand_refits(_match_moments(job, outcomes), np.union1d(_holding_a_reference(job), job.walls))
+    outcomes = _match_moments(job, outcomes)
+    outcomes = _demand_refits(outcomes, np.union1d(_holding_a_reference(job), job.walls))
     allowed = max_refits if job.model.offers.refits else 0
-    chosen = _mildest_first(job, outcomes)[::-1][:allowed]
+    worst_first = _mildest_first(job, outcomes)[::-1]
+    chosen = worst_first[:allowed]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
     return blame_reweighted(outcomes.put(chosen, refitted), job.walls), len(chosen)
 
@@ -50,7 +53,7 @@ def _holding_a_reference(job: Job) -> Ints:
     references, rows = job.posterior.encoding.references, job.units.rows(job.units.all)
     if not references or not job.model.offers.refits:
         return job.units.all[:0]
-    unit_of, found = np.repeat(job.units.all, [len(members) for members in job.units.members]), set[int]()
+    unit_of, found = job.units.owners, set[int]()
     for name in job.model.columns:
         column = job.model.table.column(name).take(rows)
         order = column.factor[1] if column.numbers is None else column.numbers
@@ -79,7 +82,7 @@ def _too_high(job: Job, outcomes: Outcomes) -> Bools:
 
 
 def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
-    suspect = (outcomes.lpd - outcomes.elpd > LARGE_P) & (outcomes.k > SUSPECT_K)
+    suspect = (outcomes.lpd - outcomes.elpd > SUSPECT_P) & (outcomes.k > SUSPECT_K)
     settled = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes]) | outcomes.faulty
     chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]
@@ -95,7 +98,7 @@ def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
         tried = job.context.map(partial(_match, job, heights, outcomes), wave.tolist(), job.progress("moment matching"))
         matched = [outcome for outcome in tried if outcome is not None]
         outcomes = outcomes.put(wave[[outcome is not None for outcome in tried]], matched)
-        if len(matched) < len(wave) / 4:
+        if len(matched) < LEAST_MATCHED * len(wave):
             break
     return outcomes
 

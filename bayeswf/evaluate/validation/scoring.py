@@ -21,9 +21,10 @@ from bayeswf.stats.integrate import integrate
 type Estimator = Callable[[Floats], tuple[elpd.Estimates, Floats]]
 """From log-likelihoods (units by draws) to the estimates, and the weights of the draws that predict each unit."""
 
-INTEGRAL_ERROR = 0.1
-MANY_ROWS = 200
-PRECISE = 0.03
+INTEGRAL_ERROR = 0.1  # in a unit's log score; an integral that is less accurate is reported as a fault
+MANY_NEW_ROWS = 200  # with more rows of new levels, integrating every one would take longer than the fit
+PRECISE = 0.03  # a plain score with a smaller Monte Carlo error would gain little from an integral
+SLOW_INTEGRALS = 50  # more than this many take long enough to show their progress
 
 
 def unseen(log_lik: Floats) -> tuple[elpd.Estimates, Floats]:
@@ -86,13 +87,13 @@ def score_unseen(job: Job, draws: Draws, units: Ints) -> Outcomes:
     levels = own_effects(draws, rows)
     new = np.flatnonzero(np.isin(rows, list(levels)))
     outcomes.notes[new] = [Note(levels=levels[row]) for row in rows[new].tolist()]
-    if len(new) > MANY_ROWS:
+    if len(new) > MANY_NEW_ROWS:
         new = new[~(outcomes.mcse[new] < PRECISE)]
     return outcomes.put(new, score_each(job, draws, units[new], unseen))
 
 
 def score_each(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
-    label = job.progress("integrals") if len(units) > 50 and draws is job.posterior else ""
+    label = job.progress("integrals") if len(units) > SLOW_INTEGRALS and draws is job.posterior else ""
     return job.context.map(lambda unit: score_jointly(job, draws, unit, estimator), units.tolist(), label)
 
 
@@ -126,13 +127,16 @@ def row_errors(job: Job, sets: list[Draws], rows: Ints, weights: Floats, forecas
     A `forecast` feeds its own lags back. Censored rows add nothing.
     """
     errors = no_errors(job, len(rows))
-    if job.metrics:
-        rng = job.rng("metrics", int(rows[0]), len(rows))
-        replicates = [SIMULATION.of(draws).simulate(rows, rng, feedback=forecast) for draws in sets]
-        means = replicates if forecast else [MEANS.of(draws).expectation(rows) for draws in sets]
-        observed, censored = job.model.observed(rows), censored_kinds(job.model, rows)
-        for at, name in enumerate(job.model.responses):
-            mean, replicate = (np.hstack([each[name] for each in values]) for values in (means, replicates))
-            errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights)
-            errors[np.flatnonzero(censored.get(name, 0)), at] = 0
+    if not job.metrics:
+        return errors
+    rng = job.rng("metrics", int(rows[0]), len(rows))
+    replicates = [SIMULATION.of(draws).simulate(rows, rng, feedback=forecast) for draws in sets]
+    means = replicates if forecast else [MEANS.of(draws).expectation(rows) for draws in sets]
+    observed, censored = job.model.observed(rows), censored_kinds(job.model, rows)
+    for at, name in enumerate(job.model.responses):
+        mean = np.hstack([each[name] for each in means])
+        replicate = np.hstack([each[name] for each in replicates])
+        errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights)
+        if name in censored:
+            errors[censored[name] != 0, at] = 0
     return errors

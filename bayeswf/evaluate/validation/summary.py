@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from bayeswf.evaluate.validation.findings import fault_findings, optimism_findin
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair, Units
 from bayeswf.stats.compare import total_se
 from bayeswf.stats.elpd import Estimates, batch_error
+
+DOUBT_ERRORS = 3  # a faulty unit may be off by at least this many of its Monte Carlo errors
+NO_MEAN_K = 1  # from this Pareto k the weights have no mean (Vehtari et al. 2024)
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,7 @@ def _final_k(attempt: Attempt) -> Floats:
     if attempt.first is None:
         return np.empty(0)
     outcomes = attempt.outcomes
-    refitted = np.array([note.repair in (Repair.REFIT, Repair.BRIDGE) for note in outcomes.notes], dtype=bool)
-    return np.where(refitted, np.where(outcomes.faulty, attempt.first.k, 0), outcomes.k)
+    return np.where(outcomes.refitted, np.where(outcomes.faulty, attempt.first.k, 0), outcomes.k)
 
 
 def _doubt(outcomes: Outcomes) -> float:
@@ -78,24 +81,29 @@ def _doubt(outcomes: Outcomes) -> float:
     doubtful = outcomes.take(np.flatnonzero(outcomes.faulty & finite))
     stated = np.array([note.doubt for note in doubtful.notes], dtype=float)
     ceiling = np.where(np.isfinite(doubtful.lpd), doubtful.lpd, outcomes.elpd[finite].max(initial=-np.inf))
-    unstated = np.fmax(ceiling - doubtful.elpd, 3 * doubtful.mcse)
+    unstated = np.fmax(ceiling - doubtful.elpd, DOUBT_ERRORS * doubtful.mcse)
     return float(np.where(np.isnan(stated), unstated, stated + np.fmax(doubtful.lpd - doubtful.elpd, 0)).sum())
 
 
 def _bands(attempt: Attempt, k: Floats) -> tuple[Band, ...]:
     if (first := attempt.first) is None:
         return ()
-    uppers = {"good": attempt.threshold, "bad": 1, "very bad": math.inf}
-    before, after = (np.searchsorted([attempt.threshold, 1], values) for values in (first.k, k))
+    uppers: dict[Literal["good", "bad", "very bad"], float] = {
+        "good": attempt.threshold,
+        "bad": NO_MEAN_K,
+        "very bad": math.inf,
+    }
+    cuts = [attempt.threshold, NO_MEAN_K]
+    before, after = np.searchsorted(cuts, first.k), np.searchsorted(cuts, k)
     return tuple(
         Band(
-            name=name,  # type: ignore[arg-type]
-            upper=upper,
+            name=name,
+            upper=uppers[name],
             count=int((before == band).sum()),
             min_ess=np.fmin.reduce(first.ess[before == band], initial=math.nan),
             count_after=int((after == band).sum()),
         )
-        for band, (name, upper) in enumerate(uppers.items())
+        for band, name in enumerate(uppers)
     )
 
 

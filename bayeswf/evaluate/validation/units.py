@@ -38,6 +38,11 @@ class Units:
     def all(self) -> Ints:
         return np.arange(len(self))
 
+    @property
+    def owners(self) -> Ints:
+        """The unit of each of `rows(all)`."""
+        return np.repeat(self.all, [len(members) for members in self.members])
+
     def rows(self, units: Ints) -> Ints:
         """The rows of these units, one unit after another."""
         if isinstance(self.members, np.ndarray):
@@ -106,6 +111,11 @@ class Outcomes(Estimates):
     @property
     def faulty(self) -> Bools:
         return np.array([note.fault is not None for note in self.notes], dtype=bool)
+
+    @property
+    def refitted(self) -> Bools:
+        """The units that were scored by a fit which never saw them, and so have no importance weights."""
+        return np.array([note.repair in (Repair.REFIT, Repair.BRIDGE) for note in self.notes], dtype=bool)
 
     def amend(self, change: Callable[[Note], Note], where: Bools | Ints | slice = slice(None)) -> Self:
         notes = self.notes.copy()

@@ -6,7 +6,7 @@ from bayeswf.core.arrays import Ints, blocks
 from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import POINTWISE
-from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair, Units
+from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
 from bayeswf.stats import walls
 
 
@@ -18,8 +18,8 @@ def wall_units(posterior: Posterior, units: Units) -> Ints:
 
 def blame_reweighted(outcomes: Outcomes, bounding: Ints) -> Outcomes:
     """Mark those of the `bounding` units that were scored from the full fit."""
-    refitted = np.array([note.repair in (Repair.REFIT, Repair.BRIDGE) for note in outcomes.notes], dtype=bool)
-    return outcomes.blame(Fault.WALL, np.isin(np.arange(len(refitted)), bounding) & ~refitted)
+    is_bounding = np.isin(np.arange(len(outcomes.elpd)), bounding)
+    return outcomes.blame(Fault.WALL, is_bounding & ~outcomes.refitted)
 
 
 def blame_fixed_bounds(posterior: Posterior, units: Units, outcomes: Outcomes) -> Outcomes:
@@ -35,25 +35,21 @@ def _limits(posterior: Posterior) -> list[Limit]:
     return offered.limits() if offered else []
 
 
-def _owners(units: Units) -> Ints:
-    """The unit of each of `units.rows(units.all)`."""
-    return np.repeat(units.all, [len(members) for members in units.members])
-
-
 def _holding(units: Units, rows: Ints) -> Ints:
     """The units that hold all of these rows."""
-    held = np.bincount(_owners(units)[np.isin(units.rows(units.all), rows)], minlength=len(units))
+    held = np.bincount(units.owners[np.isin(units.rows(units.all), rows)], minlength=len(units))
     return np.flatnonzero(held == len(rows))
 
 
 def _in_likelihood(posterior: Posterior, units: Units) -> Ints:
+    """The units that are the first to become impossible when a parameter moves a little beyond the draws."""
     density, none = posterior.offers.density, units.all[:0]
     if density is None:
         return none
     probes = walls.probes(density.position)
     if not (beyond := ~np.isfinite(density.log_density(probes))).any():
         return none
-    draws, rows, owners = density.at(probes[:, beyond]), units.rows(units.all), _owners(units)
+    draws, rows, owners = density.at(probes[:, beyond]), units.rows(units.all), units.owners
     # A density that cannot be simulated from is hand-written, and may be NaN where it means 0.
     hand_written = not posterior.model.offers.simulation
     impossible = np.zeros((len(units), draws.size), dtype=bool)

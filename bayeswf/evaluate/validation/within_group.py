@@ -21,14 +21,16 @@ from bayeswf.stats import elpd, psis
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.integrate import Integral, integrate, is_quadratic
 
-ROW_P, GROUP_P, LARGE_P = 0.1, 0.25, 0.4
+ROW_P, GROUP_P, LARGE_GROUP_P = 0.1, 0.25, 0.4
 """In simulations of normal groups, reweighting showed no bias in rows with a pointwise p under `ROW_P`, nor in groups
 of a size whose mean p is well under `GROUP_P`. It flattered each row of a triple by 0.005, and of a pair by 0.02."""
 
-SMALL_GROUP, LARGEST_GROUP = 5, 100
-MANY_ROWS, MANY_GROUPS = 100, 30
-BATCH_ROWS = 64
-THINNED = 1000
+SMALL_GROUP = 5  # rows; such a group is cheap to integrate, and reweighting flatters it most
+LARGEST_GROUP = 100  # rows; in a larger one a row hardly moves the effects, and the integrals are dear
+MANY_INFLUENTIAL = 100  # rows; the bias of fewer adds up to little, unless their groups are small
+MANY_GROUPS = 30  # a group with a larger share of the rows than one in so many is cheaper to match or refit
+BATCH_ROWS = 64  # integrated in one call, which spreads the cost of the call and keeps its arrays small
+GROUP_DRAWS = 1000  # enough once the effects are integrated out, since little noise is left in each draw
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,13 @@ def integrate_influential(job: Job, outcomes: Outcomes) -> Outcomes:
     p = np.zeros(len(job.model.table))
     p[job.units.rows(job.units.all)] = outcomes.lpd - outcomes.elpd
     everyone = _groups(job, job.posterior.rows)
-    by_size = ([everyone[at] for at in alike] for alike in members(np.array([len(each.rows) for each in everyone])))
-    chosen = (group for alike in by_size if _are_influential(job, alike, p) for group in alike)
-    groups = [replace(each, wanted=wanted) for each in chosen if len(wanted := each.wanted[p[each.wanted] > ROW_P])]
-    if sum(len(each.wanted) for each in groups) < MANY_ROWS:
+    groups = []
+    for same_size in members(np.array([len(group.rows) for group in everyone])):
+        alike = [everyone[at] for at in same_size]
+        if _are_influential(job, alike, p):
+            groups += [replace(group, wanted=group.wanted[p[group.wanted] > ROW_P]) for group in alike]
+    groups = [group for group in groups if len(group.wanted)]
+    if sum(len(each.wanted) for each in groups) < MANY_INFLUENTIAL:
         groups = [each for each in groups if len(each.rows) <= SMALL_GROUP]
     return _rescored(job, outcomes, groups)
 
@@ -58,9 +63,9 @@ def integrate_influential(job: Job, outcomes: Outcomes) -> Outcomes:
 def _are_influential(job: Job, alike: list[Group], p: Floats) -> bool:
     """Where the bias is slight, only small groups and those whose integrals have a closed form are worth the cost."""
     mean, rows = np.concatenate([p[each.wanted] for each in alike]).mean(), alike[0].rows
-    if not GROUP_P < mean < LARGE_P or len(rows) <= SMALL_GROUP:
+    if not GROUP_P < mean < LARGE_GROUP_P or len(rows) <= SMALL_GROUP:
         return bool(mean > GROUP_P)
-    integrand = _integrand(job, job.posterior, rows)
+    integrand = _integrand(job.posterior, rows)
     return bool(integrand and is_quadratic(integrand, np.arange(2), job.rng("quadratic")))
 
 
@@ -77,12 +82,16 @@ def _groups(job: Job, rows: Ints) -> list[Group]:
         return []
     peers: dict[int, frozenset[int]] = {}
     for level in sorted((each for each in integrable.level_rows() if 1 < len(each) <= LARGEST_GROUP), key=len):
-        for row in (sharing := frozenset(level.tolist())):
-            if row not in peers or len(level) <= SMALL_GROUP:
-                peers[row] = peers[row] | sharing if row in peers else sharing
+        sharing = frozenset(level.tolist())
+        for row in sharing:
+            if row not in peers:
+                peers[row] = sharing
+            elif len(level) <= SMALL_GROUP:
+                peers[row] |= sharing
     found: dict[frozenset[int], list[int]] = {}
-    for row in filter(peers.__contains__, rows.tolist()):
-        found.setdefault(peers[row], []).append(row)
+    for row in rows.tolist():
+        if row in peers:
+            found.setdefault(peers[row], []).append(row)
     return [Group(np.array(sorted(group)), np.array(wanted)) for group, wanted in found.items()]
 
 
@@ -93,8 +102,9 @@ def _rescored(job: Job, outcomes: Outcomes, groups: list[Group]) -> Outcomes:
     """
     if not groups:
         return outcomes
-    crossed, size = np.bincount(np.concatenate([group.rows for group in groups])).max() > 1, job.posterior.size
-    draws = job.posterior.select(thinned(np.arange(size), size if crossed else THINNED))
+    crossed = np.bincount(np.concatenate([group.rows for group in groups])).max() > 1
+    size = job.posterior.size
+    draws = job.posterior.select(thinned(np.arange(size), size if crossed else GROUP_DRAWS))
     unit_of = dict(zip(job.units.rows(job.units.all).tolist(), job.units.all.tolist(), strict=True))
     batches = list(_batches(groups))
     done = job.context.map(lambda batch: list(_score(job, draws, batch)), batches, job.progress("group integrals"))
@@ -131,7 +141,7 @@ def _score(job: Job, draws: Draws, groups: list[Group]) -> Iterator[tuple[Ints, 
 def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcomes] | None:
     rows = np.concatenate([group.rows for group in groups])
     owner = np.repeat(np.arange(len(groups)), [len(group.rows) for group in groups])
-    if (integrand := _integrand(job, draws, rows)) is None or (parts := _parts_of(integrand, owner)) is None:
+    if (integrand := _integrand(draws, rows)) is None or (parts := _parts_of(integrand, owner)) is None:
         return None
     without = partial(_integral, integrand, parts, draws.size, job.rng("group integral", int(rows[0])))
     if not (whole := without(rows[:0])).error <= INTEGRAL_ERROR:
@@ -152,7 +162,7 @@ def _together(job: Job, draws: Draws, groups: list[Group]) -> tuple[Ints, Outcom
     return rows[np.concatenate(places)], Outcomes.join(scored)
 
 
-def _integrand(job: Job, draws: Draws, rows: Ints) -> Integrand | None:
+def _integrand(draws: Draws, rows: Ints) -> Integrand | None:
     effects = EFFECTS.of(draws).effects(rows)
     return None if effects is None else integrand_of(effects)
 

@@ -14,6 +14,8 @@ from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints
 from bayeswf.models.pymc.graph import Graph, spans
 from bayeswf.models.pytensor_config import graph_work
 
+LOOK_BACK = 8  # one part in so many of a stretch lies before the block that asked for it, for threads that lag
+
 
 def jit(inputs: Sequence[Variable], outputs: Variable | Sequence[Variable]) -> Callable[..., Any]:
     """The bare numba function, which keeps no state and so serves all threads. It returns a tuple."""
@@ -51,17 +53,22 @@ class Stacked[K: Hashable]:
 class Window:
     """The first `size` elements over fixed draws. Each call computes them all, so a stretch is kept for the next."""
 
-    def __init__(self, function: Stacked[Any], position: Floats, size: int) -> None:
-        self._function, self._position, self._size = function, position, size
+    def __init__[K: Hashable](self, function: Stacked[K], position: Floats, size: int) -> None:
+        self._over, self._position, self._size = function.over, position, size
         self._width = max(1, MEMO_CELLS // position.shape[1])
         self._start, self._values, self._lock = 0, np.zeros((0, position.shape[1])), threading.Lock()
 
     def __getitem__(self, elements: Ints) -> Floats:
-        if not len(elements) or np.ptp(elements) > self._width // 2 < self._size // 2:
-            return self._function.over(self._position, elements)
+        if not len(elements) or self._are_scattered(elements):
+            return self._over(self._position, elements)
         with self._lock:
-            if not self._start <= elements.min() <= elements.max() < self._start + len(self._values):
-                self._start = max(0, min(int(elements.min()) - self._width // 8, self._size - self._width))
+            if elements.min() < self._start or elements.max() >= self._start + len(self._values):
+                self._start = max(0, min(int(elements.min()) - self._width // LOOK_BACK, self._size - self._width))
                 stretch = slice(self._start, min(self._start + self._width, self._size))
-                self._values = np.ascontiguousarray(self._function.over(self._position, stretch))
+                self._values = np.ascontiguousarray(self._over(self._position, stretch))
             return self._values[elements - self._start]
+
+    def _are_scattered(self, elements: Ints) -> bool:
+        """Whether a stretch, which cannot hold all the elements, might not hold these either."""
+        half = self._width // 2
+        return half < self._size // 2 and half < np.ptp(elements)

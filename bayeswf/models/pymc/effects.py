@@ -14,12 +14,13 @@ from bayeswf.stats.integrand import Integrand, Terms, lay_out
 from bayeswf.stats.integrate import integrate
 from bayeswf.stats.laplace import fit_modes
 
-NORMALISER_ERROR = 0.02
+NORMALISER_ERROR = 0.02  # in the log of a conditional prior's integral; beyond it the prior is taken to have none
+STUCK_STEP = 0.1  # by which to move a coordinate that is the same in every draw
 
 
 @dataclass(frozen=True, eq=False)
 class UnitEffects:
-    """Implements `protocol.Effects`."""
+    """`Effects`, of a Python model."""
 
     names: Sequence[str]
     touches: Ints
@@ -32,7 +33,8 @@ class Dependence:
     def __init__(self, density: Density, position: Floats, training: Ints, improper: Collection[str]) -> None:
         graph = density.graph
         self.density, self.spread = density, position.std(1)
-        self.moves = [np.union1d(*pair) for pair in zip(*map(self._moved, position.T[[0, -1]]), strict=True)]
+        at_first, at_last = self._moved(position[:, 0]), self._moved(position[:, -1])  # one draw may hide a dependence
+        self.moves = [np.union1d(first, last) for first, last in zip(at_first, at_last, strict=True)]
         self.variables = [name for name, start in graph.starts.items() for _ in range(start.size)]
         self._training, self._by_row = training, dict[int, list[int]]()
         for coordinate, terms in enumerate(self.moves):
@@ -45,9 +47,11 @@ class Dependence:
     def own(self, rows: Ints) -> list[int]:
         """The coordinates that some of `rows` use, and no training row outside them."""
         candidates = {coordinate for row in rows.tolist() for coordinate in self._by_row.get(row, ())}
-        outside = (np.setdiff1d(self.moves[coordinate], rows, assume_unique=True) for coordinate in sorted(candidates))
-        pairs = zip(sorted(candidates), outside, strict=True)
-        return [coordinate for coordinate, others in pairs if not np.isin(others, self._training).any()]
+        return [coordinate for coordinate in sorted(candidates) if not self._informed_outside(coordinate, rows)]
+
+    def _informed_outside(self, coordinate: int, rows: Ints) -> bool:
+        others = np.setdiff1d(self.moves[coordinate], rows, assume_unique=True)
+        return bool(np.isin(others, self._training).any())
 
     def label(self, coordinate: int) -> str:
         """The reported name of the element, where the variable has one for each coordinate."""
@@ -60,16 +64,16 @@ class Dependence:
         name, moves = self.variables[coordinate], self.moves[coordinate]
         span, terms = self.density.graph.coordinates[name], self.density.outputs.spans["term", name]
         elementwise = terms.stop - terms.start == span.stop - span.start
-        return elementwise and moves[moves >= self.density.row_count].tolist() == [
-            terms.start + coordinate - span.start
-        ]
+        prior_terms = moves[moves >= self.density.row_count].tolist()
+        own_term = terms.start + coordinate - span.start
+        return elementwise and prior_terms == [own_term]
 
     def _moved(self, point: Floats) -> list[Ints]:
         outputs, count = self.density.outputs, self.density.term_count
         before, found = outputs(point)[:count], []
         for coordinate, step in enumerate(self.spread):
             moved = point.copy()
-            moved[coordinate] += step or 0.1
+            moved[coordinate] += step or STUCK_STEP
             after = outputs(moved)[:count]
             found.append(np.flatnonzero((after != before) & ~(np.isnan(after) & np.isnan(before))))
         return found
@@ -105,20 +109,22 @@ class Integrands:
         if all(map(self._dependence.stands_alone, own)):
             return standard
         mass = integrate(Integrand(standard(prior), touches, len(own)), size, rng)
-        return partial(standard, log_mass=mass.log_value + (0 if mass.error < NORMALISER_ERROR else np.nan))
+        log_mass = mass.log_value if mass.error < NORMALISER_ERROR else np.full(size, np.nan)
+        return partial(standard, log_mass=log_mass)
 
     def _raw(self, own: list[int], terms: Ints) -> Terms:
         """The terms at given values of the effects, from a slice of the graph where that gives the same numbers."""
         whole = partial(self._from_whole, own, terms)
         slices = self._density.slices(frozenset(self._dependence.variables[coordinate] for coordinate in own))
-        sliced = partial(
-            self._from_slices, slices, cache(lambda at: self._fixed(slices)[np.array([at])][0]), own, terms
-        )
-        trial = self._position[own][:, [-1, 0]], np.array([0, self._position.shape[1] - 1])
+        fixed = cache(lambda at: self._fixed(slices)[np.array([at])][0])
+        sliced = partial(self._from_slices, slices, fixed, own, terms)
+        draws = np.array([0, self._position.shape[1] - 1])
+        swapped = self._position[own][:, draws[::-1]]  # each of two draws is tried with the other's effects
         try:
-            return sliced if np.allclose(sliced(*trial), whole(*trial), rtol=1e-6, atol=1e-4, equal_nan=True) else whole
+            agree = np.allclose(sliced(swapped, draws), whole(swapped, draws), rtol=1e-6, atol=1e-4, equal_nan=True)
         except Entangled:
             return whole
+        return sliced if agree else whole
 
     def _from_whole(self, own: list[int], terms: Ints, values: Floats, draws: Ints) -> Floats:
         outputs, found = self._density.outputs, np.empty((len(draws), len(terms)))

@@ -10,12 +10,14 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 def excerpt(path: Path, function: str) -> list[str]:
     """The function, and what it uses from the top level of its own file and of the files beside it."""
     files: dict[Path, list[ast.stmt]] = {}
-    used, seen, pending = set[ast.stmt](), set[tuple[Path, str]](), [(path, function)]
+    used: set[ast.stmt] = set()
+    seen: set[tuple[Path, str]] = set()
+    pending = [(path, function)]
     while pending:
-        file, name = wanted = pending.pop()
-        if wanted in seen:
+        file, name = pending.pop()
+        if (file, name) in seen:
             continue
-        seen.add(wanted)
+        seen.add((file, name))
         if file not in files:
             files[file] = ast.parse(file.read_bytes()).body
         for statement in files[file]:
@@ -56,9 +58,13 @@ def _imported(statement: ast.Import | ast.ImportFrom, name: str, file: Path, roo
         if isinstance(statement, ast.ImportFrom):
             parts = [*filter(None, (statement.module or "").split(".")), *parts]
             folder = file.parents[statement.level - 1] if statement.level else root
-        module = folder.joinpath(*parts[:-1])
-        candidates = (module.with_name(f"{module.name}.py"), module / "__init__.py") if parts[:-1] else ()
-        yield from ((each, parts[-1]) for each in candidates if each.is_file() and each.is_relative_to(root))
+        *packages, member = parts
+        if not packages:
+            continue
+        module = folder.joinpath(*packages)
+        for candidate in (module.with_name(f"{module.name}.py"), module / "__init__.py"):
+            if candidate.is_file() and candidate.is_relative_to(root):
+                yield candidate, member
 
 
 def _lines(statement: ast.stmt) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Quantities:
     def __init__(self, labels: Labels, table: Table, workflow: Workflow, model: str) -> None:
         self._labels, self._workflow, self._model = labels, workflow, model
         self._derived = workflow.models[model].derived
-        self._rows = {name: at for at, name in enumerate(name for names in labels.values() for name in names)}
+        self._rows = {name: at for at, name in enumerate(chain.from_iterable(labels.values()))}
         self._spelt = {_unspaced(name): at for name, at in self._rows.items()}
         declared = {name: () if list(names) == [name] else (Name("level"),) for name, names in labels.items()}
         self._names = Names(table, declared | dict.fromkeys(self._derived, ()), {})
@@ -81,7 +82,8 @@ class Quantities:
             raise InputError(f"'{label(expr)}' combines variables of different lengths.", place) from error
 
     def _element(self, name: str, level: str, place: Place) -> int:
-        if (at := self._spelt.get(_unspaced(wanted := f"{name}[{level}]"))) is not None:
+        wanted = f"{name}[{level}]"
+        if (at := self._spelt.get(_unspaced(wanted))) is not None:
             return self._rows.get(wanted, at)
         unseen = "A Python model has no level never seen: give the model a variable for one."
         remedy = unseen if level == "new" else nearest(wanted, self._labels[name])

@@ -23,8 +23,8 @@ from bayeswf.models.pymc.pooling import pooled
 from bayeswf.models.pymc.proper import improper
 from bayeswf.models.pymc.rows import checked_by_row
 
-MOST_BY_ROW = 100
-PRIOR_POINTS = 128
+MOST_BY_ROW = 100  # rows; on a longer table, a Deterministic with a value for each is not reported
+PRIOR_POINTS = 128  # drawn once, for every search for modes to start from; PyMC draws them slowly
 
 
 class Graph:
@@ -53,7 +53,7 @@ class Graph:
     def prior_points(self) -> Floats:
         """Coordinates by draws of the prior. A variable that cannot be drawn, as a flat one, keeps its start."""
         unknown = improper(self.model)
-        drawn: dict[Any, Any] = {rv: "prior" for rv in self.model.free_RVs if rv.name not in unknown}
+        drawn = {rv: "prior" for rv in self.model.free_RVs if rv.name not in unknown}
         try:
             point = make_initial_point_fn(model=self.model, overrides=drawn)
             with np.errstate(all="ignore"):
@@ -197,7 +197,7 @@ def _evaluated(graph: Variable | list[Variable], inputs: Mapping[Variable, Float
         return function(*(inputs or {}).values())
 
 
-def _levels(coordinates: Sequence[Any] | None, size: int) -> list[str]:
+def _levels(coordinates: Sequence[object] | None, size: int) -> list[str]:
     """An axis's labels, or its positions from 0 where it has no distinct ones."""
     labels = [number_label(value) if isinstance(value, float) else str(value) for value in coordinates or ()]
     return labels if len(set(labels)) == len(labels) == size else [str(at) for at in range(size)]

@@ -10,15 +10,27 @@ _LINEAR = {"Add", "Sub", "Neg", "Identity", "ViewOp", "DimShuffle", "Subtensor",
 
 
 def pooled(model: pm.Model) -> set[str]:
+    """The variables whose prior reads another, and the vectors that are only ever read times a shared scale."""
     free = set(model.free_RVs)
     centred = {rv for rv in free if free.intersection(ancestors(rv.owner.inputs))}
+    uses = _uses(model, free)
+    read_scaled = {variable for variable, scaled in uses if scaled}
+    read_plainly = {variable for variable, scaled in uses if not scaled}
+    non_centred = {rv for rv in free if rv.ndim and rv in read_scaled and rv not in read_plainly}
+    return {rv.name for rv in centred | non_centred}
+
+
+def _uses(model: pm.Model, free: Collection[Variable]) -> set[tuple[Variable, bool]]:
+    """Every variable that the density reads, with whether it is read scaled: twice, if it is read both ways."""
     pending = [(each, False) for rv in model.basic_RVs for each in rv.owner.inputs]
     pending += [(potential, False) for potential in model.potentials]
     uses = set(pending)
     while pending:
-        uses.update(new := set(_below(*pending.pop(), free)) - uses)
+        variable, scaled = pending.pop()
+        new = set(_below(variable, scaled, free)) - uses
+        uses |= new
         pending += new
-    return {rv.name for rv in free if rv in centred or (rv.ndim and (rv, True) in uses and (rv, False) not in uses)}
+    return uses
 
 
 def _operation(variable: Variable) -> str:

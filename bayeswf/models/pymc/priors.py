@@ -12,7 +12,7 @@ from bayeswf.models.pytensor_config import graph_work
 
 
 def top_level_prior(graph: Graph, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-    """As `Posterior.top_level_prior`, for the variables whose prior is proper and reads no other variable."""
+    """As `TopLevelPrior.top_level_prior`, for the variables whose prior is proper and reads no other variable."""
     model, unknown, found = graph.model, improper(graph.model), dict[str, Floats]()
     for info, variable in zip(graph.parameter_info, model.free_RVs, strict=True):
         if not info.top_level or info.name in unknown or _has_parents(variable, model):

@@ -1,9 +1,8 @@
 """Which densities of a PyMC model are not known to integrate to 1."""
 
-from typing import Any
-
 import pymc as pm
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
@@ -45,7 +44,7 @@ def _improper(rv: Variable, model: pm.Model) -> str:
     return ""
 
 
-def _same_transform(transform: Any, usual: Any) -> bool:
+def _same_transform(transform: Transform, usual: Transform | None) -> bool:
     """Intervals are made afresh for each variable, so they are told apart by the code that gives their bounds."""
     bounds = [getattr(getattr(each, "args_fn", None), "__code__", None) for each in (transform, usual)]
     return usual is not None and transform.name == usual.name and bounds[0] is bounds[1]

@@ -112,9 +112,12 @@ class _Probe:
         """The extremes, which move any summary. If rows' terms move with all responses, rows spread over those too."""
         rows = [int(self.values.argmax()), int(self.values.argmin())]
         changes = self.changes(dict(enumerate(self.opposites)))
-        by_row = [changed for changed in (changes or {}).values() if changed.ndim]
+        suspect = np.full(len(self.table), changes is None)  # where the function cannot cope, any row might tell
+        for changed in (changes or {}).values():
+            if changed.ndim:
+                suspect |= changed
         order = np.argsort(self.times, kind="stable")
-        suspects = order if changes is None else order[np.any([np.zeros(len(order)), *by_row], axis=0)[order]]
+        suspects = order[suspect[order]]
         if len(suspects):
             spread = evenly_spaced(len(suspects), SPREAD_ROWS)
             rows += [*suspects[spread].tolist(), int(order[0]), int(order[-1])]
@@ -151,7 +154,7 @@ class _Probe:
 
     @cached_property
     def _unaltered(self) -> dict[str, Floats]:
-        with self.source.running("PyMC cannot form this model's density. "):
+        with self.source.forming_density():
             return self._terms(self.graph)
 
     def _terms(self, graph: Graph) -> dict[str, Floats]:

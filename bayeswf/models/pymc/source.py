@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.models.pytensor_config import graph_work
@@ -17,16 +17,19 @@ from bayeswf.models.pytensor_config import graph_work
 class Source:
     """A user's function, its file, and the text and place in the workflow that name it."""
 
-    function: Callable[[Any], Any]
+    function: Callable[[object], object]
     name: str
     path: Path
     reference: str
     place: Place
 
-    def call(self, frame: Any, output: TextIO | None = None) -> Any:
+    def call(self, frame: object, output: TextIO | None = None) -> object:
         """The function's result. What it prints goes to `output`, or else to standard error."""
         with _running(self.path, self.place, output):
             return self.function(frame)
+
+    def forming_density(self) -> AbstractContextManager[None]:
+        return self.running("PyMC cannot form this model's density. ")
 
     def running(self, preamble: str) -> AbstractContextManager[None]:
         """For work on the function's model, which may call back into the user's code."""

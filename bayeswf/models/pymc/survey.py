@@ -19,6 +19,8 @@ from bayeswf.models.pymc.outline import as_observed
 from bayeswf.models.pymc.source import Source
 from bayeswf.workflow.tables.data import as_frame
 
+FAR_OUT = 50.0  # a coordinate at which a bounded variable is within exp(-50) of its bound, which is to say on it
+
 
 def build(source: Source, frame: pd.DataFrame, quiet: bool = False) -> Graph:
     """The function's model, or an InputError if it is not one that can be sampled."""
@@ -33,7 +35,7 @@ def build(source: Source, frame: pd.DataFrame, quiet: bool = False) -> Graph:
         cause = f"The sampler needs continuous parameters, and these are discrete: {listing(discrete)}."
         raise InputError(cause, source.place, "Sum them out, as pm.Mixture does.")
     graph = Graph(model, len(frame))
-    with source.running("PyMC cannot form this model's density. "):
+    with source.forming_density():
         _ = graph.observed, graph.digest
     return graph
 
@@ -41,7 +43,8 @@ def build(source: Source, frame: pd.DataFrame, quiet: bool = False) -> Graph:
 def reading(source: Source, table: Table, preferred: Sequence[str]) -> Reading:
     """The columns that the model depends on. Missing cells are filled meanwhile, as only these columns' matter."""
     table = table.with_columns({name: _filled(column) for name, column in table.columns.items()})
-    graph = build(source, frame := as_frame(table), quiet=True)
+    frame = as_frame(table)
+    graph = build(source, frame, quiet=True)
     column_of = responses(source, graph, table, preferred)
     observed = tuple(column_of.values())
     others = [name for name in frame if name not in observed]
@@ -87,7 +90,7 @@ def edges(source: Source, table: Table, graph: Graph, responses: Sequence[str]) 
 def _bounds(graph: Graph) -> Floats:
     """The two ends by the sampled scalars: their values at coordinates so far out that a bound is reached."""
     values = [graph.values[name] for name in graph.sampled]
-    ends = (graph.at(values, np.full(len(graph.start), far)) for far in (-50.0, 50.0))
+    ends = (graph.at(values, np.full(len(graph.start), far)) for far in (-FAR_OUT, FAR_OUT))
     return np.array([np.concatenate([np.ravel(value) for value in end]) for end in ends])
 
 
@@ -131,7 +134,8 @@ def _altered(table: Table, responses: Sequence[str]) -> Iterator[tuple[int, pd.D
     """A row, and the table with that row's responses taken from the other extreme."""
     for response in responses:
         values = as_observed(table.column(response))
-        for row, donor in (values.argmax(), values.argmin()), (values.argmin(), values.argmax()):
+        least, greatest = values.argmin(), values.argmax()
+        for row, donor in [(greatest, least), (least, greatest)]:
             rows = np.where(np.arange(len(table)) == row, donor, np.arange(len(table)))
             yield int(row), as_frame(table.with_columns({response: table.column(response).take(rows)}))
 
