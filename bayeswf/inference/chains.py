@@ -44,17 +44,3 @@ class Chains:
 
         health = Health.model_validate_json(arrays["health"].tobytes())
         return cls(arrays["position"], group("stats."), health, group("tuning."))
-
-
-class HasChains:
-    """The members that every posterior takes from its chains."""
-
-    chains: Chains
-
-    @property
-    def health(self) -> Health:
-        return self.chains.health
-
-    @property
-    def sample_stats(self) -> Mapping[str, Floats]:
-        return self.chains.stats

@@ -4,21 +4,26 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.protocols.fit import Fit
+from bayeswf.core.protocols.model import Model, Stored
 from bayeswf.core.table import Table
+from bayeswf.models.plain import NamedDraws
 from bayeswf.run.runner import Run
 from bayeswf.run.study import restore_study
 from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.store import folder as run_folder
 from bayeswf.store import state
+from bayeswf.store.fits import fit_of
 from bayeswf.workflow.load import load_workflow
 from bayeswf.workflow.spec import Workflow
 
 
 def save(folder: Path, run: Run, workflow_text: bytes) -> None:
-    arrays = {name: fit.arrays() for name, fit in run.fits.items()}
+    fits = {name: fit_of(fit) for name, fit in run.fits.items()}
     binned = frozenset(response for model in run.study.models.values() for response in model.binned)
-    kept = state.State(run.workflow.path.name, workflow_text, _used_part(run), arrays, binned)
-    run_folder.save(folder, run.results, run.fits, kept)
+    saved = state.State(run.workflow.path.name, workflow_text, _used_part(run), fits, binned)
+    run_folder.save(folder, run.results, run.fits, saved)
 
 
 def _used_part(run: Run) -> Table:
@@ -31,15 +36,26 @@ def _used_part(run: Run) -> Table:
 def reopen(path: Path) -> Run:
     """The run saved in a folder. A model whose fit failed is in its study, and not among its fits."""
     folder, results = run_folder.open_folder(path)
-    kept = state.read_state(folder / state.NAME)
-    workflow = _workflow(kept)
-    study = restore_study(workflow, list(results.models), kept.table, kept.binned)
-    fits = {name: study.models[name].restore(arrays) for name, arrays in kept.fits.items()}
+    saved = state.read_state(folder / state.NAME, results)
+    workflow = _workflow(saved)
+    study = restore_study(workflow, list(results.models), saved.table, saved.binned)
+    fits = {name: _reopened(study.models[name], workflow, fit, folder) for name, fit in saved.fits.items()}
     return Run(workflow=workflow, study=study, results=results, fits=fits)
 
 
-def _workflow(kept: state.State) -> Workflow:
+def _reopened(model: Model, workflow: Workflow, fit: Fit, folder: Path) -> Stored:
+    restoring = model.offers.restoring
+    if restoring is None:
+        return NamedDraws.saved(model, workflow, fit)
+    try:
+        return restoring.restore(fit)
+    except KeyError as missing:
+        cause = f"the saved fit of '{model.name}' has no draws of {missing}."
+        raise InputError(cause, Place(str(folder / state.NAME)), "Run the workflow again.") from None
+
+
+def _workflow(saved: state.State) -> Workflow:
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch) / Path(kept.workflow_name).name
-        path.write_bytes(kept.workflow_text)
+        path = Path(scratch) / Path(saved.workflow_name).name
+        path.write_bytes(saved.workflow_text)
         return load_workflow(path, VOCABULARY)

@@ -1,19 +1,18 @@
 """The run folder: `results.json`, a netCDF file of draws for each model, and the state that reopens the run."""
 
-import json
-import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.protocols.fit import Fit
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Results
 from bayeswf.store import publish, results_file, state
 from bayeswf.store.cache import digest
+from bayeswf.store.fits import fit_digest
+from bayeswf.store.migration import MIXED_RUNS
 from bayeswf.store.names import file_stems
-
-MIXED = "Copy the run folder whole, or run the workflow again."
 
 
 def draws_names(models: Iterable[str]) -> dict[str, str]:
@@ -31,26 +30,24 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
     publish.check_target(folder, sorted(names))
 
 
-def save(folder: Path, results: Results, fits: Mapping[str, Stored], kept: state.State) -> None:
+def save(folder: Path, results: Results, fits: Mapping[str, Stored], saved: state.State) -> None:
     files, text = draws_names(results.models), results_file.to_json(results) + "\n"
-    outputs = {files[name]: _draws(fit, kept.fits[name], results.versions) for name, fit in fits.items()}
-    outputs[state.NAME] = publish.Output(partial(state.write_state, state=kept))
+    outputs = {files[name]: _draws(fit, saved.fits[name], results.versions) for name, fit in fits.items()}
+    outputs[state.NAME] = publish.Output(partial(state.write_state, state=saved))
     rows = results_file.rows_json(results, text.encode())
     outputs[results_file.ROWS_NAME] = publish.Output(lambda path: path.write_bytes(rows.encode()))
     outputs[results_file.NAME] = publish.Output(lambda path: path.write_bytes(text.encode()))
     publish.publish(folder, outputs)
 
 
-def _draws(fit: Stored, arrays: state.Arrays, versions: Mapping[str, str]) -> publish.Output:
+def _draws(fit: Stored, stored: Fit, versions: Mapping[str, str]) -> publish.Output:
     def write(path: Path) -> None:
         from bayeswf.store.netcdf import write_netcdf
 
         write_netcdf(path, fit)
 
     lines = fit.model.table.lines[fit.rows]
-    return publish.Output(
-        write, digest(versions, fit.model.fingerprint, lines, *(arrays[key] for key in sorted(arrays)))
-    )
+    return publish.Output(write, digest(versions, fit.model.fingerprint, lines, fit_digest(stored)))
 
 
 def open_folder(path: Path) -> tuple[Path, Results]:
@@ -70,32 +67,17 @@ def _open_results(path: Path) -> tuple[Path, Results]:
         raise InputError("the run was stopped while this was being saved.", Place(str(folder)), "Run it again.")
     _check_belongs(results_file.locate(path))
     if not manifest.files.get(state.NAME):
-        _check_same_fits(folder, results)
+        state.read_state(folder / state.NAME, results)  # format 1 has no checksum, and is held against the results
     return folder, results
 
 
 def _check_belongs(file: Path) -> None:
     stamp = publish.read_manifest(file.parent).files.get(file.name)
     if stamp is None or not file.is_file():
-        raise InputError("this file of the run is missing.", Place(str(file)), MIXED)
+        raise InputError("this file of the run is missing.", Place(str(file)), MIXED_RUNS)
     if stamp and not stamp.endswith(publish.checksum(file)):
         cause = f"this is not the file that {publish.MANIFEST} lists: it is another run's, or was changed or damaged."
-        raise InputError(cause, Place(str(file)), MIXED)
-
-
-def _check_same_fits(folder: Path, results: Results) -> None:
-    """Format 1 has no checksum of the state or the results. But both hold each fit's diagnostics, to every digit."""
-    fits = state.read_state(folder / state.NAME).fits
-    kept = {name: json.loads(arrays["health"].tobytes()) for name, arrays in fits.items()}
-    reported = {name: model.health.model_dump(mode="json") for name, model in results.models.items() if model.health}
-    if kept.keys() != reported.keys() or any(_figures(kept[name]) != _figures(reported[name]) for name in kept):
-        cause = f"this and {results_file.NAME} belong to different runs."
-        raise InputError(cause, Place(str(folder / state.NAME)), MIXED)
-
-
-def _figures(health: Mapping[str, float | None]) -> list[float]:
-    figures = (health.get(key) for key in ("max_rhat", "min_ess_bulk", "min_ess_tail", "min_ebfmi"))
-    return [figure for figure in figures if figure is not None and math.isfinite(figure)]
+        raise InputError(cause, Place(str(file)), MIXED_RUNS)
 
 
 def draws_path(path: Path, model: str) -> Path:

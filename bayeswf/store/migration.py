@@ -1,13 +1,25 @@
-"""Results of an earlier format, as today's records."""
+"""Results and fits of an earlier format, as today's records."""
 
+import json
 import math
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 
-from bayeswf.core.results import Health, Marks, ModelResult, Results, Validation
+import numpy as np
+
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo
+from bayeswf.core.results import Health, Marks, ModelResult, Results, Summary, Validation
 from bayeswf.core.text import counted, fixed
 from bayeswf.store import digests
+from bayeswf.store.cache import Arrays
 from bayeswf.store.digests import row_folds
+from bayeswf.store.fits import variables
 
+MIXED_RUNS = "Copy the run folder whole, or run the workflow again."
+_STAT_TYPES = {"diverging": bool, "n_steps": np.int64, "tree_depth": np.int64}  # format 1 held them as floats
 _QUOTED_ROW = re.compile(r"\b(line \d+) \([^=()]+=.*?\)(?=$|[;\].,]| in fold)")
 _CENSORED = re.compile(r"([\d,]+) are right-censored and ([\d,]+) left")
 
@@ -44,10 +56,10 @@ def _unquoted(value: object) -> object:
 
 
 def _with_health(model: ModelResult) -> ModelResult:
-    return model.model_copy(update={"health": model.health and health_from_format_1(model.health)})
+    return model.model_copy(update={"health": model.health and _worded(model.health)})
 
 
-def health_from_format_1(health: Health) -> Health:
+def _worded(health: Health) -> Health:
     """Format 1 knew one method, and left its words to the reports."""
     own = health.model_extra or {}
     divergences, depth_hits, ebfmi = own.get("divergences", 0), own.get("max_depth_hits"), own.get("min_ebfmi")
@@ -69,3 +81,71 @@ def _censored(results: Results) -> int:
     notes = [finding for finding in results.findings if finding.code == "censored-rows"]
     found = _CENSORED.search(notes[0].message) if notes else None
     return sum(int(count.replace(",", "")) for count in found.groups()) if found else 0
+
+
+def fits_from_format_1(
+    members: Mapping[str, Mapping[str, str]], archive: Arrays, results: Results, place: Place
+) -> dict[str, Fit]:
+    """`members` says, by model, where in the archive each of its arrays lies. Each adapter had a form of its own.
+
+    Format 1 has no checksum of the state or the results. But both hold each fit's diagnostics, to every digit.
+    """
+    mixed = InputError("this and results.json belong to different runs.", place, MIXED_RUNS)
+    healths = {name: model.health for name, model in results.models.items() if model.health}
+    if members.keys() != healths.keys():
+        raise mixed
+    fits = {}
+    for name, health in healths.items():
+        arrays = {key: archive[member] for key, member in members[name].items()}
+        if _figures(json.loads(arrays["health"].tobytes())) != _figures(health.model_dump()):
+            raise mixed
+        stats = {key.removeprefix("stats."): arrays[key] for key in arrays if key.startswith("stats.")}
+        stats = {key: values.astype(_STAT_TYPES.get(key, float)) for key, values in stats.items()}
+        fit = Fit(variables=(), health=health, sample_stats=stats, rows=arrays["rows"])
+        if "values" in arrays:
+            fits[name] = _python_fit(fit, arrays)
+        else:
+            fits[name] = _statement_fit(fit, arrays, results.models[name].parameters, place)
+    return fits
+
+
+def _figures(health: Mapping[str, float | None]) -> list[float]:
+    figures = (health.get(key) for key in ("max_rhat", "min_ess_bulk", "min_ess_tail", "min_ebfmi"))
+    return [figure for figure in figures if figure is not None and math.isfinite(figure)]
+
+
+def _python_fit(fit: Fit, arrays: Arrays) -> Fit:
+    about = json.loads(arrays["about"].tobytes())
+    names = [name for members in about["labels"].values() for name in members]
+    infos = [ParameterInfo(each["name"], tuple(each["index"]), each["top_level"]) for each in about["parameters"]]
+    return replace(
+        fit,
+        variables=variables(names, arrays["values"]),
+        responses=tuple(about["responses"]),
+        discrete=frozenset(about["discrete"]),
+        parameter_info=tuple(infos),
+    )
+
+
+def _statement_fit(fit: Fit, arrays: Arrays, summaries: Mapping[str, Summary], place: Place) -> Fit:
+    about, found = json.loads(arrays["about"].tobytes()), []
+    others = set(about["parameters"])
+    for at, name in enumerate(about["parameters"]):
+        values = arrays[f"values.{at}"]
+        if name in summaries:
+            found += variables([name], values)
+        else:
+            levels = {key: each for key, each in summaries.items() if key.startswith(f"{name}[") and key not in others}
+            found += variables(_level_names(name, values, levels, place), values)
+    notes = {"seed": about["seed"], "tolerance": about["tolerance"]}
+    return replace(fit, variables=found, encoding=Encoding(**about["encoding"]), notes=notes)
+
+
+def _level_names(parameter: str, values: Floats, levels: Mapping[str, Summary], place: Place) -> list[str]:
+    """The state knew a level only by a row of the table. The results name it, and its mean tells which it is."""
+    names, means = sorted(levels, key=lambda name: levels[name].mean), values.mean(axis=1)
+    reported = [levels[name].mean for name in names]
+    rounding = 1e-9 * np.abs(values).max(initial=0)
+    if len(names) != len(means) or not np.allclose(np.sort(means), reported, rtol=0, atol=rounding):
+        raise InputError(f"the levels of '{parameter}' here are not those in results.json.", place, MIXED_RUNS)
+    return [names[rank] for rank in means.argsort().argsort()]

@@ -14,12 +14,12 @@ from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, Floats, blocks
 from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.protocols.censoring import censored_kinds, censored_range
 from bayeswf.core.protocols.model import Stored
-from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY, SIMULATION, Need, require
+from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY, SIMULATION, DrawsCapability
 from bayeswf.core.version import VERSION
 from bayeswf.store.names import families
 
-# The groups that are computed on request, each with the method of `Draws` that it needs.
-FURTHER_GROUPS: dict[str, Need] = {
+# The groups that are computed on request, each with the capability that it needs.
+FURTHER_GROUPS: dict[str, DrawsCapability[object]] = {
     "log_likelihood": POINTWISE,
     "log_prior": PRIOR_DENSITY,
     "posterior_predictive": SIMULATION,
@@ -104,9 +104,9 @@ def as_netcdf(fit: Stored, groups: Collection[str] = (), seed: int | None = None
     for name in groups:
         if name not in FURTHER_GROUPS:
             raise InputError(f"There is no group '{name}' to add.", remedy=nearest(name, FURTHER_GROUPS))
-        remedy = "A `python:` model needs its code for this: give the Run that run_workflow returned, not a folder."
-        cause = f"The model '{fit.model.name}' cannot give the group {name}."
-        require(fit.model, [FURTHER_GROUPS[name]], name, None, remedy, cause)
+        if FURTHER_GROUPS[name].find(fit.offers) is None:
+            remedy = "A `python:` model needs its code for this: give the Run that run_workflow returned, not a folder."
+            raise InputError(f"The model '{fit.model.name}' cannot give the group {name}.", remedy=remedy)
     _write(content := io.BytesIO(), fit, groups, seed)
     return content.getvalue()
 

@@ -1,21 +1,27 @@
-"""What reopens a run without its files: the workflow's text, the table and the posteriors, as plain arrays."""
+"""What reopens a run without its files: the workflow's text, the table and the fits, as plain arrays.
+
+Users' names stand only in a JSON header, which refers to the archive's members by number.
+"""
 
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Variable
+from bayeswf.core.results import Health, Results
 from bayeswf.core.table import Column, Table
+from bayeswf.store.cache import Arrays, as_array
+from bayeswf.store.migration import fits_from_format_1
 
 NAME = "state.npz"
 
-type Arrays = Mapping[str, NDArray[Any]]
+type Header = dict[str, Any]  # as `json.loads` gives it
 
 
 @dataclass(frozen=True)
@@ -25,51 +31,106 @@ class State:
     workflow_name: str
     workflow_text: bytes
     table: Table
-    fits: Mapping[str, Arrays]
+    fits: Mapping[str, Fit]
     binned: frozenset[str]
 
 
-def write_state(path: Path, state: State) -> None:
-    """Users' names stand only in the JSON header; the archive's members are numbered."""
-    arrays: dict[str, Any] = {}
-
-    def add(array: NDArray[Any] | None) -> str | None:
+class _Members(dict[str, np.ndarray]):
+    def add(self, array: np.ndarray | None) -> str | None:
+        """The key under which the array is now held."""
         if array is None:
             return None
-        arrays[key := str(len(arrays))] = array
+        key = str(len(self))
+        self[key] = array
         return key
 
-    def labelling(column: Column) -> dict[str, Any]:
-        """The order of all labels is stored, declared or not, so that no later rule for sorting can change it."""
-        levels = dict.fromkeys([*column.levels, *column.present]) if column.numbers is None else {}
-        return {"levels": list(levels), "spelling": list(column.spelling.items()), "nominal": column.nominal}
 
-    table = state.table
+def write_state(path: Path, state: State) -> None:
+    members, table = _Members(), state.table
     files = {file: at for at, file in enumerate(dict.fromkeys(table.files))}
     header = {
-        "workflow": [state.workflow_name, add(np.frombuffer(state.workflow_text, np.uint8))],
-        "columns": {name: [add(column.numbers), add(column.text)] for name, column in table.columns.items()},
-        "labelling": {name: labelling(column) for name, column in table.columns.items()},
-        "files": [list(files), add(np.array([files[file] for file in table.files]))],
-        "lines": add(table.lines),
+        "workflow": [state.workflow_name, members.add(as_array(state.workflow_text))],
+        "columns": {name: [members.add(each.numbers), members.add(each.text)] for name, each in table.columns.items()},
+        "labelling": {name: _labelling(column) for name, column in table.columns.items()},
+        "files": [list(files), members.add(np.array([files[file] for file in table.files]))],
+        "lines": members.add(table.lines),
         "binned": sorted(state.binned),
         "roles": [table.time, table.series, table.id],
         "dropped": table.dropped,
-        "fits": {name: {key: add(array) for key, array in fit.items()} for name, fit in state.fits.items()},
+        "fits": {name: _fit_header(fit, members) for name, fit in state.fits.items()},
     }
     with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+        np.savez(file, allow_pickle=False, header=as_array(json.dumps(header).encode()), **members)
 
 
-def read_state(path: Path) -> State:
+def _labelling(column: Column) -> Header:
+    """The order of all labels is stored, declared or not, so that no later rule for sorting can change it."""
+    levels = dict.fromkeys([*column.levels, *column.present]) if column.numbers is None else {}
+    return {"levels": list(levels), "spelling": list(column.spelling.items()), "nominal": column.nominal}
+
+
+def _fit_header(fit: Fit, members: _Members) -> Header:
+    return {
+        "variables": [[each.name, each.labels, members.add(each.values)] for each in fit.variables],
+        "health": fit.health.model_dump_json(),
+        "sample_stats": {name: members.add(values) for name, values in fit.sample_stats.items()},
+        "rows": members.add(fit.rows),
+        "encoding": asdict(fit.encoding),
+        "responses": fit.responses,
+        "discrete": sorted(fit.discrete),
+        "parameters": [[info.name, info.index, info.top_level] for info in fit.parameter_info],
+        "notes": fit.notes,
+    }
+
+
+def read_state(path: Path, results: Results) -> State:
+    """`results` are those of the same folder. They name the draws of format 1."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return _state(json.loads(archive["header"].tobytes()), archive)
+            header = json.loads(archive["header"].tobytes())
+            name, text = header["workflow"]
+            if "labelling" in header:
+                fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
+            else:
+                fits = fits_from_format_1(header["fits"], archive, results, Place(str(path)))
+            binned = frozenset(header.get("binned", ()))
+            return State(name, archive[text].tobytes(), _table(header, archive), fits, binned)
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError):
         raise InputError("this file is missing or damaged.", Place(str(path)), "Run the workflow again.") from None
 
 
-def _labelled(column: Column, stored: dict[str, Any] | None) -> Column:
+def _fit(header: Header, archive: Arrays) -> Fit:
+    variables = []
+    for name, labels, member in header["variables"]:
+        variables.append(Variable(name, None if labels is None else tuple(labels), archive[member]))
+    return Fit(
+        variables=variables,
+        health=Health.model_validate_json(header["health"]),
+        sample_stats={name: archive[member] for name, member in header["sample_stats"].items()},
+        rows=archive[header["rows"]],
+        encoding=Encoding(**header["encoding"]),
+        responses=tuple(header["responses"]),
+        discrete=frozenset(header["discrete"]),
+        parameter_info=tuple(ParameterInfo(name, tuple(index), top) for name, index, top in header["parameters"]),
+        notes=header["notes"],
+    )
+
+
+def _table(header: Header, archive: Arrays) -> Table:
+    labelling, columns = header.get("labelling"), {}
+    for name, (numbers, text) in header["columns"].items():
+        column = Column(archive[numbers] if numbers else None, archive[text] if text else None)
+        columns[name] = _labelled(column, labelling[name] if labelling else None)
+    names, codes = header["files"]
+    time, series, identifying = header["roles"]
+    files = np.array(names, dtype=object)[archive[codes]]
+    table = Table(
+        columns, files, archive[header["lines"]], {}, time, series, tuple(identifying), untyped=labelling is None
+    )
+    return replace(table, dropped=tuple(map(tuple, header.get("dropped", ()))))  # format 1 lagged across them
+
+
+def _labelled(column: Column, stored: Header | None) -> Column:
     """Format 1 stores no order, and sorted labels by code point."""
     if stored is not None:
         return replace(
@@ -78,19 +139,3 @@ def _labelled(column: Column, stored: dict[str, Any] | None) -> Column:
     if column.numbers is not None:
         return column
     return replace(column, levels=tuple(label for label in column.plain_factor[0].tolist() if label))
-
-
-def _state(header: dict[str, Any], archive: Arrays) -> State:
-    labelling, columns = header.get("labelling"), {}
-    for name, (numbers, text) in header["columns"].items():
-        column = Column(archive[numbers] if numbers else None, archive[text] if text else None)
-        columns[name] = _labelled(column, labelling[name] if labelling else None)
-    (names, codes), (time, series, identifying) = header["files"], header["roles"]
-    files = np.array(names, dtype=object)[archive[codes]]
-    table = Table(
-        columns, files, archive[header["lines"]], {}, time, series, tuple(identifying), untyped=labelling is None
-    )
-    table = replace(table, dropped=tuple(map(tuple, header.get("dropped", ()))))  # format 1 lagged across them
-    fits = {name: {key: archive[member] for key, member in fit.items()} for name, fit in header["fits"].items()}
-    workflow_name, workflow_text = header["workflow"]
-    return State(workflow_name, archive[workflow_text].tobytes(), table, fits, frozenset(header.get("binned", ())))

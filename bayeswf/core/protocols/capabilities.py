@@ -3,14 +3,14 @@
 A protocol that gives back draws or a model takes their type as a parameter, `D` or `M`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
-from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.protocols.fit import Encoding, Fit
 from bayeswf.core.sparse import Block
 
 # What a model may offer.
@@ -28,6 +28,23 @@ class LearnsNothing:
 
     def encode(self, rows: Ints) -> Encoding:
         return Encoding()
+
+
+class Saving(Protocol):
+    """Draws whose model is `Restoring`, and so need not store all that they report."""
+
+    def blocks(self) -> Iterable[tuple[Sequence[str], Floats]]:
+        """The sampled parameters in any grouping: some reported names, and those by draws."""
+
+    def notes(self) -> Mapping[str, float]:
+        """Whatever else `Restoring.restore` needs, which it finds in `Fit.notes`."""
+
+
+class Restoring[D](Protocol):
+    """A model that makes more of a stored fit than its named values, as by predicting from it."""
+
+    def restore(self, fit: Fit) -> D:
+        """Raises KeyError if the fit lacks one of the model's parameters."""
 
 
 class Censoring(Protocol):

@@ -1,7 +1,13 @@
-"""What a fit is asked for, and how it fails."""
+"""What a fit is asked for, the form in which it is stored, and how it fails."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.results import Health
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,75 @@ class Encoding:
 
     learnt: Mapping[str, Sequence[float]] = field(default_factory=dict)
     references: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ParameterInfo:
+    """A sampled parameter, named without its index, and the names of its axes.
+
+    `top_level` is false where its prior has parameters of its own, or its levels share a scale, as in `sigma * z[g]`.
+    """
+
+    name: str
+    index: tuple[str, ...]
+    top_level: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """`values` is labels by draws, and a scalar has one row and no labels. A label on several axes reads `a,b`."""
+
+    name: str
+    labels: tuple[str, ...] | None
+    values: Floats
+
+    @property
+    def names(self) -> list[str]:
+        """The reported name of each row."""
+        return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    """A posterior as a run folder keeps it, for every adapter and method.
+
+    It holds values on their own scale under their reported names, and no coordinate or position that an engine chose,
+    so later engines can read it. `responses`, `discrete` and `parameter_info` describe a model whose code is not run
+    again. `notes` are the adapter's own.
+    """
+
+    variables: Sequence[Variable]
+    health: Health
+    sample_stats: Mapping[str, Floats]
+    rows: Ints
+    encoding: Encoding = field(default_factory=Encoding)
+    responses: tuple[str, ...] = ()
+    discrete: frozenset[str] = frozenset()
+    parameter_info: tuple[ParameterInfo, ...] = ()
+    notes: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return self.health.chains * self.health.draws
+
+    @cached_property
+    def by_name(self) -> dict[str, Floats]:
+        """Each scalar's draws."""
+        found: dict[str, Floats] = {}
+        for variable in self.variables:
+            found.update(zip(variable.names, variable.values, strict=True))
+        return found
+
+    def draws_of(self, names: list[str]) -> Floats:
+        """These scalars by draws. A whole variable is not copied. Raises KeyError for a name that is not here."""
+        whole = self._whole.get(tuple(names))
+        if whole is not None:
+            return whole
+        return np.array([self.by_name[name] for name in names]).reshape(len(names), self.size)
+
+    @cached_property
+    def _whole(self) -> dict[tuple[str, ...], Floats]:
+        return {tuple(variable.names): variable.values for variable in self.variables}
 
 
 class FitError(Exception):

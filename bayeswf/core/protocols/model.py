@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
-import numpy as np
-
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
 from bayeswf.core.protocols.capabilities import (
@@ -25,25 +23,15 @@ from bayeswf.core.protocols.capabilities import (
     PriorRanges,
     Refits,
     Rescaling,
+    Restoring,
+    Saving,
     Simulation,
     TopLevelPrior,
 )
-from bayeswf.core.protocols.fit import Encoding, Sampling
+from bayeswf.core.protocols.fit import Encoding, ParameterInfo, Sampling
 from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
-
-
-@dataclass(frozen=True)
-class ParameterInfo:
-    """A sampled parameter, named without its index.
-
-    `top_level` is false where its prior has parameters of its own, or its levels share a scale, as in `sigma * z[g]`.
-    """
-
-    name: str
-    index: tuple[str, ...]
-    top_level: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +49,7 @@ class ModelOffers:
     prior_draws: "PriorDraws[Draws] | None" = None
     fake_responses: "FakeResponses[Model] | None" = None
     rescaling: "Rescaling[Model] | None" = None
+    restoring: "Restoring[Stored] | None" = None
 
     test_rows: bool = False
     normalised_prior: bool = False
@@ -94,6 +83,7 @@ class DrawsOffers:
     design: LinearDesign | None = None
     top_level_prior: TopLevelPrior | None = None
     prior_ranges: PriorRanges | None = None
+    saving: Saving | None = None
 
 
 class Draws(Protocol):
@@ -133,12 +123,9 @@ class Stored(Draws, Protocol):
     @property
     def health(self) -> Health: ...
 
-    def arrays(self) -> Mapping[str, np.ndarray]:
-        """What a run folder keeps, for `Model.restore`."""
-
     @property
     def sample_stats(self) -> Mapping[str, Floats]:
-        """The record of each draw, by ArviZ's names: diverging, energy, lp, n_steps, step_size, tree_depth."""
+        """The record of each draw, by ArviZ's names. Every method gives `lp`, the log density."""
 
 
 class Posterior(Stored, Protocol):
@@ -206,6 +193,3 @@ class Model(Protocol):
 
     def on(self, table: Table) -> Self:
         """The same model on this table with further rows appended."""
-
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> "Stored":
-        """A fit from its `Stored.arrays`, without sampling."""

@@ -57,7 +57,7 @@ WORDING = {
     ),
     Fault.REFIT_UNHEALTHY: (
         "the sampler had trouble in the refits that score {units}",
-        "Raise sampling.draws or sampling.target_accept, or give tighter priors: a refit has less data to go on.",
+        "Raise sampling.draws or sampling.{caution}, or give tighter priors: a refit has less data to go on.",
     ),
 }
 
@@ -72,6 +72,7 @@ def fault_findings(name: str, method: str, units: Units, outcomes: Outcomes) -> 
             said = what.format(units=_named(units, struck))
             message = f"Under {method}, {said}: {detail}." if detail else f"Under {method}, {said}."
             scored = np.isfinite(outcomes.elpd[struck]).all()
+            advice = advice.format(caution=outcomes.notes[struck[0]].caution)
             yield Finding(
                 code=fault.value, severity="warning" if scored else "error", model=name, message=message, advice=advice
             )

@@ -6,6 +6,7 @@ the mean of the likelihoods can be too low by hundreds. Such a unit is scored as
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bayeswf.core.results import Health
 from bayeswf.evaluate.validation.job import Job, fit_doubt
 from bayeswf.evaluate.validation.scoring import no_errors, score_unseen
 from bayeswf.evaluate.validation.units import Fault, Note, Outcomes, Repair
+from bayeswf.inference.samplers import caution
 from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 
@@ -74,7 +76,10 @@ def blame_health(job: Job, refit: Posterior, units: Ints, outcomes: Outcomes) ->
     doubt = fit_doubt(refit) * len(job.units.rows(units)) / len(units) / len(refit.rows)
     sound = ~outcomes.faulty & np.isfinite(outcomes.elpd)
     detail = "; ".join(fault.rstrip(".") for fault in refit.health.faults)
-    return outcomes.amend(lambda note: replace(note, fault=Fault.REFIT_UNHEALTHY, detail=detail, doubt=doubt), sound)
+    blamed = partial(
+        replace, fault=Fault.REFIT_UNHEALTHY, detail=detail, doubt=doubt, caution=caution(job.model.sampling)
+    )
+    return outcomes.amend(blamed, sound)
 
 
 def _bridged(job: Job, fit: Posterior, units: Ints, label: str, outcomes: Outcomes, chosen: Ints) -> Outcomes:

@@ -86,6 +86,7 @@ class Note:
     levels: tuple[str, ...] = ()
     error: float = 0.0
     doubt: float | None = None
+    caution: str = ""  # of an unhealthy refit: the setting that would make its sampler surer
 
 
 PLAIN = Note()

@@ -1,5 +1,6 @@
 """A Python model on its training rows: what the sampler needs of it, and the draws that come back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,11 +12,11 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import DrawsOffers, Posterior
-from bayeswf.inference.chains import Chains, HasChains
+from bayeswf.core.results import Health
+from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects
-from bayeswf.models.pymc.outline import Kept
 from bayeswf.models.pymc.priors import top_level_prior
 from bayeswf.models.pymc.proper import improper
 from bayeswf.models.pytensor_config import graph_work
@@ -73,7 +74,7 @@ class Training(ModelDensity):
         return {name: draws for name, draws in values.items() if not np.allclose(moved[name], moved[name][0], 1e-14, 0)}
 
     def posterior(self, chains: Chains) -> Posterior:
-        return Fitted(self.model, self.rows, chains.position, chains=chains)
+        return PythonPosterior(self.model, self.rows, chains.position, health=chains.health, sample_stats=chains.stats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +158,11 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitted(Points, HasChains):
+class PythonPosterior(Points):
     """`protocol.Posterior`."""
 
-    chains: Chains
+    health: Health
+    sample_stats: Mapping[str, Floats]
 
     @property
     def density(self) -> Training:
@@ -180,6 +182,3 @@ class Fitted(Points, HasChains):
 
     def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         return top_level_prior(self.model.density.graph, size, rng)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return Kept(self.model, self.rows, self.values, self.chains).arrays()

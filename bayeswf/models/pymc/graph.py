@@ -16,7 +16,7 @@ from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.traversal import graph_inputs
 
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocols.model import ParameterInfo
+from bayeswf.core.protocols.fit import ParameterInfo
 from bayeswf.core.table import number_label
 from bayeswf.models.pymc.digest import calls_python, graph_digest
 from bayeswf.models.pymc.pooling import pooled

@@ -50,7 +50,7 @@ class PythonModel(Outline):
             "discrete": frozenset(counts),
             "parameter_info": graph.parameter_info,
             "labels": graph.labels,
-            "offers": _offers(graph, reuse),
+            "promised": _offers(graph, reuse),
         }
         return cls(
             **known,

@@ -1,21 +1,17 @@
-"""A Python model and its stored draws, as far as they are known without running any code."""
+"""A Python model, as far as it is known without running any code."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-
-import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
 from bayeswf.core.protocols.capabilities import LearnsNothing
-from bayeswf.core.protocols.fit import Encoding, Sampling
-from bayeswf.core.protocols.model import DrawsOffers, ModelOffers, ParameterInfo
+from bayeswf.core.protocols.fit import Fit, ParameterInfo, Sampling
+from bayeswf.core.protocols.model import ModelOffers
 from bayeswf.core.table import Column, Table
-from bayeswf.inference.chains import Chains, HasChains
-from bayeswf.models.pymc.expressions import Labels, Quantities
-from bayeswf.store.cache import Arrays, as_array
+from bayeswf.models.plain import NamedDraws
+from bayeswf.models.quantities import Labels, Quantities
 from bayeswf.workflow.spec import Workflow
 
 AT_MOST = ModelOffers(
@@ -43,10 +39,14 @@ class Outline:
     discrete: frozenset[str] = frozenset()
     parameter_info: Sequence[ParameterInfo] = ()
     labels: Labels = field(default_factory=dict)
-    offers: ModelOffers = AT_MOST
+    promised: ModelOffers = AT_MOST
     outcome_columns: frozenset[str] = frozenset()
     binned: frozenset[str] = frozenset()
     lags: int = 0
+
+    @cached_property
+    def offers(self) -> ModelOffers:
+        return replace(self.promised, restoring=self)
 
     @property
     def place(self) -> Place:
@@ -64,55 +64,10 @@ class Outline:
     def observed(self, rows: Ints) -> dict[str, Floats]:
         return {name: as_observed(self.table.column(name))[rows] for name in self.responses}
 
-    def restore(self, arrays: Arrays) -> "Kept":
-        about = json.loads(arrays["about"].tobytes())
-        model = replace(
-            self,
-            responses=tuple(about["responses"]),
-            discrete=frozenset(about["discrete"]),
-            parameter_info=[ParameterInfo(**info | {"index": tuple(info["index"])}) for info in about["parameters"]],
-            labels=about["labels"],
-            offers=ModelOffers(),
-        )
-        return Kept(model, arrays["rows"], arrays["values"], Chains.of(arrays))
-
-
-@dataclass(frozen=True, eq=False)
-class Kept(HasChains):
-    """A fit as a run folder keeps it. `values` holds the elements of `model.labels`, in order, by draws."""
-
-    model: Outline
-    rows: Ints
-    values: Floats
-    chains: Chains
-    encoding: Encoding = field(default_factory=Encoding)
-
-    @property
-    def size(self) -> int:
-        return self.values.shape[1]
-
-    @property
-    def offers(self) -> DrawsOffers:
-        return DrawsOffers()
-
-    def parameters(self, defined: bool = True) -> dict[str, Floats]:
-        sampled = None if defined else [info.name for info in self.model.parameter_info]
-        return self.model.quantities.named(self.values, sampled)
-
-    def evaluate(self, expression: str) -> Floats:
-        return self.model.quantities.evaluate(expression, self.values, self.model.place)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What `Outline.restore` needs."""
-        model = self.model
-        about = {
-            "responses": model.responses,
-            "discrete": sorted(model.discrete),
-            "parameters": [asdict(info) for info in model.parameter_info],
-            "labels": model.labels,
-        }
-        stored = {"rows": self.rows, "values": self.values, "about": as_array(json.dumps(about).encode())}
-        return replace(self.chains, position=np.empty(0)).arrays() | stored
+    def restore(self, fit: Fit) -> NamedDraws:
+        """What only the code could tell is taken from the fit."""
+        model = replace(self, responses=fit.responses, discrete=fit.discrete, parameter_info=fit.parameter_info)
+        return NamedDraws.saved(model, self.workflow, fit)
 
 
 def as_observed(column: Column) -> Floats:

@@ -20,7 +20,7 @@ from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import SOLVER_SLOTS
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.ode.system import TOLERANCE
-from bayeswf.models.statements.posterior import Fitted, Unfolding
+from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
 from bayeswf.models.statements.regression import is_regression, noise_scales
 from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import Arrays, digest
@@ -234,10 +234,10 @@ class StatementDensity(Unfolding):
     def values(self, position: Floats) -> dict[str, Floats]:
         return self.unfold(position).parameters(defined=False)
 
-    def posterior(self, chains: Chains) -> Fitted:
+    def posterior(self, chains: Chains) -> StatementPosterior:
         density = StatementDensity(self.layout, chains.tuning)
         sample = density.unfold(chains.position, int(digest(chains.position[:, 0]), 16))
-        return Fitted(
+        return StatementPosterior(
             sample.model,
             sample.design,
             sample.rows,
@@ -246,5 +246,7 @@ class StatementDensity(Unfolding):
             sample.seed,
             sample.tolerance,
             density=density,
-            chains=chains,
+            position=chains.position,
+            health=chains.health,
+            sample_stats=chains.stats,
         )

@@ -1,6 +1,5 @@
 """A formula, statement or ODE model on a table: `protocol.Model`. Nothing is compiled until a fit is asked for."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,10 +10,9 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_range
-from bayeswf.core.protocols.fit import Encoding, Sampling
-from bayeswf.core.protocols.model import ModelOffers, ParameterInfo
+from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Sampling
+from bayeswf.core.protocols.model import ModelOffers
 from bayeswf.core.table import Column, Table
-from bayeswf.inference.chains import Chains
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.models.statements.compiled import Compiled
 from bayeswf.models.statements.density import StatementDensity
@@ -22,7 +20,7 @@ from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.kernel import Plan
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.ode.system import System
-from bayeswf.models.statements.posterior import Restored
+from bayeswf.models.statements.posterior import FittedSample
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.structure import explain
 from bayeswf.models.statements.structure.design import Design
@@ -33,7 +31,7 @@ from bayeswf.models.statements.structure.soundness import check_claim, check_sca
 from bayeswf.models.statements.structure.structure import Likelihood, Structure
 from bayeswf.models.statements.structure.trials import failure_columns
 from bayeswf.models.statements.values import Levels
-from bayeswf.store.cache import Arrays, digest
+from bayeswf.store.cache import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +70,7 @@ class StatementModel:
             prior_draws=self,
             fake_responses=self,
             rescaling=self,
+            restoring=self,
             test_rows=True,
             normalised_prior=True,
             pointwise=True,
@@ -210,13 +209,14 @@ class StatementModel:
         design = self._design(rows, encoding)
         return StatementDensity.untuned(Layout(self, design, rows, self._levels(design, rows)))
 
-    def restore(self, arrays: Arrays) -> Restored:
-        about = json.loads(arrays["about"].tobytes())
-        design, fit = self.design.encoded(Encoding(**about["encoding"])), Chains.of({**arrays, "position": np.empty(0)})
-        size, known = fit.health.chains * fit.health.draws, dict[str, Levels]()
-        sample = Restored(self, design, arrays["rows"], size, known, about["seed"], about["tolerance"], chains=fit)
-        for k, name in enumerate(about["parameters"]):
-            known[name] = sample.levels_at(name, arrays[f"levels.{k}"], arrays[f"values.{k}"])
+    def restore(self, fit: Fit) -> FittedSample:
+        design, known = self.design.encoded(fit.encoding), dict[str, Levels]()
+        seed, tolerance = int(fit.notes["seed"]), fit.notes["tolerance"]
+        sample = FittedSample(
+            self, design, fit.rows, fit.size, known, seed, tolerance, health=fit.health, sample_stats=fit.sample_stats
+        )
+        for name, rows in self._levels(design, fit.rows).items():
+            known[name] = sample.levels_at(name, rows, fit.draws_of(design.reported_names(name, rows)))
         return sample
 
     def prior(

@@ -1,41 +1,39 @@
 """A statement model's draws together with the density that they came from: `protocol.Posterior`."""
 
-import json
 from abc import abstractmethod
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.core.protocols.model import DrawsOffers
-from bayeswf.inference.chains import Chains, HasChains
+from bayeswf.core.results import Health
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.limits import limits
 from bayeswf.models.statements.slopes import slopes
-from bayeswf.store.cache import as_array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Restored(Sample, HasChains):
-    """A fit as a run folder keeps it: the parameters' values, whose meaning no later engine can change."""
+class FittedSample(Sample):
+    """The draws of a fit, made in this run or restored from a run folder."""
 
-    chains: Chains
+    health: Health
+    sample_stats: Mapping[str, Floats]
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What `StatementModel.restore` needs."""
-        about = {
-            "encoding": asdict(self.encoding),
-            "parameters": list(self.known),
-            "seed": self.seed,
-            "tolerance": self.tolerance,
-        }
-        arrays = {key: values for key, values in self.chains.arrays().items() if key.startswith(("health", "stats."))}
-        for k, (name, known) in enumerate(self.known.items()):
-            arrays |= {f"levels.{k}": self._level_rows(name), f"values.{k}": known.values}
-        return arrays | {"rows": self.rows, "about": as_array(json.dumps(about).encode())}
+    @property
+    def offers(self) -> DrawsOffers:
+        return replace(super().offers, saving=self)
+
+    def blocks(self) -> Iterator[tuple[list[str], Floats]]:
+        for name, known in self.known.items():
+            yield self.design.reported_names(name, self._level_rows(name)), known.values
+
+    def notes(self) -> dict[str, float]:
+        return {"seed": self.seed, "tolerance": self.tolerance}
 
     def _level_rows(self, name: str) -> Ints:
         index = self.design.structure.index_of(name)
@@ -51,16 +49,13 @@ class Unfolding(ModelDensity):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitted(Restored):
+class StatementPosterior(FittedSample):
     density: Unfolding
+    position: Floats
 
     @property
     def offers(self) -> DrawsOffers:
         return replace(super().offers, density=self, limits=self, design=self, top_level_prior=self, prior_ranges=self)
-
-    @property
-    def position(self) -> Floats:
-        return self.chains.position
 
     def log_density(self, position: Floats) -> Floats:
         return self.density.entry().evaluate(position, gradients=False)[0]

@@ -1,4 +1,4 @@
-"""Hypotheses and derived quantities, as expressions of a Python model's variables."""
+"""Hypotheses and derived quantities, as expressions of variables that are known only by their names."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
