@@ -69,6 +69,7 @@ def run_workflow(
 def _precheck(prepared: "Prepared", out: PathLike | None, baseline: object, old: Results | None) -> None:
     """Whatever would stop the gate or the saving, and can be known before sampling."""
     from bayeswf.evaluate import gate
+    from bayeswf.run.runner import data_record
     from bayeswf.store.folder import check_out
 
     gate.precheck(prepared.workflow)
@@ -76,7 +77,7 @@ def _precheck(prepared: "Prepared", out: PathLike | None, baseline: object, old:
         check_out(Path(out), prepared.study.models, Path(baseline) if isinstance(baseline, str | os.PathLike) else None)
     if old is not None:
         methods = {method.name: method.model_dump(mode="json") for method in prepared.workflow.validation}
-        gate.check_comparable(old, methods, next(iter(prepared.study.models.values())).responses)
+        gate.check_comparable(old, methods, data_record(prepared.workflow, prepared.study, {}))
 
 
 def _left_out(prepared: "Prepared") -> set[str]:

@@ -9,13 +9,24 @@ from bayeswf.cli import options
 if TYPE_CHECKING:
     from bayeswf.core.results import Results
 
-RANKING_METHODS = ("loo", "waic", "holdout", "kfold", "lgo", "lfo", "bayes_factor")
+
+class RankingMethod(click.ParamType):
+    """A choice among the registered methods, which are imported only if the option is given."""
+
+    name = "method"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from bayeswf.evaluate.validation import METHODS
+
+        if value in METHODS and METHODS[value].ranks:
+            return value
+        return click.Choice([name for name in METHODS if METHODS[name].ranks]).convert(value, param, ctx)
 
 
 @click.command("compare", short_help="Rank stored fits, or hold them against a baseline.")
 @click.argument("paths", metavar="[NAME=]PATH...", nargs=-1, required=True)
 @options.output_format
-@click.option("--method", type=click.Choice(RANKING_METHODS), help="[default: the runs' first method, or loo]")
+@click.option("--method", type=RankingMethod(), help="loo, waic, kfold, ...  [default: the runs' first method, or loo]")
 @click.option(
     "--variable", "variables", metavar="NAME", multiple=True, help="The log-likelihood to score, if a file has several."
 )

@@ -1,6 +1,6 @@
 """Line up the pointwise scores of two runs, or say why they cannot be compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -62,9 +62,30 @@ def check_options(method: str, old: Mapping[str, object], new: Mapping[str, obje
             raise MismatchError(f"the split differs: {key} of {method} is {before} in one and {after} in the other")
 
 
-def check_responses(old: Sequence[str], new: Sequence[str]) -> None:
-    if set(old) != set(new):
-        raise MismatchError(f"the response differs: {', '.join(old)} in one and {', '.join(new)} in the other")
+def check_data(old: DataRecord, new: DataRecord) -> None:
+    """Refuse what shows without any scores. Where it takes them to pair the rows, censoring waits for `pair_units`."""
+    _check_scored_alike(old, new)
+    if not old.censored and not new.censored:
+        return
+    tables = TablePair(old, new)
+    match = tables.match(moves=lambda partner: np.zeros(len(partner)))
+    may_have_slid = match.exact and not tables.by_id and GONE in match.partner
+    if not match.revised and not may_have_slid:
+        _check_censoring(tables, match, tables.columns(match))
+
+
+def _check_scored_alike(old: DataRecord, new: DataRecord) -> None:
+    if set(old.responses) != set(new.responses):
+        before, after = ", ".join(old.responses), ", ".join(new.responses)
+        raise MismatchError(f"the response differs: {before} in one and {after} in the other")
+    if old.scale != new.scale:
+        raise MismatchError(f"the scoring scale differs: a {old.scale} in one and a {new.scale} in the other")
+
+
+def _check_censoring(tables: TablePair, match: Match, columns: ColumnChanges) -> None:
+    if not tables.censored_alike(match, columns):
+        counts = f"{tables.old.censored} in one and {tables.new.censored} in the other"
+        raise MismatchError(f"other rows are censored ({counts}), and a censored row is scored on another scale")
 
 
 def pair_units(old: Results, new: Results, method: str) -> Pairing:
@@ -75,17 +96,13 @@ def pair_units(old: Results, new: Results, method: str) -> Pairing:
         return _without_data(before, after)
     if old.data is None or new.data is None:
         raise MismatchError("one of them does not record its rows, as it was not written by `bayeswf run`")
-    check_responses(old.data.responses, new.data.responses)
-    if old.data.scale != new.data.scale:
-        raise MismatchError(f"the scoring scale differs: a {old.data.scale} in one and a {new.data.scale} in the other")
+    _check_scored_alike(old.data, new.data)
     _check_whole(before, old.data)
     _check_whole(after, new.data)
     tables = TablePair(old.data, new.data)
     match = tables.match(lambda partner: _score_changes(tables, before, after, partner))
     columns = tables.columns(match)
-    if not tables.censored_alike(match, columns):
-        counts = f"{old.data.censored} in one and {new.data.censored} in the other"
-        raise MismatchError(f"other rows are censored ({counts}), and a censored row is scored on another scale")
+    _check_censoring(tables, match, columns)
     found = _old_units(tables, before, after, match)
     new_units = np.flatnonzero(found != GONE)
     return Pairing(

@@ -1,15 +1,15 @@
 """A run held against a baseline: each model against its namesake, and the best against the best."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from bayeswf.core.errors import InputError
-from bayeswf.core.results import Finding, GateOutcome, Results, Validation
+from bayeswf.core.results import DataRecord, Finding, GateOutcome, Results, Validation
 from bayeswf.evaluate.gate import changes
 from bayeswf.evaluate.gate.contest import Contest
 from bayeswf.evaluate.gate.data import data_changes
 from bayeswf.evaluate.gate.limits import GateLimits
 from bayeswf.evaluate.outcome import verdict_method
-from bayeswf.evaluate.pairing import MismatchError, Pairing, check_options, check_responses, pair_units
+from bayeswf.evaluate.pairing import MismatchError, Pairing, check_data, check_options, pair_units
 
 REFRESH = "If the change is meant, run without --baseline and commit the new results.json as the baseline."
 FEWEST_UNITS = 10  # fewer shared units give no standard error worth judging by
@@ -20,7 +20,7 @@ def _refusal(cause: str) -> InputError:
 
 
 def check_comparable(
-    baseline: Results, methods: Mapping[str, Mapping[str, object]], responses: Sequence[str] = ()
+    baseline: Results, methods: Mapping[str, Mapping[str, object]], data: DataRecord | None = None
 ) -> str:
     """The method by which the gate judges, given each of the run's methods with its options. Needs no sampling."""
     old, new = verdict_method(baseline.validation), verdict_method(methods)
@@ -30,8 +30,8 @@ def check_comparable(
         raise _refusal(f"the method differs: {old or 'none'} in the baseline and {new or 'none'} now")
     try:
         check_options(new, baseline.validation[old].options, methods[new])
-        if baseline.data and responses:
-            check_responses(baseline.data.responses, responses)
+        if baseline.data and data:
+            check_data(baseline.data, data)
     except MismatchError as error:
         raise _refusal(error.cause) from None
     return new

@@ -1,0 +1,105 @@
+"""One model fitted to all the rows, and what the results say of that fit."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats
+from bayeswf.core.errors import InputError
+from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.protocols.study import Context, Study
+from bayeswf.core.results import Finding, Hypothesis, ModelResult, Number, Summary
+from bayeswf.evaluate.gate.surprise import lean, par
+from bayeswf.inference.findings import fit_findings
+from bayeswf.stats.diagnostics import summarise
+from bayeswf.store.cache import digest
+from bayeswf.workflow.spec import Workflow
+
+# The decimals that results.json keeps for each row. More would only add Monte Carlo noise to the file.
+PAR_DECIMALS, LEAN_DECIMALS = 2, 6
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """`fit` is None if no draws could be made, and a finding then says why."""
+
+    fit: Posterior | None
+    result: ModelResult
+    findings: list[Finding]
+
+
+def fit_model(
+    model: Model, workflow: Workflow, study: Study, context: Context, inherited: Sequence[str]
+) -> FittedModel:
+    """`inherited` are the hypotheses of a baseline's gate. They are evaluated where they still make sense."""
+    rows = study.rows
+    described = {"statements": model.statements(rows), "was": workflow.models[model.name].was, "columns": model.columns}
+    try:
+        fit = context.fit(model, rows, "all rows")
+    except FitError as error:
+        return FittedModel(None, ModelResult().model_copy(update=described), [_failure(model, error)])
+
+    claims = tuple(workflow.hypotheses(model.name))
+    key = ["summary", model.fingerprint, digest(rows, claims)]
+    result, findings = context.remember(key, tuple[ModelResult, list[Finding]], partial(_summary, fit, claims))
+
+    hypotheses = dict(result.hypotheses)
+    for text in inherited:
+        with suppress(InputError):
+            hypotheses |= _hypotheses(fit, [text])
+    for_gate: dict[str, object] = {"hypotheses": hypotheses, "group_effects": _group_effects(model, result.parameters)}
+    if workflow.validation:
+        key = ["par and lean", model.fingerprint, digest(rows, study.test_rows)]
+        for_gate |= context.remember(key, dict[str, tuple[Number, ...]], partial(_par_and_lean, fit, study))
+    return FittedModel(fit, result.model_copy(update=described | for_gate), findings)
+
+
+def _failure(model: Model, error: FitError) -> Finding:
+    message = f"No draws could be made: {error}."
+    advice = "Check that every scale is positive, every probability within 0 and 1, and every response possible."
+    return Finding(code="fit-failed", severity="error", model=model.name, message=message, advice=advice)
+
+
+def _summary(fit: Posterior, claims: Sequence[str]) -> tuple[ModelResult, list[Finding]]:
+    parameters = _summaries(fit.parameters(), fit.health.chains)
+    hypotheses = _hypotheses(fit, claims)
+    result = ModelResult(parameters=parameters, divergences=fit.health.marked, health=fit.health, hypotheses=hypotheses)
+    return result, fit_findings(fit, parameters)
+
+
+def _hypotheses(fit: Posterior, claims: Sequence[str]) -> dict[str, Hypothesis]:
+    truths = _summaries({text: fit.evaluate(text) for text in claims}, fit.health.chains)
+    return {text: Hypothesis(probability=truth.mean, mcse=truth.mcse) for text, truth in truths.items()}
+
+
+def _summaries(draws: Mapping[str, Floats], chains: int) -> dict[str, Summary]:
+    if not draws:
+        return {}
+    statistics = summarise(np.array(list(draws.values())), chains)
+    return {
+        name: Summary(**{statistic: values[position].item() for statistic, values in statistics.items()})
+        for position, name in enumerate(draws)
+    }
+
+
+def _par_and_lean(fit: Posterior, study: Study) -> dict[str, tuple[float, ...]]:
+    """For each row of the table, and NaN for one that is not scored. `evaluate.gate.surprise` defines the two."""
+    scored = np.concatenate([study.rows, study.test_rows])
+
+    def by_row(values: Floats, decimals: int) -> tuple[float, ...]:
+        filled = np.full(len(study.table), np.nan)
+        filled[scored] = values.round(decimals)
+        return tuple(filled.tolist())
+
+    return {"par": by_row(par(fit, scored), PAR_DECIMALS), "lean": by_row(lean(fit, scored), LEAN_DECIMALS)}
+
+
+def _group_effects(model: Model, parameters: Mapping[str, Summary]) -> tuple[str, ...]:
+    """The indexed names, other than those of parameters that have a prior of their own, as a factor's levels do."""
+    own = {info.name.partition("[")[0] for info in model.parameter_info if info.top_level or not info.index}
+    indexed = dict.fromkeys(name.partition("[")[0] for name in parameters if name.endswith("]"))
+    return tuple(name for name in indexed if name not in own)
