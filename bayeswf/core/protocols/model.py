@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import Protocol
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
@@ -190,6 +190,3 @@ class Model(Protocol):
 
     def observed(self, rows: Ints) -> dict[str, Floats]:
         """By response, the values on the scale of `Simulation.simulate`."""
-
-    def on(self, table: Table) -> Self:
-        """The same model on this table with further rows appended."""

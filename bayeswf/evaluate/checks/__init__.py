@@ -61,12 +61,14 @@ def evaluate(
     workflow: Workflow, study: Study, fits: Mapping[str, Posterior], context: Context
 ) -> tuple[dict[str, dict[str, Check]], dict[str, Check], list[Finding]]:
     """The checks by model, those that span the models, and their findings."""
-    by_model: dict[str, dict[str, Check]] = {name: {} for name in study.models}
-    across, findings, spanning = dict[str, Check](), list[Finding](), dict[str, list[Job]]()
     requests = _requests(workflow, study)
+    findings: list[Finding] = []
     thorough = {request.model.name for request in requests if request.spec.name == "prior_sensitivity"}
     for name, fit in fits.items():
-        findings += _routine(fit, name not in thorough, context)
+        findings += _routine(fit, conflicts=name not in thorough, context=context)
+
+    by_model: dict[str, dict[str, Check]] = {name: {} for name in study.models}
+    spanning: dict[str, list[Job]] = {}
     for request in requests:
         job, name = Job(request, fits.get(request.model.name), context), request.spec.name
         if _spans_models(name):
@@ -75,6 +77,8 @@ def evaluate(
         outcome = context.remember(["check", _key(request)], Outcome, partial(CHECKS.module(name).evaluate, job))
         by_model[request.model.name][name] = outcome.check
         findings += outcome.findings
+
+    across: dict[str, Check] = {}
     for name, jobs in spanning.items():
         rivals = [model.fingerprint for model in study.models.values()]
         cells = _cells(study.table, study.table.columns)  # a validation method may split the rows by any column
@@ -96,11 +100,13 @@ def _routine(fit: Posterior, conflicts: bool, context: Context) -> list[Finding]
 
 def _requests(workflow: Workflow, study: Study) -> list[Request]:
     """A model's own entry replaces a top-level one of the same name."""
-    requests = []
+    requests: list[Request] = []
     for name, model in study.models.items():
-        entries = {spec.name: (spec, ("checks", spec.name)) for spec in workflow.checks}
-        own = {spec.name: (spec, ("models", name, "checks", spec.name)) for spec in workflow.models[name].checks}
-        requests += [Request(spec, keys, model, study.rows, workflow) for spec, keys in (entries | own).values()]
+        by_check = {}
+        for keys, specs in [(("checks",), workflow.checks), (("models", name, "checks"), workflow.models[name].checks)]:
+            for spec in specs:
+                by_check[spec.name] = Request(spec, (*keys, spec.name), model, study.rows, workflow)
+        requests += by_check.values()
     return requests
 
 

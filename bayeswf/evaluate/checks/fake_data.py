@@ -13,7 +13,7 @@ from bayeswf.core.protocols.model import Draws
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.identification import Gaps, agreed, find_gaps
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, Request
-from bayeswf.evaluate.checks.quantities import Quantities, stacked
+from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Trial, prior_draws, run_trials
 from bayeswf.evaluate.checks.truth import check_names, draw_truths, given
 from bayeswf.stats.learning import tail_chance
@@ -93,7 +93,7 @@ def evaluate(job: Job) -> Outcome:
     if (truths := _truths(job)) is None:
         return job.unfitted()
     labels, prior, scale = prior_draws(job)
-    quantities, ordered_prior = Quantities.of(job.model, labels), np.sort(prior, axis=1)
+    quantities, ordered_prior = Scalars.of(job.model, labels), np.sort(prior, axis=1)
     prior_scores = scale.scores(prior[:, :1000])[quantities.top_level]
 
     def measure(trial: Trial, _: int) -> tuple[Recovery, Gaps]:
@@ -132,7 +132,7 @@ def _missed(job: Job, recovery: Recovery, shares: Floats) -> Bools:
 
 
 def _report(
-    job: Job, quantities: Quantities, recovery: Recovery, gaps: Gaps, lost: list[Finding], counts: dict[str, int]
+    job: Job, quantities: Scalars, recovery: Recovery, gaps: Gaps, lost: list[Finding], counts: dict[str, int]
 ) -> Outcome:
     labels, repeats = quantities.labels, recovery.z.shape[1]
     z, contraction, coverage = recovery.z.mean(axis=1), recovery.contraction.mean(axis=1).clip(min=0), recovery.coverage
@@ -184,7 +184,7 @@ def _passed(repeats: int, coverage: float) -> str:
     return f"In {repeats} fake data sets, {held} The table's truth and interval are those of the first."
 
 
-def _findings(job: Job, quantities: Quantities, status: np.ndarray, gaps: Gaps, z: Floats) -> Iterator[Finding]:
+def _findings(job: Job, quantities: Scalars, status: np.ndarray, gaps: Gaps, z: Floats) -> Iterator[Finding]:
     labels = quantities.labels
     if gaps.confounded:
         sets = [f"{labels[first]} from {listing(labels[at] for at in rest)}" for first, *rest in gaps.confounded]

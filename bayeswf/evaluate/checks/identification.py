@@ -11,7 +11,7 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY
 from bayeswf.evaluate.checks.job import Job
-from bayeswf.evaluate.checks.quantities import Quantities
+from bayeswf.evaluate.checks.scalars import Scalars
 from bayeswf.evaluate.checks.trials import Trial
 from bayeswf.evaluate.parameters import first_point, pooled_names
 from bayeswf.stats.learning import UNLEARNT, confounded
@@ -29,9 +29,7 @@ class Gaps:
     inert: list[int]
 
 
-def find_gaps(
-    job: Job, trial: Trial, quantities: Quantities, scores: Floats, prior: Floats, prior_scores: Floats
-) -> Gaps:
+def find_gaps(job: Job, trial: Trial, quantities: Scalars, scores: Floats, prior: Floats, prior_scores: Floats) -> Gaps:
     """`scores` and `prior` are draws of all the quantities, and `prior_scores` of the top-level ones."""
     top = np.flatnonzero(quantities.top_level)
     floors = np.where(quantities.indexed[top], LEVEL_FLOOR, SCALAR_FLOOR)
@@ -41,7 +39,7 @@ def find_gaps(
     return Gaps(groups, [at for at in widest if _inert(job, trial.truth, quantities, at, prior[at])])
 
 
-def agreed(found: Sequence[Gaps], quantities: Quantities) -> Gaps:
+def agreed(found: Sequence[Gaps], quantities: Scalars) -> Gaps:
     """What most repeats show. They vote on parameters, since each may have looked at different levels."""
     families = quantities.families
 
@@ -61,7 +59,7 @@ def agreed(found: Sequence[Gaps], quantities: Quantities) -> Gaps:
 
 
 @np.errstate(all="ignore")
-def _inert(job: Job, truth: Draws, quantities: Quantities, at: int, prior: Floats) -> bool:
+def _inert(job: Job, truth: Draws, quantities: Scalars, at: int, prior: Floats) -> bool:
     """Whether moving a parameter across its prior changes neither a row's likelihood nor an effect's prior."""
 
     def moved_to(value: float) -> Draws:

@@ -6,7 +6,7 @@ from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within, e
 from bayeswf.core.protocols.model import Draws, Posterior
 from bayeswf.core.protocols.needs import CDFS, EFFECTS, FRESH_EFFECTS, POINTWISE
 from bayeswf.evaluate.checks.job import Job
-from bayeswf.evaluate.checks.quantities import Quantities
+from bayeswf.evaluate.checks.scalars import Scalars
 from bayeswf.evaluate.checks.verdicts import Verdict
 from bayeswf.evaluate.validation.scoring import integrand_of
 from bayeswf.stats import psis
@@ -46,7 +46,7 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
 def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
     if not own or not FRESH_EFFECTS.is_met(job.model):
         return []
-    effects = Quantities.of(job.model, {label for labels in own.values() for label in labels})
+    effects = Scalars.of(job.model, {label for labels in own.values() for label in labels})
     unpooled = set(effects.named(effects.top_level))
     rows = [row for row, labels in own.items() if unpooled.isdisjoint(labels)]
     return job.rng("own effects").permutation(rows)[:MOST_INTEGRATED].tolist()

@@ -12,8 +12,8 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import NORMALISED_PRIOR, POINTWISE, PRIOR_DENSITY, PRIOR_DRAWS
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome
-from bayeswf.evaluate.checks.quantities import Quantities, stacked
 from bayeswf.evaluate.checks.routine import CONFLICT_ADVICE, conflict_message, cut_off
+from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.evaluate.checks.trials import prior_draws
 from bayeswf.evaluate.parameters import top_level_names
 from bayeswf.stats import psis
@@ -47,7 +47,7 @@ def evaluate(job: Job) -> Outcome:
     log_prior = sum((densities[name] for name in top_level_names(job.model)), np.zeros(fit.size))
     prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(POINTWISE.of(fit), job.rows))
     labels, _, scale = prior_draws(job)
-    quantities, shift = Quantities.of(job.model, labels), conflict(scale.scores(draws))
+    quantities, shift = Scalars.of(job.model, labels), conflict(scale.scores(draws))
     leans, top = prior >= THRESHOLD, quantities.top_level
     clashes = leans & top & (normal_tails(shift) <= quantities.shares(top))
     beyond = cut_off(fit)
@@ -94,7 +94,7 @@ def _hypotheses(job: Job, fit: Posterior, log_prior: Floats) -> dict[str, dict[s
 
 def _findings(
     job: Job,
-    quantities: Quantities,
+    quantities: Scalars,
     diagnosis: np.ndarray,
     shifts: dict[str, float],
     claims: dict[str, dict[str, float]],

@@ -10,7 +10,7 @@ from bayeswf.core.protocols.capabilities import LinearDesign, Slopes
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import LEVEL
-from bayeswf.evaluate.checks.quantities import Quantities, stacked
+from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.stats.learning import PriorScale, conflict, normal_tails
 from bayeswf.stats.rank import Aliased, aliased
 
@@ -65,7 +65,7 @@ def _warning(fit: Posterior, code: str, message: str, advice: str) -> Finding:
 
 @np.errstate(all="ignore")
 def _conflicts(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]) -> dict[str, float]:
-    quantities = Quantities.of(fit.model, prior)
+    quantities = Scalars.of(fit.model, prior)
     draws = np.array([posterior[label] for label in prior])
     shifts = conflict(PriorScale.of(stacked(prior)).scores(draws), LEAST_LEARNT)
     far = np.flatnonzero(normal_tails(shifts) <= quantities.shares() * CONFLICT_LEVEL / LEVEL).tolist()
@@ -120,7 +120,7 @@ def _is_anchored(
 ) -> bool:
     """Judged as if the priors were normal and independent."""
     labels = [slopes.labels[column] for column in tied.columns]
-    if slopes.unreferenced.isdisjoint(Quantities.of(fit.model, labels).families):
+    if slopes.unreferenced.isdisjoint(Scalars.of(fit.model, labels).families):
         return False
     low, high = np.quantile([prior[label] for label in labels], [0.16, 0.84], axis=1)
     scales = (high - low) / 2

@@ -11,7 +11,7 @@ from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
-from bayeswf.evaluate.checks.quantities import Quantities, stacked
+from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.evaluate.checks.trials import LEAST_ESS, TRIAL_NEEDS, Trial, run_trials
 from bayeswf.inference.samplers import caution
 from bayeswf.stats.uniformity import GRID, Uniformity, counts_below, fractional_ranks
@@ -42,7 +42,7 @@ def evaluate(job: Job) -> Outcome:
     findings = trials.findings(job)
     if not trials.enough:
         return job.outcome("Too few simulations could be fitted.", findings, fits=trials.counts)
-    quantities = Quantities.of(job.model, [*truths.select(np.array([0])).parameters(), LOG_LIK])
+    quantities = Scalars.of(job.model, [*truths.select(np.array([0])).parameters(), LOG_LIK])
     ranks, shares = np.array(trials.results).T, quantities.shares()
     test, counts = Uniformity(ranks.shape[1]), counts_below(ranks)
     gammas, inverse = np.unique(test.gamma(counts), return_inverse=True)

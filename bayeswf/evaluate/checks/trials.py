@@ -13,7 +13,7 @@ from bayeswf.core.protocols.model import Draws, Model, Posterior
 from bayeswf.core.protocols.needs import FAKE_RESPONSES, NORMALISED_PRIOR, POINTWISE, PRIOR_DRAWS, SIMULATION
 from bayeswf.core.results import Finding, Health
 from bayeswf.evaluate.checks.job import Job
-from bayeswf.evaluate.checks.quantities import stacked
+from bayeswf.evaluate.checks.scalars import stacked
 from bayeswf.evaluate.parameters import first_point
 from bayeswf.stats.learning import PriorScale
 from bayeswf.stats.thresholds import ROUGH_RHAT

@@ -20,7 +20,11 @@ def check_models(method: Method, workflow: Workflow, study: Study, needs: Sequen
     """Refuse a model that cannot give one of `needs`, or anything that the method's metrics need."""
     place = workflow.place("validation", method.name)
     for model in study.models.values():
-        require(model, needs, f"Here {method.name}", place, f"Choose another validation method, {OR_REWRITE}")
+        can_be_ranked = model.offers.pointwise or model.offers.density
+        instead = (
+            "Choose another validation method" if can_be_ranked else "Set `validation: none` to fit without ranking"
+        )
+        require(model, needs, f"Here {method.name}", place, f"{instead}, {OR_REWRITE}")
     if not isinstance(method, CrossValidation) or not method.metrics:
         return []
     for model in study.models.values():

@@ -1,9 +1,9 @@
 """A Python model on its training rows: what the sampler needs of it, and the draws that come back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -11,67 +11,82 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.fit import Encoding
-from bayeswf.core.protocols.model import DrawsOffers, Posterior
+from bayeswf.core.protocols.model import DrawsOffers, Model, Posterior
 from bayeswf.core.results import Health
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.pymc.compiled import Window
+from bayeswf.models.pymc.compiled_graph import CompiledGraph
 from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects
 from bayeswf.models.pymc.priors import top_level_prior
 from bayeswf.models.pymc.proper import improper
+from bayeswf.models.pymc.survey import Edge
 from bayeswf.models.pytensor_config import graph_work
+from bayeswf.models.quantities import Quantities
 from bayeswf.stats.walls import presses
 from bayeswf.store.cache import digest
 
-if TYPE_CHECKING:
-    from bayeswf.models.pymc.model import PythonModel
+LARGE_VARIABLE = 60  # coordinates; the sampler can afford to learn all the correlations within a shorter one
+WIDEST_SCATTER = 1.5  # powers of ten, by which a scattered point may lie further from the start than a chain's
 
-LARGE_VARIABLE = 60
+
+class BuiltModel(Model, Protocol):
+    """A Python model whose code has run, as its draws and its density see it."""
+
+    @property
+    def compiled(self) -> CompiledGraph: ...
+
+    @property
+    def quantities(self) -> Quantities: ...
+
+    @property
+    def edges(self) -> Sequence[Edge]: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Training(ModelDensity):
+class PythonDensity(ModelDensity):
     """The parameterisation is the user's, so there is nothing to tune."""
 
-    model: "PythonModel"
+    model: BuiltModel
     rows: Ints
 
     @property
     def size(self) -> int:
-        return len(self.model.density.graph.start)
+        return len(self.model.compiled.graph.start)
 
     @property
     def key(self) -> str:
-        return digest("python", self.model.density.graph.key, self.rows)
+        return digest("python", self.model.compiled.graph.key, self.rows)
 
     @property
     def plates(self) -> list[Ints]:
         """A long vector is taken to hold levels. Where it does not, the sampler is slower and no less right."""
-        spans = self.model.density.graph.coordinates.values()
+        spans = self.model.compiled.graph.coordinates.values()
         return [np.arange(span.start, span.stop)[:, None] for span in spans if span.stop - span.start > LARGE_VARIABLE]
 
     def entry(self) -> Entry:
-        return self.model.density.entry(self.rows)
+        return self.model.compiled.entry(self.rows)
 
     def start(self, rng: np.random.Generator, spread: float) -> Floats:
-        start = self.model.density.graph.start
+        start = self.model.compiled.graph.start
         return start + spread * rng.uniform(-1, 1, len(start))
 
     def scatter(self, rng: np.random.Generator, count: int) -> Floats:
         """Draws of the prior, and every third point round the start, for priors that are vague or cannot be drawn."""
         with graph_work():
-            drawn = self.model.density.graph.prior_points
+            drawn = self.model.compiled.graph.prior_points
         position = drawn[:, rng.integers(drawn.shape[1], size=count)]
         for column in range(0, count, 3):
-            position[:, column] = self.start(rng, 10 ** rng.uniform(0, 1.5))
+            position[:, column] = self.start(rng, 10 ** rng.uniform(0, WIDEST_SCATTER))
         return position
 
     def values(self, position: Floats) -> dict[str, Floats]:
         """Without the elements that cannot move, such as the diagonal of a correlation matrix."""
         values = Points(self.model, self.rows, position).parameters(defined=False)
-        trial = self.model.density.graph.start[:, None] + np.random.default_rng(0).uniform(-1, 1, (len(position), 3))
+        trial = self.model.compiled.graph.start[:, None] + np.random.default_rng(0).uniform(-1, 1, (len(position), 3))
         moved = Points(self.model, self.rows, trial).parameters(defined=False)
-        return {name: draws for name, draws in values.items() if not np.allclose(moved[name], moved[name][0], 1e-14, 0)}
+        constant = {name for name, draws in moved.items() if np.allclose(draws, draws[0], rtol=1e-14, atol=0)}
+        return {name: draws for name, draws in values.items() if name not in constant}
 
     def posterior(self, chains: Chains) -> Posterior:
         return PythonPosterior(self.model, self.rows, chains.position, health=chains.health, sample_stats=chains.stats)
@@ -81,7 +96,7 @@ class Training(ModelDensity):
 class Points:
     """`Draws` at unconstrained positions. `source` is the fit that they came from."""
 
-    model: "PythonModel"
+    model: BuiltModel
     rows: Ints
     position: Floats
     source: "Points | None" = None
@@ -103,13 +118,13 @@ class Points:
 
     @cached_property
     def values(self) -> Floats:
-        outputs, first = self.model.density.outputs, self.model.density.graph.sampled[0]
+        outputs, first = self.model.compiled.outputs, self.model.compiled.graph.sampled[0]
         values = outputs.over(self.position, slice(outputs.spans["value", first].start, None))
         constant = np.isclose(values, values[:, :1], rtol=1e-15, atol=0).all(axis=1, keepdims=True)
         return np.where(constant, values[:, :1], values)  # a correlation matrix's diagonal is 1 up to rounding
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
-        return self.model.quantities.named(self.values, None if defined else self.model.density.graph.sampled)
+        return self.model.quantities.named(self.values, None if defined else self.model.compiled.graph.sampled)
 
     def evaluate(self, expression: str) -> Floats:
         return self.model.quantities.evaluate(expression, self.values, self.model.place)
@@ -121,7 +136,7 @@ class Points:
         return self.at(self.position[:, draws])
 
     def log_prior(self) -> dict[str, Floats]:
-        outputs, names = self.model.density.outputs, self.model.density.graph.sampled
+        outputs, names = self.model.compiled.outputs, self.model.compiled.graph.sampled
         elements = np.array([outputs.spans["prior", name].start for name in names])
         return dict(zip(names, outputs.over(self.position, elements), strict=True))
 
@@ -129,7 +144,7 @@ class Points:
         return self._log_lik[np.asarray(rows)]
 
     def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
-        return dict(zip(self.model.responses, self.model.density.simulate(self.position, rows, rng), strict=True))
+        return dict(zip(self.model.responses, self.model.compiled.simulate(self.position, rows, rng), strict=True))
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
         own = {row: self._dependence.own(np.array([row])) for row in rows.tolist()}
@@ -144,13 +159,13 @@ class Points:
 
     @cached_property
     def _log_lik(self) -> Window:
-        return Window(self.model.density.outputs, self.position, self.model.density.row_count)
+        return Window(self.model.compiled.outputs, self.position, self.model.compiled.row_count)
 
     @cached_property
     def _dependence(self) -> Dependence:
         if self.source:
             return self.source._dependence
-        return Dependence(self.model.density, self.position, self.rows, improper(self.model.density.graph.model))
+        return Dependence(self.model.compiled, self.position, self.rows, improper(self.model.compiled.graph.model))
 
     @cached_property
     def _integrands(self) -> Integrands:
@@ -165,15 +180,15 @@ class PythonPosterior(Points):
     sample_stats: Mapping[str, Floats]
 
     @property
-    def density(self) -> Training:
-        return Training(self.model, self.rows)
+    def density(self) -> PythonDensity:
+        return PythonDensity(self.model, self.rows)
 
     @property
     def offers(self) -> DrawsOffers:
         return replace(super().offers, density=self, limits=self, top_level_prior=self)
 
     def log_density(self, position: Floats) -> Floats:
-        return self.model.density.log_density(position, self.rows)
+        return self.model.compiled.log_density(position, self.rows)
 
     def limits(self) -> list[Limit]:
         values = self.parameters(defined=False) if self.model.edges else {}
@@ -181,4 +196,4 @@ class PythonPosterior(Points):
         return [Limit(np.array([row]), relearnt=False) for row in sorted(near)]
 
     def top_level_prior(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        return top_level_prior(self.model.density.graph, size, rng)
+        return top_level_prior(self.model.compiled.graph, size, rng)

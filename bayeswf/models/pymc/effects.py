@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.pymc.compiled import Window
-from bayeswf.models.pymc.density import Density
+from bayeswf.models.pymc.compiled_graph import CompiledGraph
 from bayeswf.models.pymc.slices import Entangled, Slices
 from bayeswf.stats.integrand import Integrand, Terms, lay_out
 from bayeswf.stats.integrate import integrate
@@ -30,15 +30,15 @@ class UnitEffects:
 class Dependence:
     """Which terms of the density each coordinate moves, and so which coordinates only certain rows inform."""
 
-    def __init__(self, density: Density, position: Floats, training: Ints, improper: Collection[str]) -> None:
-        graph = density.graph
-        self.density, self.spread = density, position.std(1)
+    def __init__(self, compiled: CompiledGraph, position: Floats, training: Ints, improper: Collection[str]) -> None:
+        graph = compiled.graph
+        self.compiled, self.spread = compiled, position.std(1)
         at_first, at_last = self._moved(position[:, 0]), self._moved(position[:, -1])  # one draw may hide a dependence
         self.moves = [np.union1d(first, last) for first, last in zip(at_first, at_last, strict=True)]
         self.variables = [name for name, start in graph.starts.items() for _ in range(start.size)]
         self._training, self._by_row = training, dict[int, list[int]]()
         for coordinate, terms in enumerate(self.moves):
-            rows = terms[terms < density.row_count]
+            rows = terms[terms < compiled.row_count]
             informing = rows[np.isin(rows, training)]
             if self.variables[coordinate] not in improper and len(informing) < len(training):
                 for row in informing[:1] if len(informing) else rows:
@@ -55,21 +55,21 @@ class Dependence:
 
     def label(self, coordinate: int) -> str:
         """The reported name of the element, where the variable has one for each coordinate."""
-        graph, name = self.density.graph, self.variables[coordinate]
+        graph, name = self.compiled.graph, self.variables[coordinate]
         labels, at = graph.labels[name], coordinate - graph.coordinates[name].start
         return labels[at] if len(labels) == graph.starts[name].size else f"{name} (coordinate {at})"
 
     def stands_alone(self, coordinate: int) -> bool:
         """Whether the only prior term that it moves is its own, which then integrates to 1 over it."""
         name, moves = self.variables[coordinate], self.moves[coordinate]
-        span, terms = self.density.graph.coordinates[name], self.density.outputs.spans["term", name]
+        span, terms = self.compiled.graph.coordinates[name], self.compiled.outputs.spans["term", name]
         elementwise = terms.stop - terms.start == span.stop - span.start
-        prior_terms = moves[moves >= self.density.row_count].tolist()
+        prior_terms = moves[moves >= self.compiled.row_count].tolist()
         own_term = terms.start + coordinate - span.start
         return elementwise and prior_terms == [own_term]
 
     def _moved(self, point: Floats) -> list[Ints]:
-        outputs, count = self.density.outputs, self.density.term_count
+        outputs, count = self.compiled.outputs, self.compiled.term_count
         before, found = outputs(point)[:count], []
         for coordinate, step in enumerate(self.spread):
             moved = point.copy()
@@ -83,7 +83,7 @@ class Integrands:
     """Makes each unit's `Effects` for one set of draws."""
 
     def __init__(self, dependence: Dependence, position: Floats) -> None:
-        self._dependence, self._density, self._position = dependence, dependence.density, position
+        self._dependence, self._compiled, self._position = dependence, dependence.compiled, position
         self._fixed = cache(lambda slices: Window(slices.fixed, position, slices.fixed.size))
 
     def of(self, rows: Ints) -> UnitEffects | None:
@@ -91,7 +91,7 @@ class Integrands:
         if not (own := self._dependence.own(rows)):
             return None
         moved = np.unique(np.concatenate([self._dependence.moves[coordinate] for coordinate in own]))
-        priors = moved[moved >= self._density.row_count]
+        priors = moved[moved >= self._compiled.row_count]
         terms = np.concatenate([rows, priors])
         touches = lay_out(np.array([np.isin(terms, self._dependence.moves[coordinate]) for coordinate in own]))
         standardise = self._standardiser(own, self._raw(own, priors), touches[len(rows) :])
@@ -115,7 +115,7 @@ class Integrands:
     def _raw(self, own: list[int], terms: Ints) -> Terms:
         """The terms at given values of the effects, from a slice of the graph where that gives the same numbers."""
         whole = partial(self._from_whole, own, terms)
-        slices = self._density.slices(frozenset(self._dependence.variables[coordinate] for coordinate in own))
+        slices = self._compiled.slices(frozenset(self._dependence.variables[coordinate] for coordinate in own))
         fixed = cache(lambda at: self._fixed(slices)[np.array([at])][0])
         sliced = partial(self._from_slices, slices, fixed, own, terms)
         draws = np.array([0, self._position.shape[1] - 1])
@@ -127,7 +127,7 @@ class Integrands:
         return sliced if agree else whole
 
     def _from_whole(self, own: list[int], terms: Ints, values: Floats, draws: Ints) -> Floats:
-        outputs, found = self._density.outputs, np.empty((len(draws), len(terms)))
+        outputs, found = self._compiled.outputs, np.empty((len(draws), len(terms)))
         for at, draw in enumerate(draws):
             point = self._position[:, draw].copy()
             point[own] = values[:, at]
@@ -140,7 +140,7 @@ class Integrands:
         element = slices.evaluator(
             lambda at: values[own.index(at)] if at in own else self._position[at, draws], lambda at: fixed(at)[draws]
         )
-        starts = [self._density.outputs.spans[key].start for key in self._density.terms]
+        starts = [self._compiled.outputs.spans[key].start for key in self._compiled.terms]
         roots = np.searchsorted(starts, terms, side="right") - 1
         with np.errstate(all="ignore"):
             found = [element(slices.roots[root], term - starts[root]) for root, term in zip(roots, terms, strict=True)]

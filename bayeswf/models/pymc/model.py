@@ -1,9 +1,9 @@
-"""A user's PyMC model on a table: `protocol.Model`. Nothing is compiled until a fit is asked for."""
+"""A user's PyMC model on a table. Nothing is compiled until a fit is asked for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import ModelOffers
 from bayeswf.core.results import Finding
 from bayeswf.models.pymc import proper, survey
-from bayeswf.models.pymc.density import Density
-from bayeswf.models.pymc.draws import Training
+from bayeswf.models.pymc.compiled_graph import CompiledGraph
+from bayeswf.models.pymc.draws import PythonDensity
 from bayeswf.models.pymc.excerpt import excerpt
 from bayeswf.models.pymc.graph import Graph
 from bayeswf.models.pymc.outline import AT_MOST, Outline
@@ -30,7 +30,7 @@ _NEVER_LOOK_AHEAD = ("lfo", "bayes_factor")  # the methods that score each row g
 class PythonModel(Outline):
     """`code` is the function, with what it uses of the user's own."""
 
-    density: Density
+    compiled: CompiledGraph
     reuse: Reuse
     reference: str
     code: tuple[str, ...]
@@ -44,17 +44,18 @@ class PythonModel(Outline):
         learnt = set(reuse.readers) & set(graph.sampled)
         edges = survey.edges(source, outline.table, graph, list(responses.values())) if learnt else []
         counts = (responses[rv.name] for rv in graph.model.observed_RVs if not rv.dtype.startswith("float"))
-        known: dict[str, Any] = {field.name: getattr(outline, field.name) for field in fields(outline)} | {
-            "responses": tuple(responses.values()),
-            "columns": tuple(dict.fromkeys([*responses.values(), *columns])),
-            "discrete": frozenset(counts),
-            "parameter_info": graph.parameter_info,
-            "labels": graph.labels,
-            "promised": _offers(graph, reuse),
-        }
         return cls(
-            **known,
-            density=Density(graph),
+            name=outline.name,
+            workflow=outline.workflow,
+            table=outline.table,
+            sampling=outline.sampling,
+            responses=tuple(responses.values()),
+            columns=tuple(dict.fromkeys([*responses.values(), *columns])),
+            discrete=frozenset(counts),
+            parameter_info=graph.parameter_info,
+            labels=graph.labels,
+            promised=_offers(graph, reuse),
+            compiled=CompiledGraph(graph),
             reuse=reuse,
             reference=source.reference,
             code=tuple(excerpt(source.path, source.name)),
@@ -64,14 +65,14 @@ class PythonModel(Outline):
     @cached_property
     def fingerprint(self) -> str:
         derived = self.workflow.models[self.name].derived
-        return digest(self.name, self.sampling, self.responses, self.density.graph.key, derived)
+        return digest(self.name, self.sampling, self.responses, self.compiled.graph.key, derived)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         """The code, by which the gate shows what changed. It holds no number that comes from the data."""
         return (f"# python: {self.reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
 
-    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> Training:
-        return Training(self, np.ascontiguousarray(rows, dtype=np.int64))
+    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> PythonDensity:
+        return PythonDensity(self, np.ascontiguousarray(rows, dtype=np.int64))
 
     def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:
         """Refuse what the model cannot do in this study, and warn of what it would mislead about."""
@@ -99,7 +100,7 @@ class PythonModel(Outline):
                 "so a row that is held out still informs the fit, and the scores may flatter this model.",
                 advice="Write priors with numbers of your own. For lags, set data.time, read back only, and use lfo.",
             )
-        if own := proper.hand_written(self.density.graph.model):
+        if own := proper.hand_written(self.compiled.graph.model):
             yield Finding(
                 code="python-own-density",
                 severity="warning",

@@ -12,6 +12,7 @@ from bayeswf.core.protocols.model import ModelOffers
 from bayeswf.core.table import Column, Table
 from bayeswf.models.plain import NamedDraws
 from bayeswf.models.quantities import Labels, Quantities
+from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import Workflow
 
 AT_MOST = ModelOffers(
@@ -28,7 +29,7 @@ AT_MOST = ModelOffers(
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """The part of `protocol.Model` that is mere description. `labels` names the elements of each variable."""
+    """A `Model` that cannot be fitted. `labels` names the elements of each variable."""
 
     name: str
     workflow: Workflow
@@ -60,6 +61,14 @@ class Outline:
     @cached_property
     def quantities(self) -> Quantities:
         return Quantities(self.labels, self.table, self.workflow, self.name)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.name, self.workflow.models[self.name].model_dump_json())
+
+    def statements(self, rows: Ints) -> tuple[str, ...]:
+        """None are known until the code has run."""
+        return ()
 
     def observed(self, rows: Ints) -> dict[str, Floats]:
         return {name: as_observed(self.table.column(name))[rows] for name in self.responses}

@@ -130,7 +130,7 @@ def test_replicates_follow_each_draw_and_the_generator(saved):
 
 def test_a_rows_integral_does_not_evaluate_the_whole_model_at_each_point(saved, monkeypatch):
     fit, calls = saved[0].fits["coded"], []
-    outputs = type(fit.model.density.outputs)
+    outputs = type(fit.model.compiled.outputs)
     whole = outputs.__call__
     effects = fit.effects(np.array([4]))
     monkeypatch.setattr(outputs, "__call__", lambda *args: calls.append(1) or whole(*args))

@@ -89,7 +89,7 @@ def test_earlier_means_earlier_in_time_and_not_in_the_file(tmp_path):
 
 def test_no_key_holds_the_address_of_an_object(tmp_path):
     model = prepared(tmp_path, regression("pm.Interpolated('c', np.linspace(0, 1, 5), np.ones(5))")).study.models["m"]
-    graph = model.density.graph
+    graph = model.compiled.graph
     assert graph.key != graph.digest
     assert model.columns == ("y",)  # so the digest was the same at each call
 
@@ -97,7 +97,7 @@ def test_no_key_holds_the_address_of_an_object(tmp_path):
 def test_usual_graphs_keep_their_key(tmp_path):
     body = """walk = pytensor.scan(lambda last: last / 2, outputs_info=[b], n_steps=4, return_updates=False)
 pm.Normal('y', pt.special.softmax(walk, axis=0)[data.g.to_numpy()], pm.Gamma('s', 2, 1), observed=y)"""
-    graph = prepared(tmp_path, body).study.models["m"].density.graph
+    graph = prepared(tmp_path, body).study.models["m"].compiled.graph
     assert graph.key == graph.digest
 
 

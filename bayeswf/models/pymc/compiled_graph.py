@@ -20,7 +20,7 @@ from bayeswf.models.pymc.slices import Slices
 from bayeswf.models.pytensor_config import graph_work
 
 
-class Density:
+class CompiledGraph:
     """`outputs` holds, end to end: the rows' log-likelihoods, the density's other terms, the log priors, the values."""
 
     def __init__(self, graph: Graph) -> None:

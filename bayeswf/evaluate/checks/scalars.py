@@ -15,7 +15,7 @@ SAMPLE_LEVELS = 3  # that are shown though nothing is wrong with them
 
 
 @dataclass(frozen=True)
-class Quantities:
+class Scalars:
     """A model's reported scalars, each with the parameter that it is a level of."""
 
     labels: Sequence[str]
@@ -23,7 +23,7 @@ class Quantities:
     top_level: Bools
 
     @classmethod
-    def of(cls, model: Model, labels: Iterable[str]) -> "Quantities":
+    def of(cls, model: Model, labels: Iterable[str]) -> "Scalars":
         labels, top = list(labels), {info.name: info.top_level for info in model.parameter_info}
         families = [label if label in top else label.partition("[")[0] for label in labels]
         return cls(labels, families, np.array([top.get(family, False) for family in families], dtype=bool))
