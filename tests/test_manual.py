@@ -61,8 +61,13 @@ def commands(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=short)
-def test_the_commands_on_a_page(page, folder):
-    """Those that need a cluster or another tool's files have tests of their own, so only their options are read."""
+def test_the_commands_on_a_page(page, folder, monkeypatch):
+    """Those that need a cluster or another tool's files have tests of their own, so only their options are read.
+
+    A report's plots are made but not laid out and rendered, which takes most of its time and is in `test_report`.
+    """
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     (folder / "workflow.yaml").write_text("data: sleepstudy.csv\nmodels:\n  line:\n    formula: Reaction ~ Days\n")
     (folder / "new.csv").write_text("Days,Subject\n10,308\n10,newcomer\n")
     for program, *arguments in commands(page):
@@ -70,7 +75,7 @@ def test_the_commands_on_a_page(page, folder):
             shutil.copy(*arguments)
         else:
             needs_more = "--scheduler" in arguments or any(argument.endswith(".nc") for argument in arguments)
-            assert main(arguments + ["--help"] * needs_more) == 0, arguments
+            assert main([*arguments, "--help"] if needs_more else arguments) == 0, arguments
 
 
 def test_the_glossary_has_every_finding_code():

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from modelling import write
+from seeds import same_seeds
 
 import bayeswf
 from bayeswf.cli import main
@@ -50,7 +51,7 @@ def project(clean, tmp_path, monkeypatch):
 @contextmanager
 def process(*options, prelude="", **keys):
     """The command in a process of its own, after some Python that prepares its fault."""
-    code = f"import os, sys, time\n{prelude}\nfrom bayeswf.cli import main\nsys.exit(main())"
+    code = f"import os, sys, time\n{same_seeds()}{prelude}\nfrom bayeswf.cli import main\nsys.exit(main())"
     line = [sys.executable, "-c", code, *RUN, *options]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **keys) as child:
         try:
@@ -87,7 +88,7 @@ ENDLESS = {
     "sampling": """
 import threading
 from dataclasses import replace
-from bayeswf import context
+from bayeswf.run import context
 sample = context.sample
 def endless(problem, sampling, *rest):
     if problem.entry().size == 3:
@@ -97,16 +98,16 @@ def endless(problem, sampling, *rest):
 context.sample = endless
 """,
     "a thread that never looks up": """
-from bayeswf import run
-run._summary = lambda *_: (print("now", flush=True), time.sleep(1000))
+from bayeswf.run import runner
+runner._summary = lambda *_: (print("now", flush=True), time.sleep(1000))
 """,
     "compiled code in the main thread": """
 import hashlib
-from bayeswf import validation
+from bayeswf.evaluate import validation
 validation.evaluate = lambda *_: (print("now", flush=True), hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1))
 """,
     "a library that turns it into another error": """
-from bayeswf import validation
+from bayeswf.evaluate import validation
 def evaluate(*_):
     try:
         print("now", flush=True)

@@ -187,7 +187,8 @@ class Contest:
 
     def _changed_rows(self) -> list[str]:
         """A fit bends to bad rows, so they may show only in the scores of the others."""
-        if not self.pairing.revised and (not self.pairing.only_new or self.method == "holdout"):
+        any_revised = self.pairing.revised or self.pairing.responses_changed
+        if not any_revised and (not self.pairing.only_new or self.method == "holdout"):
             return []
         return ["Check the rows that are new or revised: it is fitted to them too, so they move the other scores."]
 

@@ -39,8 +39,9 @@ def test_a_response_whose_values_traded_places_is_refused(ids, refresh, y, recod
         judge(run(REFRESHES[refresh], ids, y=recoded), committed(run(ids=ids, y=y)))
 
 
-def test_a_predictor_pairs_binary_rows_whose_responses_were_spoilt():
-    spoilt = np.arange(ALL) % 8 == 0
+@pytest.mark.parametrize(("ones", "zeros"), [(24, 14), (19, 19)], ids=["fewer ones", "as many ones as before"])
+def test_a_predictor_pairs_binary_rows_whose_responses_were_spoilt(ones, zeros):
+    spoilt = np.isin(np.arange(ALL), [*np.flatnonzero(BINARY)[::3][:ones], *np.flatnonzero(~BINARY)[::3][:zeros]])
     judged = judge(run(EARLIER, (), SCORES - spoilt, y=BINARY ^ spoilt), committed(run(ids=(), y=BINARY)))
     assert failures(judged) == [("baseline", "m")]
     assert "gate-rows-unpaired" not in {finding.code for finding in judged.findings}

@@ -8,9 +8,11 @@ import pytest
 from modelling import build, points, results, write
 from scipy import stats
 
-from bayeswf.core.errors import InputError
+from bayeswf.core.errors import InputError, Place
 from bayeswf.models.statements.structure.bases import Basis
 from bayeswf.run.runner import prepare
+from bayeswf.workflow.spec import DataSpec
+from bayeswf.workflow.tables.data import read_table
 
 RNG = np.random.default_rng(5)
 DATA = {
@@ -272,7 +274,10 @@ SEEDS = [
 WORDS = [*"()[],|~=+-*/^:<fxygka01", "lag", "mean", "scale", '"a"', "[1]", "()", "normal(0, 1)", "contrast(f)", "\n"]
 
 
-def test_mangled_models_give_a_density_or_a_located_error(tmp_path):
+def test_mangled_models_give_a_density_or_a_located_error(tmp_path, monkeypatch):
+    write(tmp_path, DATA, {})
+    table = read_table(DataSpec(path="data.csv", time="t"), tmp_path, Place("workflow.yaml"))
+    monkeypatch.setattr("bayeswf.run.study.read_table", lambda *_: table)  # reading costs more than most refusals
     rng, built = random.Random(2), 0
     for _ in range(200):
         seed = dict(rng.choice(SEEDS))
