@@ -177,7 +177,7 @@ def test_pairs_mark_the_divergent_draws():
     values = dict(zip("ab", np.random.default_rng(3).normal(size=(2, 400)), strict=True))
     tree = draws._tree(values, np.isin(np.arange(400), [5, 250, 399]), chains=2)
     with canvas.drawing():
-        plot = draws._pairs(tree, {"backend": "matplotlib", "var_names": ["p0", "p1"]}, 3)
+        plot = draws._pairs(tree, {"backend": "matplotlib", "var_names": ["p0", "p1"]}, None)
     image = ElementTree.fromstring(base64.b64decode(plot.source.partition(",")[2]))
     assert sum(f"fill: {canvas.RED}" in each.get("style", "") for each in image.iter()) == 3
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.results import Finding
-from bayeswf.core.table import LabelUse, Table
+from bayeswf.core.roles import ColumnRoles
+from bayeswf.core.table import Table
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class RowNeeds:
     columns: Sequence[str]
     """What a prediction reads, so neither the responses nor what only completes their record."""
 
-    uses: Mapping[str, LabelUse]
-    """Whether each column that the model reads serves as a number or only tells levels apart."""
+    roles: ColumnRoles
+    """Which columns serve as numbers, and which only tell levels apart, so that a new level may have any name."""
 
     events: frozenset[str] = frozenset()
     """Those of `columns` that record a happening, such as a dose. An empty cell means that nothing happened."""

@@ -9,15 +9,15 @@ import pandas as pd
 
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, nearest
-from bayeswf.core.protocols.prediction import Forecaster, RowNeeds
+from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.core.results import Finding
-from bayeswf.core.table import LabelUse, Table
+from bayeswf.core.roles import label_uses
+from bayeswf.core.table import Table
 from bayeswf.core.text import counted
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.data import append_rows, other_sheet
 
 LARGEST_EXACT_INTEGER = 2**53  # in a double
-USES_BY_STRICTNESS: tuple[LabelUse, ...] = ("factor", "group", "number")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ def read_new_rows(path: Path, spec: DataSpec, stored: Table, models: Sequence[Fo
 
     sheet = other_sheet(path, spec, stored)
     sound = [*needed, *(name for name in history if name in sheet)]
-    table = append_rows(stored, spec, path, sound, _strictest_uses(needs))
+    table = append_rows(stored, spec, path, sound, label_uses([each.roles for each in needs], stored))
     rows = np.arange(len(stored), len(table))
 
     _check_complete(table, rows, [name for name in needed if name not in events])
@@ -59,15 +59,6 @@ def read_new_rows(path: Path, spec: DataSpec, stored: Table, models: Sequence[Fo
     }
     findings += _history_notes(table, rows, wanted, history)
     return NewRows(table, rows, wanted, pd.DataFrame(shown, index=rows), findings)
-
-
-def _strictest_uses(needs: Sequence[RowNeeds]) -> dict[str, LabelUse]:
-    """A column is read once for all the models, so it must be a number if any of them uses it as one."""
-    uses: dict[str, LabelUse] = {}
-    for each in needs:
-        for name, use in each.uses.items():
-            uses[name] = max(use, uses.get(name, use), key=USES_BY_STRICTNESS.index)
-    return uses
 
 
 def _predictable(

@@ -32,7 +32,7 @@ class StatementForecaster:
 
     @cached_property
     def needs(self) -> RowNeeds:
-        return outline.row_needs(self.draws.design, self.draws.model.columns)
+        return outline.row_needs(self.draws.design)
 
     @cached_property
     def responses(self) -> Mapping[str, ResponseForm]:

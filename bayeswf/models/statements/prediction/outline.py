@@ -1,10 +1,6 @@
 """What predictions and plots may know of a model, read from its structure."""
 
-from collections.abc import Sequence
-
 from bayeswf.core.protocols.prediction import PlotHints, ResponseForm, RowNeeds
-from bayeswf.core.roles import label_uses
-from bayeswf.core.table import LabelUse
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.prediction.inputs import lagged_responses, needed_columns
 from bayeswf.models.statements.structure.design import Design
@@ -14,13 +10,11 @@ from bayeswf.models.statements.structure.names import without_contrast
 from bayeswf.models.statements.structure.structure import Structure
 
 
-def row_needs(design: Design, read: Sequence[str]) -> RowNeeds:
-    """`read` is every column that the model reads."""
+def row_needs(design: Design) -> RowNeeds:
     structure, table = design.structure, design.table
-    as_numbers: dict[str, LabelUse] = dict.fromkeys(read, "number")
     return RowNeeds(
         columns=needed_columns(structure, table),
-        uses=as_numbers | label_uses([column_roles(structure)], table),
+        roles=column_roles(structure),
         events=frozenset(structure.dose_columns),
         lagged_responses=lagged_responses(structure),
         lags=structure.overall.reach,
