@@ -12,6 +12,7 @@ from bayeswf.compiler.instructions import DOUBLE, INT, Instructions, Value, like
 from bayeswf.compiler.operations import OPERATIONS
 
 LONG, POINTER = ir.IntType(64), ir.PointerType()
+FIRST = LONG(0)
 DENSITY = ir.FunctionType(LONG, [LONG, POINTER, POINTER, POINTER, POINTER])  # size, position, gradient, logp, slots
 
 
@@ -49,17 +50,18 @@ class Writer(Instructions):
         return address
 
     @contextmanager
-    def loop(self, count: Value) -> Iterator[Value]:
+    def loop(self, stop: Value, start: Value = FIRST) -> Iterator[Value]:
+        """Over `range(start, stop)`. What is computed inside is forgotten afterwards."""
         builder, before = self.builder, self.builder.block
         body, after = self.function.append_basic_block(), self.function.append_basic_block()
-        builder.cbranch(builder.icmp_signed(">", count, LONG(0)), body, after)
+        builder.cbranch(builder.icmp_signed("<", start, stop), body, after)
         builder.position_at_end(body)
         index, outside = builder.phi(LONG), dict(self.values)
         yield index
         following = builder.add(index, LONG(1), flags=("nsw",))
-        index.add_incoming(LONG(0), before)
+        index.add_incoming(start, before)
         index.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, count), body, after)
+        builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
         builder.position_at_end(after)
         self.values = outside
 

@@ -7,9 +7,9 @@ from typing import Protocol
 from bayeswf.core.errors import Place
 from bayeswf.core.protocols.model import Model
 from bayeswf.language.syntax import Expr
-from bayeswf.models.statements.kernel import Plan
-from bayeswf.models.statements.ode.system import System
+from bayeswf.models.statements.kernel import Kernel
 from bayeswf.models.statements.program import Program
+from bayeswf.models.statements.stages import Stages
 from bayeswf.models.statements.structure.structure import Structure
 
 
@@ -27,12 +27,8 @@ class Compiled:
         return Program(self.structure, self.time)
 
     @cached_property
-    def system(self) -> System | None:
-        return System(self.program.equations) if self.program.equations else None
-
-    @cached_property
-    def plan(self) -> Plan:
-        return Plan.of(self.program, self.system.arguments if self.system else ())
+    def kernel(self) -> Kernel:
+        return Kernel(Stages.of(self.program))
 
 
 class CompiledModel(Model, Protocol):
@@ -42,10 +38,7 @@ class CompiledModel(Model, Protocol):
     def program(self) -> Program: ...
 
     @property
-    def system(self) -> System | None: ...
-
-    @property
-    def plan(self) -> Plan: ...
+    def kernel(self) -> Kernel: ...
 
     @property
     def place(self) -> Place: ...

@@ -7,19 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.compiler.entry import Entry, Slots
+from bayeswf.compiler.entry import Entry
 from bayeswf.compiler.graph import Node, constant
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.climb import climb_holding
 from bayeswf.inference.density import Audit
 from bayeswf.inference.geometry import Curvature
+from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.densities.random import draw
 from bayeswf.models.statements.draws import Sample
-from bayeswf.models.statements.kernel import SOLVER_SLOTS
 from bayeswf.models.statements.layout import Item, Layout
-from bayeswf.models.statements.ode.system import TOLERANCE
 from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
 from bayeswf.models.statements.regression import is_regression, noise_scales
 from bayeswf.models.statements.values import Levels
@@ -39,7 +38,7 @@ def _evenly_mixed(dist: Dist) -> Dist:
 
 @dataclass(frozen=True, eq=False)
 class StatementDensity(Unfolding):
-    """`tuned` holds each coordinate's information and pull (see `program.Prior`), and the ODE tolerance."""
+    """`tuned` holds each coordinate's information and pull (see `program.Prior`), and the blocks' tolerance."""
 
     layout: Layout
     tuned: Arrays
@@ -63,17 +62,14 @@ class StatementDensity(Unfolding):
 
     @cached_property
     def _items(self) -> list[Item]:
-        layout, items = self.layout, list[Item]()
-        for (name, rows), block in zip(layout.levels.items(), layout.model.plan.priors, strict=True):
-            items += [len(rows), layout.spans[name].start, *layout.items(block, rows, self._given(name))]
-        return items + layout.solver + layout.likelihood
+        return self.layout.items(self._given)
 
     @cached_property
     def key(self) -> str:
         layout = self.layout
         labels = [layout.design.reported_names(name, rows) for name, rows in layout.levels.items()]
-        ode = (layout.model.system.key, *layout.grid.arrays) if layout.model.system and layout.grid else ()
-        return digest(layout.model.plan.key, labels, *self._items, *ode)
+        batches = [region.batch.key for region in layout.regions.values()]
+        return digest(layout.model.kernel.key, labels, batches, *self._items)
 
     @cached_property
     def plates(self) -> Sequence[Ints]:
@@ -88,14 +84,7 @@ class StatementDensity(Unfolding):
         return is_regression(self.layout.design.structure)
 
     def entry(self) -> Entry:
-        layout, system = self.layout, self.layout.model.system
-        stored, failures = np.zeros(layout.buffer_size), np.zeros(1, dtype=np.int64)
-        solver: Sequence[Item | Slots] = [0] * SOLVER_SLOTS
-        if system and layout.grid:
-            tolerance = float(self.tuning["tolerance"])
-            solver = system.kernel_slots(layout.grid, stored, layout.size + 1, layout.states_start, tolerance, failures)
-        slots = Slots([stored, np.zeros_like(stored), len(stored), *solver, *self._items])
-        return Entry(layout.size, layout.model.plan.address, slots.address, slots, failures)
+        return self.layout.entry(self._items, float(self.tuning["tolerance"]))
 
     def unfold(self, position: Floats, seed: int = 0) -> Sample:
         """The parameters' values at these coordinates."""
@@ -219,8 +208,9 @@ class StatementDensity(Unfolding):
         return StatementDensity(self.layout, tuning)
 
     def audit(self, position: Floats) -> Audit | None:
-        """Solve the equations again, far more tightly, at some draws: would that reweight the posterior?"""
-        if not self.layout.model.system:
+        """Run the blocks that approximate far more tightly at some draws: would that reweight the posterior?"""
+        names = [block.tolerance_name for block in self.layout.model.program.blocks.values() if block.tolerance_name]
+        if not names:
             return None
         tolerance = float(self.tuning["tolerance"])
         points = position[:, evenly_spaced(position.shape[1], 40)]
@@ -228,7 +218,7 @@ class StatementDensity(Unfolding):
         change = np.abs(tighter.entry().evaluate(points)[0] - self.entry().evaluate(points)[0]).max()
         if change <= 0.05:
             return None
-        fault = f"a tighter ODE tolerance moves the log density by up to {change:.2g}"
+        fault = f"a tighter {' and '.join(names)} moves the log density by up to {change:.2g}"
         return Audit(fault, tighter if tolerance > 1e-11 else None)
 
     def values(self, position: Floats) -> dict[str, Floats]:

@@ -49,9 +49,9 @@ class UnitEffects:
         return lay_out((np.hstack(by_lag) == np.arange(len(priors))[:, None, None]).any(axis=2))
 
     def _moves(self, leaf: Node) -> bool:
-        if leaf.op == "value":
-            return leaf.tag[0] in self.own or leaf.tag[0] in self.sample.design.structure.states
-        return leaf.op == "free"
+        if leaf.op == "output":
+            return leaf.varies
+        return leaf.tag[0] in self.own if leaf.op == "value" else leaf.op == "free"
 
     def _fixed(self, roots: list[Node], rows: Ints, given: Mapping[Node, Floats]) -> dict[Node, Floats]:
         """What the effects do not touch is worked out once, for all draws."""

@@ -1,187 +1,229 @@
-"""A model's log density and gradient as one C function, with a fused loop for each statement.
+"""A model's log density and gradient as one C function: its stages forward, and then their adjoints in reverse.
 
-The function reads all its sizes and addresses from an array of 64-bit slots, which `bound.py` fills. Parameter
-values, ODE arguments and states live in one buffer, and their adjoints in a twin of it.
+The function reads all its sizes and addresses from an array of 64-bit slots, so that it serves any data.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import count
-from typing import Any
 
 from llvmlite import ir
 
 from bayeswf.compiler import jit, simd
+from bayeswf.compiler.array_function import ROUTINE
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
-from bayeswf.compiler.graph import Depends, Node, apply, constant, frontier, in_order, leaf, replaced
-from bayeswf.models.statements.program import Program
+from bayeswf.compiler.graph import Depends, Node, apply, in_order, leaf, replaced
+from bayeswf.models.statements.stages import BlockCall, CallSlot, KernelSlot, Loop, LoopSlot, RoutineSlot, Stages
 from bayeswf.store.cache import digest
 
-WEIGHT = leaf("weight", depends=Depends.ROW)
-BUFFER_SLOTS = 3  # the values, their adjoints, and how many there are
-SOLVER_SLOTS = 6  # the solver and its argument, then the scatter that takes adjoints back through it
-SOLVER = ir.FunctionType(LONG, [POINTER])
+_PASS = ir.FunctionType(DOUBLE, [POINTER] * 5)  # a loop's slots, position, gradient, values, adjoints; gives its term
 
 
 @dataclass(frozen=True)
-class Block:
-    """A statement's share of the density, over its levels or rows, and the values that it stores for later ones.
-
-    Its slots are: how many steps its loop takes; the offset of each output; each of its `numbers`; the address of its
-    `columns`, as steps by columns by lanes; and each reference, as an offset or the address of offsets. A `free`
-    coordinate has the same offset as the one output.
-    """
-
-    term: Node
-    outputs: tuple[Node, ...] = ()
-    free: Node | None = None
-    looped: bool = True
-    lanes: int = 1
-
-    @cached_property
-    def references(self) -> list[Node]:
-        return [node for node in in_order([self.term, *self.outputs]) if node.op == "value"]
-
-    @cached_property
-    def inputs(self) -> list[Node]:
-        """The largest parts that no parameter affects, which NumPy works out once for each fit."""
-        return frontier([self.term, *self.outputs], lambda node: not node.unknown and WEIGHT not in node.args)
-
-    @property
-    def numbers(self) -> list[Node]:
-        return [node for node in self.inputs if not node.varies]
-
-    @property
-    def columns(self) -> list[Node]:
-        return [node for node in self.inputs if node.varies]
-
-    @property
-    def size(self) -> int:
-        return 2 + len(self.outputs) + len(self.numbers) + len(self.references)
-
-
-@dataclass(frozen=True)
-class Plan:
-    priors: tuple[Block, ...]
-    solver: Block | None  # stores the arguments of each series' equations
-    likelihood: Block
-
-    @classmethod
-    def of(cls, program: Program, solver_arguments: Sequence[Node]) -> "Plan":
-        priors = (Block(p.log_density, (p.value,), p.free, p.free.varies) for p in program.priors.values())
-        solver = Block(constant(0), tuple(solver_arguments)) if solver_arguments else None
-        return cls(tuple(priors), solver, Block(WEIGHT * program.log_lik, lanes=simd.LANES))
-
-    @property
-    def blocks(self) -> list[Block]:
-        return [*self.priors, *filter(None, [self.solver]), self.likelihood]
+class Kernel:
+    stages: Stages
 
     @cached_property
     def key(self) -> str:
-        return digest(*(b"".join(node.key for node in (block.term, *block.outputs)) for block in self.blocks))
+        steps = self.stages.in_order
+        return digest(*([root.key for root in step.roots] if isinstance(step, Loop) else step.block for step in steps))
 
     @cached_property
     def address(self) -> int:
-        return jit.load("density", self.key, lambda: str(_Density(self).module)).address("density")
+        return jit.load("density", self.key, self.source).address("density")
+
+    def source(self) -> str:
+        return str(_Density(self.stages).module)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """A loop with numbered leaves in place of all that it reads. Loops of one shape share their code.
+
+    Nor can any rewrite now look inside the inputs.
+    """
+
+    term: Node
+    output: Node | None
+    free: Node | None
+    numbers: tuple[Node, ...]
+    columns: tuple[Node, ...]
+    references: tuple[Node, ...]
+    looped: bool
+    lanes: int
+
+    @classmethod
+    def of(cls, loop: Loop) -> "_Shape":
+        def numbered(kind: str, nodes: Sequence[Node]) -> dict[Node, Node]:
+            return {node: leaf(kind, k, Depends(node.depends)) for k, node in enumerate(nodes)}
+
+        numbers, columns = numbered("number", loop.numbers), numbered("column", loop.columns)
+        references, free = numbered("reference", loop.references), numbered("free", [loop.free] if loop.free else [])
+        term, *outputs = replaced(loop.roots, numbers | columns | references | free)
+        return cls(
+            term,
+            outputs[0] if outputs else None,
+            free[loop.free] if loop.free else None,
+            tuple(numbers.values()),
+            tuple(columns.values()),
+            tuple(references.values()),
+            loop.looped,
+            loop.lanes,
+        )
 
 
 class _Density(Writer):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, stages: Stages) -> None:
         super().__init__(ir.Module(), "density", DENSITY)
         _, self.position, self.gradient, logp, self.slots = self.function.args
-        self.stored, self.adjoints = (self.read(self.slots, slot, POINTER) for slot in (0, 1))
-        self.fill(self.adjoints, self.read(self.slots, 2, LONG))
-        self.total, placed, first = self.accumulator(), [], BUFFER_SLOTS + SOLVER_SLOTS
-        for block in plan.blocks:
-            placed.append((block, first))
-            first += block.size
-        for block, first in placed[:-1]:
-            _Pass(self, block, first).forward()
-        if plan.solver:
-            self.call_at(self.read(self.slots, 3, LONG), SOLVER, [self.read(self.slots, 4, POINTER)])
-        for block, first in reversed(placed):
-            if block is plan.solver:
-                self.scatter(self.slots, 5, self.adjoints, self.adjoints)
-            _Pass(self, block, first).backward()
-        self.write(logp, 0, self.builder.load(self.total, typ=DOUBLE))
+        self.stored = self.read(self.slots, KernelSlot.VALUES, POINTER)
+        self.adjoints = self.read(self.slots, KernelSlot.ADJOINTS, POINTER)
+        self.total = self.accumulator()
+        self._blocks = [call.block for call in stages.calls]
+        self._passes: dict[tuple[_Shape, str], ir.Function] = {}
+
+        placed: list[tuple[_Shape | BlockCall, Value]] = []
+        first = len(KernelSlot)
+        for step in stages.in_order:
+            placed.append((_Shape.of(step) if isinstance(step, Loop) else step, self.cell(self.slots, first, LONG)))
+            first += step.slot_count if isinstance(step, Loop) else len(CallSlot)
+
+        self.fill(self.adjoints, self.read(self.slots, KernelSlot.BUFFER_SIZE, LONG))
+        for stage, slots in placed:
+            self._forward(stage, slots)
+        for stage, slots in reversed(placed):
+            self._backward(stage, slots)
+        self.write(logp, 0, self.read(self.total, 0))
         self.builder.ret(LONG(0))
 
+    def _forward(self, stage: _Shape | BlockCall, slots: Value) -> None:
+        if isinstance(stage, BlockCall):
+            with self._arguments(slots) as (source, copy):
+                self.write(self.stored, copy, self.read(self.stored, source))
+            self._call_block(stage, RoutineSlot.FORWARD, RoutineSlot.FORWARD_SLOTS)
+        elif stage.output:
+            self._call_pass(stage, _Pass.forward, slots)
 
-class _Pass:
-    """One run through a block. Forward stores the outputs. Backward adds the term to the total, and takes the outputs'
-    adjoints to their sources."""
+    def _backward(self, stage: _Shape | BlockCall, slots: Value) -> None:
+        if isinstance(stage, BlockCall):
+            self._call_block(stage, RoutineSlot.ADJOINT, RoutineSlot.ADJOINT_SLOTS)
+            with self._arguments(slots) as (source, copy):
+                self.add_to(self.cell(self.adjoints, source), self.read(self.adjoints, copy))
+        else:
+            self.add_to(self.total, self._call_pass(stage, _Pass.backward, slots))
 
-    def __init__(self, out: _Density, block: Block, first: int) -> None:
-        self.out, self.block, self.kind = out, block, simd.DOUBLES if block.lanes > 1 else DOUBLE
-        slots, rows = count(first), Depends.ROW if block.looped else Depends.NOTHING
+    @contextmanager
+    def _arguments(self, slots: Value) -> Iterator[tuple[Value, Value]]:
+        """Loop over a block's arguments, with the offsets of each and of the block's copy of it."""
+        sources, target = self.read(slots, CallSlot.SOURCES, POINTER), self.read(slots, CallSlot.TARGET, LONG)
+        with self.loop(self.read(slots, CallSlot.COUNT, LONG)) as k:
+            yield self.read_index(sources, k), self.builder.add(target, k)
 
-        def read(kind: Any) -> Value:
-            return out.read(out.slots, next(slots), kind)
+    def _call_block(self, call: BlockCall, address: RoutineSlot, argument: RoutineSlot) -> None:
+        routines = self.read(self.slots, KernelSlot.ROUTINES, POINTER)
+        own = self.read(routines, self._blocks.index(call.block), POINTER)
+        self.call_at(self.read(own, address, LONG), ROUTINE, [self.read(own, argument, POINTER)])
 
-        self.count = read(LONG)
-        self.seeds = {leaf("seed", k, rows | Depends.UNKNOWN): read(LONG) for k in range(len(block.outputs))}
-        numbers = {node: leaf("number", k) for k, node in enumerate(block.numbers)}
-        columns = {node: leaf("column", k, Depends.ROW) for k, node in enumerate(block.columns)}
-        out.values = {number: read(DOUBLE) for number in numbers.values()}
-        self.columns, self.matrix = list(columns.values()), read(POINTER)
-        self.references = {node: read(POINTER if node.varies else LONG) for node in block.references}
-        out.values |= {node: out.read(out.stored, slot) for node, slot in self.references.items() if not node.varies}
-        # With leaves in their place, no rewrite can look inside the inputs.
-        self.term, *self.outputs = replaced([block.term, *block.outputs], numbers | columns)
+    def _call_pass(self, shape: _Shape, write: Callable[["_Pass"], None], slots: Value) -> Value:
+        key = shape, write.__name__
+        if key in self._passes:
+            self._passes[key].attributes.add("noinline")  # or it would be compiled again at each use
+        else:
+            write(out := _Pass(self.module, f"{write.__name__}_{len(self._passes)}", shape))
+            self._passes[key] = out.function
+        return self.builder.call(self._passes[key], [slots, self.position, self.gradient, self.stored, self.adjoints])
+
+
+class _Pass(Writer):
+    """A function that runs once through a loop."""
+
+    def __init__(self, module: ir.Module, name: str, shape: _Shape) -> None:
+        super().__init__(module, name, _PASS)
+        self.function.linkage = "internal"
+        slots, self.position, self.gradient, self.stored, self.adjoints = self.function.args
+        self.shape = shape
+        self.kind = simd.DOUBLES if shape.lanes > 1 else DOUBLE
+        self.seed = leaf("seed", depends=Depends.ROW | Depends.UNKNOWN if shape.looped else Depends.UNKNOWN)
+        self.steps = self.read(slots, LoopSlot.STEPS, LONG)
+        self.first_output = self.read(slots, LoopSlot.OUTPUT, LONG)
+        self.matrix = self.read(slots, LoopSlot.COLUMNS, POINTER)
+        following = count(len(LoopSlot))
+        for number in shape.numbers:
+            self.values[number] = self.read(slots, next(following))
+        self.offset: dict[Node, Value] = {}  # of each reference that is the same in every row
+        self.offsets_by_row: dict[Node, Value] = {}
+        for node in shape.references:
+            if node.varies:
+                self.offsets_by_row[node] = self.read(slots, next(following), POINTER)
+            else:
+                self.offset[node] = self.read(slots, next(following), LONG)
+                self.values[node] = self.read(self.stored, self.offset[node])
 
     def forward(self) -> None:
-        with self._rows(self.outputs) as (index, _):
-            for offset, value in zip(self.seeds.values(), self.out.compute(self.outputs), strict=True):
-                self.out.write(self.out.stored, self.out.builder.add(offset, index), value)
+        """Store the output."""
+        assert self.shape.output
+        with self._rows([self.shape.output]) as (own, _):
+            self.write(self.stored, own, *self.compute([self.shape.output]))
+        self.builder.ret(DOUBLE(0))
 
     def backward(self) -> None:
-        out, free = self.out, self.block.free
-        product = "*" if free else "scaled"  # unlike a parameter, an argument of the rates may be infinite
-        objective = sum((apply(product, *pair) for pair in zip(self.seeds, self.outputs, strict=True)), self.term)
-        sources = [*self.references, *filter(None, [free])]
-        roots = [self.term, *gradient(objective, sources)]
-        totals = {None: out.total} | {n: out.cell(out.adjoints, s) for n, s in self.references.items() if not n.varies}
-        sums = {node: out.accumulator(self.kind) for node in totals}
-        with self._rows(roots) as (index, cells):
-            for node, result in zip([None, *sources], out.compute(roots), strict=True):
-                result = result if self.kind == DOUBLE else out.spread(result)
-                if node in sums:
-                    out.add_to(sums[node], result)
-                elif node is free:
-                    out.write(out.gradient, self._coordinate(index), result)
-                elif node is not None:
-                    for cell, lane in zip(cells[node], out.lanes(result), strict=True):
-                        out.add_to(out.cell(out.adjoints, cell), lane)
-        for node, address in sums.items():
-            out.add_to(totals[node], reduce(out.builder.fadd, out.lanes(out.builder.load(address, typ=self.kind))))
+        """Sum the term, and take its derivatives and the output's adjoint to all that they are computed from."""
+        shape, objective = self.shape, self.shape.term
+        if shape.output:
+            product = "*" if shape.free else "scaled"  # unlike a parameter, a block's argument may be infinite
+            objective = objective + apply(product, self.seed, shape.output)
+        sources = [*shape.references, shape.free] if shape.free else shape.references
+        slopes = gradient(objective, sources)
+        total = self.accumulator(self.kind)
+        sums = {node: self.accumulator(self.kind) for node in self.offset}
+        with self._rows([shape.term, *slopes]) as (own, cells):
+            term, *shares = map(self._in_every_lane, self.compute([shape.term, *slopes]))
+            self.add_to(total, term)
+            for source, share in zip(sources, shares, strict=True):
+                if source in sums:
+                    self.add_to(sums[source], share)
+                elif source in cells:
+                    for cell, lane in zip(cells[source], self.lanes(share), strict=True):
+                        self.add_to(self.cell(self.adjoints, cell), lane)
+                else:
+                    self.write(self.gradient, own, share)
+        for source, address in sums.items():
+            self.add_to(self.cell(self.adjoints, self.offset[source]), self._sum_of_lanes(address))
+        self.builder.ret(self._sum_of_lanes(total))
 
-    def _coordinate(self, index: Value) -> Value:
-        return self.out.builder.add(next(iter(self.seeds.values())), index)
+    def _in_every_lane(self, value: Value) -> Value:
+        return value if self.kind == DOUBLE else self.spread(value)
+
+    def _sum_of_lanes(self, address: Value) -> Value:
+        return reduce(self.builder.fadd, self.lanes(self.builder.load(address, typ=self.kind)))
 
     @contextmanager
     def _rows(self, roots: Sequence[Node]) -> Iterator[tuple[Value, dict[Node, list[Value]]]]:
         """Loop over the rows, a few lanes at a time, with all leaves loaded and what does not vary done beforehand."""
-        if not self.block.looped:
-            yield LONG(0), self._load(LONG(0))
+        if not self.shape.looped:
+            yield self._load(LONG(0))
             return
-        self.out.compute([node for node in in_order(roots) if not node.varies])
-        with self.out.loop(self.count) as index:
-            yield index, self._load(index)
+        self.compute([node for node in in_order(roots) if not node.varies])
+        with self.loop(self.steps) as step:
+            yield self._load(step)
 
-    def _load(self, index: Value) -> dict[Node, list[Value]]:
-        """Returns where in the buffer each lane of each reference points."""
-        out, builder, lanes = self.out, self.out.builder, self.block.lanes
-        row = out.cell(self.matrix, builder.mul(index, LONG(len(self.columns))), self.kind)
-        for k, node in enumerate(self.columns):
-            out.values[node] = builder.load(out.cell(row, k, self.kind), align=8, typ=self.kind)
-        for seed, offset in self.seeds.items():
-            out.values[seed] = out.read(out.adjoints, builder.add(offset, index))
-        if self.block.free:
-            out.values[self.block.free] = out.read(out.position, self._coordinate(index))
-        rows = [builder.add(builder.mul(index, LONG(lanes)), LONG(lane)) for lane in range(lanes)]
-        cells = {n: [out.read_index(slot, row) for row in rows] for n, slot in self.references.items() if n.varies}
-        out.values |= {node: out.vector([out.read(out.stored, cell) for cell in cells[node]]) for node in cells}
-        return cells
+    def _load(self, step: Value) -> tuple[Value, dict[Node, list[Value]]]:
+        """Returns the offset of this step's output, and that of each lane of each reference that varies."""
+        builder, shape = self.builder, self.shape
+        row = self.cell(self.matrix, builder.mul(step, LONG(len(shape.columns))), self.kind)
+        for k, node in enumerate(shape.columns):
+            self.values[node] = builder.load(self.cell(row, k, self.kind), align=8, typ=self.kind)
+        own = builder.add(self.first_output, step)
+        if shape.output:
+            self.values[self.seed] = self.read(self.adjoints, own)
+        if shape.free:
+            self.values[shape.free] = self.read(self.position, own)
+        rows = [builder.add(builder.mul(step, LONG(shape.lanes)), LONG(lane)) for lane in range(shape.lanes)]
+        cells = {}
+        for node, offsets in self.offsets_by_row.items():
+            cells[node] = [self.read_index(offsets, row) for row in rows]
+            self.values[node] = self.vector([self.read(self.stored, cell) for cell in cells[node]])
+        return own, cells

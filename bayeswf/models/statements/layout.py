@@ -1,27 +1,45 @@
 """One set of training rows as the arrays that a compiled density reads. What goes into them is checked here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bayeswf.compiler.entry import offsets
+from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.models.statements.blocks import Batch, Memory
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.draws import Sample
-from bayeswf.models.statements.kernel import WEIGHT, Block
-from bayeswf.models.statements.ode.system import Grid
+from bayeswf.models.statements.stages import (
+    WEIGHT,
+    BlockCall,
+    CallSlot,
+    KernelSlot,
+    Loop,
+    LoopSlot,
+    RoutineSlot,
+)
 from bayeswf.models.statements.structure.design import REFERENCE, Design
 from bayeswf.models.statements.values import Levels
 
-type Item = int | float | np.ndarray
+type Item = int | float | np.ndarray  # the content of one slot
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A block's part of the buffer: where each computed argument starts, then all its arguments, then its outputs."""
+
+    batch: Batch
+    computed: Mapping[Node, int]
+    arguments: slice
+    outputs: slice
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Where everything lies in the buffer: the parameters, a zero for reference levels, ODE arguments, then states.
+    """Where everything lies in the buffer: the parameters, a zero for reference levels, then each block's region.
 
     `levels` holds a row for each of a parameter's levels. Levels that no training row uses have no coordinate.
     """
@@ -45,63 +63,143 @@ class Layout:
         return Sample(self.model, self.design, self.rows, 1, {})
 
     @cached_property
-    def grid(self) -> Grid | None:
-        return Grid.of(self.design, self.design.reached(self.rows).ravel()) if self.model.system else None
+    def regions(self) -> dict[str, Region]:
+        regions, end = {}, self.size + 1
+        for call in self.model.kernel.stages.calls:
+            block = self.model.program.blocks[call.block]
+            batch = block.batch(self.design, self.design.reached(self.rows).ravel())
+            computed = {}
+            for node in call.loops:
+                computed[node] = end
+                end += len(_rows_of(node, batch))
+            arguments = slice(end, end + len(block.arguments) * len(batch.case_rows))
+            end = arguments.stop + block.output_count * batch.point_count
+            regions[call.block] = Region(batch, computed, arguments, slice(arguments.stop, end))
+        return regions
 
     @cached_property
-    def states_start(self) -> int:
-        system = self.model.system
-        return self.size + 1 + (len(system.arguments) * len(self.grid.series) if system and self.grid else 0)
-
-    @property
     def buffer_size(self) -> int:
-        return self.states_start + (len(self.design.structure.states) * len(self.grid.times) if self.grid else 0)
+        return max((region.outputs.stop for region in self.regions.values()), default=self.size + 1)
+
+    def items(self, tuning: Callable[[str], Mapping[Node, Floats]]) -> list[Item]:
+        """The slots of all the stages. `tuning` gives the values of a parameter's tuning leaves."""
+        items: list[Item] = []
+        for stage in self.model.kernel.stages.before:
+            if isinstance(stage, BlockCall):
+                items += self._call_items[stage.block]
+            else:
+                name = stage.parameter
+                items += self._storing_items(stage.loop, self.levels[name], self.spans[name].start, tuning(name))
+        return items + self._likelihood_items
+
+    def entry(self, items: Sequence[Item], tolerance: float) -> Entry:
+        """The kernel with working space of its own."""
+        values, adjoints, failures = np.zeros(self.buffer_size), np.zeros(self.buffer_size), np.zeros(1, dtype=np.int64)
+        routines = [_routines(region, values, adjoints, failures, tolerance) for region in self.regions.values()]
+        slots = Slots.named(
+            {
+                KernelSlot.VALUES: values,
+                KernelSlot.ADJOINTS: adjoints,
+                KernelSlot.BUFFER_SIZE: self.buffer_size,
+                KernelSlot.ROUTINES: Slots(routines),
+                **dict(enumerate(items, len(KernelSlot))),
+            }
+        )
+        return Entry(self.size, self.model.kernel.address, slots.address, slots, failures)
 
     def reference(self, node: Node, rows: Ints) -> Item:
+        """Where a value lies in the buffer: one offset, or one for each row."""
+        if node.op == "output":
+            return self._output_reference(node, rows)
         (name, lag), design = node.tag, self.design
         if not node.varies:
             return self.spans[name].start
         rows = design.shift(rows, lag)
-        if self.grid and name in design.structure.states:
-            first = self.states_start + list(design.structure.states).index(name) * len(self.grid.times)
-            return offsets(first + self.grid.points(rows), self.buffer_size)
         index = design.structure.index_of(name)
         known = Levels(design.levels(index, self.levels[name]), np.empty((0, 0)))
         wanted = design.levels(index, rows)
         found = np.where((place := known.find(wanted)) < 0, -1, self.spans[name].start + place)
         return offsets(np.where(wanted == REFERENCE, self.size, found), self.buffer_size)
 
-    def items(self, block: Block, rows: Ints, given: Mapping[Node, Floats]) -> list[Item]:
-        """A block's numbers, matrix of columns and references, in the order of its slots."""
-        values = dict(zip(block.inputs, self.empty.compute(block.inputs, rows, given), strict=True))
-        matrix = np.empty((len(rows), len(block.columns)))
-        for k, node in enumerate(block.columns):
-            matrix[:, k] = values[node][:, 0]
-        numbers = (float(values[node][0, 0]) for node in block.numbers)
-        return [*numbers, matrix, *(self.reference(node, rows) for node in block.references)]
+    def _output_reference(self, node: Node, rows: Ints) -> Item:
+        region = self.regions[node.tag.block]
+        first: int = region.outputs.start + node.tag.position * region.batch.point_count
+        if not node.varies:
+            return first
+        return offsets(first + region.batch.points(self.design.shift(rows, node.tag.lag)), self.buffer_size)
+
+    def _inputs(self, loop: Loop, rows: Ints, given: Mapping[Node, Floats]) -> tuple[Floats, list[Item]]:
+        """A loop's columns, as rows by columns; and its numbers and references, in the order of their slots."""
+        values = dict(zip(loop.inputs, self.empty.compute(loop.inputs, rows, given), strict=True))
+        columns = np.empty((len(rows), len(loop.columns)))
+        for k, node in enumerate(loop.columns):
+            columns[:, k] = values[node][:, 0]
+        numbers = [float(values[node][0, 0]) for node in loop.numbers]
+        return columns, [*numbers, *(self.reference(node, rows) for node in loop.references)]
+
+    def _storing_items(self, loop: Loop, rows: Ints, output: int, given: Mapping[Node, Floats]) -> list[Item]:
+        return _loop_items(output, *self._inputs(loop, rows, given))
 
     @cached_property
-    def likelihood(self) -> list[Item]:
+    def _likelihood_items(self) -> list[Item]:
         """Equal rows become one with a weight, in an order that owes nothing to the file's.
 
         Copies of the last row, with no weight, fill the lanes of the last step.
         """
-        block = self.model.plan.likelihood
-        items = self.items(block, self.rows, {WEIGHT: np.ones((1, 1))})
-        whole = np.column_stack([item for item in items if isinstance(item, np.ndarray)])
-        _, first, counts = np.unique(whole.view(f"V{whole.shape[1] * 8}")[:, 0], return_index=True, return_counts=True)
-        padding = (0, -len(first) % block.lanes)
-        items = [item[np.pad(first, padding, "edge")] if isinstance(item, np.ndarray) else item for item in items]
-        matrix = np.asarray(items[len(block.numbers)])
-        matrix[:, block.columns.index(WEIGHT)] = np.pad(counts, padding)
-        items[len(block.numbers)] = np.ascontiguousarray(matrix.reshape(-1, block.lanes, len(block.columns)).mT)
-        return [len(matrix) // block.lanes, *items]
+        loop = self.model.kernel.stages.likelihood
+        columns, others = self._inputs(loop, self.rows, {WEIGHT: np.ones((1, 1))})
+        whole = np.column_stack([columns, *(item for item in others if isinstance(item, np.ndarray))])
+        as_bytes = whole.view(f"V{whole.shape[1] * whole.itemsize}")[:, 0]
+        _, distinct, counts = np.unique(as_bytes, return_index=True, return_counts=True)
+        padding = (0, -len(distinct) % loop.lanes)
+        chosen = np.pad(distinct, padding, "edge")
+        columns = columns[chosen]
+        columns[:, loop.columns.index(WEIGHT)] = np.pad(counts, padding)
+        by_step = np.ascontiguousarray(columns.reshape(-1, loop.lanes, len(loop.columns)).mT)
+        return _loop_items(0, by_step, [item[chosen] if isinstance(item, np.ndarray) else item for item in others])
 
     @cached_property
-    def solver(self) -> list[Item]:
-        block = self.model.plan.solver
-        if not (block and self.grid):
-            return []
-        count = len(self.grid.series)
-        outputs = (self.size + 1 + k * count for k in range(len(block.outputs)))
-        return [count, *outputs, *self.items(block, self.grid.series, {})]
+    def _call_items(self) -> dict[str, list[Item]]:
+        return {call.block: self._items_of_call(call) for call in self.model.kernel.stages.calls}
+
+    def _items_of_call(self, call: BlockCall) -> list[Item]:
+        region, arguments = self.regions[call.block], self.model.program.blocks[call.block].arguments
+        items: list[Item] = []
+        for node, loop in call.loops.items():
+            items += self._storing_items(loop, _rows_of(node, region.batch), region.computed[node], {})
+        sources = np.empty((len(arguments), len(region.batch.case_rows)), dtype=np.int64)
+        for k, node in enumerate(arguments):
+            if node in region.computed:
+                sources[k] = region.computed[node] + np.arange(len(_rows_of(node, region.batch)))
+            else:
+                sources[k] = self.reference(node, region.batch.case_rows)
+        gather: dict[CallSlot, Item] = {
+            CallSlot.COUNT: sources.size,
+            CallSlot.SOURCES: offsets(sources.ravel(), self.buffer_size),
+            CallSlot.TARGET: region.arguments.start,
+        }
+        return items + [gather[slot] for slot in CallSlot]
+
+
+def _rows_of(argument: Node, batch: Batch) -> Ints:
+    """An argument that is the same in every case is worked out once."""
+    return batch.case_rows if argument.varies else batch.case_rows[:1]
+
+
+def _loop_items(output: int, columns: Floats, others: Sequence[Item]) -> list[Item]:
+    first: dict[LoopSlot, Item] = {LoopSlot.STEPS: len(columns), LoopSlot.OUTPUT: output, LoopSlot.COLUMNS: columns}
+    return [*(first[slot] for slot in LoopSlot), *others]
+
+
+def _routines(region: Region, values: Floats, adjoints: Floats, failures: Ints, tolerance: float) -> Slots:
+    arguments, outputs = region.arguments, region.outputs
+    memory = Memory(values[arguments], values[outputs], adjoints[arguments], adjoints[outputs], failures)
+    forward, adjoint = region.batch.routines(memory, tolerance)
+    return Slots.named(
+        {
+            RoutineSlot.FORWARD: forward.address,
+            RoutineSlot.FORWARD_SLOTS: forward.slots,
+            RoutineSlot.ADJOINT: adjoint.address,
+            RoutineSlot.ADJOINT_SLOTS: adjoint.slots,
+        }
+    )

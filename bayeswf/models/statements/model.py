@@ -17,9 +17,8 @@ from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.models.statements.compiled import Compiled
 from bayeswf.models.statements.density import StatementDensity
 from bayeswf.models.statements.draws import Sample
-from bayeswf.models.statements.kernel import Plan
+from bayeswf.models.statements.kernel import Kernel
 from bayeswf.models.statements.layout import Layout
-from bayeswf.models.statements.ode.system import System
 from bayeswf.models.statements.posterior import FittedSample
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.structure import explain
@@ -92,12 +91,8 @@ class StatementModel:
         return self.compiled.program
 
     @property
-    def system(self) -> System | None:
-        return self.compiled.system
-
-    @property
-    def plan(self) -> Plan:
-        return self.compiled.plan
+    def kernel(self) -> Kernel:
+        return self.compiled.kernel
 
     @cached_property
     def design(self) -> Design:

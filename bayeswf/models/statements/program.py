@@ -1,26 +1,36 @@
 """A structure as scalar graphs, in which every number that the user or the data supply is an input.
 
-Leaves: `data` (an entry of `Program.data`), `value` (a parameter or state, at a lag), and a parameter's `free`
-coordinate with its `information` and `pull`.
+Leaves: `data` (an entry of `Program.data`), `value` (a parameter, at a lag), `output` (of one of `Program.blocks`), and
+a parameter's `free` coordinate with its `information` and `pull`.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.formulas import operation
-from bayeswf.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, sqrt, square, where
+from bayeswf.compiler.graph import Depends, Node, apply, constant, in_order, leaf, log, replaced, sqrt, square, where
 from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed
+from bayeswf.models.statements.blocks import ArrayBlock, Block, output_leaf
 from bayeswf.models.statements.densities.distribution import IMPOSSIBLE, Dist
+from bayeswf.models.statements.ode.equations import STATES, TIME, Equations
+from bayeswf.models.statements.ode.solver import Solver
+from bayeswf.models.statements.ode.system import System
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.response import invert, position
-from bayeswf.models.statements.structure.structure import Likelihood, Parameter, Structure, lag_parts
+from bayeswf.models.statements.structure.structure import (
+    ENTRY,
+    Likelihood,
+    Parameter,
+    Structure,
+    entry_parts,
+    lag_parts,
+)
 
 DRAWN = leaf("drawn", depends=Depends.ROW | Depends.UNKNOWN)
 RAW = leaf("raw", depends=Depends.ROW)
-TIME = leaf("time")
 
 
 @dataclass(frozen=True)
@@ -135,11 +145,12 @@ class Lowering:
 
     structure: Structure
     data: dict[tuple[Expr, int, int], int]
+    blocks: dict[str, Block]
     bound: Mapping[str, Node] = field(default_factory=dict)
     _defined: dict[tuple[str, int], Node] = field(default_factory=dict)
 
     def within(self, bound: Mapping[str, Node]) -> "Lowering":
-        return Lowering(self.structure, self.data, bound)
+        return Lowering(self.structure, self.data, self.blocks, bound)
 
     def argument(self, expr: Expr, lag: int = 0) -> Node:
         """As `node`, but even a plain number is an input, so that editing it compiles nothing."""
@@ -159,6 +170,8 @@ class Lowering:
         if isinstance(expr, Name):
             return self._name(expr.id, lag)
         assert isinstance(expr, Call)
+        if expr.function == ENTRY:
+            return self._entry(expr, lag)
         if expr.function == "lag":
             inner, steps, fill = lag_parts(expr)
             if fill is None:
@@ -177,6 +190,16 @@ class Lowering:
             self._defined[name, lag] = self.node(self.structure.definitions[name].value, lag)
         return self._defined[name, lag]
 
+    def _entry(self, expr: Call, lag: int) -> Node:
+        """An entry of an array is an output of the block that computes it."""
+        array, position = entry_parts(expr)
+        definition, varies = self.structure.definitions[array.id], self.structure.facts(array).varies
+        if array.id not in self.blocks:
+            assert definition.function
+            arguments = [self.within({}).node(each) for each in listed(definition.value)]
+            self.blocks[array.id] = ArrayBlock(definition.function, arguments, definition.index if varies else ())
+        return output_leaf(array.id, position, lag, varies)
+
     def dist(self, law: Law) -> Dist:
         args = tuple(self.argument(item) for arg in law.args for item in listed(arg))
         lower, upper = (self.argument(edge) if edge else None for edge in (law.lower, law.upper))
@@ -184,7 +207,9 @@ class Lowering:
 
 
 def value_leaf(structure: Structure, name: str, lag: int = 0) -> Node:
-    if name in structure.states or structure.index_of(name):
+    if name in structure.states:
+        return output_leaf(STATES, list(structure.states).index(name), lag, varies=True)
+    if structure.index_of(name):
         return leaf("value", (name, lag), Depends.ROW | Depends.UNKNOWN)
     return leaf("value", (name, 0), Depends.UNKNOWN)
 
@@ -202,29 +227,25 @@ def _sum(terms: list[Node]) -> Node:
     return operation("+", sorted(rest, key=lambda term: term.varies) + dot)
 
 
-@dataclass(frozen=True)
-class Equations:
-    """The rates as graphs of TIME and `states`, and of what is constant within a series.
-
-    `log_lik` reads the states by their `names`.
-    """
-
-    states: tuple[Node, ...]
-    initials: tuple[Node, ...]
-    rates: tuple[Node, ...]
-    names: tuple[str, ...]
-    log_lik: Node
-
-
 class Program:
     def __init__(self, structure: Structure, time: str | None) -> None:
         self.structure = structure
-        self._lowering = Lowering(structure, {})
+        self.blocks: dict[str, Block] = {}
+        self._lowering = Lowering(structure, {}, self.blocks)
         self.priors = {name: self._prior(parameter) for name, parameter in structure.parameters.items()}
         self.observations = {each.response: self._observation(each) for each in structure.likelihoods}
         self.log_lik = operation("+", [each.log_lik for each in self.observations.values()])
-        self.equations = self._equations(time) if structure.states and time else None
+        if structure.states and time:
+            self.blocks[STATES] = Solver(System(self._equations(time), self.log_lik))
         self.data = [(expr, lag) for expr, lag, _ in self._lowering.data]
+
+    def blocks_read(self, roots: Iterable[Node]) -> list[str]:
+        return list(dict.fromkeys(node.tag.block for node in in_order(roots) if node.op == "output"))
+
+    def block_arguments(self, roots: Iterable[Node]) -> list[Node]:
+        """Those of every block on which these graphs depend, directly or through other blocks."""
+        arguments = [node for name in self.blocks_read(roots) for node in self.blocks[name].arguments]
+        return arguments + self.block_arguments(arguments) if arguments else []
 
     def _prior(self, parameter: Parameter) -> Prior:
         name, dist = parameter.name, self._lowering.dist(parameter.law)
@@ -272,4 +293,4 @@ class Program:
         inside = self._lowering.within(leaves | {time: TIME})
         initials = tuple(self._lowering.argument(state.initial) for state in states.values())
         rates = tuple(inside.node(state.rate) for state in states.values())
-        return Equations(tuple(leaves.values()), initials, rates, tuple(states), self.log_lik)
+        return Equations(tuple(leaves.values()), initials, rates)

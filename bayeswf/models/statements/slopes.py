@@ -53,7 +53,7 @@ def _arguments(sample: Values) -> tuple[list[tuple[Node, Ints]], list[Node]]:
     """
     model, design = sample.model, sample.design
     nodes = [node for each in model.program.observations.values() for node in _telling(each.dist)]
-    nodes += model.system.arguments if model.system else ()
+    nodes += model.program.block_arguments(nodes)
     found = [(node, sample.rows) for node in nodes]
     effects, others = [each for each in design.structure.parameters.values() if not each.top_level], []
     for effect in effects:
@@ -64,7 +64,9 @@ def _arguments(sample: Values) -> tuple[list[tuple[Node, Ints]], list[Node]]:
             found += [(node, rows) for node in arguments]
         else:
             others += arguments
-    return [(node, rows) for node, rows in found if node.unknown and len(rows)], others
+    return [(node, rows) for node, rows in found if node.unknown and len(rows)], others + model.program.block_arguments(
+        others
+    )
 
 
 def _telling(dist: Dist) -> list[Node]:

@@ -1,6 +1,6 @@
 """The parameters' values in some draws, and any graph of the program worked out from them in NumPy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,17 +8,17 @@ import numpy as np
 
 from bayeswf.compiler.graph import Node
 from bayeswf.compiler.interpret import run
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.table import Table
+from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.densities.random import draw, draw_rows
-from bayeswf.models.statements.ode.system import TOLERANCE, Grid
+from bayeswf.models.statements.program import value_leaf
 from bayeswf.models.statements.structure.design import REFERENCE, Design, Simulated
 from bayeswf.store.cache import digest
 
 _NOVEL = -2  # the level of every row in `Values.novel`
-_MEMO_CELLS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,17 +83,19 @@ class Values:
     ) -> list[Floats]:
         """Graphs of the program at these rows; an axis along which one does not vary has length 1."""
         frame, data = self.design.at(rows, simulated=simulated), self.model.program.data
-        solved: dict[int, Floats] = {}
+        outputs: dict[tuple[str, int], Floats] = {}
 
         def leaf(node: Node) -> Floats:
             if node.op == "data":
                 return frame.value(*data[node.tag])
+            if node.op == "output":
+                block, position, lag = node.tag
+                if (block, lag) not in outputs:
+                    shifted = self.design.shift(rows, lag)
+                    outputs[block, lag] = self._outputs(block, shifted) if node.varies else self._fixed_outputs(block)
+                return outputs[block, lag][position]
             name, lag = node.tag
-            if name not in (states := list(self.design.structure.states)):
-                return self.value(name, self.design.shift(rows, lag))
-            if lag not in solved:
-                solved[lag] = self._states(self.design.shift(rows, lag))
-            return solved[lag][states.index(name)]
+            return self.value(name, self.design.shift(rows, lag))
 
         return run(roots, leaf, given)
 
@@ -107,8 +109,8 @@ class Values:
 
     def value(self, name: str, rows: Ints) -> Floats:
         structure = self.design.structure
-        if name in structure.states:
-            return self._states(rows)[list(structure.states).index(name)]
+        if name not in structure.parameters:  # a block gives it
+            return self.compute([value_leaf(structure, name)], rows)[0]
         known, index = self.known[name], structure.index_of(name)
         if not index:
             return known.values if known.picks is None else known.values[:, known.picks]
@@ -125,12 +127,18 @@ class Values:
 
     def _unseen(self, name: str, levels: Ints, rows: Ints) -> Floats:
         """Draws from the conditional prior. Each depends on its level alone, so it can be forgotten and made again."""
-        key = name, levels.tobytes()
-        if (values := self._memo.get(key)) is None:
+
+        def drawn() -> Floats:
             dist, seed = self.model.program.priors[name].dist, int(digest(self.seed, name), 16)
             generators = (np.random.default_rng([seed, level - _NOVEL]) for level in levels.tolist())
-            values = draw_rows(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), generators)
-            if len(self._memo) * values.size > _MEMO_CELLS:
+            return draw_rows(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), generators)
+
+        return self._remembered((name, levels.tobytes()), drawn)
+
+    def _remembered(self, key: object, make: Callable[[], Floats]) -> Floats:
+        if (values := self._memo.get(key)) is None:
+            values = make()
+            if len(self._memo) * values.size > MEMO_CELLS:
                 self._memo.clear()
             self._memo[key] = values
         return values
@@ -139,12 +147,18 @@ class Values:
         dist = self.model.program.priors[name].dist
         return draw(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), rng)
 
-    def _states(self, rows: Ints) -> Floats:
-        """States by rows by draws."""
-        system, grid = self.model.system, Grid.of(self.design, rows)
-        assert system is not None
-        arguments = np.array([self.full(each, grid.series) for each in self.compute(system.arguments, grid.series)])
-        return system.solve(grid, arguments, self.tolerance)[:, grid.points(rows)]
+    def _outputs(self, name: str, rows: Ints) -> Floats:
+        """A block's outputs by rows by draws."""
+        block = self.model.program.blocks[name]
+        batch = block.batch(self.design, rows)
+        arguments = np.empty((len(block.arguments), len(batch.case_rows), self.size))
+        for argument, values in zip(arguments, self.compute(block.arguments, batch.case_rows), strict=True):
+            argument[:] = values
+        return batch.compute(arguments, self.tolerance)[:, batch.points(rows)]
+
+    def _fixed_outputs(self, name: str) -> Floats:
+        """Those of a block that is the same for all rows, which many statements may read."""
+        return self._remembered(name, lambda: self._outputs(name, self.rows[:1]))
 
     def on(self, table: Table) -> "Values":
         """The same draws and encoding on their table with rows appended, where the levels have other numbers."""

@@ -1,4 +1,4 @@
-"""The memory that `ode.System` hands to the compiled solver. Both sides take every position from here."""
+"""The memory that `solver.py` hands to the compiled solver. Both sides take every position from here."""
 
 from enum import IntEnum, auto
 
@@ -24,7 +24,7 @@ class Slot(IntEnum):
     TOLERANCE = auto()  # one number
     DEPTHS = auto()  # for each state, the share of its peak down to which its error stays relative
     DIRECTIONS = auto()  # the arguments by which the states are differentiated
-    BOUNDS = auto()  # this and the next three are those of `ode.Grid`
+    BOUNDS = auto()  # this and the next three are those of `Schedule`
     STARTS = auto()
     TIMES = auto()
     DOSES = auto()
@@ -44,6 +44,18 @@ class Slot(IntEnum):
 
 
 SLOT_COUNT = len(Slot)
+
+
+class AdjointSlot(IntEnum):
+    """What the adjoint function reads. The last four are those of `Writer.scatter`, with an entry for each slope."""
+
+    STATE_ADJOINTS = 0
+    ARGUMENT_ADJOINTS = auto()
+    COUNT = auto()
+    ARGUMENTS = auto()
+    STATES = auto()
+    SLOPES = auto()
+
 
 # The rows of `Slot.WORK`. A step's stages come first: FIRST holds the rates at its start, and LAST those at its end.
 FIRST, LAST = 0, 6

@@ -12,8 +12,8 @@ from functools import cached_property, reduce
 
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, apply, constant, depending, in_order, leaf, replaced, where
+from bayeswf.models.statements.ode.equations import TIME
 from bayeswf.models.statements.ode.intervals import enclose
-from bayeswf.models.statements.program import TIME
 
 _SIGMOIDS = ("tanh", "inv_logit", "Phi", "softplus", "log_Phi")
 _NOISE = 1e-14  # as a share of the numbers that are subtracted

@@ -12,10 +12,18 @@ from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.table import Column, Table
 from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import is_reduction
-from bayeswf.language.syntax import Call, Expr, Name, Number, Text, unparse, walk
+from bayeswf.language.syntax import Call, Expr, Name, Number, Text, listed, unparse, walk
 from bayeswf.models.statements.structure.bases import BASES, Basis
 from bayeswf.models.statements.structure.names import without_contrast
-from bayeswf.models.statements.structure.structure import Definition, Index, Parameter, Structure, lag_parts
+from bayeswf.models.statements.structure.structure import (
+    ENTRY,
+    Definition,
+    Index,
+    Parameter,
+    Structure,
+    entry_parts,
+    lag_parts,
+)
 
 REFERENCE = -1  # the level of a row whose effect is fixed at 0
 NEW = "new"
@@ -204,6 +212,9 @@ class Frame:
                 inner, steps, fill = lag_parts(node)
                 exists = design.earlier(self.rows, lag + steps + design.structure.facts(inner).history) >= 0
                 return np.where(exists[:, None], self.value(inner, lag + steps), self.value(fill) if fill else np.nan)
+            case Call(function) if function == ENTRY:
+                array, position = entry_parts(node)
+                return self.value(array, lag)[position]
             case Call(function) if function in BASES:
                 basis = Basis.read(node, _HERE)
                 return basis.apply(self.value(basis.of, lag), design.encoding.learnt[basis.key])
@@ -214,8 +225,11 @@ class Frame:
 
     def _name(self, name: str, lag: int) -> Floats:
         structure, rows = self.design.structure, self.design.shift(self.rows, lag)
-        if name in structure.definitions:
-            return self.value(structure.definitions[name].value, lag)
+        if definition := structure.definitions.get(name):
+            if not definition.function:
+                return self.value(definition.value, lag)
+            arguments = [self.value(each, lag) for each in listed(definition.value)]
+            return definition.function.compute(np.array(np.broadcast_arrays(*arguments)))
         if name in structure.parameters or name in structure.states:
             assert self.unknowns is not None
             return self.unknowns.value(name, rows)

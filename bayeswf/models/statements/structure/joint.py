@@ -1,48 +1,38 @@
-"""Joint distributions as chains of scalar conditionals, so that the rest of the program knows scalars only."""
+"""Joint distributions as chains of scalar conditionals, whose matrix algebra is done by array functions."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from math import isqrt
 
+import numpy as np
+
+from bayeswf.compiler.elimination import Elimination
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.distributions import template
-from bayeswf.language.syntax import Expr, Name, Number, call, listed, product, total
+from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed, total
 from bayeswf.models.statements.structure.laws import Law
-from bayeswf.models.statements.structure.structure import Definition, Parameter
+from bayeswf.models.statements.structure.structure import ENTRY, Definition, Index, Parameter
 
-MAX_CORRELATED = 20
+MAX_CORRELATED = 20  # they have 190 correlations, which is more than groups can usually tell
 
 type Pieces = list[Parameter | Definition]
+type Triangle = dict[tuple[int, int], Expr]  # entries of a matrix, by row and column
 
 
-class _Cholesky:
-    """The Cholesky factor of a correlation matrix given row by row above its diagonal, as hidden definitions.
+def _eliminated(
+    name: str, upper: Triangle, function: Elimination, index: Index, place: Place
+) -> tuple[Definition, Triangle]:
+    """A hidden definition that applies `function` to a symmetric matrix, and each entry of its result."""
+    places = [(row, column) for row in range(function.size) for column in range(function.size)]
+    matrix = Call("[]", tuple(upper.get(each, Number(0.0)) for each in places))
+    result: Triangle = {each: call(ENTRY, Name(name), position) for position, each in enumerate(places)}
+    return Definition(name, index, matrix, place, hidden=True, function=function), result
 
-    For i > j, correlation (j, i) lies within `centre[i, j]` ± `radius[i, j]`, given those of earlier rows and columns.
-    """
 
-    def __init__(self, correlations: Sequence[Expr], size: int, owner: str, place: Place) -> None:
-        self.pieces: Pieces = []
-        self.factor: dict[tuple[int, int], Expr] = {(0, 0): Number(1.0)}
-        self.centre: dict[tuple[int, int], Expr] = {}
-        self.radius: dict[tuple[int, int], Expr] = {}
-        given = dict(zip(combinations(range(size), 2), correlations, strict=True))
-
-        def define(value: Expr) -> Expr:
-            self.pieces.append(Definition(f"{owner} (step {len(self.pieces)})", (), value, place, hidden=True))
-            return Name(self.pieces[-1].name)
-
-        for i in range(1, size):
-            for j in range(i):
-                self.centre[i, j] = total([call("*", self.factor[i, k], self.factor[j, k]) for k in range(j)])
-                self.radius[i, j] = call("*", self.factor[j, j], self._rest(i, j))
-                values = {"r": given[j, i], "centre": self.centre[i, j], "pivot": self.factor[j, j]}
-                self.factor[i, j] = define(template("(r - centre) / pivot", values)) if j else given[j, i]
-            self.factor[i, i] = define(self._rest(i, i))
-
-    def _rest(self, row: int, used: int) -> Expr:
-        squares = [call("neg", call("^", self.factor[row, k], 2)) for k in range(used)]
-        return call("sqrt", total([Number(1.0), *squares])) if used else Number(1.0)
+def _correlation_matrix(correlations: Sequence[Expr], size: int) -> Triangle:
+    """From the correlations above its diagonal, row by row."""
+    diagonal: Triangle = {(k, k): Number(1.0) for k in range(size)}
+    return diagonal | dict(zip(combinations(range(size), 2), correlations, strict=True))
 
 
 def _check_size(size: int, place: Place) -> None:
@@ -50,8 +40,22 @@ def _check_size(size: int, place: Place) -> None:
         raise InputError(f"At most {MAX_CORRELATED} effects can be correlated.", place, "Make some independent.")
 
 
+def _check_possible(correlations: Sequence[Expr], size: int, place: Place) -> None:
+    numbers = [each.value for each in correlations if isinstance(each, Number)]
+    if len(numbers) == len(correlations):
+        matrix = np.eye(size)
+        matrix[np.triu_indices(size, 1)] = numbers
+        if np.linalg.eigvalsh(matrix, "U").min() <= 0:
+            remedy = "Each must lie between -1 and 1, and together they must make a positive definite matrix."
+            raise InputError("No effects can have these correlations.", place, remedy)
+
+
 def lkj(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
-    """LKJ by the C-vine: each partial correlation is a symmetric beta (Lewandowski, Kurowicka and Joe 2009)."""
+    """LKJ by the C-vine: each partial correlation is a symmetric beta (Lewandowski, Kurowicka and Joe 2009).
+
+    The correlations come a row at a time. `rest` is what is left of the matrix given the effects whose rows are done,
+    with 0 standing for each correlation that is yet to come. So it tells the range in which those of the next row lie.
+    """
     size = (1 + isqrt(1 + 8 * len(targets))) // 2
     if size * (size - 1) != 2 * len(targets) or any(target.index for target in targets):
         raise InputError(
@@ -60,16 +64,26 @@ def lkj(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
             "List 1, 3, 6, ... names, as in: r_ab, r_ac, r_bc ~ lkj(2).",
         )
     _check_size(size, place)
-    cholesky = _Cholesky(targets, size, targets[0].id, place)
-    pieces = cholesky.pieces
-    for target, (j, i) in zip(targets, combinations(range(size), 2), strict=True):
-        shape = call("+", law.args[0], (size - 2 - j) / 2)
-        conditional = Law("stretched_beta", (shape, cholesky.centre[i, j], cholesky.radius[i, j]))
-        pieces.append(Parameter(target.id, (), conditional, place))
+    pieces: Pieces = []
+    remaining, rest = iter(targets), _correlation_matrix([Number(0.0)] * len(targets), size)
+    for effects in range(size, 1, -1):
+        shape = call("+", law.args[0], (effects - 2) / 2)
+        for other in range(1, effects):
+            target = next(remaining)
+            centre, radius = call("neg", rest[0, other]), call("sqrt", call("*", rest[0, 0], rest[other, other]))
+            pieces.append(Parameter(target.id, (), Law("stretched_beta", (shape, centre, radius)), place))
+            rest[0, other] = call("+", target, rest[0, other])
+        if effects > 2:
+            name = f"{targets[0].id} (given {size - effects + 1})"
+            definition, result = _eliminated(name, rest, Elimination(effects, pivots=1), (), place)
+            pieces.append(definition)
+            pairs = combinations_with_replacement(range(effects - 1), 2)
+            rest = {(row, column): result[row + 1, column + 1] for row, column in pairs}
     return pieces
 
 
 def multi_normal(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
+    """Each effect is normal about its regression on those before it."""
     means, sds, correlations = map(listed, law.args)
     size, index = len(targets), targets[0].index
     counts = (len(means), len(sds), 2 * len(correlations))
@@ -80,12 +94,18 @@ def multi_normal(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
             "Write it as: u[g], v[g] ~ multi_normal([0, 0], [sd_u, sd_v], [r_uv]).",
         )
     _check_size(size, place)
-    cholesky = _Cholesky(correlations, size, targets[0].id, place)
-    pieces, noise = cholesky.pieces, [Name(f"{target.id} (standardised)") for target in targets]
+    _check_possible(correlations, size, place)
+    name, matrix = f"{targets[0].id} (correlations)", _correlation_matrix(correlations, size)
+    definition, regression = _eliminated(name, matrix, Elimination(size, pivots=size - 1), index, place)
+    pieces: Pieces = [definition]
+    earlier: list[Expr] = []  # standardised
     for i, target in enumerate(targets):
-        pull = [product([sds[i], cholesky.factor[i, j], noise[j]]) for j in range(i)]
-        mean, sd = total([means[i], *pull]), call("*", sds[i], cholesky.factor[i, i]) if i else sds[i]
+        mean, sd = means[i], sds[i]
+        if earlier:
+            predicted = total([call("*", regression[i, j], effect) for j, effect in enumerate(earlier)])
+            mean, sd = call("+", mean, call("*", sd, predicted)), call("*", sd, call("sqrt", regression[i, i]))
         pieces.append(Parameter(target.id, index, Law("normal", (mean, sd)), place))
-        standardised = template("(x - mean) / sd", {"x": target, "mean": mean, "sd": sd})
-        pieces.append(Definition(noise[i].id, index, standardised, place, hidden=True))
+        standardised = template("(x - mean) / sd", {"x": target, "mean": means[i], "sd": sds[i]})
+        pieces.append(Definition(f"{target.id} (standardised)", index, standardised, place, hidden=True))
+        earlier.append(Name(pieces[-1].name))
     return pieces

@@ -26,7 +26,7 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.models.statements.structure.bases import BASES, Basis
 from bayeswf.models.statements.structure.laws import Law, check_weights
-from bayeswf.models.statements.structure.structure import Index
+from bayeswf.models.statements.structure.structure import ENTRY, Index
 from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
 from bayeswf.workflow.tables.spelling import as_written, matched, meaning
 
@@ -138,7 +138,7 @@ class Names:
                 text = other.value if isinstance(other, Text) else self._numbered(column, other, place)
                 same = self._is(column, text, place)
                 return same if node.function == "==" else call("not", same)
-            case Call():
+            case Call(function) if function != ENTRY:
                 check_call(node, place, ("lag", *BASES))
         return None
 

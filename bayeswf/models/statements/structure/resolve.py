@@ -9,6 +9,7 @@ from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.core.table import Table
 from bayeswf.language.distributions import Domain
 from bayeswf.language.syntax import (
+    Call,
     Define,
     Expr,
     Name,
@@ -296,6 +297,9 @@ def _resolve_piece(piece: Parameter | Definition, lookup: Names) -> Parameter | 
     index = lookup.index(piece.index, piece.place)
     if isinstance(piece, Parameter):
         return replace(piece, index=index, law=lookup.law(piece.law, piece.place))
+    if piece.function:
+        arguments = tuple(lookup.resolve(each, piece.place) for each in listed(piece.value))
+        return replace(piece, index=index, value=Call("[]", arguments))
     return replace(piece, index=index, value=lookup.resolve(piece.value, piece.place))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from bayeswf.compiler.array_function import ArrayFunction
 from bayeswf.core.errors import Place
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, children
@@ -14,6 +15,8 @@ from bayeswf.models.statements.structure.bases import BASES
 from bayeswf.models.statements.structure.laws import Law
 
 type Index = tuple[Expr, ...]
+
+ENTRY = "entry of"  # the function that picks from an array, under a name that no user can call
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,17 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Definition:
-    """`hidden` ones are steps of a joint distribution, which the user never wrote."""
+    """`hidden` ones are steps of a joint distribution, which the user never wrote.
+
+    With a `function` it is an array: that function of the list in `value`. Expressions read it through `ENTRY`.
+    """
 
     name: str
     index: Index
     value: Expr
     place: Place
     hidden: bool = False
+    function: ArrayFunction | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,13 @@ def _merge(parts: Iterable[Facts]) -> Facts:
         return telling[0] if telling else _NO_FACTS
     fields = zip(*(vars(part).values() for part in telling), strict=True)
     return Facts(*(frozenset().union(*each) if isinstance(each[0], frozenset) else max(each) for each in fields))  # type: ignore[arg-type]
+
+
+def entry_parts(expr: Call) -> tuple[Name, int]:
+    """The array and the position in a call of `ENTRY`."""
+    array, position = expr.args
+    assert isinstance(array, Name) and isinstance(position, Number)
+    return array, int(position.value)
 
 
 def lag_parts(expr: Call) -> tuple[Expr, int, Expr | None]:

@@ -1,0 +1,145 @@
+"""A density as stages in the order in which they run, and the slots from which the kernel reads each of them.
+
+`kernel.py` writes the code that reads the slots, and `layout.py` fills them. Both take every position from here.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property
+
+from bayeswf.compiler import simd
+from bayeswf.compiler.graph import Depends, Node, constant, frontier, in_order, leaf
+from bayeswf.models.statements.program import Program
+
+WEIGHT = leaf("weight", depends=Depends.ROW)  # how many equal rows a row stands for
+
+
+class KernelSlot(IntEnum):
+    """The first slots. Those of the stages follow, in order."""
+
+    VALUES = 0  # the buffer that holds the parameters, and the arguments and outputs of blocks
+    ADJOINTS = auto()  # its twin, for the derivatives of the density by those
+    BUFFER_SIZE = auto()
+    ROUTINES = auto()  # for each block, the address of its `RoutineSlot`s
+
+
+class RoutineSlot(IntEnum):
+    FORWARD = 0
+    FORWARD_SLOTS = auto()
+    ADJOINT = auto()
+    ADJOINT_SLOTS = auto()
+
+
+class LoopSlot(IntEnum):
+    """A loop's first slots. Each of its numbers follows, and then each reference, as an offset or an array of them."""
+
+    STEPS = 0
+    OUTPUT = auto()  # its first offset, which is also that of the free coordinate
+    COLUMNS = auto()  # steps by columns by lanes
+
+
+class CallSlot(IntEnum):
+    """How a block's arguments are gathered from the buffer."""
+
+    COUNT = 0
+    SOURCES = auto()  # the offset of each
+    TARGET = auto()  # the first offset of the copies
+
+
+def is_reference(node: Node) -> bool:
+    """Whether it is a value in the buffer."""
+    return node.op in ("value", "output")
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A statement's `term` of the density, summed over its levels or rows, and the `output` that it stores for each."""
+
+    term: Node
+    output: Node | None = None
+    free: Node | None = None
+    looped: bool = True
+    lanes: int = 1
+
+    @property
+    def roots(self) -> list[Node]:
+        return [self.term, self.output] if self.output else [self.term]
+
+    @cached_property
+    def references(self) -> list[Node]:
+        return [node for node in in_order(self.roots) if is_reference(node)]
+
+    @cached_property
+    def inputs(self) -> list[Node]:
+        """The largest parts that no parameter affects, which NumPy works out once for each fit."""
+        return frontier(self.roots, lambda node: not node.unknown and WEIGHT not in node.args)
+
+    @property
+    def numbers(self) -> list[Node]:
+        return [node for node in self.inputs if not node.varies]
+
+    @property
+    def columns(self) -> list[Node]:
+        return [node for node in self.inputs if node.varies]
+
+    @property
+    def slot_count(self) -> int:
+        return len(LoopSlot) + len(self.numbers) + len(self.references)
+
+
+@dataclass(frozen=True)
+class PriorLoop:
+    parameter: str
+    loop: Loop
+
+
+@dataclass(frozen=True)
+class BlockCall:
+    """`loops` store those of the block's arguments that the buffer does not hold already. Their slots come first."""
+
+    block: str
+    loops: dict[Node, Loop]
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Each block is called just before the first statement that reads it."""
+
+    before: list[PriorLoop | BlockCall]
+    likelihood: Loop
+
+    @classmethod
+    def of(cls, program: Program) -> "Stages":
+        before: list[PriorLoop | BlockCall] = []
+        called: set[str] = set()
+
+        def call_blocks(roots: Iterable[Node]) -> None:
+            for name in program.blocks_read(roots):
+                if name not in called:
+                    called.add(name)
+                    arguments = program.blocks[name].arguments
+                    call_blocks(arguments)
+                    before.append(BlockCall(name, _storing(arguments)))
+
+        for name, prior in program.priors.items():
+            loop = Loop(prior.log_density, prior.value, prior.free, prior.free.varies)
+            call_blocks(loop.roots)
+            before.append(PriorLoop(name, loop))
+        call_blocks([program.log_lik])
+        return cls(before, Loop(WEIGHT * program.log_lik, lanes=simd.LANES))
+
+    @property
+    def calls(self) -> list[BlockCall]:
+        return [stage for stage in self.before if isinstance(stage, BlockCall)]
+
+    @property
+    def in_order(self) -> list[Loop | BlockCall]:
+        steps: list[Loop | BlockCall] = []
+        for stage in self.before:
+            steps += [*stage.loops.values(), stage] if isinstance(stage, BlockCall) else [stage.loop]
+        return [*steps, self.likelihood]
+
+
+def _storing(arguments: Iterable[Node]) -> dict[Node, Loop]:
+    return {node: Loop(constant(0), node, looped=node.varies) for node in arguments if not is_reference(node)}
