@@ -29,7 +29,7 @@ from bayeswf.core.protocols.capabilities import (
     TopLevelPrior,
 )
 from bayeswf.core.protocols.fit import Encoding, ParameterInfo, Sampling
-from bayeswf.core.protocols.prediction import Forecaster
+from bayeswf.core.protocols.prediction import Excuse, Forecaster
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
 
@@ -39,8 +39,9 @@ class ModelOffers:
     """A model's capabilities. It has none but those that it names.
 
     With `test_rows` it can score the rows of a holdout file. With `normalised_prior` its priors integrate to 1;
-    without, `prior_faults` may say why not, by parameter. The last block promises the fields of `DrawsOffers` that
-    have the same names, so that a method can be refused before there are any draws.
+    without, `prior_faults` may say why not, by parameter, as `no_new_rows` may say why it cannot predict. The last
+    block promises the fields of `DrawsOffers` that have the same names, so that a method can be refused before there
+    are any draws.
     """
 
     refits: Refits | None = None
@@ -54,6 +55,7 @@ class ModelOffers:
     test_rows: bool = False
     normalised_prior: bool = False
     prior_faults: Mapping[str, str] = field(default_factory=dict)
+    no_new_rows: Excuse | None = None
 
     pointwise: bool = False
     cdfs: bool = False
@@ -62,6 +64,7 @@ class ModelOffers:
     prior_density: bool = False
     effects: bool = False
     fresh_effects: bool = False
+    new_rows: bool = False
     density: bool = False
 
 

@@ -91,6 +91,7 @@ EFFECTS = DrawsCapability("the effects of a group never seen", lambda model: mod
 FRESH_EFFECTS = DrawsCapability(
     "fresh effects for a held-out group", lambda model: model.fresh_effects, lambda draws: draws.fresh_effects
 )
+NEW_ROWS = DrawsCapability("predictions of new rows", lambda model: model.new_rows, lambda draws: draws.new_rows)
 DENSITY = DrawsCapability(
     "the posterior density at points other than the draws", lambda model: model.density, lambda draws: draws.density
 )

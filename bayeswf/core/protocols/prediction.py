@@ -75,6 +75,14 @@ class Forecast:
     chances: Floats
 
 
+@dataclass(frozen=True)
+class Excuse:
+    """Why a model has no `Forecaster`, in the words that follow its name, and what the user can do."""
+
+    cause: str = "cannot predict new rows"
+    remedy: str = "Choose another with --model."
+
+
 class Forecaster(Protocol):
     """A fit's draws, able to predict any row of their table."""
 

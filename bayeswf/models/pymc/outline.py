@@ -9,6 +9,7 @@ from bayeswf.core.errors import Place
 from bayeswf.core.protocols.capabilities import LearnsNothing
 from bayeswf.core.protocols.fit import Fit, ParameterInfo, Sampling
 from bayeswf.core.protocols.model import ModelOffers
+from bayeswf.core.protocols.prediction import Excuse
 from bayeswf.core.table import Column, Table
 from bayeswf.models.plain import NamedDraws
 from bayeswf.models.quantities import Labels, Quantities
@@ -23,6 +24,10 @@ AT_MOST = ModelOffers(
     prior_density=True,
     effects=True,
     density=True,
+    no_new_rows=Excuse(
+        "is a python: model, whose data are part of its code, so it knows no new rows",
+        "Choose another with --model, or use pymc.sample_posterior_predictive.",
+    ),
 )
 """All that a Python model can offer. Until its code has run, it is refused only for what lies beyond this."""
 

@@ -79,6 +79,7 @@ class StatementModel:
             prior_density=True,
             effects=True,
             fresh_effects=True,
+            new_rows=True,
             density=True,
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bayeswf.core.errors import InputError, listing, nearest
-from bayeswf.core.protocols.prediction import Forecaster
+from bayeswf.core.protocols.prediction import Excuse, Forecaster
 from bayeswf.core.results import Finding, Results
 from bayeswf.evaluate import outcome
 from bayeswf.run.runner import Run
@@ -46,11 +46,11 @@ def _stacking_weights(results: Results) -> dict[str, float]:
 def forecaster_of(run: Run, name: str) -> Forecaster:
     if name not in run.fits:
         raise InputError(f"The fit of '{name}' failed, so it cannot predict.", remedy="Choose another with --model.")
-    forecaster = run.fits[name].offers.new_rows
-    if forecaster is None:
-        cause = f"'{name}' is a python: model, whose data are part of its code, so it knows no new rows."
-        raise InputError(cause, remedy="Choose another with --model, or use pymc.sample_posterior_predictive.")
-    return forecaster
+    fit = run.fits[name]
+    if fit.offers.new_rows is None:
+        excuse = fit.model.offers.no_new_rows or Excuse()
+        raise InputError(f"'{name}' {excuse.cause}.", remedy=excuse.remedy)
+    return fit.offers.new_rows
 
 
 def share_out(
