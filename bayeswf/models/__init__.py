@@ -1,6 +1,7 @@
 """The kinds of model. Each is an adapter: a module with the class of its keys and a function `candidates`.
 
-`candidate.py` says what that function takes and gives. An adapter is imported only when a model has its key.
+`candidate.py` says what that function takes and gives, and `plain_model.py` and `plain.py` have ready-made parts. An
+adapter is imported only when a model has its key.
 """
 
 from bayeswf.workflow.registry import Registry

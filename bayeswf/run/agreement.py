@@ -58,6 +58,17 @@ def binned_responses(readings: Sequence[Reading]) -> frozenset[str]:
     return frozenset(counts & continuous)
 
 
+def check_bins(model: Model, bins: frozenset[str]) -> None:
+    """A density cannot be held against a probability, so every model must have honoured `binned_responses`."""
+    if continuous := sorted(bins - model.discrete):
+        raise InputError(
+            f"Another model treats {listing(continuous)} as a count, and this one as continuous. "
+            "This kind of model cannot be scored on unit bins to meet it.",
+            model.place,
+            "Write this model as a formula or statements, or keep the two kinds in separate workflows.",
+        )
+
+
 def scale_notes(model: Model, rows: Ints) -> list[Finding]:
     """Which rows the model scores by a probability, although their response is continuous."""
     findings = [

@@ -93,6 +93,8 @@ def _bind(candidates: Candidates, chosen: Collection[str], ground: CommonGround)
     for name in chosen:
         models[name], notes = candidates[name].bind(ground)
         findings += notes
+        if candidates[name].reading.responses:
+            agreement.check_bins(models[name], ground.bins)
     agreement.check_censoring(list(models.values()), ground.scored)
     for model in models.values():
         findings += agreement.scale_notes(model, ground.rows)

@@ -136,9 +136,9 @@ Checks = Annotated[tuple[CheckSpec, ...], BeforeValidator(_read_checks)]
 
 
 class ModelSpec(Options):
-    """The keys that every model has. Each adapter extends them by its own, of which the first names the adapter."""
+    """The keys that every model has. Each adapter extends them by its own, one of which is its word in the registry."""
 
-    called: ClassVar[str] = "another kind of model"  # completes "This key applies only to ..."
+    called: ClassVar[str] = ""  # completes "This key applies only to ...", if "a model with the key ..." will not do
     remedy_elsewhere: ClassVar[str] = ""  # for one of its keys in a model of another kind
     takes_shared_priors: ClassVar[bool] = False
 
@@ -202,10 +202,11 @@ def _refuse_unknown_keys(given: Mapping[str, object], kinds: Mapping[str, type[M
 
 def _refuse_misplaced_keys(foreign: Mapping[str, object], kinds: Mapping[str, type[ModelSpec]]) -> None:
     """An empty one may stay, as when `group: null` undoes what an anchor brought."""
-    for kind in kinds.values():
+    for word, kind in kinds.items():
         for key in kind.own_keys():
             if foreign.get(key) not in EMPTY:
-                raise BadKeyError((key,), f"'{key}' applies only to {kind.called}.", kind.remedy_elsewhere)
+                called = kind.called or f"a model with the key '{word}'"
+                raise BadKeyError((key,), f"'{key}' applies only to {called}.", kind.remedy_elsewhere)
 
 
 def _read_methods(value: object, info: ValidationInfo) -> list[Method]:

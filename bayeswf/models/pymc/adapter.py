@@ -1,7 +1,6 @@
 """The key `python`: a user's function that returns a `pymc.Model`. PyMC is imported only if that code may be run."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -16,8 +15,6 @@ from bayeswf.workflow.spec import ModelSpec
 
 
 class PythonSpec(ModelSpec):
-    called: ClassVar[str] = "a model written in Python"
-
     python: Text = Field(description="file.py:function, which returns a pymc.Model.")
 
 
