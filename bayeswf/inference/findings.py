@@ -17,6 +17,10 @@ from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, SETTLED_APART_RHAT, UNMI
 MOST_SEARCHED = 300  # of the parameters that mix worst, for correlations, whose number grows with the square
 STRONG_CORRELATION = 0.9  # of ranks: one parameter then explains four fifths of the other
 MEANLESS_SHAPE = 0.9  # from a Pareto k of 1 on there is no mean, and k is known to about 0.1
+_SYMMETRIES = (
+    "If a mixture's parts only swap labels, sort them, as in mu[1:2] ~ normal(0, 5, ordered=true). "
+    "If a sign can be swapped, fix it with lower= or upper=."
+)
 
 
 def fit_findings(fit: Stored, summaries: Mapping[str, Summary]) -> list[Finding]:
@@ -60,14 +64,14 @@ def _advice(health: Health, correlated: bool) -> str:
     if health.unweighed_modes:
         crossing = MAX_RHAT < health.max_rhat < UNMIXED_RHAT
         return (
-            f"These draws do not weigh the modes, and more draws {'may' if crossing else 'will not'} help. If signs or "
-            "labels can be swapped without changing the fit, fix them with lower= or upper=; otherwise bound these "
-            "parameters to one mode at a time, or give priors that rule out the others."
+            f"These draws do not weigh the modes, and more draws {'may' if crossing else 'will not'} help. "
+            f"{_SYMMETRIES} Otherwise bound these parameters to one mode at a time, or give priors that rule out the "
+            "others."
         )
     if not health.max_rhat < SETTLED_APART_RHAT:
         return (
-            "The chains settled in different places, so more draws will not help. If signs or labels can be swapped "
-            "without changing the fit, fix them with lower= or upper=; otherwise tighten these parameters' priors."
+            f"The chains settled in different places, so more draws will not help. {_SYMMETRIES} Otherwise tighten "
+            "these parameters' priors."
         )
     if own := SAMPLERS[health.method].advice(health):
         return own

@@ -19,7 +19,7 @@ TERMS = _table(
         "me": "Write statements: exact[row] ~ normal(mu, tau) and x ~ normal(exact[row], sd_x).",
         "mi": "Gaps are not imputed. To leave such rows out of every model, set data.missing: drop.",
         "gr": "Write (1 | group). For an SD in each stratum, write statements: u[group] ~ normal(0, tau[stratum]).",
-        "mm mmc": f"A row belongs to one level of each group. {_PYTHON}",
+        "mm mmc": "Write statements: u[a] ~ normal(0, tau), and (u[a] + u[b]) / 2 in the predictor.",
         "ar ma arma": "Name data.time, and use earlier responses as predictors: y ~ x + lag(y, 1).",
         "cosy": "Write (1 | group), which gives a group's rows one positive correlation.",
         "unstr fcor car sar": f"Rows are independent given the parameters. {_PYTHON}",

@@ -14,6 +14,7 @@ from bayeswf.compiler.array_function import ArrayFunction, ArraySlot, routines
 from bayeswf.compiler.entry import Slots
 from bayeswf.compiler.graph import Depends, Node, leaf
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.models.statements.structure.axis import rows_of
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.structure import Index
 
@@ -111,8 +112,9 @@ class ArrayBlock:
         return self.function.output_count
 
     def batch(self, design: Design, rows: Ints) -> "_ArrayBatch":
-        levels, firsts = np.unique(design.cells(self.index, rows), return_index=True)
-        return _ArrayBatch(self, design, levels, rows[firsts])
+        sites = design.in_each_view(self.index, rows_of(rows)).ravel()
+        levels, firsts = np.unique(design.cells(self.index, sites), return_index=True)
+        return _ArrayBatch(self, design, levels, sites[firsts])
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from bayeswf.models.statements.draws import Sample
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
 from bayeswf.models.statements.regression import is_regression, noise_scales
+from bayeswf.models.statements.structure.structure import Index
 from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import Arrays, digest
 
@@ -73,11 +74,11 @@ class StatementDensity(Unfolding):
 
     @cached_property
     def plates(self) -> Sequence[Ints]:
-        layout, by_index = self.layout, dict[object, list[Ints]]()
+        layout, starts = self.layout, dict[Index, list[int]]()
         for name, span in layout.spans.items():
-            if index := layout.design.structure.index_of(name):
-                by_index.setdefault(index, []).append(np.arange(span.start, span.stop))
-        return [np.column_stack(spans) for spans in by_index.values() if len(spans[0])]
+            if (index := layout.design.structure.index_of(name)) and span.stop > span.start:
+                starts.setdefault(index, []).append(span.start)
+        return [levels[:, None] + starts[index] for index in starts for levels in layout.plates(index)]
 
     @cached_property
     def is_regression(self) -> bool:
@@ -190,7 +191,9 @@ class StatementDensity(Unfolding):
                 continue
             x, _, stretch, location, scale = density._parts(name, [prior.unbounded, *prior.placement], sample, position)
             curvature = Curvature(density.entry(), position)
-            total = curvature.blocks(np.arange(span.start, span.stop)[:, None])[:, 0, 0]
+            total = np.empty(len(x))
+            for levels in self.layout.plates(self.layout.design.structure.index_of(name)):
+                total[levels] = curvature.blocks(span.start + levels[:, None])[:, 0, 0]
             with np.errstate(all="ignore"):
                 weights = stretch**2 / (stretch**2).sum(axis=1, keepdims=True)
                 information = np.maximum(total - ((stretch / scale) ** 2).mean(axis=1), 0) / (stretch**2).mean(axis=1)

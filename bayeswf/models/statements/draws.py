@@ -83,11 +83,9 @@ class Sample(Values):
         return predictive.simulate(self, rows, rng, feedback)
 
     def _uses(self, name: str, rows: Ints) -> Ints:
-        """Rows by lags: the distinct levels of a parameter that each row uses, padded with REFERENCE."""
-        reached = self.design.reached(rows)
-        levels = np.sort(
-            self.design.levels(self.design.structure.index_of(name), reached.ravel()).reshape(reached.shape).T
-        )
+        """Rows by gathers: the distinct levels of a parameter that each row uses, padded with REFERENCE."""
+        index = self.design.structure.index_of(name)
+        levels = np.sort(self.design.levels(index, self.design.reached(rows, index)).T)
         levels[:, 1:][levels[:, 1:] == levels[:, :-1]] = REFERENCE
         return levels
 
@@ -96,17 +94,18 @@ class Sample(Values):
         """Which rows were trained on, and how many of them use each level; the last count is for REFERENCE."""
         trained = np.zeros(len(self.design.table), dtype=bool)
         trained[self.rows] = True
-        indexed = (name for name, parameter in self.design.structure.parameters.items() if parameter.index)
-        size = len(trained) + 1
-        return trained, {
-            name: np.bincount(self._uses(name, self.rows).ravel() % size, minlength=size) for name in indexed
-        }
+        counts = {}
+        for name, parameter in self.design.structure.parameters.items():
+            if parameter.index:
+                size = self.design.level_count(parameter.index) + 1
+                counts[name] = np.bincount(self._uses(name, self.rows).ravel() % size, minlength=size)
+        return trained, counts
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
         (trained, counts), found = self._trained, dict[int, tuple[str, ...]]()
         for name, count in counts.items():
             index = self.design.structure.index_of(name)
-            for reached in self.design.reached(rows):
+            for reached in self.design.reached(rows, index):
                 levels = self.design.levels(index, reached)
                 own = (levels != REFERENCE) & (count[levels] == trained[rows])
                 for row, label in zip(rows[own].tolist(), self.design.reported_names(name, reached[own]), strict=True):
@@ -123,7 +122,7 @@ class Sample(Values):
         ]
 
     def _own_levels(self, rows: Ints) -> dict[str, Ints]:
-        """By parameter, a row for each level that no training row outside `rows` uses."""
+        """By parameter, a site for each level that no training row outside `rows` uses."""
         (trained, counts), own = self._trained, {}
         for name, count in counts.items():
             index = self.design.structure.index_of(name)

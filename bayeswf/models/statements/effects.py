@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from bayeswf.compiler.graph import Node, depending, frontier
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.values import Values
 from bayeswf.stats.integrand import lay_out
 
@@ -14,7 +15,7 @@ _ZERO = np.zeros((1, 1))
 
 
 class UnitEffects:
-    """`own` holds a row for each level that is integrated out. Coordinates are non-centred, parents first."""
+    """`own` holds a site for each level that is integrated out. Coordinates are non-centred, parents first."""
 
     def __init__(self, sample: Values, rows: Ints, own: Mapping[str, Ints]) -> None:
         self.sample, self.rows, self.own = sample, rows, own
@@ -25,28 +26,43 @@ class UnitEffects:
     def names(self) -> list[str]:
         return [label for name, firsts in self.own.items() for label in self.sample.design.reported_names(name, firsts)]
 
-    def _coordinates(self, rows: Ints) -> Ints:
-        """Rows by parameters: the coordinate of the row's level, or -1."""
+    def _coordinates(self, sites: Ints) -> Ints:
+        """Sites by parameters: the coordinate of the site's level, or -1."""
         design, columns = self.sample.design, []
         for name, firsts in self.own.items():
             index = design.structure.index_of(name)
-            place = self.sample.levels_at(name, firsts, _ZERO).find(design.levels(index, rows))
+            place = self.sample.levels_at(name, firsts, _ZERO).find(design.levels(index, sites))
             columns.append(np.where(place < 0, -1, self.spans[name].start + place))
         return np.column_stack(columns)
 
     @cached_property
-    def touches(self) -> Ints:
-        design, priors = self.sample.design, self._coordinates(np.concatenate([*self.own.values()]))
+    def _is_behind(self) -> Bools:
+        """Prior terms by parameters. Such a term touches its own parameter and that one's ancestors only."""
+        structure = self.sample.design.structure
         behind: dict[str, set[str]] = {}
-        for name, span in self.spans.items():  # a prior term touches its own parameter and that one's ancestors only
-            parents = design.structure.facts(*design.structure.parameters[name].law.expressions())
-            behind[name] = {name}.union(*(behind[other] for other in parents.unknowns if other in behind))
-            priors[span, [k for k, other in enumerate(self.own) if other not in behind[name]]] = -1
-        by_lag = [np.vstack([self._coordinates(rows), priors]) for rows in design.reached(self.rows)]
-        if len(by_lag) == 1:
-            return by_lag[0]
-        # Through a lag, a row uses several levels of one parameter, which must then go in different columns.
-        return lay_out((np.hstack(by_lag) == np.arange(len(priors))[:, None, None]).any(axis=2))
+        for name in self.own:
+            parents = structure.facts(*structure.parameters[name].law.expressions()).unknowns
+            behind[name] = {name}.union(*(behind[other] for other in parents if other in behind))
+        by_name = [[other in behind[name] for other in self.own] for name in self.own]
+        return np.repeat(by_name, [len(firsts) for firsts in self.own.values()], axis=0)
+
+    def _touched(self, gather: Gather) -> Ints:
+        """Terms by parameters: the coordinates that the rows, and then the priors, reach in this way."""
+        design = self.sample.design
+        levels = design.gather(np.concatenate([*self.own.values()]), Gather(view=gather.view))
+        priors = np.where(self._is_behind, self._coordinates(levels), -1)
+        return np.vstack([self._coordinates(design.gather(self.rows, gather)), priors])
+
+    @cached_property
+    def touches(self) -> Ints:
+        structure = self.sample.design.structure
+        lags, views = sorted({0, *structure.overall.lags}), sorted({0, *structure.views.values()})
+        touched = [self._touched(Gather(lag, view)) for lag in lags for view in views]
+        if len(touched) == 1:
+            return touched[0]
+        # A row uses several levels of one parameter, which must then go in different columns.
+        coordinates = np.arange(len(self._is_behind))
+        return lay_out((np.hstack(touched) == coordinates[:, None, None]).any(axis=2))
 
     def _moves(self, leaf: Node) -> bool:
         if leaf.op == "output":

@@ -21,7 +21,9 @@ from bayeswf.models.statements.stages import (
     LoopSlot,
     RoutineSlot,
 )
+from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.design import REFERENCE, Design
+from bayeswf.models.statements.structure.structure import Index
 from bayeswf.models.statements.values import Levels
 
 type Item = int | float | np.ndarray  # the content of one slot
@@ -41,7 +43,7 @@ class Region:
 class Layout:
     """Where everything lies in the buffer: the parameters, a zero for reference levels, then each block's region.
 
-    `levels` holds a row for each of a parameter's levels. Levels that no training row uses have no coordinate.
+    `levels` holds a site for each of a parameter's levels. Levels that no training row uses have no coordinate.
     """
 
     model: CompiledModel
@@ -107,14 +109,23 @@ class Layout:
         )
         return Entry(self.size, self.model.kernel.address, slots.address, slots, failures)
 
+    @cached_property
+    def _plates(self) -> dict[Index, list[Ints]]:
+        indices = dict.fromkeys(map(self.design.structure.index_of, self.levels))
+        return {index: self.design.plates(index, self.rows) if index else [np.zeros(1, np.int64)] for index in indices}
+
+    def plates(self, index: Index) -> list[Ints]:
+        """Positions within the span of a parameter with this index, in sets of which no row uses two."""
+        return self._plates[index]
+
     def reference(self, node: Node, rows: Ints) -> Item:
         """Where a value lies in the buffer: one offset, or one for each row."""
         if node.op == "output":
             return self._output_reference(node, rows)
-        (name, lag), design = node.tag, self.design
+        (name, gather), design = node.tag, self.design
         if not node.varies:
             return self.spans[name].start
-        rows = design.shift(rows, lag)
+        rows = design.gather(rows, gather)
         index = design.structure.index_of(name)
         known = Levels(design.levels(index, self.levels[name]), np.empty((0, 0)))
         wanted = design.levels(index, rows)
@@ -126,7 +137,8 @@ class Layout:
         first: int = region.outputs.start + node.tag.position * region.batch.point_count
         if not node.varies:
             return first
-        return offsets(first + region.batch.points(self.design.shift(rows, node.tag.lag)), self.buffer_size)
+        sites = self.design.gather(rows, Gather(node.tag.lag))
+        return offsets(first + region.batch.points(sites), self.buffer_size)
 
     def _inputs(self, loop: Loop, rows: Ints, given: Mapping[Node, Floats]) -> tuple[Floats, list[Item]]:
         """A loop's columns, as rows by columns; and its numbers and references, in the order of their slots."""

@@ -1,12 +1,12 @@
 """A structure as scalar graphs, in which every number that the user or the data supply is an input.
 
-Leaves: `data` (an entry of `Program.data`), `value` (a parameter, at a lag), `output` (of one of `Program.blocks`), and
-a parameter's `free` coordinate with its `information` and `pull`.
+Leaves: `data` (an entry of `Program.data`), `value` (a parameter, with a `Gather`), `output` (of one of
+`Program.blocks`), and a parameter's `free` coordinate with its `information` and `pull`.
 """
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bayeswf.compiler.derivative import gradient
@@ -18,6 +18,7 @@ from bayeswf.models.statements.densities.distribution import IMPOSSIBLE, Dist
 from bayeswf.models.statements.ode.equations import STATES, TIME, Equations
 from bayeswf.models.statements.ode.solver import Solver
 from bayeswf.models.statements.ode.system import System
+from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.response import invert, position
 from bayeswf.models.statements.structure.structure import (
@@ -141,13 +142,17 @@ def _defined(x: Node, otherwise: Node) -> Node:
 
 @dataclass(frozen=True)
 class Lowering:
-    """Turns expressions into nodes. The names in `bound` stand for the given nodes, except under a lag."""
+    """Turns expressions into nodes. The names in `bound` stand for the given nodes, except under a lag.
+
+    `view` is that of the definition which is being read through other columns, if any.
+    """
 
     structure: Structure
     data: dict[tuple[Expr, int, int], int]
     blocks: dict[str, Block]
     bound: Mapping[str, Node] = field(default_factory=dict)
-    _defined: dict[tuple[str, int], Node] = field(default_factory=dict)
+    view: int = 0
+    _defined: dict[tuple[str, Gather], Node] = field(default_factory=dict)
 
     def within(self, bound: Mapping[str, Node]) -> "Lowering":
         return Lowering(self.structure, self.data, self.blocks, bound)
@@ -168,7 +173,7 @@ class Lowering:
         if not facts.unknowns and (lag or facts.current.isdisjoint(self.bound)):
             return self._input(expr, lag)
         if isinstance(expr, Name):
-            return self._name(expr.id, lag)
+            return replace(self, view=self.structure.views.get(expr, self.view))._name(expr.id, lag)
         assert isinstance(expr, Call)
         if expr.function == ENTRY:
             return self._entry(expr, lag)
@@ -184,11 +189,12 @@ class Lowering:
     def _name(self, name: str, lag: int) -> Node:
         if name in self.bound and not lag:
             return self.bound[name]
+        gather = Gather(lag, self.view)
         if name not in self.structure.definitions:
-            return value_leaf(self.structure, name, lag)
-        if (name, lag) not in self._defined:
-            self._defined[name, lag] = self.node(self.structure.definitions[name].value, lag)
-        return self._defined[name, lag]
+            return value_leaf(self.structure, name, gather)
+        if (name, gather) not in self._defined:
+            self._defined[name, gather] = self.node(self.structure.definitions[name].value, lag)
+        return self._defined[name, gather]
 
     def _entry(self, expr: Call, lag: int) -> Node:
         """An entry of an array is an output of the block that computes it."""
@@ -206,12 +212,12 @@ class Lowering:
         return Dist(law.name, args, law.discrete, tuple(map(self.dist, law.parts)), lower, upper, law.least_of)
 
 
-def value_leaf(structure: Structure, name: str, lag: int = 0) -> Node:
+def value_leaf(structure: Structure, name: str, gather: Gather) -> Node:
     if name in structure.states:
-        return output_leaf(STATES, list(structure.states).index(name), lag, varies=True)
+        return output_leaf(STATES, list(structure.states).index(name), gather.lag, varies=True)
     if structure.index_of(name):
-        return leaf("value", (name, lag), Depends.ROW | Depends.UNKNOWN)
-    return leaf("value", (name, 0), Depends.UNKNOWN)
+        return leaf("value", (name, gather), Depends.ROW | Depends.UNKNOWN)
+    return leaf("value", (name, Gather()), Depends.UNKNOWN)
 
 
 def _sum(terms: list[Node]) -> Node:
@@ -259,7 +265,7 @@ class Program:
         unbounded = shift + stretch * free
         value, log_density = dist.on_real_line(unbounded)
         log_density = log_density + log(stretch)
-        log_prior = dist.logp(value_leaf(self.structure, name))
+        log_prior = dist.logp(value_leaf(self.structure, name, Gather()))
         return Prior(
             name,
             dist,

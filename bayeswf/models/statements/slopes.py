@@ -18,7 +18,7 @@ from bayeswf.language.syntax import COMPARISONS
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import CATEGORICAL
-from bayeswf.models.statements.structure.names import without_contrast
+from bayeswf.models.statements.structure.structure import without_contrast
 from bayeswf.models.statements.values import Values
 
 MOST_COLUMNS = 2000  # the test of rank is cubic in these; beyond them the longest vectors are left out
@@ -98,10 +98,10 @@ def _tested_levels(sample: Values, nodes: Sequence[Node], others: Sequence[Node]
 
 def _places(design: Design, leaf: Node, level_rows: Ints, rows: Ints) -> Ints:
     """The position of each row's level among the parameter's, or -1 for a reference level."""
-    name, lag = leaf.tag
+    name, gather = leaf.tag
     if not (index := design.structure.index_of(name)):
         return np.zeros(len(rows), dtype=np.int64)
-    known, wanted = design.levels(index, level_rows), design.levels(index, design.shift(rows, lag))
+    known, wanted = design.levels(index, level_rows), design.levels(index, design.gather(rows, gather))
     return np.where(np.isin(wanted, known), np.searchsorted(known, wanted), -1)
 
 

@@ -15,6 +15,7 @@ from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.densities.random import draw, draw_rows
 from bayeswf.models.statements.program import value_leaf
+from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.design import REFERENCE, Design, Simulated
 from bayeswf.store.cache import digest
 
@@ -91,11 +92,11 @@ class Values:
             if node.op == "output":
                 block, position, lag = node.tag
                 if (block, lag) not in outputs:
-                    shifted = self.design.shift(rows, lag)
+                    shifted = self.design.gather(rows, Gather(lag))
                     outputs[block, lag] = self._outputs(block, shifted) if node.varies else self._fixed_outputs(block)
                 return outputs[block, lag][position]
-            name, lag = node.tag
-            return self.value(name, self.design.shift(rows, lag))
+            name, gather = node.tag
+            return self.value(name, self.design.gather(rows, gather))
 
         return run(roots, leaf, given)
 

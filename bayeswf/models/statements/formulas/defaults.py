@@ -8,7 +8,7 @@ from itertools import islice
 
 from bayeswf.language.syntax import Call, Expr, call, names, product, total
 from bayeswf.models.statements.formulas.terms import Term
-from bayeswf.models.statements.structure.names import without_contrast
+from bayeswf.models.statements.structure.structure import without_contrast
 
 _MOST_RELATIVES = 12
 _MOST_INTERACTIONS = 8  # that widen the prior of an interaction of three or more variables

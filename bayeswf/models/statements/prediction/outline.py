@@ -6,8 +6,7 @@ from bayeswf.models.statements.prediction.inputs import lagged_responses, needed
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
 from bayeswf.models.statements.structure.levels import column_roles
-from bayeswf.models.statements.structure.names import without_contrast
-from bayeswf.models.statements.structure.structure import Structure
+from bayeswf.models.statements.structure.structure import Structure, without_contrast
 
 
 def row_needs(design: Design) -> RowNeeds:

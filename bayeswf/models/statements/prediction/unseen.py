@@ -42,5 +42,5 @@ def _unseen_levels(draws: Values, name: str, rows: Ints) -> list[str]:
     firsts = design.representatives(index, rows)
     levels = design.levels(index, firsts)
     unseen = firsts[(draws.known[name].find(levels) < 0) & (levels != REFERENCE)]
-    columns = ",".join(column for item in index for column in sorted(design.structure.facts(item).read))
+    columns = ",".join(" or ".join(sorted(design.structure.facts(item).read)) for item in index)
     return [f"{columns} {label}" for label in design.labels(index, unseen)]

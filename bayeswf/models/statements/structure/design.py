@@ -13,16 +13,19 @@ from bayeswf.core.table import Column, Table
 from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, listed, unparse, walk
+from bayeswf.models.statements.structure.axis import Axis, Gather, apart, at_sites, rows_of, sites_of, views_of
 from bayeswf.models.statements.structure.bases import BASES, Basis
-from bayeswf.models.statements.structure.names import without_contrast
 from bayeswf.models.statements.structure.structure import (
     ENTRY,
     Definition,
     Index,
     Parameter,
     Structure,
+    columns_of,
     entry_parts,
+    is_read_through,
     lag_parts,
+    without_contrast,
 )
 
 REFERENCE = -1  # the level of a row whose effect is fixed at 0
@@ -50,7 +53,7 @@ class Design:
     structure: Structure
     table: Table
     encoding: Encoding = field(default_factory=Encoding)
-    _columns: dict[Expr, Column] = field(default_factory=dict)
+    _axes: dict[Expr, Axis] = field(default_factory=dict)
     _arrays: dict[object, np.ndarray] = field(default_factory=dict)
 
     def encoded(self, encoding: Encoding) -> "Design":
@@ -88,8 +91,8 @@ class Design:
         found = {}
         for item in dict.fromkeys(item for owner in owners for item in owner.index):
             if item is not without_contrast(item):
-                levels, codes = self._item(item).factor
-                found[item] = str(levels[codes[rows].min()])
+                axis = self.axis(item)
+                found[item] = str(axis.labels[axis.positions[:, rows].min()])
         return found
 
     def _is_learnt(self, node: Expr) -> bool:
@@ -100,11 +103,16 @@ class Design:
         """The rows that many steps back, or -1."""
         if steps not in self._arrays:
             self._arrays[steps] = self.table.lagged(steps)
-        return self._arrays[steps][rows]
+        return self._arrays[steps][rows_of(rows)]
 
     def shift(self, rows: Ints, steps: int) -> Ints:
         """As `earlier`, but a row with too short a history stands in for itself."""
+        rows = rows_of(rows)
         return np.where((before := self.earlier(rows, steps)) < 0, rows, before) if steps else rows
+
+    def gather(self, sites: Ints, gather: Gather) -> Ints:
+        """The sites at which these read a parameter."""
+        return sites_of(self.shift(sites, gather.lag), gather.view or views_of(sites))
 
     def numbers(self, name: str) -> Floats:
         """A column's numbers; for a text response, the positions of its labels."""
@@ -116,57 +124,79 @@ class Design:
             self._arrays[name] = np.array([known.get(text, np.nan) for text in levels])[codes]
         return self._arrays[name]
 
-    def _item(self, item: Expr) -> Column:
-        item = without_contrast(item)
-        if isinstance(item, Name) and item.id not in self.structure.definitions:
-            return self.table.column(item.id)
-        if item not in self._columns:
-            self._columns[item] = Column(self.column(item, np.arange(len(self.table))))
-        return self._columns[item]
+    def axis(self, item: Expr) -> Axis:
+        """The labels of one item of an index."""
+        if item not in self._axes:
+            self._axes[item] = Axis.of([self._labelling(column) for column in columns_of(item)])
+        return self._axes[item]
 
-    def cells(self, index: Index, rows: Ints) -> Ints:
-        """A number for each row's combination of levels, in their sorted order."""
+    def _labelling(self, expr: Expr) -> Column:
+        if isinstance(expr, Name) and expr.id not in self.structure.definitions:
+            return self.table.column(expr.id)
+        return Column(self.column(expr, np.arange(len(self.table))))
+
+    def _cells(self, index: Index) -> Ints:
+        """Views by rows."""
         if index not in self._arrays:
-            cells = np.zeros(len(self.table), dtype=np.int64)
-            for position, item in enumerate(index):
-                levels, codes = self._item(item).factor
-                cells = np.unique(cells * len(levels) + codes, return_inverse=True)[1] if position else codes
+            cells = self.axis(index[0]).positions if index else np.zeros((1, len(self.table)), dtype=np.int64)
+            for axis in map(self.axis, index[1:]):
+                combined = cells * len(axis.labels) + axis.positions
+                cells = np.unique(combined, return_inverse=True)[1].reshape(combined.shape)
             self._arrays[index] = cells
-        return self._arrays[index][rows]
+        return self._arrays[index]
 
-    def levels(self, index: Index, rows: Ints) -> Ints:
-        """As `cells`, but REFERENCE where a row has the reference level of a contrast."""
-        cells = self.cells(index, rows)
+    def cells(self, index: Index, sites: Ints) -> Ints:
+        """A number for each site's combination of labels, in their sorted order."""
+        return at_sites(self._cells(index), sites)
+
+    def level_count(self, index: Index) -> int:
+        """Of the whole table."""
+        return int(self._cells(index).max()) + 1
+
+    def levels(self, index: Index, sites: Ints) -> Ints:
+        """As `cells`, but REFERENCE where a site has the reference level of a contrast."""
+        cells = self.cells(index, sites)
         for item in index:
             if item is not without_contrast(item):
-                levels, codes = self._item(item).factor
-                cells = np.where(levels[codes[rows]] == self.encoding.references[unparse(item)], REFERENCE, cells)
+                is_reference = self.axis(item).labels_at(sites) == self.encoding.references[unparse(item)]
+                cells = np.where(is_reference, REFERENCE, cells)
         return cells
 
-    def labels(self, index: Index, rows: Ints) -> list[str]:
-        parts = [levels[codes[rows]] for levels, codes in (self._item(item).factor for item in index)]
+    def labels(self, index: Index, sites: Ints) -> list[str]:
+        parts = [self.axis(item).labels_at(sites) for item in index]
         return [",".join(texts) for texts in zip(*parts, strict=True)]
 
-    def reported_names(self, name: str, rows: Ints) -> list[str]:
+    def reported_names(self, name: str, sites: Ints) -> list[str]:
         index = self.structure.index_of(name)
-        return [f"{name}[{text}]" for text in self.labels(index, rows)] if index else [name]
+        return [f"{name}[{text}]" for text in self.labels(index, sites)] if index else [name]
 
-    def reached(self, rows: Ints) -> Ints:
-        """The rows whose parameters these rows use, as lags by rows."""
-        return np.array([self.shift(rows, lag) for lag in sorted(self.structure.overall.lags | {0})])
+    def in_each_view(self, index: Index, rows: Ints) -> Ints:
+        """The sites of these rows, as views by rows."""
+        return sites_of(rows, np.arange(len(self._cells(index)))[:, None])
+
+    def reached(self, rows: Ints, index: Index = ()) -> Ints:
+        """The sites at which these rows may read what has this index, as gathers by rows."""
+        lags = sorted(self.structure.overall.lags | {0})
+        return np.vstack([self.in_each_view(index, self.shift(rows, lag)) for lag in lags])
 
     def representatives(self, index: Index, rows: Ints) -> Ints:
-        """One row for each level that these rows use, in the levels' order."""
+        """One site for each level that these rows use, in the levels' order."""
         if not index:
             return rows[:1]
-        rows = self.reached(rows).ravel()
-        levels, first = np.unique(self.levels(index, rows), return_index=True)
-        return rows[first[levels != REFERENCE]]
+        sites = self.reached(rows, index).ravel()
+        levels, first = np.unique(self.levels(index, sites), return_index=True)
+        return sites[first[levels != REFERENCE]]
 
-    def rows_by_label(self, index: Index) -> dict[str, int]:
-        everything = np.arange(len(self.table))
-        rows = np.unique(self.cells(index, everything), return_index=True)[1]
-        return dict(zip(self.labels(index, rows), rows.tolist(), strict=True))
+    def sites_by_label(self, index: Index) -> dict[str, int]:
+        everywhere = self.in_each_view(index, np.arange(len(self.table))).ravel()
+        sites = everywhere[np.unique(self.cells(index, everywhere), return_index=True)[1]]
+        return dict(zip(self.labels(index, sites), sites.tolist(), strict=True))
+
+    def plates(self, index: Index, rows: Ints) -> list[Ints]:
+        """Positions among the `representatives`, in sets of which no row uses two levels."""
+        known = self.levels(index, self.representatives(index, rows))
+        used = self.levels(index, self.reached(rows, index)).T
+        return apart(np.where(used == REFERENCE, -1, np.searchsorted(known, used)), len(known))
 
 
 @dataclass(frozen=True)
@@ -180,7 +210,7 @@ class Simulated:
 
 @dataclass(eq=False)
 class Frame:
-    """Evaluates expressions at some rows. Values are rows by draws, and either axis may have length 1."""
+    """Evaluates expressions at some rows, or sites. Values are rows by draws, and either axis may have length 1."""
 
     design: Design
     rows: Ints
@@ -198,6 +228,9 @@ class Frame:
         match node:
             case Name(_, (Text(),)):
                 return self._summary(node)
+            case Name(name) if is_read_through(node):
+                sites = design.gather(self.rows, Gather(view=design.structure.views[node]))
+                return replace(self, rows=sites).value(Name(name), lag)
             case Name(name):
                 if (name, lag) not in self._named:
                     self._named[name, lag] = self._name(name, lag)
@@ -232,7 +265,7 @@ class Frame:
             return definition.function.compute(np.array(np.broadcast_arrays(*arguments)))
         if name in structure.parameters or name in structure.states:
             assert self.unknowns is not None
-            return self.unknowns.value(name, rows)
+            return self.unknowns.value(name, self.design.gather(self.rows, Gather(lag)))
         observed = self.design.numbers(name)[rows, None]
         if self.simulated and name in self.simulated.values and (self.simulated.feedback or not lag):
             slots = self.simulated.slots[rows]
@@ -247,11 +280,11 @@ class Frame:
     def _level(self, name: Name) -> Floats:
         level = name.index[0]
         assert self.unknowns is not None and isinstance(level, Text)
-        row = self.design.rows_by_label(self.design.structure.index_of(name.id)).get(level.value)
-        if row is None:
+        site = self.design.sites_by_label(self.design.structure.index_of(name.id)).get(level.value)
+        if site is None:
             frame = replace(self, rows=self.rows[:1], unknowns=self.unknowns.novel(), simulated=None, _novel=True)
             return frame.value(Name(name.id))
-        return replace(self, rows=np.array([row]), simulated=None).value(Name(name.id))
+        return replace(self, rows=np.array([site]), simulated=None).value(Name(name.id))
 
     def _reduce(self, node: Call) -> Floats:
         """A reduction of parameters runs over their levels, or over the training rows if it reads a column too."""
@@ -260,6 +293,7 @@ class Frame:
         facts, first = structure.facts(node.args[0]), node.args[0]
         if isinstance(first, Name) and structure.index_of(first.id):
             rows = self.design.representatives(structure.index_of(first.id), rows)
+            first = Name(first.id) if is_read_through(first) else first
         elif not facts.columns and facts.unknowns <= structure.parameters.keys():
             index = tuple(item for name in sorted(facts.unknowns) for item in structure.index_of(name))
             rows = self.design.representatives(index, rows)

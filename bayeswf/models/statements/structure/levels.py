@@ -7,21 +7,24 @@ from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import number_label
-from bayeswf.language.syntax import Call, Expr, Name, Text, label, names, walk
+from bayeswf.language.syntax import Call, Expr, Name, Text, names, walk
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
-from bayeswf.models.statements.structure.names import without_contrast
-from bayeswf.models.statements.structure.structure import Structure
+from bayeswf.models.statements.structure.structure import Structure, index_columns, index_label
 
 _MOST_LISTED = 12
 
 
 def column_roles(structure: Structure) -> ColumnRoles:
     """Which columns tell the model's levels apart, and which enter its arithmetic."""
-    every = (item for name in (*structure.parameters, *structure.definitions) for item in structure.index_of(name))
-    indices = Counter(item for item in every if isinstance(without_contrast(item), Name))
+    every = (
+        item
+        for name in (*structure.parameters, *structure.definitions)
+        for item in index_columns(structure.index_of(name))
+    )
+    indices = Counter(item for item in every if isinstance(item, Name))
     others = Counter(expr for expr, _ in structure.expressions()) - indices
-    nodes = (node for expr in others for node in walk(expr, lambda node: not _is_comparison(node)))
+    nodes = (node for expr in others for node in walk(expr, _takes_numbers))
     pooled = (item for each in structure.parameters.values() if not each.top_level for item in each.index)
     return ColumnRoles(
         labels=frozenset(name for item in indices for name in names(item)).union(_compared(structure)),
@@ -30,8 +33,9 @@ def column_roles(structure: Structure) -> ColumnRoles:
     )
 
 
-def _is_comparison(node: Expr) -> bool:
-    return isinstance(node, Call) and node.function == "is"
+def _takes_numbers(node: Expr) -> bool:
+    """An index and a comparison with a label do not."""
+    return isinstance(node, Call) and node.function != "is"
 
 
 def _compared(structure: Structure) -> dict[str, set[str]]:
@@ -65,7 +69,7 @@ def describe(design: Design, rows: Ints) -> list[str]:
             sentences.append(f"The order of {name} is {listing(outcomes, _MOST_LISTED)}.")
         elif outcomes:
             sentences.append(f"The reference of {name} is {outcomes[0]}.")
-    references = {label(without_contrast(item)): level for item, level in design.references(rows).items()}
+    references = {index_label(item): level for item, level in design.references(rows).items()}
     for name, compared in _compared(structure).items():
         first, *others = design.table.column(name).present or ("",)
         if compared == set(others):  # a 0/1 column for each label but one, as a factor that varies by group has

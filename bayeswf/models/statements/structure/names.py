@@ -26,15 +26,11 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.models.statements.structure.bases import BASES, Basis
 from bayeswf.models.statements.structure.laws import Law, check_weights
-from bayeswf.models.statements.structure.structure import ENTRY, Index
+from bayeswf.models.statements.structure.structure import ENTRY, Index, without_contrast
 from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
 from bayeswf.workflow.tables.spelling import as_written, matched, meaning
 
 MAX_LAG = 10_000
-
-
-def without_contrast(item: Expr) -> Expr:
-    return item.args[0] if isinstance(item, Call) and item.function == "contrast" and len(item.args) == 1 else item
 
 
 def respelt(expr: Expr, place: Place) -> Expr:
@@ -209,11 +205,8 @@ class Names:
         if name.id not in self.table:
             if name.id in CONSTANTS:
                 return Number(CONSTANTS[name.id])
-            known = [
-                *self.vectors,
-                *(key for key in self.declared if not key.endswith(")") or " (" not in key),
-                *self.table.columns,
-            ]
+            written = (key for key in self.declared if not (key.endswith(")") and " (" in key))  # not hidden steps
+            known = [*self.vectors, *written, *self.table.columns]
             raise InputError(
                 f"'{name.id}' is not a column, a parameter or a defined quantity.", place, nearest(name.id, known)
             )
@@ -227,6 +220,8 @@ class Names:
         declared = self.declared[name.id]
         if not name.index or list(map(without_contrast, name.index)) == list(map(without_contrast, declared)):
             return Name(name.id)
+        if self._reads_other_columns(name.index, declared):
+            return name
         labels = [
             item.value if isinstance(item, Text) else label(item)
             for item in name.index
@@ -234,13 +229,20 @@ class Names:
         ]
         if not declared or len(labels) < len(name.index):
             remedy = f"It is {unparse(Name(name.id, declared))} everywhere"
-            remedy += "; another column needs a parameter of its own." if declared else ", without an index."
+            remedy += ", or has other plain columns in the place of those." if declared else ", without an index."
             raise InputError(f"'{unparse(name)}' is not indexed as it was declared.", place, remedy)
         for at, (item, index) in enumerate(zip(name.index, map(without_contrast, declared), strict=False)):
             if isinstance(index, Name) and index.id in self.table:
                 numbered = isinstance(item, Number)
                 labels[at] = self._numbered(index.id, item, place) if numbered else self._as_spelt(index.id, labels[at])
         return Name(name.id, (Text(",".join(labels)),))
+
+    def _reads_other_columns(self, written: Index, declared: Index) -> bool:
+        def is_column(item: Expr) -> bool:
+            return isinstance(item, Name) and not item.index and item.id in self.table and item.id not in self.declared
+
+        own = [without_contrast(item) for item in declared]
+        return len(written) == len(own) == len(set(own)) and all(map(is_column, [*written, *own]))
 
     def _lag(self, node: Call, place: Place) -> Expr:
         given = bind_arguments(node, ("x", "k", "fill"), 1, place)

@@ -36,6 +36,7 @@ from bayeswf.models.statements.structure.vectors import (
     pieces_of,
     with_lists,
 )
+from bayeswf.models.statements.structure.views import with_views
 
 MAX_NESTING = 120
 MAX_PIECES = 10_000
@@ -78,6 +79,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         source.start,
         categories,
     )
+    structure = with_views(structure)
     for definition in structure.definitions.values():  # in order, so that no recursion runs deep
         facts = structure.facts(Name(definition.name))
         if facts.depth > MAX_NESTING and not definition.hidden:

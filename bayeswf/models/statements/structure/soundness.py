@@ -8,10 +8,11 @@ from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import COMPARISONS, Call, Expr, Name, Text, label, unparse, walk
+from bayeswf.models.statements.structure.axis import rows_of
 from bayeswf.models.statements.structure.bases import BASES
 from bayeswf.models.statements.structure.design import NEW, Design
-from bayeswf.models.statements.structure.names import without_contrast
-from bayeswf.models.statements.structure.structure import Index, Structure
+from bayeswf.models.statements.structure.structure import Index, Structure, index_label, is_read_through
+from bayeswf.models.statements.structure.views import check_shared_labels
 
 MAX_UNKNOWNS = 1_000_000
 
@@ -71,6 +72,9 @@ def _forbid(structure: Structure, expressions: Sequence[Expr], place: Place, wha
 def check_levels(design: Design, rows: Ints) -> None:
     """What has one value for each level, or for each series, may read only what is constant there."""
     structure, table = design.structure, design.table
+    for owner in (*structure.parameters.values(), *structure.definitions.values()):
+        for item in owner.index:
+            check_shared_labels(owner.name, item, table, owner.place)
     for parameter in structure.parameters.values():
         _check_constant(design, rows, parameter.name, parameter.index, parameter.law.expressions(), parameter.place)
     for each in structure.definitions.values():
@@ -106,14 +110,15 @@ def _check_constant(
         raise InputError(f"'{name}' has an index, and the state '{min(states)}' changes with time.", place)
     if not inputs:
         return
-    _, first, own = np.unique(design.cells(index, rows), return_index=True, return_inverse=True)
+    sites = design.in_each_view(index, rows).ravel()
+    _, first, own = np.unique(design.cells(index, sites), return_index=True, return_inverse=True)
     for other, other_index in inputs.items():
-        cells = design.cells(other_index, rows)
+        cells = design.cells(other_index, sites)
         if len(differs := np.flatnonzero(cells != cells[first[own]])):
-            pair = [design.table.place(row) for row in rows[[first[own[differs[0]]], differs[0]]]]
+            pair = [design.table.place(row) for row in rows_of(sites[[first[own[differs[0]]], differs[0]]])]
             lines = f"lines {pair[0].line} and {pair[1].line} of {pair[0].file}"
             between = lines if pair[0].file == pair[1].file else f"{pair[0]} and {pair[1]}"
-            within = " and ".join(label(without_contrast(item)) for item in index)
+            within = " and ".join(map(index_label, index))
             subject = f"The equation for '{name}' is solved" if is_state else f"'{name}' has one value"
             raise InputError(
                 f"{subject} for {f'each {within}' if index else 'the whole data'}, but it depends on '{other}', which "
@@ -129,8 +134,10 @@ def check_labels(design: Design, expr: Expr, place: Place) -> None:
     """Each level that an expression picks must exist, or be `new`."""
     structure = design.structure
     for node in walk(expr):
+        if isinstance(node, Name) and is_read_through(node) and node not in structure.views:
+            raise InputError(f"The model does not read '{label(node)}'.", place, "Pick a level by its label.")
         if isinstance(node, Name) and node.index and isinstance(level := node.index[0], Text):
-            known = design.rows_by_label(structure.index_of(node.id))
+            known = design.sites_by_label(structure.index_of(node.id))
             if level.value not in known and level.value != NEW:
                 raise InputError(
                     f"'{node.id}' has no level '{level.value}'.", place, nearest(level.value, [*known, NEW])
@@ -169,7 +176,7 @@ def check_scalar(design: Design, expr: Expr, place: Place) -> None:
     facts = design.structure.facts(expr)
     if facts.varies:
         indexed = sorted(name for name in facts.unknowns if design.structure.index_of(name))
-        levels = design.rows_by_label(design.structure.index_of(indexed[0])) if indexed else {}
+        levels = design.sites_by_label(design.structure.index_of(indexed[0])) if indexed else {}
         raise InputError(
             f"'{label(expr)}' has a value for each {'level' if indexed else 'row'}, where one number is needed.",
             place,

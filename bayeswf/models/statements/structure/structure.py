@@ -1,6 +1,7 @@
 """A model with every name resolved, and what each expression in it depends on.
 
-In its expressions a name has no index, unless it picks one level by its label. `is(column, "label")` compares labels.
+In its expressions a name has an index only where it picks one level by its label, or is read through other columns than
+its own. `is(column, "label")` compares labels. In a declared index, `either(home, away)` has a column for each view.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,11 +11,36 @@ from functools import cached_property
 from bayeswf.compiler.array_function import ArrayFunction
 from bayeswf.core.errors import Place
 from bayeswf.language.functions import is_reduction
-from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, children
+from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Text, children, label
 from bayeswf.models.statements.structure.bases import BASES
 from bayeswf.models.statements.structure.laws import Law
 
 type Index = tuple[Expr, ...]
+
+
+def without_contrast(item: Expr) -> Expr:
+    return item.args[0] if isinstance(item, Call) and item.function == "contrast" and len(item.args) == 1 else item
+
+
+def columns_of(item: Expr) -> tuple[Expr, ...]:
+    """What an item of an index reads in each view, or in all of them alike."""
+    plain = without_contrast(item)
+    return plain.args if isinstance(plain, Call) and plain.function == "either" else (plain,)
+
+
+def index_columns(index: Index) -> list[Expr]:
+    return [column for item in index for column in dict.fromkeys(columns_of(item))]
+
+
+def index_label(item: Expr) -> str:
+    """For a message: `school`, or `home or away`."""
+    return " or ".join(map(label, index_columns((item,))))
+
+
+def is_read_through(name: Name) -> bool:
+    """Whether it is written with columns, as `ability[away]` is, and not with a label."""
+    return bool(name.index) and not isinstance(name.index[0], Text)
+
 
 ENTRY = "entry of"  # the function that picks from an array, under a name that no user can call
 
@@ -149,6 +175,7 @@ class Structure:
     """Parameters come after those that their priors use, and likelihoods after those whose responses they use.
 
     `categories` holds the labels of each text response, which expressions see as positions in that list.
+    `views` has the view (see `axis`) of each name that is read through other columns.
     """
 
     statements: tuple[Statement, ...]
@@ -158,6 +185,7 @@ class Structure:
     states: Mapping[str, State]
     start: float | None
     categories: Mapping[str, tuple[str, ...]]
+    views: Mapping[Name, int] = field(default_factory=dict)
     _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def facts(self, *expressions: Expr) -> Facts:
@@ -172,6 +200,8 @@ class Structure:
         return facts
 
     def _name_facts(self, name: Name) -> Facts:
+        if is_read_through(name):
+            return self.facts(Name(name.id), *name.index)
         if name.index:
             return replace(_as_scalar(self.facts(Name(name.id))), summary=True)
         if definition := self.definitions.get(name.id):
@@ -204,7 +234,9 @@ class Structure:
     def density_expressions(self) -> Iterator[tuple[Expr, Place]]:
         """Every expression that the density evaluates, other than through a definition."""
         for parameter in self.parameters.values():
-            yield from ((expr, parameter.place) for expr in (*parameter.index, *parameter.law.expressions()))
+            yield from (
+                (expr, parameter.place) for expr in (*index_columns(parameter.index), *parameter.law.expressions())
+            )
         for likelihood in self.likelihoods:
             yield from ((expr, likelihood.place) for expr in likelihood.expressions())
         for state in self.states.values():
@@ -212,7 +244,7 @@ class Structure:
 
     def expressions(self) -> Iterator[tuple[Expr, Place]]:
         for definition in self.definitions.values():
-            yield from ((expr, definition.place) for expr in (*definition.index, definition.value))
+            yield from ((expr, definition.place) for expr in (*index_columns(definition.index), definition.value))
         yield from self.density_expressions()
 
     @cached_property
