@@ -122,7 +122,7 @@ def category_shares(response: str, labels: Sequence[str]) -> Statistic:
     return lambda values: np.array([(values[response] == code).mean(axis=0) for code in range(len(labels))])
 
 
-def distributions(job: Job, draws: Draws, impute: bool = False) -> dict[str, dict[str, Any]]:
+def distributions(job: Job, draws: Draws, impute: bool = False) -> dict[str, Mapping[str, object]]:
     """By response, its quantiles or the shares of its labels: observed, and the band of the replicates."""
     labels = job.model.categories
 
@@ -165,7 +165,7 @@ def _completed(draws: Draws, rows: Ints, response: str, side: Ints, rng: np.rand
     return values
 
 
-def _histogram(values: Floats) -> dict[str, Any]:
+def _histogram(values: Floats) -> dict[str, object]:
     """Of the central 99%, with a bin for each value where they are a few whole numbers."""
     if not len(values):
         return {"edges": [], "counts": []}

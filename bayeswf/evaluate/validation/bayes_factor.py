@@ -80,7 +80,7 @@ def _refuse_defaults(workflow: Workflow, study: Study) -> None:
     if not defaults:
         return
     missing = "; ".join(f"{listing(priors)} in {name}" for name, priors in defaults.items())
-    formulas = {name: {"priors": priors} for name, priors in defaults.items() if workflow.models[name].formula}
+    formulas = {name: {"priors": priors} for name, priors in defaults.items() if _has_priors_key(workflow, name)}
     statements = [text for name in defaults if name not in formulas for text in defaults[name].items()]
     remedy = "These are the priors now in use. Put in what you knew before seeing the data, and add them:\n\n"
     if formulas:
@@ -91,6 +91,11 @@ def _refuse_defaults(workflow: Workflow, study: Study) -> None:
         workflow.place("validation", "bayes_factor"),
         remedy.rstrip(),
     )
+
+
+def _has_priors_key(workflow: Workflow, model: str) -> bool:
+    """Such a model's priors are pasted under that key, and any other's as statements."""
+    return "priors" in type(workflow.models[model]).model_fields
 
 
 def _prior_probabilities(workflow: Workflow, study: Study) -> dict[str, float]:

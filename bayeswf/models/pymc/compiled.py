@@ -71,4 +71,4 @@ class Window:
     def _are_scattered(self, elements: Ints) -> bool:
         """Whether a stretch, which cannot hold all the elements, might not hold these either."""
         half = self._width // 2
-        return half < self._size // 2 and half < np.ptp(elements)
+        return half < self._size // 2 and half < int(np.ptp(elements))

@@ -174,7 +174,7 @@ class Points:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PythonPosterior(Points):
-    """`protocol.Posterior`."""
+    """The draws of a fit, with the density that they came from."""
 
     health: Health
     sample_stats: Mapping[str, Floats]
