@@ -6,7 +6,8 @@ from modelling import build
 from run.test_predict import Case, codes
 from scipy import special, stats
 
-from bayeswf.models.statements.predictive import INNER_DRAWS, forecast
+from bayeswf.models.statements.prediction.means import INNER_DRAWS
+from bayeswf.models.statements.prediction.simulation import forecast
 from bayeswf.models.statements.structure.design import Simulated
 
 

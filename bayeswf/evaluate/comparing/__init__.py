@@ -7,7 +7,7 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.results import Results
 from bayeswf.evaluate.comparing import scoring
 from bayeswf.evaluate.comparing.baseline import hold
-from bayeswf.evaluate.comparing.ranking import Contents, Ranked, rank_contents
+from bayeswf.evaluate.comparing.contenders import Contents, Ranked, rank_contents
 from bayeswf.evaluate.comparing.sources import FitSource
 from bayeswf.evaluate.outcome import all_checks, verdict_method
 from bayeswf.models import stored

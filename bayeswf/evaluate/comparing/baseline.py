@@ -7,9 +7,9 @@ import numpy as np
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Finding, ModelResult, Results
 from bayeswf.evaluate.comparing.alignment import Alignment, align
+from bayeswf.evaluate.comparing.contenders import Ranked, first_pointwise, pointwise
 from bayeswf.evaluate.comparing.notes import pairing_notes, scale_doubt
 from bayeswf.evaluate.comparing.observations import Observations
-from bayeswf.evaluate.comparing.ranking import Ranked, first_pointwise, pointwise
 from bayeswf.evaluate.matching import GONE
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.pairing import MismatchError, pair_units, unit_labels

@@ -9,8 +9,8 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints, members
 from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.language.syntax import Name
-from bayeswf.models.statements import predictive
 from bayeswf.models.statements.effects import UnitEffects
+from bayeswf.models.statements.prediction import means, simulation
 from bayeswf.models.statements.prediction.forecaster import StatementForecaster
 from bayeswf.models.statements.structure.design import REFERENCE
 from bayeswf.models.statements.values import Levels, Values
@@ -77,10 +77,10 @@ class Sample(Values):
         return {name: (self.full(low, rows), self.full(high, rows)) for name, (low, high) in pairs.items()}
 
     def expectation(self, rows: Ints) -> dict[str, Floats]:
-        return predictive.expectation(self, rows)
+        return means.expectation(self, rows)
 
     def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
-        return predictive.simulate(self, rows, rng, feedback)
+        return simulation.simulate(self, rows, rng, feedback)
 
     def _uses(self, name: str, rows: Ints) -> Ints:
         """Rows by gathers: the distinct levels of a parameter that each row uses, padded with REFERENCE."""

@@ -1,1 +1,1 @@
-"""A statement model on rows that it has not seen: what it needs of them, and what it predicts."""
+"""A statement model's predictions: its simulations and means, and what it needs of rows that it has not seen."""

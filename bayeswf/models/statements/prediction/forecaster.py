@@ -10,8 +10,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.prediction import Forecast, PlotHints, ResponseForm, RowNeeds
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
-from bayeswf.models.statements import predictive
-from bayeswf.models.statements.prediction import extrapolation, inputs, outline, timing, unseen
+from bayeswf.models.statements.prediction import extrapolation, inputs, means, outline, simulation, timing, unseen
 from bayeswf.models.statements.structure.design import Design, Simulated
 from bayeswf.models.statements.structure.soundness import check_levels
 from bayeswf.models.statements.structure.structure import Structure
@@ -70,13 +69,13 @@ class StatementForecaster:
             held = np.concatenate([past, block])
             slots[held] = np.arange(len(held))
             values = {name: np.concatenate([old, np.zeros((len(block), self.size))]) for name, old in values.items()}
-            yield predictive.forecast(self.draws, block, rng, Simulated(slots, values, feedback=True))
+            yield simulation.forecast(self.draws, block, rng, Simulated(slots, values, feedback=True))
             slots[held] = -1
             out_of_reach = max(0, len(held) - self.needs.lags)
             past = held[out_of_reach:]
             values = {name: each[out_of_reach:] for name, each in values.items()}
 
     def one_step(self, rows: Ints, rng: np.random.Generator) -> Mapping[str, tuple[Floats, Floats]]:
-        drawn = predictive.simulate(self.draws, rows, rng, feedback=False)
-        means = predictive.expectation(self.draws, rows)
-        return {name: (means[name], drawn[name]) for name in drawn}
+        drawn = simulation.simulate(self.draws, rows, rng, feedback=False)
+        expected = means.expectation(self.draws, rows)
+        return {name: (expected[name], drawn[name]) for name in drawn}

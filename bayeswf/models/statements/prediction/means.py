@@ -1,17 +1,16 @@
-"""Replicated responses and their expectations, on the raw scale."""
+"""The mean of a response on its raw scale, and the chance of each of its categories."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.compiler.derivative import gradient
-from bayeswf.compiler.graph import Node, constant, depending, frontier
-from bayeswf.core.arrays import Floats, Ints, members
-from bayeswf.core.protocols.prediction import Forecast
+from bayeswf.compiler.graph import Node, constant
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.language.syntax import Call, Name, walk
-from bayeswf.models.statements.densities.random import Numeric, draw
+from bayeswf.models.statements.densities.random import Numeric
 from bayeswf.models.statements.program import DRAWN, Observation
 from bayeswf.models.statements.structure.design import Simulated
 from bayeswf.models.statements.structure.linearity import has_linear_mean, responses_read
@@ -21,73 +20,16 @@ INNER_DRAWS = 400  # for a mean within one draw, whose error is then a twentieth
 NEGLIGIBLE = 1e-9  # the chance of the counts that a sum leaves out
 
 
-def simulate(sample: Values, rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
-    """By response, rows by draws. With `feedback`, a lag that falls on one of `rows` reads its simulated value."""
-    slots = np.full(len(sample.design.table), -1)
-    slots[rows] = np.arange(len(rows))
-    values = {name: np.zeros((len(rows), sample.size)) for name in sample.model.program.observations}
-    for _ in _draw_waves(sample, rows, rng, Simulated(slots, values, feedback)):
-        pass
-    return values
-
-
 @np.errstate(all="ignore")
-def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulated) -> dict[str, Forecast]:
-    """As `simulate`, with the means. Lags read `path`, which has a slot for each of `rows` and is filled in on the way.
-
-    Where the table has a row's response, later rows read that and not the simulated value.
-    """
-    observations, shape = sample.model.program.observations, (len(rows), sample.size)
-    found = {
-        name: Forecast(np.empty(shape), np.empty(shape), np.empty((*shape, len(each.likelihood.outcomes))))
-        for name, each in observations.items()
+def expectation(sample: Values, rows: Ints) -> dict[str, Floats]:
+    """By response, rows by draws, given the observed values of whatever it reads."""
+    return {
+        name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
+        for name, each in sample.model.program.observations.items()
     }
-    for wave in _draw_waves(sample, rows, rng, path):
-        at, here = wave.positions, rows[wave.positions]
-        for name, each in observations.items():
-            if responses_read(sample.design.structure, each.likelihood):
-                means = {other: result.expected[at] for other, result in found.items()}
-                summaries = _Average(sample, each, here, path, wave.given).over_earlier_responses(means, rng)
-            else:
-                summaries = _summaries(sample, each, here, wave.arguments[name], path)
-            found[name].drawn[at] = path.values[name][path.slots[here]]
-            found[name].expected[at] = summaries[0]
-            found[name].chances[at] = np.moveaxis(summaries[1:], 0, 2)
-        for name in observations:
-            observed = sample.design.numbers(name)
-            known = here[~np.isnan(observed[here])]
-            path.values[name][path.slots[known]] = observed[known, None]
-    return found
 
 
-@dataclass(frozen=True, eq=False)
-class _Wave:
-    """Rows that were drawn together, as none reads another.
-
-    `given` holds what reads no response, and `arguments` those of each response's distribution.
-    """
-
-    positions: Ints
-    given: Mapping[Node, Floats]
-    arguments: Mapping[str, list[Floats]]
-
-
-def _draw_waves(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulated) -> Iterator[_Wave]:
-    """Draw the responses into `path`, pausing after each wave. Each likelihood can read those drawn before it."""
-    has_lags = path.feedback and sample.design.structure.overall.reach
-    waves = _waves(sample, rows) if has_lags else [np.arange(len(rows))]
-    unaffected = _unaffected(sample, rows) if len(waves) > 1 else {}
-    for positions in waves:
-        here, arguments = rows[positions], {}
-        given = {node: values[positions] if len(values) > 1 else values for node, values in unaffected.items()}
-        for name, each in sample.model.program.observations.items():
-            arguments[name] = sample.compute(list(each.dist.nodes()), here, given, path)
-            drawn = draw(each.dist, arguments[name], (len(here), sample.size), rng)
-            path.values[name][path.slots[here]] = _raw(sample, each, drawn, here, path)
-        yield _Wave(positions, given, arguments)
-
-
-def _summaries(sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
+def mean_and_chances(sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
     """The mean and then each category's chance, by rows by draws."""
     shape, mean = (len(rows), sample.size), _mean(sample, each, rows, arguments, path)
     if not each.likelihood.outcomes:
@@ -96,8 +38,8 @@ def _summaries(sample: Values, each: Observation, rows: Ints, arguments: list[Fl
 
 
 @dataclass(frozen=True, eq=False)
-class _Average:
-    """`_summaries` of a response that reads others of its row, averaged over those within each draw."""
+class AveragedMean:
+    """`mean_and_chances` of a response that reads others of its row, averaged over those within each draw."""
 
     sample: Values
     observation: Observation
@@ -112,7 +54,7 @@ class _Average:
         if has_linear_mean(self.sample.design.structure, self.observation.likelihood):
             for name in earlier:
                 self.path.values[name][slots] = means[name]
-            average = self._summaries()
+            average = self._at_path()
         else:
             average = self._over_one(earlier[0], rng) if len(earlier) == 1 else self._simulated(earlier, rng)
         for name, values in drawn.items():
@@ -131,8 +73,8 @@ class _Average:
     def _arguments(self, each: Observation) -> list[Floats]:
         return self.sample.compute(list(each.dist.nodes()), self.rows, self.given, self.path)
 
-    def _summaries(self) -> Floats:
-        return _summaries(self.sample, self.observation, self.rows, self._arguments(self.observation), self.path)
+    def _at_path(self) -> Floats:
+        return mean_and_chances(self.sample, self.observation, self.rows, self._arguments(self.observation), self.path)
 
     def _numeric(self, name: str) -> Numeric:
         each = self.sample.model.program.observations[name]
@@ -141,14 +83,16 @@ class _Average:
     def _put(self, name: str, values: Floats) -> None:
         """`values` are flat, and on the scale of the response's distribution."""
         each, values = self.sample.model.program.observations[name], values.reshape(len(self.rows), -1)
-        self.path.values[name][self.path.slots[self.rows]] = _raw(self.sample, each, values, self.rows, self.path)
+        self.path.values[name][self.path.slots[self.rows]] = on_raw_scale(
+            self.sample, each, values, self.rows, self.path
+        )
 
     def _over_one(self, name: str, rng: np.random.Generator) -> Floats:
         numeric, shape = self._numeric(name), (-1, len(self.rows), self.sample.size)
 
         def at(values: Floats) -> Floats:
             self._put(name, values)
-            return self._summaries().reshape(-1, numeric.size)
+            return self._at_path().reshape(-1, numeric.size)
 
         if not numeric.dist.discrete:
             return numeric.average(at).reshape(shape)
@@ -167,49 +111,16 @@ class _Average:
         for _ in range(INNER_DRAWS):
             for name in names:
                 self._put(name, self._numeric(name).draw(rng))
-            total = total + self._summaries()
+            total = total + self._at_path()
         return total / INNER_DRAWS
 
 
-def _waves(sample: Values, rows: Ints) -> list[Ints]:
-    """Positions in `rows`: the first of each series, then the second, and so on."""
-    table = sample.design.table
-    assert table.time is not None
-    series = table.series_codes[rows]
-    order = np.lexsort((table.numbers(table.time)[rows], series))
-    ranks = np.empty(len(rows), dtype=np.int64)
-    ranks[order] = np.arange(len(rows)) - np.searchsorted(series[order], series[order])
-    return members(ranks)
-
-
-def _unaffected(sample: Values, rows: Ints) -> Mapping[Node, Floats]:
-    """What reads no response, ODE solutions above all, is worked out once for all waves."""
-    program, structure = sample.model.program, sample.design.structure
-
-    def reads_response(leaf: Node) -> bool:
-        return leaf.op == "data" and not structure.facts(program.data[leaf.tag][0]).columns.isdisjoint(
-            structure.responses
-        )
-
-    roots = [node for each in program.observations.values() for node in each.dist.nodes()]
-    affected = depending(roots, reads_response)
-    parts = frontier(roots, lambda node: node not in affected)
-    return dict(zip(parts, sample.compute(parts, rows), strict=True))
-
-
-def _raw(sample: Values, each: Observation, drawn: Floats, rows: Ints, simulated: Simulated | None) -> Floats:
+def on_raw_scale(sample: Values, each: Observation, drawn: Floats, rows: Ints, simulated: Simulated | None) -> Floats:
+    """Values of a response's distribution, with the transform on its left side undone."""
     if outcomes := each.likelihood.outcomes:
         return np.array([*outcomes, np.nan])[np.nan_to_num(drawn, nan=len(outcomes)).astype(np.int64)]
     (raw,) = sample.compute([each.inverse], rows, {DRAWN: drawn}, simulated)
     return np.round(raw) if each.likelihood.binned else raw
-
-
-@np.errstate(all="ignore")
-def expectation(sample: Values, rows: Ints) -> dict[str, Floats]:
-    return {
-        name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
-        for name, each in sample.model.program.observations.items()
-    }
 
 
 def _chances(numeric: Numeric) -> Floats:
