@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -83,16 +84,15 @@ def _censored(results: Results) -> int:
     return sum(int(count.replace(",", "")) for count in found.groups()) if found else 0
 
 
-def fits_from_format_1(
-    members: Mapping[str, Mapping[str, str]], archive: Arrays, results: Results, place: Place
-) -> dict[str, Fit]:
-    """`members` says, by model, where in the archive each of its arrays lies. Each adapter had a form of its own.
+def fits_from_format_1(header: Mapping[str, Any], archive: Arrays, results: Results, place: Place) -> dict[str, Fit]:
+    """The state's header says, by model, where in the archive each array lies. Each adapter had a form of its own.
 
     Format 1 has no checksum of the state or the results. But both hold each fit's diagnostics, to every digit.
     """
     mixed = InputError("this and results.json belong to different runs.", place, MIXED_RUNS)
     healths = {name: model.health for name, model in results.models.items() if model.health}
-    if members.keys() != healths.keys():
+    members, is_later_format = header["fits"], "labelling" in header
+    if is_later_format or members.keys() != healths.keys():
         raise mixed
     fits = {}
     for name, health in healths.items():

@@ -89,10 +89,10 @@ def read_state(path: Path, results: Results) -> State:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             name, text = header["workflow"]
-            if "labelling" in header:
-                fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
+            if results.migrated_from == 1:
+                fits = fits_from_format_1(header, archive, results, Place(str(path)))
             else:
-                fits = fits_from_format_1(header["fits"], archive, results, Place(str(path)))
+                fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
             binned = frozenset(header.get("binned", ()))
             return State(name, archive[text].tobytes(), _table(header, archive), fits, binned)
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError):

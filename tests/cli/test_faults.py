@@ -98,8 +98,8 @@ def endless(problem, sampling, *rest):
 context.sample = endless
 """,
     "a thread that never looks up": """
-from bayeswf.run import runner
-runner._summary = lambda *_: (print("now", flush=True), time.sleep(1000))
+from bayeswf.run import fitting
+fitting._summary = lambda *_: (print("now", flush=True), time.sleep(1000))
 """,
     "compiled code in the main thread": """
 import hashlib

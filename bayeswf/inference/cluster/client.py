@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import cast
 
 import numpy as np
 from distributed import Client, Future, KilledWorker
@@ -91,7 +90,7 @@ class Cluster:
             del parcel
             with self._idle():
                 self._wait(future)
-            arrays = cast(Arrays, future.result())
+            arrays: Arrays = future.result()
             future.release()
         return Chains.of(
             {name: np.array(array) for name, array in arrays.items()}
