@@ -101,7 +101,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
 def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord:
     """What a later run needs to know these rows again. The models agree on responses and scale, so any can tell."""
     models, table = list(study.models.values()), study.table
-    responses = models[0].responses
+    responses = study.responses
     used = [column for model in models for column in model.columns] + workflow.method_columns
     all_counts = models[0].discrete.issuperset(responses)
     folds = row_folds(validations["kfold"], len(table)) if "kfold" in validations else None

@@ -32,8 +32,7 @@ def row_keys(table: Table, responses: Sequence[str]) -> Keys:
     the order of their other columns, the data file's rows first, so rows added with later ids or dates move no others.
     """
     names = sorted(identifying(table) or responses)
-    cells = [cell_keys(table.column(name)) for name in names]
-    keys = combined(cells) if cells else np.zeros(len(table), dtype=np.uint64)  # a model not yet run names no response
+    keys = combined([cell_keys(table.column(name)) for name in names])
     others = (column.plain_factor[1] for name, column in table.columns.items() if name not in names)
     return numbered(keys, chain([appended(table)], others))
 

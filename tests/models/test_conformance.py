@@ -3,6 +3,7 @@
 A new adapter adds a line to `CASES`, which writes one of the two reference models in its own way.
 """
 
+import pickle
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import special, stats
 import bayeswf
 from bayeswf.core.protocols import needs
 from bayeswf.core.protocols.censoring import censored_kinds
+from bayeswf.inference.cluster.parcel import Portable
 from bayeswf.models import ADAPTERS
 from bayeswf.run.context import RunContext
 
@@ -301,6 +303,12 @@ def test_fake_responses_replace_only_their_rows(subject):
     np.testing.assert_array_equal(fake.observed(ROWS)[name], [8, 9, *observed[LATER_ROWS]])
     np.testing.assert_array_equal(subject.model.observed(ROWS)[name], observed)
     assert fake.fingerprint != subject.model.fingerprint
+
+
+def test_a_model_that_travels_keeps_its_density(subject):
+    claimed(isinstance(subject.model, Portable))
+    arrived = pickle.loads(pickle.dumps(subject.model.portable()))
+    assert arrived.density_on(ROWS).key == subject.model.density_on(ROWS).key
 
 
 def test_a_stored_fit_reopens_the_same(subject):

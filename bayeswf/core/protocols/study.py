@@ -39,3 +39,8 @@ class Study:
     test_rows: Ints
     models: Mapping[str, Model]
     columns: frozenset[str] = frozenset()  # those that any model of the workflow reads, even one that is left out
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """All the models have the same. None is known if they are all code that was not run, as under `validate`."""
+        return next(iter(self.models.values())).responses

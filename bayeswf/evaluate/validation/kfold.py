@@ -61,6 +61,9 @@ class Kfold(CrossValidation):
 
 
 def precheck(method: Kfold, workflow: Workflow, study: Study) -> list[Finding]:
+    if not (method.folds or method.group or study.responses):  # a row's fold rests on responses that are not yet known
+        _fold_count(method, workflow, len(study.rows))
+        return []
     folds = split(method, workflow, study)
     for fold in np.unique(folds):
         check_training(study, study.rows[folds != fold], f"without fold {fold}")
@@ -83,13 +86,19 @@ def split(method: Kfold, workflow: Workflow, study: Study) -> NDArray[np.str_]:
         labels = table.column(method.group, place).plain_labels
         keys, item_of = np.unique(identity.label_keys(labels), return_inverse=True)
     else:
-        keys, item_of = identity.row_keys(table, next(iter(study.models.values())).responses), np.arange(len(table))
-    k = method.k if "k" in method.model_fields_set else min(method.k, len(keys))
-    if not 2 <= k <= len(keys):
-        items = f"levels of {method.group}" if method.group else "rows"
-        cause = f"{max(k, 2)} folds need at least as many {items}, and there are {len(keys)}."
+        keys, item_of = identity.row_keys(table, study.responses), np.arange(len(table))
+    count = _fold_count(method, workflow, len(keys))
+    return (assign(keys, count, _strata(method, table, item_of, place)) + 1).astype(str)[item_of]
+
+
+def _fold_count(method: Kfold, workflow: Workflow, items: int) -> int:
+    """For so many rows or groups. The default number shrinks to suit them."""
+    count = method.k if "k" in method.model_fields_set else min(method.k, items)
+    if not 2 <= count <= items:
+        noun = f"levels of {method.group}" if method.group else "rows"
+        cause = f"{max(count, 2)} folds need at least as many {noun}, and there are {items}."
         raise InputError(cause, workflow.place("validation", "kfold", "k"), "Choose a smaller k, or another method.")
-    return (assign(keys, k, _strata(method, table, item_of, place)) + 1).astype(str)[item_of]
+    return count
 
 
 def _from_column(method: Kfold, column: Column, place: Place) -> NDArray[np.str_]:

@@ -3,28 +3,25 @@
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
-from bayeswf.core.table import Table
+from bayeswf.inference.density import Fittable
 from bayeswf.inference.executor import Task
-from bayeswf.models.statements.model import Compiled, StatementModel
+
+
+@runtime_checkable
+class Portable(Protocol):
+    """A model that can be sampled in another process."""
+
+    def portable(self) -> Fittable:
+        """A copy that can be pickled, with no machine code and only the columns that it reads."""
 
 
 def pack(task: Task) -> bytes | None:
-    """None for a model that cannot travel. Each part is made anew, which leaves its cached properties behind."""
-    if not isinstance(model := task.model, StatementModel):
+    """None for a model that cannot travel."""
+    if not isinstance(task.model, Portable):
         return None
-    table = _read_part(model)
-    compiled = Compiled(replace(model.structure), table.time)
-    bare = replace(model, table=table, names=replace(model.names, table=table), compiled=compiled)
-    return pickle.dumps(replace(task, model=bare))
-
-
-def _read_part(model: StatementModel) -> Table:
-    """Every row goes, since lags and doses reach beyond the training rows."""
-    table = model.table
-    read = {name: table.column(name) for name in (*model.columns, table.time, table.series) if name}
-    columns = {name: replace(column) for name, column in read.items()}
-    return replace(table, columns=columns, faults={}, id=(), written={})
+    return pickle.dumps(replace(task, model=task.model.portable()))
 
 
 @dataclass(frozen=True)

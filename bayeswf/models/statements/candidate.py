@@ -55,7 +55,7 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
         for name in self.entry.spec.derived:
             check_scalar(design, model.structure.definitions[name].value, self.entry.place("derived", name))
         for text, place in self.entry.workflow.hypotheses(model.name).items():
-            model.hypothesis(text, place)
+            model.check_hypothesis(text, place)
 
 
 def derived_quantities[S: ModelSpec](entry: ModelEntry[S]) -> tuple[tuple[str, str, Place], ...]:

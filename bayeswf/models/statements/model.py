@@ -1,6 +1,6 @@
-"""A formula, statement or ODE model on a table: `protocol.Model`. Nothing is compiled until a fit is asked for."""
+"""A formula, statement or ODE model on a table. Nothing is compiled until a fit is asked for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -32,6 +32,8 @@ from bayeswf.models.statements.structure.trials import failure_columns
 from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import digest
 
+_FLAG_KINDS = (RIGHT, LEFT, INTERVAL)  # in the order of `Likelihood.flags`
+
 
 @dataclass(frozen=True, eq=False)
 class StatementModel:
@@ -50,6 +52,13 @@ class StatementModel:
     def on(self, table: Table) -> Self:
         """The same model on another table, such as this one with rows appended."""
         return replace(self, table=table)
+
+    def portable(self) -> Self:
+        """Each part is made anew, to leave its cached properties behind. Every row goes, for lags and doses."""
+        columns = {name: replace(self.table.column(name)) for name in (*self.columns, *self._ordering)}
+        table = replace(self.table, columns=columns, faults={}, id=(), written={})
+        compiled = Compiled(replace(self.structure), table.time)
+        return replace(self, table=table, names=replace(self.names, table=table), compiled=compiled)
 
     def with_bins(self, responses: Iterable[str]) -> Self:
         """Score these responses, where the model is continuous, by the probability of the unit bin round each value."""
@@ -106,16 +115,20 @@ class StatementModel:
     @cached_property
     def fingerprint(self) -> str:
         structure, table = self.structure, self.table
-        columns = [table.column(name) for name in (*self.columns, *filter(None, [table.time, table.series]))]
         return digest(
             (self.name, self.sampling, self.columns, table.time, table.series, structure.start, sorted(self.binned)),
             [(statement_text(line), isinstance(line, Tilde) and line.default) for line in structure.statements],
-            [(s.name, s.initial, s.rate, s.doses) for s in structure.states.values()],
-            [each.censoring for each in structure.likelihoods],
+            [(state.name, state.initial, state.rate, state.doses) for state in structure.states.values()],
+            [likelihood.censoring for likelihood in structure.likelihoods],
             table.dropped,
-            [text for *text, _ in self.source.derived],
-            *(part for column in columns for part in column.content),
+            [(name, text) for name, text, _ in self.source.derived],
+            *(part for name in (*self.columns, *self._ordering) for part in table.column(name).content),
         )
+
+    @property
+    def _ordering(self) -> list[str]:
+        """The columns that put the rows in order of time."""
+        return [name for name in (self.table.time, self.table.series) if name]
 
     @property
     def responses(self) -> tuple[str, ...]:
@@ -124,9 +137,10 @@ class StatementModel:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         structure = self.structure
-        ordering = [self.table.time, self.table.series] if structure.states or structure.overall.reach else []
-        others = [*sorted(structure.overall.read), *structure.dose_columns, *filter(None, ordering)]
-        return tuple(dict.fromkeys([*self.responses, *others]))
+        columns = [*self.responses, *sorted(structure.overall.read), *structure.dose_columns]
+        if structure.states or structure.overall.reach:
+            columns += self._ordering
+        return tuple(dict.fromkeys(columns))
 
     @property
     def outcome_columns(self) -> frozenset[str]:
@@ -150,9 +164,12 @@ class StatementModel:
 
     @property
     def parameter_info(self) -> list[ParameterInfo]:
-        structure = self.structure
-        parameters = (structure.parameters[name] for name in self.in_written_order(structure.parameters))
-        return [ParameterInfo(p.name, tuple(sorted(structure.facts(*p.index).read)), p.top_level) for p in parameters]
+        found = []
+        for name in self.in_written_order(self.structure.parameters):
+            parameter = self.structure.parameters[name]
+            index_columns = sorted(self.structure.facts(*parameter.index).read)
+            found.append(ParameterInfo(parameter.name, tuple(index_columns), parameter.top_level))
+        return found
 
     def in_written_order(self, names: Iterable[str]) -> list[str]:
         order = {name: position for position, name in enumerate(self.names.declared)}
@@ -163,7 +180,7 @@ class StatementModel:
         check_scalar(self.design, expr, place)
         return expr
 
-    def hypothesis(self, text: str, place: Place) -> None:
+    def check_hypothesis(self, text: str, place: Place) -> None:
         check_claim(text, self.scalar(text, place), place)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
@@ -177,10 +194,14 @@ class StatementModel:
 
     def censored(self, rows: Ints) -> dict[str, Ints]:
         found = {}
-        for each in self.structure.likelihoods:
-            if each.censoring:
-                right, left, interval = (self._values(flag, rows) if flag else 0 for flag in each.flags)
-                found[each.response] = np.asarray(RIGHT * right + LEFT * left + INTERVAL * interval).astype(np.int64)
+        for likelihood in self.structure.likelihoods:
+            if not likelihood.censoring:
+                continue
+            kinds = np.zeros(len(rows), dtype=np.int64)
+            for kind, flag in zip(_FLAG_KINDS, likelihood.flags, strict=True):
+                if flag:
+                    kinds += (kind * self._values(flag, rows)).astype(np.int64)
+            found[likelihood.response] = kinds
         return found
 
     def interval_ends(self, rows: Ints) -> dict[str, Floats]:
@@ -188,7 +209,8 @@ class StatementModel:
         return {each.response: self._values(each.interval_end, rows) for each in likelihoods if each.interval_end}
 
     def _values(self, expr: Expr, rows: Ints) -> Floats:
-        return (self._design(rows) if self.structure.facts(expr).learnt else self.design).column(expr, rows)
+        design = self._design(rows) if self.structure.facts(expr).learnt else self.design
+        return design.column(expr, rows)
 
     def encode(self, rows: Ints) -> Encoding:
         return self.design.learn(rows)
@@ -197,8 +219,9 @@ class StatementModel:
         return self.design.encoded(encoding or self.encode(rows))
 
     def _levels(self, design: Design, rows: Ints) -> dict[str, Ints]:
-        by_index = {each.index: None for each in self.structure.parameters.values()}
-        firsts = {index: design.representatives(index, rows) for index in by_index}
+        """For each parameter, a row that stands for each of its levels."""
+        indices = dict.fromkeys(each.index for each in self.structure.parameters.values())
+        firsts = {index: design.representatives(index, rows) for index in indices}
         return {name: firsts[each.index] for name, each in self.structure.parameters.items()}
 
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> StatementDensity:
@@ -225,65 +248,82 @@ class StatementModel:
     ) -> Sample:
         design, known = self._design(rows, encoding), dict[str, Levels]()
         sample = Sample(self, design, rows, size, known, int(rng.integers(2**63)))
-        wanted, offered = {bare(key): value for key, value in (fixed or {}).items()}, list[str]()
+        fixed = fixed or {}
+        wanted = {bare(key): value for key, value in fixed.items()}
+        offered: list[str] = []
         for name, firsts in self._levels(design, rows).items():
             values = sample.draw_prior(name, firsts, rng)
-            labels = design.reported_names(name, firsts) if wanted else []
+            labels = design.reported_names(name, firsts) if fixed else []
             for level, label in enumerate(labels):
-                values[level] = wanted.get(bare(label), wanted.get(bare(name), values[level]))
-            known[name], offered = sample.levels_at(name, firsts, values), [*offered, name, *labels]
-        if unknown := [key for key in fixed or () if bare(key) not in set(map(bare, offered))]:
-            cause = f"The model '{self.name}' has no parameter '{unknown[0]}'."
-            raise InputError(cause, self.place, nearest(unknown[0], offered))
+                if bare(label) in wanted:
+                    values[level] = wanted[bare(label)]
+                elif bare(name) in wanted:
+                    values[level] = wanted[bare(name)]
+            known[name] = sample.levels_at(name, firsts, values)
+            offered += [name, *labels]
+        self._check_fixed_names(fixed, offered)
         return sample
 
+    def _check_fixed_names(self, fixed: Iterable[str], offered: Sequence[str]) -> None:
+        known = set(map(bare, offered))
+        for key in fixed:
+            if bare(key) not in known:
+                cause = f"The model '{self.name}' has no parameter '{key}'."
+                raise InputError(cause, self.place, nearest(key, offered))
+
     def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
-        columns, likelihoods, censored = dict[str, Column](), [], self.censored(rows)
-        for each in self.structure.likelihoods:
-            numbers = self.design.numbers(name := each.response).copy()
-            fake = values.get(name, numbers[rows])
+        censored = self.censored(rows)
+        columns: dict[str, Column] = {}
+        likelihoods = []
+        for likelihood in self.structure.likelihoods:
+            name = likelihood.response
+            numbers = self.design.numbers(name).copy()
+            real = numbers[rows]
+            fake = values.get(name, real)
             if name in censored:
-                kinds = np.zeros(len(numbers), dtype=np.int64)
                 low, high = censored_range(self, rows, name)
+                kinds = np.zeros(len(numbers), dtype=np.int64)
                 kinds[rows] = np.where((low <= fake) & (fake <= high), censored[name], 0)
-                fake = np.where(kinds[rows], numbers[rows], fake)
-                each, flags = _censored_as(each, kinds)
+                fake = np.where(kinds[rows] != 0, real, fake)
+                likelihood, flags = _censored_as(likelihood, kinds)
                 columns |= flags
-            for failed in failure_columns(each)[:1]:  # the trials stay as they were
-                failures = self.design.numbers(failed).copy()
-                failures[rows] += numbers[rows] - fake
-                columns[failed] = Column(failures)
+            if failed := failure_columns(likelihood):  # the trials stay as they were
+                failures = self.design.numbers(failed[0]).copy()
+                failures[rows] += real - fake
+                columns[failed[0]] = Column(failures)
             numbers[rows] = fake
             columns[name] = self._response_column(name, numbers)
-            likelihoods.append(each)
+            likelihoods.append(likelihood)
         model = self.on(self.table.with_columns(columns))
         return model._restructured(replace(self.structure, likelihoods=tuple(likelihoods))) if censored else model
 
     def _response_column(self, name: str, numbers: Floats) -> Column:
         if name not in self.categories:
             return Column(numbers)
-        labels = np.array([*self.categories[name], ""])
+        labels = np.array([*self.categories[name], ""])  # the last is that of a missing value
         return Column(text=labels[np.nan_to_num(numbers, nan=-1).astype(np.int64)], levels=self.categories[name])
 
     def widened(self, factor: float) -> Self:
-        lines, top = (
-            self.source.statements,
-            {n.partition("[")[0] for n, p in self.structure.parameters.items() if p.top_level},
-        )
-
-        def widen(line: Tilde, is_prior: bool) -> Tilde:
-            head = line.targets[0]
-            chosen = is_prior and isinstance(head, Name) and head.id.partition("[")[0] in top
-            return replace(line, law=widened(line.law, factor, line.place)) if chosen else line
-
-        pairs = zip(lines, priors_among(lines, self.table), strict=True)
-        source = replace(self.source, statements=tuple(widen(x, p) if isinstance(x, Tilde) else x for x, p in pairs))
+        top_level = {_stem(name) for name, parameter in self.structure.parameters.items() if parameter.top_level}
+        lines = list(self.source.statements)
+        for position, is_prior in enumerate(priors_among(lines, self.table)):
+            line = lines[position]
+            if is_prior and isinstance(line, Tilde):
+                head = line.targets[0]
+                if isinstance(head, Name) and _stem(head.id) in top_level:
+                    lines[position] = replace(line, law=widened(line.law, factor, line.place))
+        source = replace(self.source, statements=tuple(lines))
         return self.of(self.name, source, self.table, self.sampling).with_bins(self.binned)
+
+
+def _stem(name: str) -> str:
+    """`cutpoint` for `cutpoint[2]`."""
+    return name.partition("[")[0]
 
 
 def _censored_as(likelihood: Likelihood, kinds: Ints) -> tuple[Likelihood, dict[str, Column]]:
     """The likelihood with flags that read new columns, and those columns."""
-    flags = {kind: Name(f"{likelihood.response} (censored {kind})") for kind in (RIGHT, LEFT, INTERVAL)}
+    flags = {kind: Name(f"{likelihood.response} (censored {kind})") for kind in _FLAG_KINDS}
     changed = replace(
         likelihood,
         censored=likelihood.censored and flags[RIGHT],
