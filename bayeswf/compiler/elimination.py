@@ -41,6 +41,7 @@ class Elimination:
         return matrix.reshape(arguments.shape)
 
     def write_forward(self, out: Writer, case: Value) -> None:
+        out.keep_small()
         size, pivots = _read_sizes(out)
         matrix = _Square(out, ArraySlot.OUTPUTS, case)
         matrix.copy(_Square(out, ArraySlot.ARGUMENTS, case))
@@ -52,6 +53,7 @@ class Elimination:
 
     def write_adjoint(self, out: Writer, case: Value) -> None:
         """The pivots in reverse. No step changes a row once it has been the pivot, so the result holds all it needs."""
+        out.keep_small()
         size, pivots = _read_sizes(out)
         matrix, adjoints = _Square(out, ArraySlot.OUTPUTS, case), _Square(out, ArraySlot.ARGUMENT_ADJOINTS, case)
         adjoints.copy(_Square(out, ArraySlot.OUTPUT_ADJOINTS, case))

@@ -25,6 +25,11 @@ class Writer(Instructions):
         super().__init__(ir.IRBuilder(self.function.append_basic_block()))
         self.values: dict[Node, Value] = {}
 
+    def keep_small(self) -> None:
+        """For a function whose loops are short: unrolling them would take longer than it ever saves."""
+        self.function.attributes.add("optsize")
+        self.function.attributes.add("noinline")
+
     def cell(self, base: Value, index: Value | int, kind: Any = DOUBLE) -> Value:
         return self.builder.gep(base, [LONG(index) if isinstance(index, int) else index], True, source_etype=kind)
 

@@ -20,6 +20,7 @@ from bayeswf.models.statements.stages import BlockCall, CallSlot, KernelSlot, Lo
 from bayeswf.store.cache import digest
 
 _PASS = ir.FunctionType(DOUBLE, [POINTER] * 5)  # a loop's slots, position, gradient, values, adjoints; gives its term
+_COPY = ir.FunctionType(ir.VoidType(), [POINTER] * 2)  # a block's `CallSlot`s, and the values or the adjoints
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,7 @@ class _Density(Writer):
 
     def _forward(self, stage: _Shape | BlockCall, slots: Value) -> None:
         if isinstance(stage, BlockCall):
-            with self._arguments(slots) as (source, copy):
-                self.write(self.stored, copy, self.read(self.stored, source))
+            self.builder.call(self._gather, [slots, self.stored])
             self._call_block(stage, RoutineSlot.FORWARD, RoutineSlot.FORWARD_SLOTS)
         elif stage.output:
             self._call_pass(stage, _Pass.forward, slots)
@@ -110,17 +110,23 @@ class _Density(Writer):
     def _backward(self, stage: _Shape | BlockCall, slots: Value) -> None:
         if isinstance(stage, BlockCall):
             self._call_block(stage, RoutineSlot.ADJOINT, RoutineSlot.ADJOINT_SLOTS)
-            with self._arguments(slots) as (source, copy):
-                self.add_to(self.cell(self.adjoints, source), self.read(self.adjoints, copy))
+            self.builder.call(self._scatter, [slots, self.adjoints])
         else:
             self.add_to(self.total, self._call_pass(stage, _Pass.backward, slots))
 
-    @contextmanager
-    def _arguments(self, slots: Value) -> Iterator[tuple[Value, Value]]:
-        """Loop over a block's arguments, with the offsets of each and of the block's copy of it."""
-        sources, target = self.read(slots, CallSlot.SOURCES, POINTER), self.read(slots, CallSlot.TARGET, LONG)
-        with self.loop(self.read(slots, CallSlot.COUNT, LONG)) as k:
-            yield self.read_index(sources, k), self.builder.add(target, k)
+    @cached_property
+    def _gather(self) -> ir.Function:
+        """Copies a block's arguments to where it reads them."""
+        with _over_arguments(self.module, "gather") as (out, source, copy):
+            out.builder.store(out.read(source, 0), copy)
+        return out.function
+
+    @cached_property
+    def _scatter(self) -> ir.Function:
+        """Adds the adjoints of those copies to those of their sources."""
+        with _over_arguments(self.module, "scatter") as (out, source, copy):
+            out.add_to(source, out.read(copy, 0))
+        return out.function
 
     def _call_block(self, call: BlockCall, address: RoutineSlot, argument: RoutineSlot) -> None:
         routines = self.read(self.slots, KernelSlot.ROUTINES, POINTER)
@@ -137,12 +143,29 @@ class _Density(Writer):
         return self.builder.call(self._passes[key], [slots, self.position, self.gradient, self.stored, self.adjoints])
 
 
+@contextmanager
+def _over_arguments(module: ir.Module, name: str) -> Iterator[tuple[Writer, Value, Value]]:
+    """Write a function that loops over a block's arguments, given the addresses of each and of the block's copy."""
+    out = Writer(module, name, _COPY)
+    out.keep_small()
+    slots, buffer = out.function.args
+    sources, copies = (
+        out.read(slots, CallSlot.SOURCES, POINTER),
+        out.cell(buffer, out.read(slots, CallSlot.TARGET, LONG)),
+    )
+    with out.loop(out.read(slots, CallSlot.COUNT, LONG)) as k:
+        yield out, out.cell(buffer, out.read_index(sources, k)), out.cell(copies, k)
+    out.builder.ret_void()
+
+
 class _Pass(Writer):
     """A function that runs once through a loop."""
 
     def __init__(self, module: ir.Module, name: str, shape: _Shape) -> None:
         super().__init__(module, name, _PASS)
         self.function.linkage = "internal"
+        for argument in self.function.args:
+            argument.add_attribute("noalias")
         slots, self.position, self.gradient, self.stored, self.adjoints = self.function.args
         self.shape = shape
         self.kind = simd.DOUBLES if shape.lanes > 1 else DOUBLE

@@ -100,6 +100,10 @@ class Dist:
         if self.name == "beta_share":  # from the share itself, which keeps its digits however little is left
             share, log_density = self._share.on_real_line(unbounded)
             return self.args[2] * share, log_density
+        if self.name == "stretched_beta":  # likewise, however narrow its range is
+            shape, centre, radius = self.args
+            share, log_density = Dist("beta", (shape, shape), discrete=False).on_real_line(unbounded)
+            return centre + radius * (2 * share - 1), log_density
         value, log_jacobian = constrain(unbounded, self.bounds())
         return value, self.logp(value) + log_jacobian
 

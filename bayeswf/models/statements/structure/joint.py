@@ -35,6 +35,16 @@ def _correlation_matrix(correlations: Sequence[Expr], size: int) -> Triangle:
     return diagonal | dict(zip(combinations(range(size), 2), correlations, strict=True))
 
 
+def _regressions(
+    name: str, correlations: Sequence[Expr], size: int, index: Index, place: Place
+) -> tuple[Definition, Triangle]:
+    """Row i has standardised effect i's coefficients on those before it, and then the variance that they leave."""
+    if size == 2:  # by far the most common, and too little algebra to repay compiling a block
+        variance = template("1 - r^2", {"r": correlations[0]})
+        return Definition(name, index, variance, place, hidden=True), {(1, 0): correlations[0], (1, 1): Name(name)}
+    return _eliminated(name, _correlation_matrix(correlations, size), Elimination(size, size - 1), index, place)
+
+
 def _check_size(size: int, place: Place) -> None:
     if size > MAX_CORRELATED:
         raise InputError(f"At most {MAX_CORRELATED} effects can be correlated.", place, "Make some independent.")
@@ -95,8 +105,7 @@ def multi_normal(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
         )
     _check_size(size, place)
     _check_possible(correlations, size, place)
-    name, matrix = f"{targets[0].id} (correlations)", _correlation_matrix(correlations, size)
-    definition, regression = _eliminated(name, matrix, Elimination(size, pivots=size - 1), index, place)
+    definition, regression = _regressions(f"{targets[0].id} (correlations)", correlations, size, index, place)
     pieces: Pieces = [definition]
     earlier: list[Expr] = []  # standardised
     for i, target in enumerate(targets):
