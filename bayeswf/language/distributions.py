@@ -6,10 +6,11 @@ The strings are expressions of the language in the distribution's arguments.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.errors import Place
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Expr, substitute
@@ -28,7 +29,7 @@ class Distribution:
 
     arguments: Mapping[str, Domain]
     pymc: str
-    draw: Callable[..., Any]
+    draw: Callable[..., np.ndarray]
     mean: str
     standard: tuple[str, str] = ("0", "1")
     lower: str | None = None
@@ -40,7 +41,9 @@ class Distribution:
     power_tail: bool = False
 
 
-def _location_scale(pymc: str, noise: Callable[..., Any], mean: str = "mu", power_tail: bool = False) -> Distribution:
+def _location_scale(
+    pymc: str, noise: Callable[..., Floats], mean: str = "mu", power_tail: bool = False
+) -> Distribution:
     return Distribution(
         {"mu": "real", "sigma": "positive"},
         pymc,
@@ -52,13 +55,13 @@ def _location_scale(pymc: str, noise: Callable[..., Any], mean: str = "mu", powe
     )
 
 
-def _poisson(rng: np.random.Generator, mean: Any) -> Any:
+def _poisson(rng: np.random.Generator, mean: Floats) -> Floats:
     """NumPy refuses means near the largest integer, which vague priors reach; there the noise is negligible."""
     usable = mean < 1e18
     return np.where(usable, rng.poisson(np.where(usable, mean, 0)), mean)
 
 
-def _skew_normal(rng: np.random.Generator, xi: Any, omega: Any, alpha: Any) -> Any:
+def _skew_normal(rng: np.random.Generator, xi: Floats, omega: Floats, alpha: Floats) -> Floats:
     first, second = rng.standard_normal((2, *xi.shape))
     return xi + omega * (alpha * np.abs(first) + second) / np.sqrt(1 + alpha**2)
 
@@ -167,7 +170,7 @@ COMPOUND: dict[str, str] = {
 }
 
 
-def in_domain(domain: Domain, x: Any) -> Any:
+def in_domain(domain: Domain, x: Floats) -> Bools:
     match domain:
         case "positive":
             return np.isfinite(x) & (x > 0)

@@ -3,19 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
+from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language import lacking
 from bayeswf.language.syntax import Call, Expr, Number, unparse
 
+ROUNDING = 1e-12  # values whose range is this small a share of their size are equal but for rounding
+EXPLAINED = 1e-8  # a column of which others leave this small a share is their combination, and keeps its own SD
 
-def special(name: str) -> Callable[..., Any]:
+
+def special(name: str) -> Callable[..., Floats]:
     """A function of scipy.special, which is slow to import and which most runs never need."""
 
-    def apply(*args: Any) -> Any:
+    def apply(*args: Floats) -> Floats:
         import scipy.special
 
         return getattr(scipy.special, name)(*args)
@@ -23,11 +26,11 @@ def special(name: str) -> Callable[..., Any]:
     return apply
 
 
-def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
+def _truth(test: np.ufunc) -> Callable[..., Floats]:
     return lambda *args: np.asarray(test(*args), dtype=np.float64)
 
 
-def _rounded(value: Any) -> Any:
+def _rounded(value: Floats) -> Floats:
     return np.vectorize(lambda x: float(f"{x:.2g}"))(value)
 
 
@@ -35,7 +38,7 @@ def _rounded(value: Any) -> Any:
 class Function:
     """`arity` is None for any number of arguments."""
 
-    apply: Callable[..., Any]
+    apply: Callable[..., Floats]
     arity: int | None = 1
 
 
@@ -76,18 +79,21 @@ ELEMENTWISE: dict[str, Function] = {
 }
 
 
-def _spread(x: Any, *others: Any) -> Any:
+def _spread(x: Floats, *others: Floats) -> Floats:
     """The SD, or a stand-in of the right size where all values are equal; of what `others` leave unexplained."""
     size = np.abs(x).max(axis=0)
-    sd = np.where(np.ptp(x, axis=0) > 1e-12 * size, x.std(axis=0, ddof=min(1, len(x) - 1)), np.where(size, size, 1))
+    ddof = 1 if len(x) > 1 else 0
+    stand_in = np.where(size, size, 1)
+    sd = np.where(np.ptp(x, axis=0) > ROUNDING * size, x.std(axis=0, ddof=ddof), stand_in)
     if not others or not np.isfinite(columns := np.column_stack([x, *others])).all():
         return sd
     standard = (columns - columns.mean(axis=0)) / _spread(columns)
     rest = standard[:, 0] - standard[:, 1:] @ np.linalg.lstsq(standard[:, 1:], standard[:, 0])[0]
-    return sd * share if (share := rest.std(ddof=min(1, len(x) - 1))) > 1e-8 else sd
+    share = rest.std(ddof=ddof)
+    return sd * share if share > EXPLAINED else sd
 
 
-def _centre(x: Any) -> Any:
+def _centre(x: Floats) -> Floats:
     """The mean, without the digits that are far below the spread."""
     digits = 1 - np.floor(np.log10(_spread(x)))
     return np.vectorize(lambda mean, places: round(float(mean), int(places)) if np.isfinite(places) else np.nan)(
@@ -149,7 +155,8 @@ def check_call(expr: Call, place: Place, others: tuple[str, ...] = ()) -> None:
     if function is None:
         choices = [choice for choice in (*ELEMENTWISE, *REDUCTIONS, *others) if choice.isidentifier()]
         raise lacking.unknown("function", name, lacking.TERMS, sorted(set(choices) - _INTERNAL), place)
-    if expr.keywords or len(expr.args) != (function.arity or len(expr.args) or 1):
+    fits = len(expr.args) == function.arity if function.arity else bool(expr.args)
+    if expr.keywords or not fits:
         count = {1: "one argument", None: "its arguments"}.get(function.arity, f"{function.arity} arguments")
         raise InputError(f"In '{unparse(expr)}', {name}() takes {count}, without keywords.", place)
     if name == "quantile" and not (isinstance(expr.args[1], Number) and 0 <= expr.args[1].value <= 1):

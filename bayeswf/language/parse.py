@@ -4,17 +4,19 @@ import math
 import re
 from collections.abc import Iterator
 from functools import cache, reduce
-from itertools import islice, pairwise
-from typing import Any, cast
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.syntax import IDENTIFIER, Call, Define, Expr, Name, Number, Statement, Text, Tilde, call, children
 
+# Far above what anyone writes, and low enough that a hostile text is refused at once and no recursion runs deep.
 MAX_LENGTH = 100_000
 MAX_DEPTH = 60
 MAX_STATEMENTS = 5000
+_LONGEST_QUOTE = 70  # characters of a text that a message repeats
 
 _QUOTED = r"`(?:[^`]|``)+`"
 _STRING = r'"(?:[^"]|"")*"' + r"|'(?:[^']|'')*'"
@@ -66,25 +68,43 @@ def _unquote(token: str) -> str:
     return token[1:-1].replace(token[0] * 2, token[0])
 
 
+class _Line(NamedTuple):
+    """`left ~ right`, `left = right`, or the left side alone."""
+
+    left: tuple[Expr, ...]
+    relation: str | None
+    right: Expr | None
+
+
+def _links(rest: tuple[Token | Expr, ...]) -> list[tuple[str, Expr]]:
+    """Each operator of a chain, with the operand that follows it."""
+    symbols = [str(part) for part in rest if isinstance(part, Token)]
+    return list(zip(symbols, (part for part in rest if not isinstance(part, Token)), strict=True))
+
+
 @v_args(inline=True)
 class _Build(Transformer):
-    def start(self, left: tuple[Expr, ...], relation: Token | None, right: Expr | None) -> tuple[Any, ...]:
-        return left, relation, right
+    def start(self, left: tuple[Expr, ...], relation: Token | None, right: Expr | None) -> _Line:
+        return _Line(left, relation, right)
 
     def items(self, *items: Expr) -> tuple[Expr, ...]:
         return items
 
-    def chain(self, first: Expr, *rest: Any) -> Expr:
-        for symbol, operand in zip(rest[::2], rest[1::2], strict=True):
-            first = call(_SPELLINGS.get(symbol, str(symbol)), first, operand)
+    def chain(self, first: Expr, *rest: Token | Expr) -> Expr:
+        for symbol, operand in _links(rest):
+            first = call(_SPELLINGS.get(symbol, symbol), first, operand)
         return first
 
-    def comparison(self, *parts: Any) -> Expr:
-        links = [call(str(symbol), *pair) for symbol, pair in zip(parts[1::2], pairwise(parts[::2]), strict=True)]
-        return reduce(lambda left, right: call("&", left, right), links) if links else parts[0]
+    def comparison(self, first: Expr, *rest: Token | Expr) -> Expr:
+        """`a < x < b` is `a < x and x < b`."""
+        tests, left = list[Expr](), first
+        for symbol, right in _links(rest):
+            tests.append(call(symbol, left, right))
+            left = right
+        return reduce(lambda one, other: call("&", one, other), tests) if tests else first
 
-    def sum(self, first: Expr, *rest: Any) -> Expr:
-        terms = (term if sign == "+" else call("neg", term) for sign, term in zip(rest[::2], rest[1::2], strict=True))
+    def sum(self, first: Expr, *rest: Token | Expr) -> Expr:
+        terms = (term if sign == "+" else call("neg", term) for sign, term in _links(rest))
         return Call("+", (first, *terms)) if rest else first
 
     def signed(self, sign: Token, operand: Expr) -> Expr:
@@ -117,7 +137,7 @@ class _Build(Transformer):
             raise ValueError("~ cannot stand inside a call")
         return str(key), value
 
-    def function(self, name: Token, *arguments: Any) -> Expr:
+    def function(self, name: Token, *arguments: Expr | tuple[str, Expr]) -> Expr:
         keywords = tuple(argument for argument in arguments if isinstance(argument, tuple))
         if len(dict(keywords)) < len(keywords):
             raise ValueError(f"{name}() is given the same keyword twice")
@@ -131,22 +151,23 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", transformer=_Build())
 
 
-def _parse(text: str, place: Place) -> tuple[tuple[Expr, ...], str | None, Any]:
+def _parse(text: str, place: Place) -> _Line:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The text is longer than the limit of {MAX_LENGTH:,} characters.", place, "Shorten it.")
     try:
-        left, relation, right = cast(Any, _parser().parse(text))
+        line: object = _parser().parse(text)
     except UnexpectedInput as error:
         raise _syntax_error(text, error, place) from None
     except ValueError as error:
         raise InputError(f"Cannot read '{_brief(text)}': {error}.", place) from None
-    _check_size([*left, right], place)
-    return left, relation, right
+    assert isinstance(line, _Line)
+    _check_size([*line.left, line.right] if line.right else [*line.left], place)
+    return line
 
 
 def _brief(text: str) -> str:
     text = " ".join(text.split())
-    return text if len(text) <= 70 else text[:67] + "..."
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - len("...")] + "..."
 
 
 def _syntax_error(text: str, error: UnexpectedInput, place: Place) -> InputError:
@@ -187,16 +208,17 @@ def parse_expression(text: str, place: Place) -> Expr:
 def parse_formula(text: str, place: Place) -> tuple[Expr, Expr]:
     """The two sides of `response ~ terms`."""
     left, relation, right = _parse(text, place)
-    if relation != "~" or len(left) > 1:
+    if relation != "~" or right is None or len(left) > 1:
         raise InputError(f"'{_brief(text)}' is not a formula.", place, "Write it as: response ~ terms.")
-    if _is_bar(right) and _is_bar(_parse(f"{text.rstrip().removesuffix(';')}\n+ 1", place)[2]):  # brackets would hold
+    # The tree has forgotten any brackets, but only a bar without them would swallow a further term.
+    if _is_bar(right) and _is_bar(_parse(f"{text.rstrip().removesuffix(';')}\n+ 1", place).right):
         raise InputError(
             f"In '{_brief(text)}', the group part has no brackets.", place, "Write it as: y ~ x + (1 + x | group)."
         )
     return left[0], right
 
 
-def _is_bar(expr: Expr) -> bool:
+def _is_bar(expr: Expr | None) -> bool:
     return isinstance(expr, Call) and expr.function in ("|", "||")
 
 
@@ -208,9 +230,9 @@ def parse_statements(text: str, place: Place) -> list[Statement]:
 
 def _statement(text: str, place: Place) -> Statement:
     left, relation, right = _parse(text, place)
-    if relation == "~":
+    if right and relation == "~":
         return Tilde(left, right, place)
-    if relation == "=" and len(left) == 1 and isinstance(left[0], Name):
+    if right and relation == "=" and len(left) == 1 and isinstance(left[0], Name):
         return Define(left[0], right, place)
     raise InputError(
         f"'{_brief(text)}' is not a statement.", place, "Write name ~ distribution(...) or name = expression."
@@ -222,12 +244,15 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     lines = text.splitlines()
     codes = [re.sub(f"{_QUOTED}|{_STRING}|(#.*)", lambda m: "" if m[1] else "_", line).strip() for line in lines]
     filled = [number for number, code in enumerate(codes) if code]
-    start, depth = None, 0
-    for number, following in zip(filled, [*filled[1:], None], strict=False):
+    start, depth, has_tilde = None, 0, False
+    for number, following in zip_longest(filled, filled[1:]):
         code, after = codes[number], "" if following is None else codes[following]
         start = number if start is None else start
         depth += code.count("(") + code.count("[") - code.count(")") - code.count("]")
-        runs_on = depth > 0 or code[-1] in "+-*/^,~=" or (after[:1] in tuple("+-*/") and "~" not in after)
-        if not runs_on or not after or ("~" in after and any("~" in code for code in codes[start : number + 1])):
+        has_tilde = has_tilde or "~" in code
+        is_unfinished = depth > 0 or code[-1] in "+-*/^,~="
+        is_continued = after.startswith(tuple("+-*/")) and "~" not in after
+        next_is_another = has_tilde and "~" in after  # so that an unclosed bracket is blamed on its own line
+        if not (is_unfinished or is_continued) or not after or next_is_another:
             yield start, "\n".join(lines[start : number + 1])
-            start, depth = None, 0
+            start, depth, has_tilde = None, 0, False

@@ -85,7 +85,9 @@ def call(function: str, *args: Expr | float, **keywords: Expr | float) -> Call:
 
 
 def total(terms: Sequence[Expr]) -> Expr:
-    return Call("+", tuple(terms)) if len(terms) > 1 else terms[0] if terms else Number(0.0)
+    if len(terms) > 1:
+        return Call("+", tuple(terms))
+    return terms[0] if terms else Number(0.0)
 
 
 def product(factors: Sequence[Expr]) -> Expr:
@@ -149,7 +151,7 @@ def unparse(expr: Expr, spell: Callable[[str], str] = quote) -> str:
     def show(node: Expr, least: int = 0) -> str:
         match node:
             case Number(value):
-                return f"({number_label(value)})" if value < 0 and least > 8 else number_label(value)
+                return f"({number_label(value)})" if value < 0 and least > _PRECEDENCE["neg"] else number_label(value)
             case Text(value):
                 return '"' + value.replace('"', '""') + '"'
             case Name(id, index):
@@ -165,14 +167,15 @@ def unparse(expr: Expr, spell: Callable[[str], str] = quote) -> str:
             return ("-" if symbol == "neg" else "not ") + show(args[0], level)
         if symbol == "+":
             return show(args[0], level + 1) + "".join(map(addend, args[1:]))
-        left = show(args[0], level + (symbol in ("^", *COMPARISONS)))
+        left = show(args[0], level + 1 if symbol in ("^", *COMPARISONS) else level)
+        right = show(args[1], level if symbol == "^" else level + 1)  # only a power groups to the right
         gap = "" if symbol in "^:" else " "
-        return f"{left}{gap}{symbol}{gap}{show(args[1], level + (symbol != '^'))}"
+        return f"{left}{gap}{symbol}{gap}{right}"
 
     def addend(term: Expr) -> str:
         if isinstance(term, Call) and term.function == "neg":
-            return " - " + show(term.args[0], 6)
-        return " + " + show(term, 6)
+            return " - " + show(term.args[0], _PRECEDENCE["*"])
+        return " + " + show(term, _PRECEDENCE["*"])
 
     return show(expr)
 

@@ -24,7 +24,8 @@ def _is_positive(law: Law) -> bool:
 
 def noise_scales(structure: Structure) -> list[str]:
     """The positive scalars in the last argument of a likelihood, where a family has its scale."""
-    read = structure.facts(*(arg for each in structure.likelihoods for arg in each.law.args[1:][-1:])).unknowns
+    last_arguments = (each.law.args[-1] for each in structure.likelihoods if len(each.law.args) > 1)
+    read = structure.facts(*last_arguments).unknowns
     scalars = (each for each in structure.parameters.values() if not each.index)
     return [each.name for each in scalars if each.name in read and _is_positive(each.law)]
 

@@ -12,13 +12,15 @@ from bayeswf.core.arrays import Floats
 from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
 from bayeswf.models.statements.densities.distribution import Dist, constrain
 
-REJECTION_ROUNDS = 30
+REJECTION_ROUNDS = 30  # what is still outside the bounds then has them far out in a tail
+BISECTIONS = 62  # these take an interval of 2 * LARGEST_ARCSINH below the spacing of floats
+LARGEST_ARCSINH = 700.0  # its sinh is near the largest float
 # A grid that finds the mass this many scales off its middle is laid again. Truncation far out causes that.
 GRID_OFFSET, GRID_ROUNDS = 2, 3
 CANCELLED = 1e-6  # a difference this small a share of its terms has lost too many digits
 NEGLIGIBLE = 1e-13  # the share of a sum at which a falling series ends
 _X = leaf("x", depends=Depends.ROW | Depends.UNKNOWN)
-_SINH_STEPS = np.linspace(-4, 4, 81)
+_SINH_STEPS = np.linspace(-4, 4, 81)  # a tenth of a scale apart in the middle, and out to 27 scales
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Numeric:
             return self._draw_mixed(rng)
         if dist.outcomes:
             cumulative = np.cumsum(self.probabilities(), axis=0)
-            return (rng.random(self.size) > cumulative[:-1]).sum(axis=0) + 0 * cumulative[-1]
+            outcome = (rng.random(self.size) > cumulative[:-1]).sum(axis=0)
+            return np.where(np.isfinite(cumulative[-1]), outcome, np.nan)
         args = [self(arg) for arg in dist.args]
         if dist.name == "stretched_beta":
             return args[1] + args[2] * (2 * rng.beta(args[0], args[0]) - 1)
@@ -104,8 +107,8 @@ class Numeric:
 
     def _invert(self, log_survival: Node, target: Floats) -> Floats:
         """The least x whose log survival is at most the target, by bisection over all magnitudes."""
-        low, high = np.full(self.size, -700.0), np.full(self.size, 700.0)
-        for _ in range(62):
+        low, high = np.full(self.size, -LARGEST_ARCSINH), np.full(self.size, LARGEST_ARCSINH)
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
             found = self(log_survival, np.floor(np.sinh(middle)) if self.dist.discrete else np.sinh(middle))
             beyond = np.where(np.isnan(found), middle > 0, found <= target)  # NaN is overflow, far out in a tail

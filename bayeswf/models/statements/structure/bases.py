@@ -15,8 +15,9 @@ from bayeswf.language.functions import REDUCTIONS, bind_arguments, whole_number
 from bayeswf.language.syntax import Call, Expr, Number, unparse
 
 BASES = ("scale", "poly", "bs")
-MAX_DEGREE = 20
-MAX_COLUMNS = 200
+MAX_DEGREE = 20  # of poly(), beyond which a spline serves better
+MAX_SPLINE_DEGREE = 5
+MAX_COLUMNS = 200  # of bs(), which is not penalised
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Basis:
             width = degree = whole_number(given["degree"], "The degree of poly()", 1, MAX_DEGREE, place)
         else:
             given = bind_arguments(expr, ("x", "df", "degree", "column"), 2, place)
-            degree = whole_number(given.get("degree", Number(3.0)), "The degree of bs()", 1, 5, place)
+            degree = whole_number(given.get("degree", Number(3.0)), "The degree of bs()", 1, MAX_SPLINE_DEGREE, place)
             width = whole_number(given["df"], "The df of bs()", degree, MAX_COLUMNS, place)
         column = whole_number(given["column"], "column=", 1, width, place) if "column" in given else None
         return cls(expr.function, given["x"], width, degree, column)

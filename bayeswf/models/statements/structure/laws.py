@@ -84,7 +84,8 @@ class Law:
             return None, None
         row = DISTRIBUTIONS[self.name]
         values = dict(zip(row.arguments, self.args, strict=True))
-        return (row.lower and template(row.lower, values)) or None, (row.upper and template(row.upper, values)) or None
+        lower, upper = (template(text, values) if text else None for text in (row.lower, row.upper))
+        return lower, upper
 
 
 def canonical(expr: Expr, place: Place) -> Call:

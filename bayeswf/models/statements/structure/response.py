@@ -29,7 +29,7 @@ from bayeswf.models.statements.structure.structure import Likelihood
 from bayeswf.models.statements.structure.trials import counts
 from bayeswf.models.statements.structure.vectors import Vectors, with_lists
 
-MAX_OUTCOMES = 100
+MAX_OUTCOMES = 100  # a response with more values is hardly categorical, and each costs a parameter
 CENSORING = ("censored", "left_censored", "interval_end")
 
 # By function and the position of the response in it: the inverse, in the result t and the other operand c.
@@ -65,8 +65,10 @@ def invert(target: Expr, response: str, result: Expr) -> Expr | None:
     while isinstance(target, Call):
         spots = [spot for spot, arg in enumerate(target.args) if Name(response) in walk(arg, _reads_own_row)]
         others = [arg for spot, arg in enumerate(target.args) if spot not in spots]
-        rule = "t - c" if target.function == "+" else _INVERSES.get((target.function, (spots or [-1])[0]))
-        if len(spots) != 1 or rule is None:
+        if len(spots) != 1:
+            return None
+        rule = "t - c" if target.function == "+" else _INVERSES.get((target.function, spots[0]))
+        if rule is None:
             return None
         result, target = template(rule, {"t": result, "c": total(others)}), target.args[spots[0]]
     return result if target == Name(response) else None
@@ -135,9 +137,7 @@ def _outcomes(law: Law, response: str, table: Table, place: Place) -> tuple[tupl
     values = np.arange(len(labels)) if column.numbers is None else np.unique(column.numbers[~column.missing])
     if column.numbers is None and law.name == "categorical_logit":
         values = values[np.isin(labels, column.present)]
-    expected = 2 if law.name == "bernoulli" else len(listed(law.args[-1])) + (law.name in ORDINAL)
-    if law.name in ORDINAL and isinstance(law.args[-1], Name):
-        expected = min(max(len(values), 2), MAX_OUTCOMES)
+    expected = _outcome_count(law, len(values))
     if column.numbers is not None and len(values) < expected and np.isin(values, np.arange(1, expected + 1)).all():
         values = np.arange(1, expected + 1)
     if len(values) != expected:
@@ -147,6 +147,17 @@ def _outcomes(law: Law, response: str, table: Table, place: Place) -> tuple[tupl
             "Mend the data, or use a distribution with that many outcomes.",
         )
     return labels if column.numbers is None else (), tuple(map(float, values))
+
+
+def _outcome_count(law: Law, found: int) -> int:
+    """Cutpoints that stand as one name are as many as the values that were `found` ask for."""
+    if law.name == "bernoulli":
+        return 2
+    if law.name not in ORDINAL:
+        return len(listed(law.args[-1]))
+    if isinstance(law.args[-1], Name):
+        return min(max(found, 2), MAX_OUTCOMES)
+    return len(listed(law.args[-1])) + 1
 
 
 def _labels(law: Law, response: str, column: Column, place: Place) -> tuple[str, ...]:

@@ -17,6 +17,12 @@ from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Likelihood
 
 _LEVELLING = ("exp", "expm1", "inv_logit", "Phi", "tanh")
+_SIDES: dict[np.ufunc, str] = {
+    np.greater: "above",
+    np.greater_equal: "at least",
+    np.less: "below",
+    np.less_equal: "at most",
+}
 _DOMAINS = {
     "real": "a finite number",
     "positive": "above 0",
@@ -96,7 +102,8 @@ class Support:
         """
         is_list = isinstance(expr, Call) and expr.function in ("[]", "contrast")
         if self._is_data(expr) and not is_list:
-            yield from [(expr, may_be_infinite)] if isinstance(expr, Call) else []
+            if isinstance(expr, Call):
+                yield expr, may_be_infinite
         elif isinstance(expr, Call) and expr.function not in ("where", "lag", "contrast"):
             for position, child in enumerate(children(expr)):
                 levels_off = expr.function in _LEVELLING or (expr.function == "/" and position == 1)
@@ -132,9 +139,7 @@ class Support:
             return
         bad, table = self.rows[~good], self.design.table
         value = self.design.column(expr, bad[:1])[0]
-        shown = (
-            number_label(float(f"{value:.12g}")) if np.isfinite(value) else "undefined" if np.isnan(value) else value
-        )
+        shown = "undefined" if np.isnan(value) else number_label(float(f"{value:.12g}"))
         columns = sorted(self.design.structure.facts(expr).columns)
         if not columns:
             subject = f"It is {shown}" if isinstance(expr, Number) else f"'{unparse(expr)}' is {shown}"
@@ -178,7 +183,7 @@ class Support:
         for flag, expr in zip(flags, likelihood.censoring, strict=True):
             remedy = "Write a comparison, such as status == 0."
             self._require((flag == 0) | (flag == 1), expr, place, "a censoring flag must be 0 or 1", remedy)
-        self._require(np.sum(flags, axis=0) + 0 * values < 2, target, place, "a row cannot be censored in two ways")
+        self._require(sum(flags, np.zeros(len(values))) < 2, target, place, "a row cannot be censored in two ways")
         self._intervals(likelihood)
         if likelihood.outcomes:
             raw = Name(likelihood.response)
@@ -219,15 +224,19 @@ class Support:
 
     def _bounds(self, law: Law, values: Floats) -> Iterator[tuple[Bools, str]]:
         strict = law.name in DISTRIBUTIONS and DISTRIBUTIONS[law.name].strict
-        for edges, open_ in ((law.support(), strict), ((law.lower, law.upper), False)):
-            for edge, sign, words in zip(edges, (1, -1), (("at least", "above"), ("at most", "below")), strict=True):
-                if edge and (bound := self._known(edge)) is not None:
-                    gap = sign * (values - bound)
-                    yield gap > 0 if open_ else gap >= 0, f"a {law.name} response must be {words[open_]} {label(edge)}"
+        own_lower, own_upper = law.support()
+        yield from self._edge(law, values, own_lower, np.greater if strict else np.greater_equal)
+        yield from self._edge(law, values, own_upper, np.less if strict else np.less_equal)
+        yield from self._edge(law, values, law.lower, np.greater_equal)
+        yield from self._edge(law, values, law.upper, np.less_equal)
         if law.parts:
             everywhere = np.ones(len(values), dtype=bool)
             inside = [np.all([everywhere, *(good for good, _ in self._bounds(p, values))], axis=0) for p in law.parts]
             yield np.any(inside, axis=0), "it must be a value that the distribution can produce"
+
+    def _edge(self, law: Law, values: Floats, edge: Expr | None, test: np.ufunc) -> Iterator[tuple[Bools, str]]:
+        if edge and (bound := self._known(edge)) is not None:
+            yield test(values, bound), f"a {law.name} response must be {_SIDES[test]} {label(edge)}"
 
     def _one_to_one(self, likelihood: Likelihood) -> None:
         """A root or a power has no density at 0, and a power loses the sign."""
