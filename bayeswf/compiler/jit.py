@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -22,7 +21,7 @@ _lock = threading.RLock()
 
 @dataclass(frozen=True)
 class Library:
-    engine: Any
+    engine: llvm.ExecutionEngine
 
     def address(self, function: str) -> int:
         return int(self.engine.get_function_address(function))
@@ -38,22 +37,22 @@ def _processor() -> tuple[str, str, str]:
     return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
 
 
-def _machine() -> Any:
+def _machine() -> llvm.TargetMachine:
     triple, name, features = _processor()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(name, features, opt=2, codemodel="jitdefault", jit=True)
 
 
 def load(kind: str, key: str, source: Callable[[], str]) -> Library:
-    """The module whose IR `source` gives. It is called only if no entry for this key and processor is sound."""
+    """The module whose IR `source` gives. It is called only if the cache has none for this key and processor."""
     with _lock:
         key = digest(kind, key, _processor())
         if key not in _loaded:
-            entry = Cache().fetch("kernels", key, lambda: _compile(kind, source()))
-            for symbol in entry["symbols"].tolist():
+            compiled = Cache().fetch("kernels", key, lambda: _compile(kind, source()))
+            for symbol in compiled["symbols"].tolist():
                 llvm.add_symbol(symbol, _scipy_address(symbol.removeprefix(SCIPY)))
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-            engine.add_object_file(llvm.ObjectFileRef.from_data(entry["code"].tobytes()))
+            engine.add_object_file(llvm.ObjectFileRef.from_data(compiled["code"].tobytes()))
             engine.finalize_object()
             _loaded[key] = Library(engine)
         return _loaded[key]
@@ -71,7 +70,10 @@ def _compile(kind: str, source: str) -> dict[str, np.ndarray]:
 
 
 def _scipy_address(name: str) -> int:
-    """The version for doubles, among those that scipy.special.cython_special exports under this name."""
+    """The version for doubles, among those that scipy.special.cython_special exports under this name.
+
+    `__pyx_capi__` is private to Cython, and the reason for the upper bound on SciPy in pyproject.toml.
+    """
     from scipy.special import cython_special
 
     python = ctypes.pythonapi

@@ -17,6 +17,7 @@ from bayeswf.inference.threads import Stopped
 MEMORY = 5  # the steps from which curvature is estimated
 SMALL_GAIN = 1e-3  # in log density: what is left to gain 0.05 SDs from the top of a normal density
 STEEP = 30.0  # a slope that is left at a top only if that is 500 times narrower than the unit of the coordinates
+SUFFICIENT_GAIN = 1e-4  # of what the slope promised: Armijo's condition, with the book's constant
 PATIENCE = 3  # a climb ends after this many steps in a row that promise less, at a smooth top or at a kink
 
 
@@ -53,9 +54,10 @@ def climb(entry: Entry, starts: Floats, steps: int, stop: threading.Event) -> Cl
         gradients += len(active)
         idle[active] = np.where(promised > 2 * SMALL_GAIN, 0, idle[active] + 1)
 
-        better = gained > 1e-4 * np.abs(promised)
+        better = gained > SUFFICIENT_GAIN * np.abs(promised)
         top_of_parabola = promised / (2 * (promised - gained))
-        length[active] = np.where(better, 1, length[active] * np.fmin(np.fmax(top_of_parabola, 0.1), 0.5))
+        shrinkage = np.fmin(np.fmax(top_of_parabola, 0.1), 0.5)  # the usual safeguards, which also absorb a NaN
+        length[active] = np.where(better, 1, length[active] * shrinkage)
         moved = active[better]
         position[moved] += move[better]
         logp[moved], gradient[moved] = new_logp[better], new_slope[better]

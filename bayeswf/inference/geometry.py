@@ -12,8 +12,9 @@ import numpy as np
 from bayeswf.compiler.entry import Affine, Entry
 from bayeswf.core.arrays import Floats, Ints
 
-MAX_DENSE = 200
+MAX_DENSE = 200  # coordinates whose curvature is kept whole; the map costs the square of this in every gradient
 MAX_TIES = 40  # scalars to which each level of the largest plate is tied
+LEAST_TIE = 0.05  # a weaker tie, in squared SDs summed over the levels, gains less than it costs
 MAX_SPREAD = 3.0  # coordinates are in units of their prior, and no posterior is much wider
 
 
@@ -24,7 +25,8 @@ class Curvature:
         self.entry, self.points = entry, points
         self.gradient = entry.evaluate(points)[1]
         size = np.sqrt(np.mean(self.gradient**2, axis=1))  # near 1 / the conditional SD
-        self.step = np.maximum(1e-3 / np.maximum(np.nan_to_num(size), 1), 1e-12 * np.abs(points).max(axis=1))
+        above_rounding = 1e-12 * np.abs(points).max(axis=1)
+        self.step = np.maximum(1e-3 / np.maximum(np.nan_to_num(size), 1), above_rounding)
 
     def along(self, coordinates: Ints) -> Floats:
         """H times the step in these coordinates, for every coordinate."""
@@ -32,7 +34,8 @@ class Curvature:
         step[coordinates, 0] = self.step[coordinates]
         logp, slopes = self.entry.evaluate(np.hstack([self.points - step, self.points + step]))
         usable = np.isfinite(logp).reshape(2, -1).all(axis=0)
-        change = np.subtract(*np.hsplit(slopes, 2))[:, usable]
+        behind, ahead = np.hsplit(slopes, 2)
+        change = (behind - ahead)[:, usable]
         return np.nan_to_num(change.sum(axis=1) / (2 * max(1, int(usable.sum()))), posinf=0, neginf=0)
 
     def blocks(self, plate: Ints) -> Floats:
@@ -40,9 +43,9 @@ class Curvature:
         return np.stack([self.along(each)[plate] / self.step[each, None] for each in plate.T], axis=2)
 
     def columns(self, coordinates: Ints) -> Floats:
-        return (
-            np.array([self.along(each[None]) / self.step[each] for each in coordinates]).reshape(-1, len(self.step)).T
-        )
+        """The whole column of the curvature for each of these coordinates."""
+        columns = [self.along(each[None]) / self.step[each] for each in coordinates]
+        return np.array(columns).reshape(-1, len(self.step)).T
 
 
 def _root_of_inverse(precision: Floats) -> Floats:
@@ -59,10 +62,14 @@ def _partition(size: int, plates: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     wide = sorted((plate for plate in plates if plate.size), key=lambda plate: -plate.size)
     while len(wide) > 1 and size - sum(plate.size for plate in wide[:-1]) <= MAX_DENSE:
         wide.pop()
-    return np.setdiff1d(np.arange(size), np.concatenate([[], *map(np.ravel, wide)]).astype(np.int64)), wide
+    is_dense = np.ones(size, dtype=bool)
+    for plate in wide:
+        is_dense[plate] = False
+    return np.flatnonzero(is_dense), wide
 
 
 def precondition(entry: Entry, plates: Sequence[Ints], points: Floats) -> Affine:
+    """The map from round coordinates, centred on `points`: a block Cholesky factor of the inverse curvature."""
     curvature = Curvature(entry, points)
     dense, wide = _partition(entry.size, plates)
     roots = [_root_of_inverse(curvature.blocks(plate)) for plate in wide]
@@ -75,13 +82,21 @@ def precondition(entry: Entry, plates: Sequence[Ints], points: Floats) -> Affine
         parts.append((dense[:, None], dense[None, :], root))
         if wide:
             strength = ((flat @ root) ** 2).sum(axis=0)
-            kept = np.argsort(-strength)[: min(MAX_TIES, np.count_nonzero(strength > 0.05))]
+            kept = np.argsort(-strength)[: min(MAX_TIES, np.count_nonzero(strength > LEAST_TIE))]
             parts.append((wide[0][:, :, None], dense[None, None, kept], -roots[0] @ ties @ root[:, kept]))
-    rows, columns_, weights = (
-        np.concatenate([array.ravel() for array in arrays])
-        for arrays in zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
-    )
-    return Affine(points.mean(axis=1), rows[weights != 0], columns_[weights != 0], weights[weights != 0])
+    return _assembled(points.mean(axis=1), parts)
+
+
+def _assembled(centre: Floats, parts: Sequence[tuple[Ints, Ints, Floats]]) -> Affine:
+    """From blocks of the matrix, each as rows, columns and weights that broadcast together."""
+    rows, columns, weights = [], [], []
+    for part in parts:
+        part_rows, part_columns, part_weights = np.broadcast_arrays(*part)
+        used = part_weights != 0
+        rows.append(part_rows[used])
+        columns.append(part_columns[used])
+        weights.append(part_weights[used])
+    return Affine(centre, np.concatenate(rows), np.concatenate(columns), np.concatenate(weights))
 
 
 def log_volume(affine: Affine) -> float:

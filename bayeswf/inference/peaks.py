@@ -29,7 +29,11 @@ NEARLY_UP = 10.0  # a climb whose steps ran out counts if it came this near to t
 VALLEY = 1.0  # a dip in the log density that is shallower than this hinders no chain
 MOST_PEAKS = 12  # the highest that are kept, besides those that the chains found
 FAR_BELOW = 30.0  # a peak lower than the highest by this, and `VOLUME` for each coordinate, has no mass
-VOLUME = 5.0  # the log of how much wider than another a peak may plausibly be, in up to 20 coordinates
+VOLUME = 5.0  # the log of how much wider than another a peak may plausibly be, in one coordinate
+MOST_WIDENED = 20  # the coordinates that `VOLUME` counts
+DIFFERENT = 4  # posterior SDs by which a coordinate of another climb's end must differ, to be worth borrowing
+NEIGHBOURS = 3  # the nearest peaks on whose slope a new one is looked for
+SAME_PLACE = 0.1  # a squared distance within which no valley fits
 _ALONG = np.array([0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])  # where a path is tested for a valley
 
 
@@ -80,14 +84,14 @@ class Search:
         far = self.density.scatter(rng, count)
         near = known[:, rng.integers(known.shape[1], size=count)]
         share = np.ones((size, count))  # how far each coordinate goes from near to far
-        chances = np.ones(size)
+        chances = np.ones(size)  # of a coordinate's being moved: a plate's levels share one parameter's chance
         for plate in self.density.plates:
             chances[plate] = 1 / len(plate)
         for column in range(count // 2, count):
-            if column % 3:
+            if column % 3:  # one or two coordinates go all the way
                 share[:, column] = 0
                 share[rng.choice(size, 1 + column % 2, p=chances / chances.sum()), column] = 1
-            else:
+            else:  # all go from a thirtieth of the way to three times as far
                 share[:, column] = 10 ** rng.uniform(-1.5, 0.5)
         return near + share * (far - near)
 
@@ -97,7 +101,7 @@ class Search:
         When each of many groups has modes of its own, a random start puts some group in a poor one.
         """
         best = max(self.peaks, key=lambda peak: peak.logp).position
-        coordinates, others = np.nonzero(np.abs(ends - best[:, None]) > 4)
+        coordinates, others = np.nonzero(np.abs(ends - best[:, None]) > DIFFERENT)
         chosen = self.rng.permutation(len(others))[: 8 * THOROUGH.starts]
         crossed = np.repeat(self.affine.apply(best[:, None]), len(chosen), axis=1)
         cells = coordinates[chosen], others[chosen]
@@ -106,7 +110,7 @@ class Search:
         return crossed[:, np.argsort(-logp)[: THOROUGH.starts // 4]]
 
     def _floor(self) -> float:
-        return max(peak.logp for peak in self.peaks) - FAR_BELOW - VOLUME * min(self.entry.size, 20)
+        return max(peak.logp for peak in self.peaks) - FAR_BELOW - VOLUME * min(self.entry.size, MOST_WIDENED)
 
     def _add(self, ends: Climbs, chosen: Ints, drawn: bool) -> None:
         for at in chosen[np.argsort(-ends.logp[chosen])]:
@@ -115,7 +119,7 @@ class Search:
             if not drawn and (higher >= MOST_PEAKS or end.logp < self._floor()):
                 return
             nearest_first = sorted(self.peaks, key=lambda peak: np.abs(peak.position - end.position).max())
-            if not any(self._on_slope_of(peak, end) for peak in nearest_first[:3]):
+            if not any(self._on_slope_of(peak, end) for peak in nearest_first[:NEIGHBOURS]):
                 self.peaks.append(end)
 
     def _on_slope_of(self, peak: Peak, end: Peak) -> bool:
@@ -123,7 +127,7 @@ class Search:
         gap = peak.position - end.position
         if end.logp > peak.logp + VALLEY:
             return False
-        if gap @ gap < 0.1 and end.logp > peak.logp - VALLEY:
+        if gap @ gap < SAME_PLACE and end.logp > peak.logp - VALLEY:
             return True
         path = end.position[:, None] + gap[:, None] * _ALONG
         logp = np.append(end.logp, self.entry.evaluate(path, gradients=False)[0])

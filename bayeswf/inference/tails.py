@@ -22,9 +22,10 @@ HEAVY_DRAWS = 0.6  # the draws' k has an SD of 0.1, and thousands of quantities 
 LIGHT = 0.3  # a tail that falls faster than this anywhere on the way is followed no further
 FOLLOW_KURTOSIS = 10  # above an exponential's
 FIT_KURTOSIS = 40  # below this, no few draws carry the variance
-MOST_FOLLOWED = 6
+MOST_FOLLOWED = 6  # tails, the most peaked first, since each costs several optimisations
 ORDERED_DRAWS = 24  # a quantity and a coordinate that put so many draws in one order are functions of each other
 REACH = np.array([1, 3, 9, 27])  # in distances from the median to the draws' 99% point
+LINE_POINTS = 200  # along a coordinate, among which the points of `REACH` are found
 MOST_MEASURED = 30  # coordinates; with more, measuring every axis costs too much, and the curvature must serve
 PACES = np.geomspace(1e-3, 1e3, 60)  # along an axis, in the SDs that its curvature implies
 
@@ -32,17 +33,19 @@ PACES = np.geomspace(1e-3, 1e3, 60)  # along an axis, in the SDs that its curvat
 def heavy_tails(density: Density, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
     """The Pareto k of each such quantity, by name, heaviest first. `values` are those at `position`."""
     names, draws = list(values), list(values.values())
-    peaked, shapes, followed = np.nan_to_num(kurtosis(draws)), dict[str, float](), list[int]()
+    peaked = np.nan_to_num(kurtosis(draws))
+    shapes: dict[str, float] = {}
+    followed: list[int] = []
     suspects = np.argsort(-peaked)[: np.count_nonzero(peaked > FOLLOW_KURTOSIS)]
     if not len(suspects):
         return {}
     sampled = density.values(position[:, :1])
     thinned = spaced_draws(position, ORDERED_DRAWS)
-    ranks = {order.tobytes(): at for at, order in enumerate(np.argsort(thinned, kind="stable"))}
-    ranks |= {order.tobytes(): at for at, order in enumerate(np.argsort(-thinned, kind="stable"))}
+    coordinate_of = {order.tobytes(): at for at, order in enumerate(np.argsort(thinned, kind="stable"))}
+    coordinate_of |= {order.tobytes(): at for at, order in enumerate(np.argsort(-thinned, kind="stable"))}
     for at in suspects:
         order = np.argsort(spaced_draws(draws[at][None], ORDERED_DRAWS)[0], kind="stable")
-        coordinate = ranks.get(order.tobytes())  # the one of which this quantity is a function, if any
+        coordinate = coordinate_of.get(order.tobytes())  # the one of which this quantity is a function, if any
         if coordinate is not None and names[at] in sampled and len(followed) < MOST_FOLLOWED:
             followed.append(at)
             if (k := _follow(density, position, coordinate, names[at], draws[at])) > HEAVY_DENSITY:
@@ -59,14 +62,16 @@ def _follow(density: Density, position: Floats, coordinate: int, name: str, draw
     median = np.median(draws)
     edge = np.argsort(np.abs(draws - median))[int(0.99 * len(draws))]
     point, own = position[:, edge], position[coordinate]
-    line = np.repeat(point[:, None], 200, axis=1)
-    line[coordinate] += (point[coordinate] - np.median(own)) * (np.geomspace(1, 100, 200) - 1)
+    line = np.repeat(point[:, None], LINE_POINTS, axis=1)
+    line[coordinate] += (point[coordinate] - np.median(own)) * (np.geomspace(1, 100, LINE_POINTS) - 1)
     log_distance = np.log(np.abs(density.values(line)[name] - median))
     stops = np.searchsorted(np.nan_to_num(log_distance, nan=np.inf), log_distance[0] + np.log(REACH))
     if stops[-1] == len(log_distance):  # the parameter is bounded
         return 0
     stretch = np.abs(np.gradient(line[coordinate]) / np.gradient(log_distance))
-    ridge, masses, k = list[Floats](), list[float](), 0.0
+    ridge: list[Floats] = []  # the top at each stop
+    masses: list[float] = []
+    k = 0.0
     for step, stop in enumerate(stops):
         point = ridge[-1].copy() if ridge else point.copy()
         if step > 1:

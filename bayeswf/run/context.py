@@ -1,4 +1,4 @@
-"""The services of a run: `protocol.Context` on threads, the cache and, if asked, a cluster."""
+"""The services of a run: `Context` on threads, the cache and, if asked, a cluster."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -38,16 +38,21 @@ class Progress:
     minor: bool = False
 
 
-@cache
+_adapters: dict[object, TypeAdapter] = {}
+
+
 def _adapter[R](kind: type[R]) -> TypeAdapter[R]:
-    return TypeAdapter(kind)
+    if kind not in _adapters:  # making one takes longer than most uses of it
+        _adapters[kind] = TypeAdapter(kind)
+    return _adapters[kind]
 
 
 class Local:
     """`Executor` on this machine, where the chains of all fits share `width` threads."""
 
     def __init__(self, width: int, progress: Callable[[Progress], None]) -> None:
-        self.width, self._cores = width, Cores(ThreadPoolExecutor(width), threading.Event())
+        self.width = width
+        self._cores = Cores(ThreadPoolExecutor(width), threading.Event())
         self._progress = progress
 
     def sample(self, task: Task) -> Chains:
@@ -72,10 +77,14 @@ class RunContext:
         scheduler: str | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> None:
-        size_bound()
-        self.seed, self.jobs, self.reuse, self.cache = seed, jobs or available_cores(), reuse, Cache()
+        size_bound()  # refuses a bad setting now, and not after the first fit
+        self.seed, self.reuse = seed, reuse
+        self.jobs = jobs or available_cores()
+        self.cache = Cache()
         self._progress = progress or (lambda _: None)
-        self._thread, self._turns, self._closed = threading.local(), threading.Semaphore(self.jobs), False
+        self._thread = threading.local()
+        self._turns = threading.Semaphore(self.jobs)
+        self._closed = False
         self._executor = Local(self.jobs, self._progress) if scheduler is None else self._cluster(scheduler)
 
     def _cluster(self, address: str) -> Executor:

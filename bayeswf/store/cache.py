@@ -24,9 +24,9 @@ from bayeswf.store.whole import WRITING
 type Arrays = Mapping[str, np.ndarray]
 
 KINDS = ("densities", "kernels", "fits", "scores", "pytensor")
-DEFAULT_MEGABYTES = 2000
+DEFAULT_MEGABYTES = 2000  # some thousands of ordinary fits
 ABANDONED_SECONDS = 3600  # after which a half-written entry is taken for that of a killed run
-_ENTRY = "[0-9a-f]" * 32 + ".*"
+_ENTRY = "[0-9a-f]" * 32 + ".*"  # a glob for the files that are named by a digest
 _LIBRARIES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
 
 
@@ -110,8 +110,10 @@ class Cache:
 
     def fetch(self, kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
         """The entry, built and stored if need be. Two processes may both build it; either result serves."""
-        if (arrays := self.get(kind, key)) is None:
-            self.put(kind, key, arrays := build())
+        arrays = self.get(kind, key)
+        if arrays is None:
+            arrays = build()
+            self.put(kind, key, arrays)
         return arrays
 
     def writable(self, kind: str) -> Path:
@@ -128,12 +130,15 @@ class Cache:
                 if S_ISREG((status := path.stat()).st_mode):
                     yield path, status
 
+    def _all_files(self) -> list[tuple[Path, os.stat_result]]:
+        return [file for kind in KINDS for file in self._files(kind)]
+
     def usage(self) -> dict[str, tuple[int, int]]:
         sizes = {kind: [status.st_size for _, status in self._files(kind)] for kind in KINDS}
         return {kind: (len(each), sum(each)) for kind, each in sizes.items() if each}
 
     def clear(self) -> None:
-        for path, _ in [file for kind in KINDS for file in self._files(kind)]:
+        for path, _ in self._all_files():
             path.unlink(missing_ok=True)
 
     def trim_if_written(self) -> None:
@@ -149,9 +154,12 @@ class Cache:
     def trim(self) -> None:
         """Remove the entries that were used longest ago, until the rest fit the bound."""
         room, self._written = size_bound(), 0
-        for path, status in sorted((f for kind in KINDS for f in self._files(kind)), key=lambda f: -f[1].st_mtime):
+        newest_first = sorted(self._all_files(), key=lambda file: -file[1].st_mtime)
+        for path, status in newest_first:
             abandoned = path.suffix == ".part" and time.time() - status.st_mtime > ABANDONED_SECONDS
-            if abandoned or (room := room - status.st_size) < 0:
+            if not abandoned:
+                room -= status.st_size
+            if abandoned or room < 0:
                 with suppress(OSError):
                     path.unlink()
 

@@ -31,10 +31,11 @@ type Cells = Mapping[str, Keys]
 SOURCE, CENSORING, RESPONSES, FOLDS = "(file)", "(censoring)", "(responses)", "(folds)"
 SORTED = "(sorted responses)"
 
-UNGUESSABLE_BITS = 64
+UNGUESSABLE_BITS = 64  # far more guesses than anyone can try
 DIGEST_BYTES = 3  # misses one change in 17 million, and is met by 2^40 of the 2^64 guesses
 BITS_OF_A_VALUE = 6  # the least that an unpublished response of two or three digits hides
-MOST_BLOCKS, LEAST_BLOCK_ROWS = 8, 32
+MOST_BLOCKS = 8  # enough to say roughly where a column changed
+LEAST_BLOCK_ROWS = 32  # a shorter block is seldom varied enough to hide its cells
 JUDGED_ROWS = 2000  # a block that is varied enough in so many rows is varied enough
 
 
@@ -81,9 +82,11 @@ def sealed(data: DataRecord, numbers: Mapping[str, Floats], folds: Ints | None =
     blocks = max(1, min(MOST_BLOCKS, size // LEAST_BLOCK_ROWS))
     while blocks > 1 and bits(data.responses, blocks) < UNGUESSABLE_BITS:
         blocks //= 2
-    responses, hidden = response_keys(cells, data.responses), bits(data.responses, blocks)
+    responses = response_keys(cells, data.responses)
+    hidden = bits(data.responses, blocks)
     listed = hidden >= UNGUESSABLE_BITS  # in a sorted or tiny table, the list of responses would tell whose they are
-    hidden += 0 if listed else BITS_OF_A_VALUE * len(np.unique(responses))
+    if not listed:
+        hidden += BITS_OF_A_VALUE * len(np.unique(responses))
     own = {name: bits([name], blocks) for name in cells if name not in (*data.responses, *data.id, SOURCE)}
     varied = tuple(name for name in own if own[name] >= UNGUESSABLE_BITS)
     anchor = max((name for name in varied if name != CENSORING), key=own.__getitem__, default=None)

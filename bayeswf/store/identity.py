@@ -39,7 +39,9 @@ def row_keys(table: Table, responses: Sequence[str]) -> Keys:
 
 def identifying(table: Table) -> tuple[str, ...]:
     """A series alone tells no rows apart."""
-    return table.id or (tuple(filter(None, (table.series, table.time))) if table.time else ())
+    if table.id or not table.time:
+        return table.id
+    return (table.series, table.time) if table.series else (table.time,)
 
 
 def appended(table: Table) -> Ints:

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -84,21 +83,25 @@ def _censored(results: Results) -> int:
     return sum(int(count.replace(",", "")) for count in found.groups()) if found else 0
 
 
-def fits_from_format_1(header: Mapping[str, Any], archive: Arrays, results: Results, place: Place) -> dict[str, Fit]:
-    """The state's header says, by model, where in the archive each array lies. Each adapter had a form of its own.
+def different_runs(state: Place) -> InputError:
+    return InputError("this and results.json belong to different runs.", state, MIXED_RUNS)
+
+
+def fits_from_format_1(
+    members: Mapping[str, Mapping[str, str]], archive: Arrays, results: Results, place: Place
+) -> dict[str, Fit]:
+    """`members` says, by model, where in the archive each array lies. Each adapter had a form of its own.
 
     Format 1 has no checksum of the state or the results. But both hold each fit's diagnostics, to every digit.
     """
-    mixed = InputError("this and results.json belong to different runs.", place, MIXED_RUNS)
     healths = {name: model.health for name, model in results.models.items() if model.health}
-    members, is_later_format = header["fits"], "labelling" in header
-    if is_later_format or members.keys() != healths.keys():
-        raise mixed
+    if members.keys() != healths.keys():
+        raise different_runs(place)
     fits = {}
     for name, health in healths.items():
         arrays = {key: archive[member] for key, member in members[name].items()}
         if _figures(json.loads(arrays["health"].tobytes())) != _figures(health.model_dump()):
-            raise mixed
+            raise different_runs(place)
         stats = {key.removeprefix("stats."): arrays[key] for key in arrays if key.startswith("stats.")}
         stats = {key: values.astype(_STAT_TYPES.get(key, float)) for key, values in stats.items()}
         fit = Fit(variables=(), health=health, sample_stats=stats, rows=arrays["rows"])

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 INDEXED = re.compile(r"(.+?)\[(.*)\]", re.DOTALL)
+# Short, with no odd character, and not one of the names that Windows keeps for devices.
 PLAIN_FILE = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w .+()-]{0,59}")
 
 
@@ -20,14 +21,16 @@ class Family:
 
 def families(names: Iterable[str]) -> list[Family]:
     """The names grouped by parameter, in order of first appearance."""
-    groups: dict[tuple[str, bool], dict[str, str]] = {}
+    groups: dict[tuple[str, bool], dict[str, str]] = {}  # a scalar may share its name with an indexed parameter
     for name in names:
-        indexed = INDEXED.fullmatch(name)
-        groups.setdefault((indexed[1] if indexed else name, bool(indexed)), {})[name] = indexed[2] if indexed else ""
-    return [
-        Family(name, tuple(members), tuple(members.values()) if indexed else ())
-        for (name, indexed), members in groups.items()
-    ]
+        if indexed := INDEXED.fullmatch(name):
+            groups.setdefault((indexed[1], True), {})[name] = indexed[2]
+        else:
+            groups[name, False] = {name: ""}
+    found = []
+    for (name, is_indexed), labels in groups.items():
+        found.append(Family(name, tuple(labels), tuple(labels.values()) if is_indexed else ()))
+    return found
 
 
 def file_stems(names: Iterable[str]) -> dict[str, str]:

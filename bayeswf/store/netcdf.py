@@ -1,14 +1,12 @@
 """A posterior as a netCDF file that ArviZ opens. Written with h5netcdf alone, as importing xarray would cost more."""
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Buffer, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import h5netcdf
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
 from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, Floats, blocks
 from bayeswf.core.errors import InputError, nearest
@@ -43,20 +41,22 @@ class Group:
         self._taken.add(name)
         return name
 
-    def dimension(self, name: str, labels: NDArray[Any]) -> str:
+    def dimension(self, name: str, labels: np.ndarray) -> str:
         key = name, labels.tobytes()
         if key not in self._dimensions:
-            claimed = self._dimensions[key] = self._claim(name, set() if name in ("chain", "draw") else self._reserved)
+            avoided = set() if name in ("chain", "draw") else self._reserved
+            claimed = self._dimensions[key] = self._claim(name, avoided)
             self._group.dimensions[claimed] = self._sizes[claimed] = len(labels)
-            text = labels.dtype.kind == "U"
-            dtype, data = (h5py.string_dtype(), labels.astype(object)) if text else (labels.dtype, labels)
-            self._group.create_variable(claimed, (claimed,), dtype, data)
+            if labels.dtype.kind == "U":
+                self._group.create_variable(claimed, (claimed,), h5py.string_dtype(), labels.astype(object))
+            else:
+                self._group.create_variable(claimed, (claimed,), labels.dtype, labels)
         return self._dimensions[key]
 
     def draws(self, chains: int, size: int) -> tuple[str, str]:
         return self.dimension("chain", np.arange(chains)), self.dimension("draw", np.arange(size // chains))
 
-    def variable(self, name: str, dimensions: Sequence[str], values: NDArray[Any]) -> Any:
+    def variable(self, name: str, dimensions: Sequence[str], values: np.ndarray) -> h5netcdf.Variable:
         shape = [self._sizes[dimension] for dimension in dimensions]
         return self._group.create_variable(self._claim(name, set()), dimensions, data=values.reshape(shape))
 
@@ -68,12 +68,12 @@ class Group:
             variable[chain] = np.stack([each.reshape(chains, -1)[chain] for each in members], axis=-1).reshape(shape)
 
 
-class _Patient(io.FileIO):
+class _FileThatDefersErrors(io.FileIO):
     """HDF5 does not survive a full disk in good order, so the failure is kept from it, to be raised afterwards."""
 
     failure: OSError | None = None
 
-    def write(self, content: Any) -> int:
+    def write(self, content: Buffer) -> int:
         rest = whole = memoryview(content).cast("B")
         try:
             while rest:
@@ -91,7 +91,7 @@ class _Patient(io.FileIO):
 
 
 def write_netcdf(path: Path, fit: Stored) -> None:
-    with _Patient(path, "w+") as file:
+    with _FileThatDefersErrors(path, "w+") as file:
         try:
             _write(file, fit)
         finally:
@@ -162,8 +162,10 @@ def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Store
     draws = group.draws(fit.health.chains, fit.size)
     for family in found:
         values = [parameters[member] for member in family.members]
-        labelled = index.get(family.name, f"{family.name}_dim"), np.array(family.labels)
-        group.by_chain(family.name, [*draws, group.dimension(*labelled)] if family.labels else draws, values)
+        dimensions = list(draws)
+        if family.labels:
+            dimensions.append(group.dimension(index.get(family.name, f"{family.name}_dim"), np.array(family.labels)))
+        group.by_chain(family.name, dimensions, values)
 
 
 def _sample_stats(group: Group, fit: Stored) -> None:

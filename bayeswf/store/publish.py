@@ -62,10 +62,15 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         content = json.loads(file.read_bytes())
         check_version(content["format_version"], Place(str(file)))
-        files = {name: stamp for name, stamp in dict(content["files"]).items() if Path(name).name == name != ".."}
+        files = {name: stamp for name, stamp in dict(content["files"]).items() if _is_bare(name)}
         return Manifest(files, content["complete"] is True)
     except (ValueError, KeyError, TypeError):
         raise InputError("this file is damaged.", Place(str(file)), f"Remove the run folder. {ELSEWHERE}") from None
+
+
+def _is_bare(name: str) -> bool:
+    """Whether a name stays inside the folder. Listed files may be removed, so no other is believed."""
+    return Path(name).name == name and name != ".."
 
 
 def check_target(folder: Path, names: Iterable[str]) -> None:
@@ -115,7 +120,8 @@ def _build(output: Output, current: Path, staged: Path, stamp: str | None) -> st
 
 def _swap(staging: Path, folder: Path, old: Mapping[str, str], new: Mapping[str, str]) -> None:
     """Nothing but renames. Should the process be killed among them, the manifest says that the folder is incomplete."""
-    for draft, manifest in ((".during", Manifest({**old, **new})), (".after", Manifest(new, complete=True))):
+    drafts = {".during": Manifest({**old, **new}), ".after": Manifest(new, complete=True)}
+    for draft, manifest in drafts.items():
         (staging / draft).write_text(json.dumps(asdict(manifest), indent=1) + "\n")
     (staging / ".during").replace(folder / MANIFEST)
     for name in old.keys() - new.keys():

@@ -17,7 +17,7 @@ from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Variable
 from bayeswf.core.results import Health, Results
 from bayeswf.core.table import Column, Table
 from bayeswf.store.cache import Arrays, as_array
-from bayeswf.store.migration import fits_from_format_1
+from bayeswf.store.migration import different_runs, fits_from_format_1
 
 NAME = "state.npz"
 
@@ -89,8 +89,11 @@ def read_state(path: Path, results: Results) -> State:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             name, text = header["workflow"]
-            if results.migrated_from == 1:
-                fits = fits_from_format_1(header, archive, results, Place(str(path)))
+            is_format_1 = "labelling" not in header
+            if is_format_1 != (results.migrated_from == 1):
+                raise different_runs(Place(str(path)))
+            if is_format_1:
+                fits = fits_from_format_1(header["fits"], archive, results, Place(str(path)))
             else:
                 fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
             binned = frozenset(header.get("binned", ()))

@@ -19,7 +19,6 @@ from bayeswf.inference.cluster import worker
 from bayeswf.inference.cluster.parcel import pack, sealed
 from bayeswf.inference.executor import Executor, Task
 from bayeswf.inference.threads import Stopped
-from bayeswf.store.cache import Arrays
 
 CONNECT_SECONDS = 10.0  # for the scheduler to answer, and again for a first worker
 DESERTED_SECONDS = 60.0  # for a worker to return, once all have gone
@@ -90,8 +89,9 @@ class Cluster:
             del parcel
             with self._idle():
                 self._wait(future)
-            arrays: Arrays = future.result()
+            arrays = future.result()
             future.release()
+        assert isinstance(arrays, dict)
         return Chains.of(
             {name: np.array(array) for name, array in arrays.items()}
         )  # as writable and aligned as our own

@@ -84,6 +84,7 @@ def run_chain(entry: Entry, settings: ChainSettings, seed: int, stop: threading.
 
 
 def _start(entry: Entry, settings: ChainSettings, seed: int) -> Any:
+    """A running sampler. The private module declares no types."""
     with _lock:
         lib = _library()
     size, sizes = entry.size, dict[str, int]()

@@ -25,9 +25,15 @@ NEGLIGIBLE = 1e-3  # of the heaviest mode's mass: it would hold 4 of 4,000 draws
 WIDTH_ERROR = 0.15  # three SDs of the error in the log of one coordinate's width
 LAPLACE_ERROR = 8.0  # how far the normal approximation at a peak may understate its log mass
 MOST_PROBED = 6  # two modes are enough for the verdict, and a few more describe the posterior
-PROBES, PROBE = 3, ChainSettings(40, 40, max_depth=6)  # short chains, so that some stay behind a low barrier
+PROBES = 3  # the chains that sample round each peak
+PROBE = ChainSettings(40, 40, max_depth=6)  # short chains, so that some stay behind a low barrier
 LEAST_DRAWS = 15  # fewer distinct draws than this measure no width
 OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one
+VISITED = 0.1  # of the time that a mode's mass asks for; less is a stray excursion
+SAME_VALUE = 0.2  # in posterior SDs: two peaks this near in every parameter...
+SAME_HEIGHT = 0.1  # ...and this near in log density are one
+TELLING_GAP = 2  # SDs between two modes, from which a parameter is worth naming
+MOST_SHOWN = 4  # parameters that describe each mode
 LEADS = 2  # the draws of each chain from which to climb
 
 
@@ -81,7 +87,8 @@ def find_modes(
     laplace[~np.isfinite(laplace)] = -np.inf
     order = np.argsort(-laplace)
     contenders = order[laplace[order] > laplace.max() - _negligible(len(draws)) - LAPLACE_ERROR][:MOST_PROBED]
-    if contenders.tolist() == [at for at, peak in enumerate(peaks) if peak.drawn] and len(contenders) == 1:
+    drawn = [at for at, peak in enumerate(peaks) if peak.drawn]
+    if len(contenders) == 1 and contenders.tolist() == drawn:
         return ()
     probed = [_probe(density, maps[at], maps[:at] + maps[at + 1 :], rng, stop) for at in contenders]
     modes = _heavy([mode for mode in probed if mode])
@@ -117,8 +124,8 @@ def _distinct(density: Density, peaks: list[Peak], chains: Chains) -> list[Peak]
     sd = _values(density, chains.position[:, : min(100, chains.health.draws)]).std(axis=1, keepdims=True)
     kept: list[int] = []
     for at, peak in enumerate(peaks):
-        alike = (np.abs(values[:, kept] - values[:, [at]]) < 0.2 * sd).all(axis=0)
-        if not any(abs(peaks[other].logp - peak.logp) < 0.1 for other in np.array(kept, dtype=int)[alike]):
+        alike = (np.abs(values[:, kept] - values[:, [at]]) < SAME_VALUE * sd).all(axis=0)
+        if not any(abs(peaks[other].logp - peak.logp) < SAME_HEIGHT for other in np.array(kept, dtype=int)[alike]):
             kept.append(at)
     return [peaks[at] for at in kept]
 
@@ -184,7 +191,7 @@ def _weighed(density: Density, draws: Floats, own: Affine, others: Sequence[Affi
 def visits(modes: Sequence[Mode], chains: Chains) -> Bools:
     """Modes by chains: whether the chain spent more than a stray part of the time there that the mode's mass asks."""
     held = np.array([mode.holds(chains.position) for mode in modes])
-    return held.reshape(len(modes), chains.health.chains, -1).mean(axis=2) > shares(modes)[:, None] / 10
+    return held.reshape(len(modes), chains.health.chains, -1).mean(axis=2) > VISITED * shares(modes)[:, None]
 
 
 def are_weighed(modes: Sequence[Mode], chains: Chains) -> bool:
@@ -193,7 +200,7 @@ def are_weighed(modes: Sequence[Mode], chains: Chains) -> bool:
         return bool(not modes or visits(modes, chains).all())
     held = np.array([mode.holds(chains.position) for mode in modes], dtype=float)
     often = ess_mean(held, chains.health.chains) >= MIN_ESS
-    return chains.health.max_rhat <= MAX_RHAT and bool((often & (held.mean(axis=1) > shares(modes) / 10)).all())
+    return chains.health.max_rhat <= MAX_RHAT and bool((often & (held.mean(axis=1) > VISITED * shares(modes))).all())
 
 
 def describe(density: Density, modes: Sequence[Mode]) -> str:
@@ -204,16 +211,19 @@ def describe(density: Density, modes: Sequence[Mode]) -> str:
     spreads = np.array([np.std(list(each.values()), axis=1) for each in values])
     with np.errstate(all="ignore"):
         apart = np.nan_to_num(np.abs(middles - middles[0]) / np.hypot(spreads, spreads[0]))
-    telling = [*apart[1:].argmax(axis=1), *(at for at in np.argsort(-apart.max(axis=0))[:3] if apart[:, at].max() > 2)]
-    shown = sorted(list(dict.fromkeys(telling))[:4]) or [0]
+    widest_gap = apart.max(axis=0)
+    telling = list(apart[1:].argmax(axis=1))  # for each lighter mode, what best tells it from the heaviest
+    telling += [at for at in np.argsort(-widest_gap)[: MOST_SHOWN - 1] if widest_gap[at] > TELLING_GAP]
+    shown = sorted(list(dict.fromkeys(telling))[:MOST_SHOWN]) or [0]
     places = [", ".join(f"{names[at]} = {middle[at]:.3g}" for at in shown) for middle in middles]
     if len(modes) == 1:
         return f"chains stayed away from the mode that has the posterior's mass, near {places[0]}"
-    masses = [f"perhaps {share:.0%}" if 0.01 <= share <= 0.99 else _extreme(share) for share in shares(modes)]
-    parts = [f"near {place} ({mass})" for place, mass in zip(places, masses, strict=True)]
+    parts = [f"near {place} ({_roughly(share)})" for place, share in zip(places, shares(modes), strict=True)]
     count = f"at least {len(modes)}" if len(modes) == MOST_PROBED else len(modes)
     return f"the chains seldom or never move between {count} modes, with the mass {' and '.join(parts)}"
 
 
-def _extreme(share: float) -> str:
+def _roughly(share: float) -> str:
+    if 0.01 <= share <= 0.99:
+        return f"perhaps {share:.0%}"
     return "under 1%" if share < 0.5 else "over 99%"
