@@ -37,7 +37,7 @@ def partial(node: Node, position: int) -> Node:
         case Rule.DIFFERENCE:
             return _difference(node, position)
         case Rule.PARTNER:
-            return node.args[position ^ 1]
+            return node.args[position - 1 if position % 2 else position + 1]
     raise NotImplementedError(f"{node.op} has no derivative")
 
 

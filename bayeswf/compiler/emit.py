@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from llvmlite import ir
 
 from bayeswf.compiler import simd
 from bayeswf.compiler.graph import Node, in_order
-from bayeswf.compiler.instructions import DOUBLE, INT, Instructions, Value, like
+from bayeswf.compiler.instructions import DOUBLE, INT, Instructions, like
 from bayeswf.compiler.operations import OPERATIONS
+from bayeswf.compiler.simd import Value
 
 LONG, POINTER = ir.IntType(64), ir.PointerType()
 FIRST = LONG(0)
@@ -30,10 +30,12 @@ class Writer(Instructions):
         self.function.attributes.add("optsize")
         self.function.attributes.add("noinline")
 
-    def cell(self, base: Value, index: Value | int, kind: Any = DOUBLE) -> Value:
-        return self.builder.gep(base, [LONG(index) if isinstance(index, int) else index], True, source_etype=kind)
+    def cell(self, base: Value, index: Value | int, kind: simd.Kind = DOUBLE) -> Value:
+        """The address of `base[index]`."""
+        index = LONG(index) if isinstance(index, int) else index
+        return self.builder.gep(base, [index], inbounds=True, source_etype=kind)
 
-    def read(self, base: Value, index: Value | int, kind: Any = DOUBLE) -> Value:
+    def read(self, base: Value, index: Value | int, kind: simd.Kind = DOUBLE) -> Value:
         return self.builder.load(self.cell(base, index, kind), typ=kind)
 
     def read_index(self, base: Value, index: Value) -> Value:
@@ -43,10 +45,10 @@ class Writer(Instructions):
         self.builder.store(value, self.cell(base, index, value.type))
 
     def add_to(self, address: Value, value: Value) -> None:
-        flags = (*simd.FUSED, "reassoc", "nsz")
+        flags = (*simd.FUSED, "reassoc", "nsz")  # so that a sum over a loop may be taken in any order
         self.builder.store(self.builder.fadd(self.builder.load(address, typ=value.type), value, flags=flags), address)
 
-    def accumulator(self, kind: Any = DOUBLE) -> Value:
+    def accumulator(self, kind: simd.Kind = DOUBLE) -> Value:
         """A sum that lives in a register."""
         with self.builder.goto_block(self.function.entry_basic_block):
             self.builder.position_at_start(self.function.entry_basic_block)
@@ -75,7 +77,7 @@ class Writer(Instructions):
 
     def scatter(self, slots: Value, first: int, source: Value, target: Value) -> None:
         """target[to[k]] += weight[k] * source[from[k]], with the count and those three arrays in four slots."""
-        to, start, weight = (self.read(slots, first + k, POINTER) for k in (1, 2, 3))
+        to, start, weight = (self.read(slots, slot, POINTER) for slot in range(first + 1, first + 4))
         with self.loop(self.read(slots, first, LONG)) as k:
             term = self.builder.fmul(
                 self.read(weight, k), self.read(source, self.read_index(start, k)), flags=simd.FUSED

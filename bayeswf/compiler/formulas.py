@@ -15,10 +15,13 @@ def operation(function: str, args: list[Node]) -> Node:
 
 
 def _pair(function: str, first: Node, second: Node) -> Node:
-    return first - second.args[0] if (function, second.op) == ("+", "neg") else apply(function, first, second)
+    if function == "+" and second.op == "neg":
+        return first - second.args[0]
+    return apply(function, first, second)
 
 
 def formula(expr: Expr, values: Mapping[str, Node]) -> Node:
+    """An expression in which each name stands for the given node."""
     if isinstance(expr, Call):
         return operation(expr.function, [formula(arg, values) for arg in expr.args])
     assert isinstance(expr, Name | Number)

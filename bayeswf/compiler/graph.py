@@ -17,6 +17,8 @@ class Depends(IntFlag):
     UNKNOWN = 2  # differs between draws
 
 
+_ROW, _UNKNOWN = int(Depends.ROW), int(Depends.UNKNOWN)  # a test of plain integers is many times quicker
+
 type Operand = Node | float
 
 
@@ -75,11 +77,11 @@ class Node:
 
     @property
     def varies(self) -> bool:
-        return bool(self.depends & 1)
+        return bool(self.depends & _ROW)
 
     @property
     def unknown(self) -> bool:
-        return bool(self.depends & 2)
+        return bool(self.depends & _UNKNOWN)
 
     @property
     def number(self) -> float | None:
@@ -223,11 +225,14 @@ def in_order(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: Fal
     done: dict[Node, None] = {}
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
-        node, ready = stack.pop()
-        if ready or (node not in done and (not node.args or stop(node))):
+        node, arguments_are_done = stack.pop()
+        if node in done:
+            continue
+        if arguments_are_done or not node.args or stop(node):
             done[node] = None
-        elif node not in done:
-            stack += [(node, True), *((arg, False) for arg in reversed(node.args))]
+        else:
+            stack.append((node, True))
+            stack += [(arg, False) for arg in reversed(node.args)]
     return list(done)
 
 
@@ -235,7 +240,8 @@ def depending(roots: Iterable[Node], source: Callable[[Node], bool]) -> set[Node
     """The nodes that are, or are computed from, a leaf for which `source` holds."""
     found: set[Node] = set()
     for node in in_order(roots):
-        if any(arg in found for arg in node.args) if node.args else source(node):
+        depends = not found.isdisjoint(node.args) if node.args else source(node)
+        if depends:
             found.add(node)
     return found
 
@@ -246,6 +252,7 @@ def frontier(roots: Iterable[Node], fixed: Callable[[Node], bool]) -> list[Node]
 
 
 def replaced(roots: Sequence[Node], swaps: Mapping[Node, Node]) -> list[Node]:
+    """The roots with some nodes swapped for others, and simplified anew."""
     built = dict(swaps)
     for node in in_order(roots, swaps.__contains__):
         if node not in built:

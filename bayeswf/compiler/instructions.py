@@ -3,14 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from llvmlite import ir
 
 from bayeswf.compiler import simd
 from bayeswf.compiler.jit import SCIPY
-
-type Value = Any
+from bayeswf.compiler.simd import Value
 
 DOUBLE, INT = ir.DoubleType(), ir.IntType(32)
 
@@ -25,8 +23,10 @@ class Instructions:
 
     def vector(self, lanes: Sequence[Value]) -> Value:
         """One value from each lane's; a single lane is a scalar."""
-        vector = simd.DOUBLES(None) if len(lanes) > 1 else lanes[0]
-        for lane, value in enumerate(lanes if len(lanes) > 1 else ()):
+        if len(lanes) == 1:
+            return lanes[0]
+        vector = simd.DOUBLES(None)
+        for lane, value in enumerate(lanes):
             vector = self.builder.insert_element(vector, value, INT(lane))
         return vector
 
@@ -54,6 +54,7 @@ class Instructions:
         return self.builder.fneg(x)
 
     def dot(self, *pairs: Value) -> Value:
+        """The products are added in pairs, so that few sums wait for each other."""
         terms = [self.multiply(*pair) for pair in zip(pairs[::2], pairs[1::2], strict=True)]
         while len(terms) > 1:
             terms = [*terms[2:], self.add(*terms[:2])]
@@ -107,13 +108,15 @@ class Instructions:
     def scipy(self, name: str, *args: Value) -> Value:
         return self._call(name, SCIPY + name, args)
 
-    def scipy_either(self, truth: Value, first: tuple[Any, ...], second: tuple[Any, ...]) -> Value:
+    def scipy_either(
+        self, truth: Value, first: tuple[str, *tuple[Value, ...]], second: tuple[str, *tuple[Value, ...]]
+    ) -> Value:
         """One of two calls, each a name and as many arguments. Unlike `where`, this pays for that one alone."""
         select, count = self.builder.select, len(first) - 1
         functions = [self._declared(SCIPY + call[0], count) for call in (first, second)]
         args = [select(truth, *pair) for pair in zip(first[1:], second[1:], strict=True)]
         results = []
-        for choice, *lane in zip(*map(self.lanes, [self.number(truth), *args]), strict=True):
+        for choice, lane in zip(self.lanes(self.number(truth)), self._by_lane(args), strict=True):
             results.append(self.builder.call(select(self.true(choice), *functions), [*lane, INT(0)]))
         return self.vector(results)
 
@@ -122,8 +125,11 @@ class Instructions:
             return simd.FUNCTIONS[name](self.builder, *args)
         function = self._declared(symbol, len(args))
         flag = [INT(0)] if symbol.startswith(SCIPY) else []
-        lanes = zip(*map(self.lanes, args), strict=True)
-        return self.vector([self.builder.call(function, [*lane, *flag]) for lane in lanes])
+        return self.vector([self.builder.call(function, [*lane, *flag]) for lane in self._by_lane(args)])
+
+    def _by_lane(self, args: Sequence[Value]) -> list[tuple[Value, ...]]:
+        """The arguments of each lane's own call."""
+        return list(zip(*map(self.lanes, args), strict=True))
 
     def _declared(self, symbol: str, count: int) -> ir.Function:
         module = self.builder.module

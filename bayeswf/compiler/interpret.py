@@ -22,7 +22,7 @@ class _Step(NamedTuple):
     is_test: bool
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)  # a model has a few sets of roots for each of its parameters
 def _schedule(roots: tuple[Node, ...], given: frozenset[Node]) -> tuple[list[_Step], list[int]]:
     """The steps, and which of them are the roots."""
     order = in_order(roots, given.__contains__)
@@ -30,14 +30,16 @@ def _schedule(roots: tuple[Node, ...], given: frozenset[Node]) -> tuple[list[_St
     reads = [[] if node in given else [step[arg] for arg in node.args] for node in order]
     last = {read: position for position, each in enumerate(reads) for read in each}
     results = [step[root] for root in roots]
+    # Going backward, a step learns the branches that all its readers lie within.
     within = {result: frozenset[Branch]() for result in results}
     tests, steps = set(), []
     for position, node in reversed(list(enumerate(order))):
         for k, read in enumerate(reads[position]):
             branches = within[position]
             if node.op == "where" and k > 0:
-                tests.add(test := reads[position][0])
-                branches |= {(test, k == 1)}
+                test, is_first_branch = reads[position][0], k == 1
+                tests.add(test)
+                branches |= {(test, is_first_branch)}
             within[read] = within.get(read, branches) & branches
         dead = [read for read in reads[position] if last[read] == position and read not in results]
         steps.append(_Step(node, reads[position], dead, within[position], position in tests))

@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 import numpy as np
 
-from bayeswf.compiler.instructions import Instructions, Value, like
+from bayeswf.compiler.instructions import Instructions, like
+from bayeswf.compiler.simd import Value
+from bayeswf.core.arrays import Floats
 from bayeswf.language.functions import ELEMENTWISE, special
+
+type NumpyForm = Callable[..., np.ndarray]
 
 
 class Rule(Enum):
@@ -28,13 +31,15 @@ class Operation:
     while the result is a number, as in exp(log(0)): below them, a derivative may meet zero times infinity.
     """
 
-    numpy: Callable[..., Any]
+    numpy: NumpyForm
     llvm: Callable[..., Value]
     slopes: Mapping[str, str | Rule]
     absorbs: str = ""
 
 
 NEAR_ONE = 9.0  # log odds beyond which a probability has lost four digits of its complement
+LGAMMA_LIMIT = 1e300  # beyond it math.lgamma may raise an error, where SciPy's gives infinity
+DIGAMMA_SERIES = 1e6  # from here on a difference of digammas would lose six digits, and its series loses none
 CONSTANTS = {  # that the slopes may name
     "pi": math.pi,
     "root_2": math.sqrt(2),
@@ -43,7 +48,7 @@ CONSTANTS = {  # that the slopes may name
 }
 
 
-def _language(name: str) -> Callable[..., Any]:
+def _language(name: str) -> NumpyForm:
     return ELEMENTWISE[name].apply
 
 
@@ -65,13 +70,14 @@ def _comparison(relation: str) -> Operation:
     )
 
 
-def _where(condition: Any, first: Any, second: Any) -> Any:
+def _where(condition: Floats, first: Floats, second: Floats) -> Floats:
+    """A small condition that is the same throughout picks a whole array, with no copy."""
     if np.size(condition) < max(np.size(first), np.size(second)) and (np.all(condition) or not np.any(condition)):
         return first if np.all(condition) else second
     return np.where(condition, first, second)
 
 
-def _dot(*pairs: Any) -> Any:
+def _dot(*pairs: Floats) -> Floats:
     """The sum of coefficients, each of one row, times columns."""
     weights, columns = (np.broadcast_arrays(*pairs[start::2]) for start in (0, 1))
     if columns[0].ndim < 2 or columns[0].shape[1] > 1 or len(weights[0]) > 1:
@@ -79,25 +85,27 @@ def _dot(*pairs: Any) -> Any:
     return np.hstack(columns) @ np.vstack(weights)
 
 
-def _lgamma(x: Any) -> Any:
+def _lgamma(x: Floats) -> Floats:
     """A prior's constant is one number, which is no reason to import SciPy."""
-    if np.size(x) == 1 and 0 < np.ravel(x)[0] < 1e300:
+    if np.size(x) == 1 and 0 < np.ravel(x)[0] < LGAMMA_LIMIT:
         return np.full_like(x, math.lgamma(np.ravel(x)[0]))
     return _language("lgamma")(x)
 
 
-def _either(test: Any, first: Callable[..., Any], second: Callable[..., Any], *args: Any) -> Any:
+def _either(test: Floats, first: NumpyForm, second: NumpyForm, *args: Floats) -> Floats:
     """`where(test, first(*args), second(*args))`, with each function run on its own elements alone."""
     test, *arrays = np.broadcast_arrays(test, *args)
-    if test.all() or not test.any():
-        return first(*arrays) if test.all() else second(*arrays)
+    if test.all():
+        return first(*arrays)
+    if not test.any():
+        return second(*arrays)
     result = np.empty(test.shape)
     for function, chosen in ((first, test), (second, ~test)):
         result[chosen] = function(*(array[chosen] for array in arrays))
     return result
 
 
-def _gammainc(a: Any, x: Any, upper: Any) -> Any:
+def _gammainc(a: Floats, x: Floats, upper: Floats) -> Floats:
     """The regularised incomplete gamma function: P(a, x), or with `upper` its complement Q(a, x)."""
     return _either(upper != 0, special("gammaincc"), special("gammainc"), a, x)
 
@@ -106,13 +114,13 @@ def _gammainc_llvm(code: Instructions, a: Value, x: Value, upper: Value) -> Valu
     return code.scipy_either(code.true(upper), ("gammaincc", a, x), ("gammainc", a, x))
 
 
-def _betainc(a: Any, b: Any, odds: Any) -> Any:
+def _betainc(a: Floats, b: Floats, odds: Floats) -> Floats:
     """The regularised incomplete beta function at inv_logit(odds). SciPy's complement is ten times slower."""
 
-    def direct(a: Any, b: Any, odds: Any) -> Any:
+    def direct(a: Floats, b: Floats, odds: Floats) -> Floats:
         return special("betainc")(a, b, special("expit")(odds))
 
-    def complement(a: Any, b: Any, odds: Any) -> Any:
+    def complement(a: Floats, b: Floats, odds: Floats) -> Floats:
         return special("betaincc")(b, a, special("expit")(-odds))
 
     return _either(odds > NEAR_ONE, complement, direct, a, b, odds)
@@ -126,7 +134,7 @@ def _betainc_llvm(code: Instructions, a: Value, b: Value, odds: Value) -> Value:
 def _digamma_gap(x: str, step: str) -> str:
     """digamma(x) - digamma(x + step), by its series where x is so large that the two would cancel."""
     series = f"-log1p({step} / {x}) - {step} / (2 * {x} * ({x} + {step}))"
-    return f"where({x} > 1e6, {series}, digamma({x}) - digamma({x} + {step}))"
+    return f"where({x} > {DIGAMMA_SERIES}, {series}, digamma({x}) - digamma({x} + {step}))"
 
 
 _NORMAL_DENSITY = "exp(-0.5 * x^2 - log_root_2pi)"

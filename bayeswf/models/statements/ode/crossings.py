@@ -4,19 +4,20 @@ The states follow a cubic between the step's ends. Interval bounds on each switc
 can change, so a pulse is found even where both its edges lie inside the step. `switches.py` says what modes are.
 """
 
-from typing import Any
-
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.ode.native import call, compiled, doubles
 from bayeswf.models.statements.ode.solver_layout import (
     ARRIVING,
     ESTIMATE,
     FIRST,
+    FOLLOWING,
+    IN_FORCE,
     LAST,
     LEAVING,
     NEXT,
+    NO_MODE,
     SPARE,
     STATE,
     Slot,
@@ -27,10 +28,11 @@ ROUNDING = 1e-15  # times closer than this share of their size are one time
 # is examined, as a share of the step, starts at FINEST and grows with each trial to at most COARSEST. It doubles
 # whenever it proves too long.
 FINEST, COARSENING, COARSEST = 1e-8, 1.007, 1 / 64
+LAST_BLURS = 4  # a step is often cut to end just past a change, so bisection first tries this near to its end
 
 
 @compiled
-def span(slots: Any, work: Floats, inverse: Floats, step: float, stiff: bool) -> None:
+def span(slots: Ints, work: Floats, inverse: Floats, step: float, stiff: bool) -> None:
     """Set the cubic's end slopes. A stiff state's rates magnify its error, so the step's own inverse damps them."""
     size = slots[Slot.STATE_COUNT]
     for i in range(size):
@@ -53,19 +55,19 @@ def _cubic(work: Floats, i: int, share: float) -> tuple[float, float]:
 
 
 @compiled
-def _changed(slots: Any, work: Floats, inputs: Floats, t: float, step: float, at: float) -> bool:
+def _changed(slots: Ints, work: Floats, inputs: Floats, t: float, step: float, at: float) -> bool:
     """Whether the modes at a time differ from the step's. Leaves the states at that time in SPARE."""
     for i in range(slots[Slot.STATE_COUNT]):
         work[SPARE, i] = _cubic(work, i, (at - t) / step)[0]
     modes, changed = doubles(slots[Slot.MODES], (2, slots[Slot.MODE_COUNT])), False
-    call(slots[Slot.NEXT_MODES], at, work[SPARE], inputs, modes[1])
+    call(slots[Slot.NEXT_MODES], at, work[SPARE], inputs, modes[FOLLOWING])
     for k in range(modes.shape[1]):
-        changed |= modes[0, k] != modes[1, k]
+        changed |= modes[IN_FORCE, k] != modes[FOLLOWING, k]
     return changed
 
 
 @compiled
-def _may_change(slots: Any, work: Floats, inputs: Floats, t: float, step: float, early: float, late: float) -> bool:
+def _may_change(slots: Ints, work: Floats, inputs: Floats, t: float, step: float, early: float, late: float) -> bool:
     """A cubic stays between its Bézier control points, which give the box."""
     corner, reach = slots[Slot.ARGUMENT_COUNT] + 2 * slots[Slot.MODE_COUNT], (late - early) / step / 3
     inputs[corner] = late
@@ -80,7 +82,7 @@ def _may_change(slots: Any, work: Floats, inputs: Floats, t: float, step: float,
 
 
 @compiled
-def first_change(slots: Any, work: Floats, inputs: Floats, t: float, end: float) -> float:
+def first_change(slots: Ints, work: Floats, inputs: Floats, t: float, end: float) -> float:
     """A time just past the first change of a mode in the step from `t` to `end`, or infinity."""
     step = width = end - t
     blur, shortest = ROUNDING * max(max(abs(t), abs(end)), step), FINEST
@@ -88,7 +90,7 @@ def first_change(slots: Any, work: Floats, inputs: Floats, t: float, end: float)
     while early < stop:
         late, least = min(early + width, stop), max(shortest * step, blur)
         if _changed(slots, work, inputs, t, step, late):
-            before, middle = early, max(late - 4 * blur, early)  # a step is often cut to end just there
+            before, middle = early, max(late - LAST_BLURS * blur, early)
             while late - before > blur:
                 if _changed(slots, work, inputs, t, step, middle):
                     late = middle
@@ -107,7 +109,7 @@ def first_change(slots: Any, work: Floats, inputs: Floats, t: float, end: float)
 
 
 @compiled
-def cross(slots: Any, work: Floats, inputs: Floats, t: float, end: float, at: float) -> None:
+def cross(slots: Ints, work: Floats, inputs: Floats, t: float, end: float, at: float) -> None:
     """Move to a change that lies very near one end of the step, and take on its modes.
 
     Where a change comes later by `delay`, the old rates act for that much longer in place of the new ones.
@@ -121,7 +123,7 @@ def cross(slots: Any, work: Floats, inputs: Floats, t: float, end: float, at: fl
         call(slots[Slot.DELAYS], at, work[STATE], inputs, delays)
     call(slots[Slot.RATES], at, work[STATE], inputs, work[LAST])
     for k in range(modes.shape[1]):
-        modes[0, k] = modes[1, k]
+        modes[IN_FORCE, k] = modes[FOLLOWING, k]
     call(slots[Slot.RATES], at, work[STATE], inputs, work[FIRST])
     for direction in range(slots[Slot.DIRECTION_COUNT]):
         for i in range(size):
@@ -131,11 +133,11 @@ def cross(slots: Any, work: Floats, inputs: Floats, t: float, end: float, at: fl
 
 
 @compiled
-def reset_modes(slots: Any, work: Floats, inputs: Floats, t: float) -> None:
+def reset_modes(slots: Ints, work: Floats, inputs: Floats, t: float) -> None:
     """Read the modes off a state that did not get there by its rates: an initial one, or one just dosed."""
     modes = doubles(slots[Slot.MODES], (2, slots[Slot.MODE_COUNT]))
     for k in range(modes.shape[1]):
-        modes[0, k] = -1
-    call(slots[Slot.NEXT_MODES], t, work[STATE], inputs, modes[1])
+        modes[IN_FORCE, k] = NO_MODE
+    call(slots[Slot.NEXT_MODES], t, work[STATE], inputs, modes[FOLLOWING])
     for k in range(modes.shape[1]):
-        modes[0, k] = modes[1, k]
+        modes[IN_FORCE, k] = modes[FOLLOWING, k]

@@ -6,11 +6,10 @@ code that serves them. Run as a program, this module prints the solver as LLVM I
 """
 
 import sys
-from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.ode.crossings import ROUNDING, cross, first_change, reset_modes, span
 from bayeswf.models.statements.ode.native import call, compiled, doubles, llvm_source, longs
 from bayeswf.models.statements.ode.solver_layout import (
@@ -28,7 +27,15 @@ from bayeswf.models.statements.ode.solver_layout import (
 )
 from bayeswf.models.statements.ode.steps import explicit, implicit
 
-MAX_STEPS, STEPS_PER_POINT = 20_000, 20  # for each series
+type Progress = tuple[float, int, int, float]  # the next step's length, the steps taken, their limit, the stiff count
+
+MAX_STEPS, STEPS_PER_POINT = 20_000, 20  # for each series; a solve that needs more is at a wild draw, and fails
+FIRST_STEPS = 100  # the first step that is tried is one of this many over the whole series
+# The usual control of the step (Hairer, Nørsett and Wanner, section II.4): its error goes as its length to the power
+# ERROR_ORDER, it aims a little short, it shrinks at most so far, and it stretches a little to avoid a tiny last one.
+ERROR_ORDER, SAFETY, LEAST_SHRINK, LAST_STRETCH = 5, 0.9, 0.1, 1.01
+FORGIVEN = 0.5  # taken off the count of stiff steps by each that is not
+BLURS, EDGE_BLURS = 8, 100  # in roundings of the time: a change this near a step's end is at it; an edge's last step
 STIFF_STEPS = 15  # that stability seems to limit, or that come after a quarter of all steps are spent
 GROWTH, EDGE_GROWTH = 10.0, 3.0  # from one step to the next; less where steps must follow a root to or from its edge
 
@@ -63,17 +70,21 @@ def _error(work: Floats, size: int, tolerance: float, brief: bool) -> float:
 
 
 @compiled
-def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inputs: Floats, modes: int | None) -> Any:
-    """Step to `end`. `progress` is the next step's length, the steps taken, their limit, and the stiff count."""
+def _advance(
+    slots: Ints, t: float, end: float, progress: Progress, work: Floats, inputs: Floats, modes: int | None
+) -> Progress:
+    """Step to `end`."""
     h, taken, limit, stiff = progress
     rates, size, tolerance = slots[Slot.RATES], slots[Slot.STATE_COUNT], doubles(slots[Slot.TOLERANCE], (1,))[0]
     jacobian = doubles(slots[Slot.JACOBIAN_SPACE], (size, size))
     inverse = doubles(slots[Slot.INVERSE_SPACE], (size, 2 * size))
-    stop, brief, growth = end, BRIEF * (end - t), EDGE_GROWTH if slots[Slot.HAS_EDGES] else GROWTH
+    stop, brief = end, BRIEF * (end - t)
+    growth = EDGE_GROWTH if slots[Slot.HAS_EDGES] else GROWTH
     while t < end and taken <= limit:
         if slots[Slot.HAS_EDGES] and stop < end:
-            h = min(h, max((stop - t) * (1 - 1 / EDGE_GROWTH), 100 * ROUNDING * max(abs(stop), end - t)))
-        last, is_stiff, eigenvalue = t + 1.01 * h >= stop, stiff >= STIFF_STEPS, 0.0
+            h = min(h, max((stop - t) * (1 - 1 / EDGE_GROWTH), EDGE_BLURS * ROUNDING * max(abs(stop), end - t)))
+        last = t + LAST_STRETCH * h >= stop
+        is_stiff, eigenvalue = stiff >= STIFF_STEPS, 0.0
         step, reached = (stop - t, stop) if last else (h, t + h)
         if is_stiff:
             call(slots[Slot.JACOBIAN], t, work[STATE], inputs, jacobian)
@@ -81,27 +92,32 @@ def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inpu
         else:
             eigenvalue = explicit(rates, t, step, work, inputs, size)
         error = _error(work, size, tolerance, step < brief)
-        proposed = step * min(growth, max(0.1, 0.9 * np.exp(-0.2 * np.log(error))))
+        proposed = step * min(growth, max(LEAST_SHRINK, SAFETY * np.exp(-1 / ERROR_ORDER * np.log(error))))
         h = max(h, proposed) if last and error <= 1 else proposed
-        taken = taken + 1 if reached > t else limit + 1
+        taken = taken + 1 if reached > t else limit + 1  # a step too short to move the time has failed
         if error > 1:
             continue
         if not is_stiff:
-            stiff = stiff + 1 if eigenvalue > 1 or taken > MAX_STEPS // 4 else max(0.0, stiff - 0.5)
+            seems_stiff = eigenvalue > 1 or taken > MAX_STEPS // 4
+            stiff = stiff + 1 if seems_stiff else max(0.0, stiff - FORGIVEN)
         if modes is not None:
             if is_stiff:
                 call(rates, reached, work[NEXT], inputs, work[LAST])
             span(slots, work, inverse, step, is_stiff)
             change = first_change(slots, work, inputs, t, reached)
-            blur = 8 * ROUNDING * max(abs(reached), step)
+            blur = BLURS * ROUNDING * max(abs(reached), step)
             if change <= reached:
                 if min(change - t, reached - change) > max(tolerance * step, blur):
                     stop = change  # the cubic is accurate only near the step's ends, so take the step again
                     continue
                 cross(slots, work, inputs, t, reached, change)
-                t, stop, h = change, end, blur if slots[Slot.HAS_EDGES] else h
+                t, stop = change, end
+                if slots[Slot.HAS_EDGES]:
+                    h = blur
                 continue
-        t, stop = reached, end if last else stop
+        t = reached
+        if last:
+            stop = end
         for i in range(size):
             work[PEAK, i] = max(work[PEAK, i], abs(work[NEXT, i]))
             if min(work[STATE, i], work[NEXT, i]) < 0 < max(work[STATE, i], work[NEXT, i]):
@@ -112,11 +128,11 @@ def _advance(slots: Any, t: float, end: float, progress: Any, work: Floats, inpu
 
 
 @compiled
-def _integrate(slots: Any, series: int, draw: int, limit: int, work: Floats, inputs: Floats, modes: int | None) -> int:
+def _integrate(slots: Ints, series: int, draw: int, limit: int, work: Floats, inputs: Floats, modes: int | None) -> int:
     """Returns the steps taken. Past `limit` it has failed, and leaves NaN. A state at a point includes its dose."""
-    size, many, directions = slots[Slot.STATE_COUNT], slots[Slot.SERIES_COUNT], slots[Slot.DIRECTION_COUNT]
-    bounds = longs(slots[Slot.BOUNDS], (many + 1,))
-    first, end, points = bounds[series], bounds[series + 1], bounds[many]
+    size, series_count, directions = slots[Slot.STATE_COUNT], slots[Slot.SERIES_COUNT], slots[Slot.DIRECTION_COUNT]
+    bounds = longs(slots[Slot.BOUNDS], (series_count + 1,))
+    first, end, points = bounds[series], bounds[series + 1], bounds[series_count]
     times, doses = doubles(slots[Slot.TIMES], (points,)), doubles(slots[Slot.DOSES], (points, size))
     states = doubles(slots[Slot.STATES], (size, points, slots[Slot.DRAW_COUNT]))
     slopes = doubles(slots[Slot.SLOPES], (points, directions * size))
@@ -125,8 +141,8 @@ def _integrate(slots: Any, series: int, draw: int, limit: int, work: Floats, inp
         work[DEPTH, i] = doubles(slots[Slot.DEPTHS], (size,))[i]
         for d in range(directions):
             work[STATE, (d + 1) * size + i] = longs(slots[Slot.DIRECTIONS], (directions,))[d] == i
-    t = doubles(slots[Slot.STARTS], (many,))[series]
-    progress = (times[end - 1] - t) / 100, 0, limit, 0.0
+    t = doubles(slots[Slot.STARTS], (series_count,))[series]
+    progress = (times[end - 1] - t) / FIRST_STEPS, 0, limit, 0.0
     is_placed = True  # the state did not get where it is by its rates
     for point in range(first, end):
         if is_placed:
@@ -134,11 +150,11 @@ def _integrate(slots: Any, series: int, draw: int, limit: int, work: Floats, inp
                 reset_modes(slots, work, inputs, t)
             call(slots[Slot.RATES], t, work[STATE], inputs, work[FIRST])
         progress = _advance(slots, t, times[point], progress, work, inputs, modes)
-        t, is_placed = times[point], False
+        t, taken, is_placed = times[point], progress[1], False
         for i in range(size):
             work[STATE, i] += doses[point, i]
             is_placed |= doses[point, i] != 0
-            states[i, point, draw] = work[STATE, i] if progress[1] <= limit else np.nan
+            states[i, point, draw] = work[STATE, i] if taken <= limit else np.nan
         for i in range(directions * size):
             slopes[point, i] = work[STATE, size + i]
     return progress[1]
@@ -157,7 +173,7 @@ def _learn_units(work: Floats, size: int) -> bool:
 
 
 @compiled
-def _solve(slots: Any, modes: int | None) -> None:
+def _solve(slots: Ints, modes: int | None) -> None:
     size, count = slots[Slot.STATE_COUNT], slots[Slot.ARGUMENT_COUNT]
     arguments = doubles(slots[Slot.ARGUMENTS], (count, slots[Slot.SERIES_COUNT], slots[Slot.DRAW_COUNT]))
     work = doubles(slots[Slot.WORK], (ROWS, size * (1 + slots[Slot.DIRECTION_COUNT])))

@@ -23,12 +23,15 @@ def enclose(roots: Sequence[Node], leaves: Mapping[Node, Interval]) -> list[Inte
 
 
 def _operation(op: str, args: Sequence[Interval]) -> Interval:
-    low, high = first = args[0]
+    first = args[0]
+    low, high = first
     match op:
         case "+":
-            return low + args[1][0], high + args[1][1]
+            other_low, other_high = args[1]
+            return low + other_low, high + other_high
         case "-":
-            return low - args[1][1], high - args[1][0]
+            other_low, other_high = args[1]
+            return low - other_high, high - other_low
         case "neg":
             return -high, -low
         case "*" | "scaled":
@@ -44,7 +47,7 @@ def _operation(op: str, args: Sequence[Interval]) -> Interval:
             return _power(first, args[1])
         case "sin" | "cos":
             return _wave(op, first)
-        case "where":
+        case "where":  # its test is a mode, which is fixed
             return where(low, args[1][0], args[2][0]), where(low, args[1][1], args[2][1])
     if op in _RISING_FROM:
         return apply(op, _larger(low, constant(_RISING_FROM[op]))), apply(op, high)

@@ -42,7 +42,7 @@ doubles, longs = _viewer(types.float64), _viewer(types.int64)
 
 @intrinsic
 def call(_: Any, address: Any, time: Any, state: Any, arguments: Any, result: Any) -> Any:
-    """Call one of the functions that `ode.System` compiles."""
+    """Call one of the functions that `System` compiles."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = [args[1]]

@@ -68,3 +68,6 @@ DEPTH = 12  # as `Slot.DEPTHS`, but 1 once a state has changed sign
 UNIT = 13  # each state's rough size, or 0 while that is unknown
 LEAVING, ARRIVING = 14, 15  # the slopes at the two ends of the cubic that spans a step
 ROWS = 16
+
+IN_FORCE, FOLLOWING = 0, 1  # the rows of `Slot.MODES`
+NO_MODE = -1  # in force where the state has no history: at the start, and just after a dose

@@ -9,7 +9,8 @@ from bayeswf.core.arrays import Floats
 from bayeswf.models.statements.ode.native import call, compiled
 from bayeswf.models.statements.ode.solver_layout import ESTIMATE, LAST, NEXT, SPARE, STATE
 
-ORDER = 6  # of the extrapolation
+ORDER = 6  # of the extrapolation; its table fills the rows of the explicit method's stages
+# The weights of the stages in the difference between Dormand and Prince's results of order 5 and 4.
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 
 

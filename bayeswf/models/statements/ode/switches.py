@@ -16,7 +16,7 @@ from bayeswf.models.statements.ode.equations import TIME
 from bayeswf.models.statements.ode.intervals import enclose
 
 _SIGMOIDS = ("tanh", "inv_logit", "Phi", "softplus", "log_Phi")
-_NOISE = 1e-14  # as a share of the numbers that are subtracted
+_NOISE = 1e-14  # rounding leaves this much in a difference, as a share of the numbers that are subtracted
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -78,8 +78,10 @@ class Switches:
     def _freeze(self, rates: Sequence[Node]) -> list[Node]:
         nodes, built = in_order(rates), dict[Node, Node]()
         moving = self._moving(rates)
+        # A comparison is a mere kink if nothing but minima and maxima read it.
         kinks = {node.args[0] for node in nodes if _picks_what_it_compares(node)}
-        kinks -= {arg for node in nodes if not _picks_what_it_compares(node) for arg in node.args}.union(rates)
+        read_otherwise = {arg for node in nodes if not _picks_what_it_compares(node) for arg in node.args}
+        kinks -= read_otherwise.union(rates)
         for node in nodes:
             args = [built[arg] for arg in node.args]
             if node not in moving or not args:
@@ -108,7 +110,9 @@ class Switches:
         """Gaps that are 0 at the middle or on the flank of any smooth pulse in time. A step that ends there sees it."""
         timed = depending(self._frozen, lambda node: node == TIME) - depending(self._frozen, self._states.__contains__)
         for node in in_order(self._frozen):
-            inner = node.args[1] if node.op == "/" else next(iter(node.args), None)
+            if not node.args:
+                continue
+            inner = node.args[1] if node.op == "/" else node.args[0]
             if inner not in timed:
                 continue
             if node.op in (*_SIGMOIDS, "square", "^"):
@@ -138,7 +142,7 @@ class Switches:
     def _drift(self, gap: Node, rates: Sequence[Node]) -> Node:
         """How fast a gap changes along the solution."""
         by_time, *by_state = gradient(gap, [TIME, *self._states])
-        return sum((apply("scaled", slope, rate) for slope, rate in zip(by_state, rates, strict=True)), by_time)
+        return weighted_sum(by_time, by_state, rates)
 
     def _rates_on(self, switch: Switch, side: int) -> list[Node]:
         return replaced(self._frozen, {switch.side: constant(side)})
@@ -170,7 +174,7 @@ class Switches:
         return [held for held, other in self._holds.items() if other is not switch and other.side in shared]
 
     def next_modes(self) -> list[Node]:
-        """The modes at this time and state, given those just before. A mode of -1 says that there was no before."""
+        """The modes at this time and state, given those just before. A negative mode says that there was no before."""
         sides: dict[Node, Node] = {}
         for switch in self._all:
             side = switch.next_side(sides)
@@ -216,10 +220,17 @@ class Switches:
         for switch, side in reversed(list(zip(self._all, following, strict=False))):
             if switch.jumps:
                 direct, *by_state = gradient(switch.gap, [argument, *self._states])
-                change = sum((apply("scaled", x, y) for x, y in zip(slopes, by_state, strict=True)), direct)
+                change = weighted_sum(direct, slopes, by_state)
                 crosses = _all(apply("!=", side, switch.side), apply("not", switch.held or 0))
                 delay = where(crosses, apply("scaled", change, -1 / self._drift(switch.gap, self.rates)), delay)
         return delay
+
+
+def weighted_sum(start: Node, weights: Sequence[Node], factors: Sequence[Node]) -> Node:
+    """A weight of 0 adds nothing, even where its factor is infinite."""
+    for weight, factor in zip(weights, factors, strict=True):
+        start = start + apply("scaled", weight, factor)
+    return start
 
 
 def _all(*conditions: Node) -> Node:

@@ -10,11 +10,11 @@ from bayeswf.compiler import jit
 from bayeswf.compiler.array_function import ROUTINE
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Writer
-from bayeswf.compiler.graph import Node, apply, depending, frontier, in_order, leaf, replaced
+from bayeswf.compiler.graph import Node, depending, frontier, in_order, leaf, replaced
 from bayeswf.core.arrays import Floats
 from bayeswf.models.statements.ode.equations import STATES, TIME, Equations
 from bayeswf.models.statements.ode.solver_layout import AdjointSlot
-from bayeswf.models.statements.ode.switches import Switches
+from bayeswf.models.statements.ode.switches import Switches, weighted_sum
 from bayeswf.store.cache import digest
 
 LOG_SCALE_DEPTH = 1e-280  # a state whose logarithm the likelihood takes matters until it underflows
@@ -77,8 +77,7 @@ class System:
             vector += slopes
             delays.append(switches.delay(following, slopes, self._leaves[argument]))
             for row, force in zip(jacobian, forcing, strict=True):
-                through_states = (apply("scaled", slope, entry) for slope, entry in zip(slopes, row, strict=True))
-                augmented.append(sum(through_states, force[direction]))
+                augmented.append(weighted_sum(force[direction], slopes, row))
         functions = {"rates": switches.rates, "augmented": augmented, "jacobian": [x for row in jacobian for x in row]}
         if switches.modes:
             may_change = [switches.may_change(until, highs)]
