@@ -111,7 +111,7 @@ class Values:
     def value(self, name: str, rows: Ints) -> Floats:
         structure = self.design.structure
         if name not in structure.parameters:  # a block gives it
-            return self.compute([value_leaf(structure, name)], rows)[0]
+            return self.compute([value_leaf(structure, name, Gather())], rows)[0]
         known, index = self.known[name], structure.index_of(name)
         if not index:
             return known.values if known.picks is None else known.values[:, known.picks]
