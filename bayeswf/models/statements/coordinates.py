@@ -17,7 +17,7 @@ from bayeswf.store.cache import Arrays
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """`information` and `pull` say how far each coordinate is centred (see `program.Prior`).
+    """`information` and `pull` say how far each coordinate is centred (see `prior.Prior`).
 
     `tolerance` is that of the blocks which approximate, as the ODE solver does.
     """

@@ -14,7 +14,7 @@ from bayeswf.core.table import Table
 from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.densities.random import draw, draw_rows
-from bayeswf.models.statements.program import value_leaf
+from bayeswf.models.statements.lowering import value_leaf
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.design import REFERENCE, Design, Simulated
 from bayeswf.store.cache import digest

@@ -11,7 +11,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.models.statements.densities.random import Numeric
-from bayeswf.models.statements.program import DRAWN, Observation
+from bayeswf.models.statements.observation import DRAWN, Observation
 from bayeswf.models.statements.structure.design import Simulated
 from bayeswf.models.statements.structure.linearity import has_linear_mean, responses_read
 from bayeswf.models.statements.values import Values
