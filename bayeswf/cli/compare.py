@@ -1,6 +1,6 @@
 """`bayeswf compare`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -46,7 +46,10 @@ def command(
     baseline: tuple[str, ...],
     allow_removed: tuple[str, ...],
     allow_missing_baseline: bool,
-    **reading: Any,
+    method: str | None,
+    variables: tuple[str, ...],
+    same_scale: bool,
+    jobs: int | None,
 ) -> int:
     """Rank stored fits, without sampling.
 
@@ -61,17 +64,24 @@ def command(
     with output.refusals(form):
         if baseline:
             results = api.apply_gate(
-                paths, baseline, allow_removed=allow_removed, allow_missing_baseline=allow_missing_baseline, **reading
+                paths,
+                baseline,
+                allow_removed=allow_removed,
+                allow_missing_baseline=allow_missing_baseline,
+                method=method,
+                variables=variables,
+                jobs=jobs,
+                same_scale=same_scale,
             )
         elif allow_removed or allow_missing_baseline:
             raise click.UsageError("--allow-removed and --allow-missing-baseline need --baseline.")
         else:
-            results = api.compare(*paths, **reading)
+            results = api.compare(*paths, method=method, variables=variables, jobs=jobs, same_scale=same_scale)
     return output.show(results if baseline or form == "json" else _ranking_alone(results), form)
 
 
 def _ranking_alone(results: "Results") -> "Results":
     """A baseline needs the runs' parameters and hypotheses, and a reader of the ranking does not."""
-    bare: dict[str, Any] = {"parameters": {}, "hypotheses": {}}
+    bare: dict[str, object] = {"parameters": {}, "hypotheses": {}}
     models = {name: model.model_copy(update=bare) for name, model in results.models.items()}
     return results.model_copy(update={"models": models})

@@ -2,7 +2,6 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -20,7 +19,7 @@ from bayeswf.core.text import printable
 @click.option("--separator", metavar="CHARACTER", help="Sets data.separator.")
 @click.option("--decimal", metavar="MARK", help="Sets data.decimal.")
 @click.option("--encoding", metavar="NAME", help="Sets data.encoding, where it is not UTF-8.")
-def command(data: Path, response: str, group: str | None, out: Path | None, **reading: Any) -> None:
+def command(data: Path, response: str, group: str | None, out: Path | None, **reading: object) -> None:
     """Write a commented workflow for DATA that runs as it is. An existing file is never replaced."""
     from bayeswf.workflow.load import data_spec
     from bayeswf.workflow.starter import write_starter

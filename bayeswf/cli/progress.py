@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
     from bayeswf.run.context import Progress
 
-QUIET_SECONDS = 15
+QUIET_SECONDS = 15  # after so long a silence, a reader wonders whether the run hangs
+LOOKS_IN_A_SPELL = 15  # at the clock, so that a line is at most a second late
 MOST_STEPS = 3  # on one line of a log
 
 
@@ -60,7 +61,7 @@ def _lines() -> Iterator[Lines]:
     lines, finished = Lines(), threading.Event()
 
     def keep_time() -> None:
-        while not finished.wait(QUIET_SECONDS / 15):
+        while not finished.wait(QUIET_SECONDS / LOOKS_IN_A_SPELL):
             with suppress(OSError):  # a closed log is for the main thread to meet
                 lines.break_silence()
 

@@ -1,7 +1,6 @@
 """`bayeswf run`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -20,7 +19,19 @@ from bayeswf.cli import options
 @options.baseline
 @options.allow_removed
 @options.allow_missing_baseline
-def command(workflow: Path, out: Path | None, form: str, only: tuple[str, ...], no_cache: bool, **rest: Any) -> int:
+def command(
+    workflow: Path,
+    out: Path | None,
+    form: str,
+    seed: int | None,
+    jobs: int | None,
+    only: tuple[str, ...],
+    no_cache: bool,
+    scheduler: str | None,
+    baseline: Path | None,
+    allow_removed: tuple[str, ...],
+    allow_missing_baseline: bool,
+) -> int:
     """Fit, check and compare the models of WORKFLOW, print the results, and save a run folder."""
     from bayeswf import api
     from bayeswf.cli import output, progress
@@ -28,6 +39,18 @@ def command(workflow: Path, out: Path | None, form: str, only: tuple[str, ...], 
 
     out = out or Path("bayeswf-runs") / workflow.stem
     with output.refusals(form), progress.display() as update:
-        run = api.run_workflow(workflow, out=out, models=only, cache=not no_cache, progress=update, **rest)
+        run = api.run_workflow(
+            workflow,
+            out=out,
+            models=only,
+            seed=seed,
+            jobs=jobs,
+            cache=not no_cache,
+            scheduler=scheduler,
+            baseline=baseline,
+            allow_removed=allow_removed,
+            allow_missing_baseline=allow_missing_baseline,
+            progress=update,
+        )
     click.echo(f"Saved the run in {printable(str(out))}", err=True)
     return output.show(run.results, form)

@@ -4,32 +4,35 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from bayeswf.core.errors import InputError, Place
 
+# Stated limits, far above any workflow that is written by hand. The last three count what aliases expand to.
 MAX_BYTES = 250_000
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
 MAX_CHARACTERS = 1_000_000
 
+type Value = str | list[Value] | dict[str, Value] | None
 type Keys = tuple[str | int, ...]
 type Pairs = dict[str, tuple[yaml.Node, yaml.Node]]
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "seq", "map", "merge")}
-_MODEL_NAME_KEYS = ("best", "was")
-_FILE_KEYS = ("data", "path", "python")
+_MODEL_NAME_KEYS = ("best", "was")  # a model may be called null
+_FILE_KEYS = ("data", "path", "python")  # a file's name keeps its accents as they are typed
 _NAMED_LIST_KEYS = ("validation", "checks")
 _QUOTE_IT = "Check the indentation, and put quotes round a value that starts with a symbol or holds ': ' or brackets."
 
 
-def read_document(path: Path) -> tuple[Any, dict[Keys, int]]:
+def read_document(path: Path) -> tuple[Value, dict[Keys, int]]:
     """The file's content, and each value's line by its keys. Methods and checks are keyed by name, not position."""
     walk = _Walk(str(path))
     root = _compose(path)
-    return (None if root is None else walk.value(root, (), 0)), walk.lines
+    if root is None:
+        return None, {}
+    return walk.value(root, (), 0), walk.lines
 
 
 def _compose(path: Path) -> yaml.Node | None:
@@ -58,22 +61,26 @@ def _refuse_excess(content: bytes, file: str) -> None:
     """Stop at the first value that is too deep or one too many, before composing can recurse on it."""
     depth = 0
     for count, event in enumerate(yaml.parse(content, yaml.BaseLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH or count > 2 * MAX_VALUES:
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if depth > MAX_DEPTH or count > 2 * MAX_VALUES:  # a list or mapping is two events
             cause = f"A workflow may be nested {MAX_DEPTH} deep and hold {MAX_VALUES:,} values, and no more."
             raise InputError(cause, Place(file, event.start_mark.line + 1 if event.start_mark else None))
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, file: str) -> InputError:
     unfinished = error.context_mark and ("quoted" in str(error.context) or "simple key" in str(error.context))
-    mark: Any = error.context_mark if unfinished else error.problem_mark
-    remedy = _QUOTE_IT
+    mark = error.context_mark if unfinished else error.problem_mark
+    assert mark is not None
+    text, remedy = mark.buffer or "", _QUOTE_IT
     if "'\\t'" in str(error.problem):
         remedy = "Use spaces here, not tabs."
     elif "escape" in str(error.problem):
         remedy = "Inside double quotes a backslash is special: use single quotes."
-    elif odd := re.search(r":\xa0|^ *\xa0", mark.buffer or "", re.MULTILINE):
-        line = mark.buffer.count("\n", 0, odd.start()) + 1
+    elif odd := re.search(r":\xa0|^ *\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, odd.start()) + 1
         remedy = f"Line {line} has a no-break space, as pasted text may: type a plain one."
     cause = ", ".join(part for part in (error.context, error.problem) if part)
     return InputError(f"This is not valid YAML: {cause}.", Place(file, mark.line + 1), remedy)
@@ -88,13 +95,16 @@ class _Walk:
     values: int = 0
     characters: int = 0
 
-    def value(self, node: yaml.Node, keys: Keys, depth: int) -> Any:
+    def value(self, node: yaml.Node, keys: Keys, depth: int) -> Value:
         self._admit(node, depth)
         if isinstance(node, yaml.ScalarNode):
             return self._scalar(node, keys)
         if isinstance(node, yaml.SequenceNode):
             return [self._item(node, at, keys, depth) for at in range(len(node.value))]
-        return {name: self._entry(*pair, (*keys, name), depth) for name, pair in self._pairs(node, depth).items()}
+        entries = {}
+        for name, (key, child) in self._pairs(node, depth).items():
+            entries[name] = self._entry(key, child, (*keys, name), depth)
+        return entries
 
     def _scalar(self, node: yaml.ScalarNode, keys: Keys) -> str | None:
         key = keys[-1] if keys else None
@@ -102,14 +112,14 @@ class _Walk:
             return None
         return str(node.value) if key in _FILE_KEYS else _composed(node)
 
-    def _entry(self, key: yaml.Node, node: yaml.Node, keys: Keys, depth: int) -> Any:
+    def _entry(self, key: yaml.Node, node: yaml.Node, keys: Keys, depth: int) -> Value:
         written = isinstance(node, yaml.ScalarNode) and node.value
         self.lines[keys] = _line(node if written else key)
         if written and keys[-1] in _NAMED_LIST_KEYS:
             self.lines[*keys, node.value] = _line(node)
         return self.value(node, keys, depth + 1)
 
-    def _item(self, parent: yaml.Node, at: int, keys: Keys, depth: int) -> Any:
+    def _item(self, parent: yaml.Node, at: int, keys: Keys, depth: int) -> Value:
         node = parent.value[at]
         self._refuse_split(parent, node, keys[-1] if keys else "the entry")
         if keys and keys[-1] in _NAMED_LIST_KEYS:
@@ -146,9 +156,10 @@ class _Walk:
             raise InputError("Only a mapping can be merged with <<.", self._place(source), "Write <<: *anchor.")
         return self._pairs(source, depth)
 
-    def _refuse_split(self, parent: Any, node: yaml.Node, name: str | int) -> None:
+    def _refuse_split(self, parent: yaml.Node, node: yaml.Node, name: str | int) -> None:
         plain = isinstance(node, yaml.ScalarNode) and node.style is None
-        if parent.flow_style and plain and node.value.count("(") > node.value.count(")"):
+        in_brackets = isinstance(parent, yaml.CollectionNode) and parent.flow_style
+        if in_brackets and plain and node.value.count("(") > node.value.count(")"):
             raise InputError(
                 f"Inside braces or brackets YAML ends a value at a comma, which cuts {name} short at '{node.value}'.",
                 self._place(node),
@@ -172,7 +183,9 @@ class _Walk:
 
 def _line(node: yaml.Node) -> int:
     """The text of a block starts on the line after its `|`."""
-    return int(node.start_mark.line) + 1 + (getattr(node, "style", None) in ("|", ">"))
+    line = int(node.start_mark.line) + 1
+    is_block = isinstance(node, yaml.ScalarNode) and node.style in ("|", ">")
+    return line + 1 if is_block else line
 
 
 def _composed(node: yaml.Node) -> str:

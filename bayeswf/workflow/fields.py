@@ -110,7 +110,8 @@ MAY_BE_EMPTY = BeforeValidator(lambda value: {} if value == "" else value)
 Expressions = Annotated[dict[str, Text], MAY_BE_EMPTY]
 
 # Values by name, or one value. An error then speaks only of the form that was written.
-_Named, _Single = TypeVar("_Named"), TypeVar("_Single")
+_Named = TypeVar("_Named")
+_Single = TypeVar("_Single")
 MappingOr = Annotated[
     Annotated[dict[str, _Named], Tag(MAPPING_TAG)] | Annotated[_Single, Tag(SCALAR_TAG)], Discriminator(_shape)
 ]

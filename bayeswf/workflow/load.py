@@ -27,7 +27,7 @@ def load_workflow(path: Path, vocabulary: Vocabulary) -> Workflow:
         fault = first_fault(errors)
         if not fault.keys:
             raise InputError(fault.cause, top, fault.remedy) from None
-        remedy, section = fault.remedy, fault.keys[0]
+        remedy, section = fault.remedy, str(fault.keys[0])
         if section not in Workflow.model_fields and isinstance(content.get(section), dict):
             remedy += f" A key that only holds anchors must start with {ANCHOR_PREFIX}."
         raise InputError(fault.cause, locate(path, lines, fault.keys), remedy) from None

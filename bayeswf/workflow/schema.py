@@ -30,7 +30,7 @@ class _Definitions:
     """The schema of each class that a workflow may hold, to be rewritten into the shorthands that people type."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        classes = [Workflow, ModelSpec, Method, CheckSpec]
+        classes: list[type[Spec]] = [Workflow, ModelSpec, Method, CheckSpec]
         classes += [*vocabulary.models.values(), *vocabulary.methods.values(), *vocabulary.checks.values()]
         references, schema = models_json_schema([(each, "validation") for each in classes], schema_generator=_AsTyped)
         self._names = {each: references[each, "validation"]["$ref"].removeprefix(_DEFINITIONS) for each in classes}

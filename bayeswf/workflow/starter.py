@@ -15,8 +15,8 @@ from bayeswf.workflow import suggest
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.data import complete_rows, read_table
 
-ROWS_FOR_A_SLOPE = 6
-_MOST_LISTED = 20
+ROWS_FOR_A_SLOPE = 6  # in every group: three for each of its intercept and its slope
+_MOST_LISTED = 20  # columns left out, so that the comment fits on a screen
 
 _POOLING = {
     "pooled": ("complete", "all groups alike"),
@@ -62,9 +62,15 @@ def starter(data: DataSpec, response: str, group: str | None, folder: Path) -> s
         _PRIORS.splitlines(),
         [*_reasons(response, family, predictors), *_doubts(table, response, family.name, predictors.chosen)],
         _models(table, response, group, family.name, predictors.chosen),
-        [_CHECKS, *([f"  # - lgo: {{group: {_scalar(group)}}}  # a group never seen"] if group else [])],
+        _checks(group),
     ]
     return "\n\n".join("\n".join(section) for section in sections) + "\n"
+
+
+def _checks(group: str | None) -> Iterator[str]:
+    yield _CHECKS
+    if group:
+        yield f"  # - lgo: {{group: {_scalar(group)}}}  # a group never seen"
 
 
 def _check_names(table: Table, response: str, group: str | None) -> None:
@@ -79,13 +85,17 @@ def _check_names(table: Table, response: str, group: str | None) -> None:
 def _data(data: DataSpec, dropped: int) -> Iterator[str]:
     yield "data:"
     for key, value in data.model_dump(exclude_defaults=True).items():
-        written = f"[{', '.join(map(_scalar, value))}]" if isinstance(value, tuple) else _scalar(str(value))
-        yield f"  {key}: {value if isinstance(value, int) else written}"
+        if isinstance(value, tuple):
+            yield f"  {key}: [{', '.join(map(_scalar, value))}]"
+        elif isinstance(value, int):
+            yield f"  {key}: {value}"
+        else:
+            yield f"  {key}: {_scalar(str(value))}"
     if dropped:
         yield f"  missing: drop  # leaves out the rows that lack a value: {dropped} at present"
 
 
-def _reasons(response: str, family: suggest.Family, predictors: suggest.Predictors) -> Iterator[str]:
+def _reasons(response: str, family: suggest.FamilyGuess, predictors: suggest.Predictors) -> Iterator[str]:
     yield f"# The family of {response!r} is {family.name}, because {family.reason}."
     if predictors.left_out:
         yield "# Columns that the formulas leave out:"
@@ -112,7 +122,8 @@ def _models(table: Table, response: str, group: str | None, family: str, terms: 
     yield "models:"
     if not group:
         yield from model("constant", "no predictors: the model to beat", ())
-        yield from model("regression", "each predictor adds its effect", terms) if terms else ()
+        if terms:
+            yield from model("regression", "each predictor adds its effect", terms)
         return
     for name, (pooling, comment) in _POOLING.items():
         yield from model(name, comment, terms)

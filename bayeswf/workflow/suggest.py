@@ -10,9 +10,16 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.table import Column, Table
 
-MOST_PREDICTORS = 8
-MOST_LEVELS = 10
-ROWS_PER_COEFFICIENT = 5
+# Rules of thumb for a first workflow, whose comments tell its reader what was chosen.
+MOST_PREDICTORS = 8  # so that the formula fits on a line
+MOST_LEVELS = 10  # a column with more labels is likelier a group or a name than a factor
+ROWS_PER_COEFFICIENT = 5  # with fewer, the default priors decide the estimates
+ROWS_PER_LEVEL = 3  # so that a level is still estimated when one of its rows is left out
+MOST_MISSING = 0.1  # the share of the rows that one predictor may cost
+LARGEST_LEAST_COUNT = 5  # whole numbers that never come this near 0 are likelier rounded measurements
+OVERDISPERSED = 1.5  # the variance over the mean, which is 1 for Poisson counts
+ROWS_OF_A_COUNTER = 20  # in a shorter table, 1, 2, 3, ... may well be a real predictor
+COLLINEAR = 1e-3  # a singular value under this share of the largest is put down to rounding in the file
 
 _PARAMETER_NAME = re.compile(r"(.*_)?Intercept|sigma|phi|(b|sd|r|cor)_.+")
 _TOTAL_NAME = re.compile(r"(?i)(.*[\W_])?(n|size|total|trials|attempts|tested)([\W_].*)?")
@@ -20,7 +27,7 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|key|uuid)|id[\W_].*|row(_?names?
 
 
 @dataclass(frozen=True)
-class Family:
+class FamilyGuess:
     name: str
     reason: str
 
@@ -33,32 +40,36 @@ class Predictors:
     left_out: dict[str, str]
 
 
-def family(table: Table, response: str) -> Family:
+def family(table: Table, response: str) -> FamilyGuess:
     """For a response with no missing value."""
     column, place = table.column(response), Place(table.files[0], key=f"column {response}")
     levels = len(column.factor[0])
     if levels < 2:
         raise InputError("The response has the same value in every row.", place, "Choose another column.")
     if column.numbers is None and levels <= MOST_LEVELS:
-        return Family("bernoulli", "it has two labels") if levels == 2 else Family("categorical", "it holds labels")
+        return (
+            FamilyGuess("bernoulli", "it has two labels")
+            if levels == 2
+            else FamilyGuess("categorical", "it holds labels")
+        )
     if column.text is not None:
         cause = f"A response must be numbers or up to {MOST_LEVELS} labels, not values such as '{column.text[0]}'."
         raise InputError(cause, place, "Choose another column.")
     return _numeric_family(table.numbers(response))
 
 
-def _numeric_family(y: Floats) -> Family:
+def _numeric_family(y: Floats) -> FamilyGuess:
     if np.isin(y, (0, 1)).all():
-        return Family("bernoulli", "it is 0 or 1")
-    if (y == np.round(y)).all() and 0 <= y.min() <= 5:
-        if y.var() > 1.5 * y.mean():
-            return Family("neg_binomial", "it holds counts that vary more than Poisson counts")
-        return Family("poisson", "it holds counts")
+        return FamilyGuess("bernoulli", "it is 0 or 1")
+    if (y == np.round(y)).all() and 0 <= y.min() <= LARGEST_LEAST_COUNT:
+        if y.var() > OVERDISPERSED * y.mean():
+            return FamilyGuess("neg_binomial", "it holds counts that vary more than Poisson counts")
+        return FamilyGuess("poisson", "it holds counts")
     if y.min() > 0 and _skewness(y) > max(1, 2 * abs(_skewness(np.log(y)))):
-        return Family("lognormal", "it is positive, with a long right tail")
+        return FamilyGuess("lognormal", "it is positive, with a long right tail")
     if y.min() > 0 and y.max() < 1:
-        return Family("beta", "it lies between 0 and 1")
-    return Family("normal", "it is a measurement")
+        return FamilyGuess("beta", "it lies between 0 and 1")
+    return FamilyGuess("normal", "it is a measurement")
 
 
 def _skewness(x: Floats) -> float:
@@ -74,7 +85,9 @@ def predictors(table: Table, response: str, group: str | None) -> Predictors:
     for name, column in table.columns.items():
         if name in (response, group):
             continue
-        reason = _unfit(name, column) or (group and _between_groups(column, table.column(group)))
+        reason = _unfit(name, column)
+        if not reason and group:
+            reason = _between_groups(column, table.column(group))
         if not reason:
             wider = np.hstack([design, _coded(column)])
             crowded = len(chosen) == MOST_PREDICTORS or (chosen and wider.shape[1] > len(table) / ROWS_PER_COEFFICIENT)
@@ -113,18 +126,20 @@ def _unfit(name: str, column: Column) -> str | None:
         return "named like a parameter"
     if len(counts) < 2:
         return "constant"
-    if column.missing.mean() > 0.1:
+    if column.missing.mean() > MOST_MISSING:
         return "often missing"
     if _ID_NAME.fullmatch(name) or _counts_rows(column):
         return "looks like an id"
     if column.numbers is None:
-        return "too many labels, or rare ones" if len(counts) > MOST_LEVELS or counts.min() < 3 else None
+        return "too many labels, or rare ones" if len(counts) > MOST_LEVELS or counts.min() < ROWS_PER_LEVEL else None
     return "dates" if column.text is not None else None
 
 
 def _counts_rows(column: Column) -> bool:
     numbers = column.numbers
-    return numbers is not None and len(numbers) > 20 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    if numbers is None or len(numbers) <= ROWS_OF_A_COUNTER:
+        return False
+    return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _between_groups(column: Column, group: Column) -> str | None:
@@ -148,6 +163,6 @@ def _redundant(design: Floats, outcome: Floats) -> str | None:
         (np.hstack([design, outcome]), "gives the response"),
     ):
         whole = matrix[~np.isnan(matrix).any(axis=1)]
-        if np.linalg.matrix_rank(whole - whole.mean(axis=0), rtol=1e-3) < matrix.shape[1]:
+        if np.linalg.matrix_rank(whole - whole.mean(axis=0), rtol=COLLINEAR) < matrix.shape[1]:
             return reason
     return None

@@ -9,14 +9,14 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
-from bayeswf.core.protocols.censoring import INTERVAL, LEFT, RIGHT, censored_range
 from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Sampling
 from bayeswf.core.protocols.model import ModelOffers
-from bayeswf.core.table import Column, Table
+from bayeswf.core.table import Table
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.models.statements.compiled import Compiled
 from bayeswf.models.statements.density import StatementDensity
 from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.fake_responses import FLAG_KINDS, fake_columns
 from bayeswf.models.statements.kernel import Kernel
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.posterior import FittedSample
@@ -27,12 +27,9 @@ from bayeswf.models.statements.structure.laws import widened
 from bayeswf.models.statements.structure.names import Names
 from bayeswf.models.statements.structure.resolve import Source, priors_among, resolve
 from bayeswf.models.statements.structure.soundness import check_claim, check_scalar
-from bayeswf.models.statements.structure.structure import Likelihood, Structure
-from bayeswf.models.statements.structure.trials import failure_columns
+from bayeswf.models.statements.structure.structure import Structure
 from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import digest
-
-_FLAG_KINDS = (RIGHT, LEFT, INTERVAL)  # in the order of `Likelihood.flags`
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +195,7 @@ class StatementModel:
             if not likelihood.censoring:
                 continue
             kinds = np.zeros(len(rows), dtype=np.int64)
-            for kind, flag in zip(_FLAG_KINDS, likelihood.flags, strict=True):
+            for kind, flag in zip(FLAG_KINDS, likelihood.flags, strict=True):
                 if flag:
                     kinds += (kind * self._values(flag, rows)).astype(np.int64)
             found[likelihood.response] = kinds
@@ -272,36 +269,11 @@ class StatementModel:
                 raise InputError(cause, self.place, nearest(key, offered))
 
     def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
-        censored = self.censored(rows)
-        columns: dict[str, Column] = {}
-        likelihoods = []
-        for likelihood in self.structure.likelihoods:
-            name = likelihood.response
-            numbers = self.design.numbers(name).copy()
-            real = numbers[rows]
-            fake = values.get(name, real)
-            if name in censored:
-                low, high = censored_range(self, rows, name)
-                kinds = np.zeros(len(numbers), dtype=np.int64)
-                kinds[rows] = np.where((low <= fake) & (fake <= high), censored[name], 0)
-                fake = np.where(kinds[rows] != 0, real, fake)
-                likelihood, flags = _censored_as(likelihood, kinds)
-                columns |= flags
-            if failed := failure_columns(likelihood):  # the trials stay as they were
-                failures = self.design.numbers(failed[0]).copy()
-                failures[rows] += real - fake
-                columns[failed[0]] = Column(failures)
-            numbers[rows] = fake
-            columns[name] = self._response_column(name, numbers)
-            likelihoods.append(likelihood)
+        columns, likelihoods = fake_columns(self, self.design, rows, values)
         model = self.on(self.table.with_columns(columns))
-        return model._restructured(replace(self.structure, likelihoods=tuple(likelihoods))) if censored else model
-
-    def _response_column(self, name: str, numbers: Floats) -> Column:
-        if name not in self.categories:
-            return Column(numbers)
-        labels = np.array([*self.categories[name], ""])  # the last is that of a missing value
-        return Column(text=labels[np.nan_to_num(numbers, nan=-1).astype(np.int64)], levels=self.categories[name])
+        if any(likelihood.censoring for likelihood in likelihoods):
+            return model._restructured(replace(self.structure, likelihoods=likelihoods))
+        return model
 
     def widened(self, factor: float) -> Self:
         top_level = {_stem(name) for name, parameter in self.structure.parameters.items() if parameter.top_level}
@@ -319,15 +291,3 @@ class StatementModel:
 def _stem(name: str) -> str:
     """`cutpoint` for `cutpoint[2]`."""
     return name.partition("[")[0]
-
-
-def _censored_as(likelihood: Likelihood, kinds: Ints) -> tuple[Likelihood, dict[str, Column]]:
-    """The likelihood with flags that read new columns, and those columns."""
-    flags = {kind: Name(f"{likelihood.response} (censored {kind})") for kind in _FLAG_KINDS}
-    changed = replace(
-        likelihood,
-        censored=likelihood.censored and flags[RIGHT],
-        left_censored=likelihood.left_censored and flags[LEFT],
-        interval_censored=likelihood.interval_censored and flags[INTERVAL],
-    )
-    return changed, {flag.id: Column((kinds == kind).astype(float)) for kind, flag in flags.items()}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from bayeswf.language.syntax import Call, Expr, call, names, product, total
-from bayeswf.models.statements.formulas.terms import Term
+from bayeswf.language.syntax import Expr, call, names, product, total
+from bayeswf.models.statements.formulas.terms import Term, is_wide
 from bayeswf.models.statements.structure.structure import without_contrast
 
-_MOST_RELATIVES = 12
+_MOST_RELATIVES = 12  # held fixed in a variable's spread. With more, its plain SD serves and keeps the prior short
 _MOST_INTERACTIONS = 8  # that widen the prior of an interaction of three or more variables
 
 
@@ -45,7 +45,7 @@ class Sizes:
             for variable in item.variables:
                 self._holding[variable].append(item)
         values = dict.fromkeys(value for item in self.slopes for value in item.values)
-        plain = dict.fromkeys(v for v in values if not (isinstance(v, Call) and v.function in ("poly", "bs")))
+        plain = dict.fromkeys(value for value in values if not is_wide(value))
         for value in plain:
             for column in names(value):
                 self._reading[column].append(value)
@@ -54,9 +54,9 @@ class Sizes:
     def _related(self, value: Expr) -> list[Expr]:
         """The other variables made from the same columns, such as x^2 for x, or x * z and z for x."""
         found = {value: None}
-        for _ in range(2):
-            readers = (self._reading[column][: _MOST_RELATIVES + 2] for each in list(found) for column in names(each))
-            found |= {reader: None for each in readers for reader in each}
+        for _ in range(2):  # those that share a column with it, and then with one of them
+            for column in [column for each in found for column in names(each)]:
+                found |= dict.fromkeys(self._reading[column][: _MOST_RELATIVES + 2])  # enough to show too many
             if len(found) > _MOST_RELATIVES + 1:
                 return []
         return list(found)[1:]
@@ -83,10 +83,10 @@ class Sizes:
         """The size of `item`, whose prior already follows the `centred` slopes."""
         most = _MOST_INTERACTIONS if len(item.term) > 2 and item is not self.level else None
         others = islice((other for other in self._shifting(item) if other not in centred), most)
-        sizes = [self._own(item)] + [
-            product([self._own(other), *(call("mean", value) for value in other.values if value not in item.values)])
-            for other in others
-        ]
+        sizes = [self._own(item)]
+        for other in others:
+            means = [call("mean", value) for value in other.values if value not in item.values]
+            sizes.append(product([self._own(other), *means]))
         return call("sqrt", total([call("^", size, 2) for size in sizes])) if len(sizes) > 1 else sizes[0]
 
     def middle(self, item: Coefficient) -> Expr:

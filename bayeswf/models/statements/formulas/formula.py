@@ -10,25 +10,19 @@ from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.table import Table
 from bayeswf.language import lacking
 from bayeswf.language.distributions import template
-from bayeswf.language.functions import CONSTANTS, bind_arguments
+from bayeswf.language.functions import CONSTANTS
 from bayeswf.language.parse import parse_expression, parse_formula
-from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label, names, total, unparse, walk
+from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label, names, unparse
 from bayeswf.models.statements.formulas.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
 from bayeswf.models.statements.formulas.predictor import Predictor
 from bayeswf.models.statements.formulas.priors import PriorBook
+from bayeswf.models.statements.formulas.sides import law_keywords, plausible_spread, read_response, read_sides
 from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.formulas.terms import DOT, GroupTerms, Term, Terms, read_terms, term_name
-from bayeswf.models.statements.structure.censoring import as_code
-from bayeswf.models.statements.structure.trials import added
+from bayeswf.models.statements.structure.response import MAX_OUTCOMES
 
-MAX_CATEGORIES = 100
-_ADDITIONS = {
-    "trials": ("n",),
-    "se": ("x", "sigma"),
-    "cens": ("x", "y2"),
-    "left_cens": ("x",),
-    "trunc": ("lower", "upper", "lb", "ub"),
-}
+_AUXILIARY_UNIT = "0.6"  # a large change in a further parameter, on the scale of its link: nearly a doubling
+_NO = (Name("FALSE"), Name("false"), Number(0))
 
 type Locate = Callable[..., Place]
 
@@ -45,36 +39,6 @@ def check_named_columns(spec: FormulaSpec, table: Table, locate: Locate) -> None
         for name in names(parse_formula(text, place)[1]):
             if name not in table and name not in (DOT.id, *CONSTANTS):
                 table.column(name, place)
-
-
-def _parsed(text: str, place: Place) -> tuple[Expr, Expr]:
-    """The two sides, once it is known that they hold no term of another tool's, whose arguments need not be columns."""
-    left, right = parse_formula(text, place)
-    target = left.args[0] if isinstance(left, Call) and left.function == "|" else left
-    for node in (*walk(target), *walk(right)):
-        if isinstance(node, Call) and node.function in lacking.TERMS:
-            raise lacking.unknown("term", node.function, lacking.TERMS, (), place)
-    return left, right
-
-
-def _response(left: Expr, place: Place) -> tuple[Expr, dict[str, dict[str, Expr]]]:
-    """The response, and the arguments of each addition after its bar."""
-    additions = {}
-    while isinstance(left, Call) and left.function == "|":
-        left, extra = left.args
-        for part in extra.args if isinstance(extra, Call) and extra.function == "+" else [extra]:
-            name = part.function.removeprefix("resp_") if isinstance(part, Call) else unparse(part)
-            if isinstance(part, Call) and name in lacking.ADDITIONS:
-                raise lacking.unknown("term", name, lacking.ADDITIONS, (), place)
-            if not isinstance(part, Call) or name not in _ADDITIONS:
-                raise InputError(f"A response cannot carry '{unparse(part)}'.", place, nearest(name, _ADDITIONS))
-            additions[name] = bind_arguments(part, _ADDITIONS[name], int(name != "trunc"), place)
-    if isinstance(left, Call) and left.function == "cbind":
-        if len(left.args) != 2 or left.keywords or "trials" in additions:
-            cause = "cbind() takes the successes and the failures, and then needs no trials()."
-            raise InputError(cause, place, "For several responses, write statements with a likelihood for each.")
-        return left.args[0], additions | {"trials": {"n": added(*left.args)}}
-    return left, additions
 
 
 def _family(spec: FormulaSpec, locate: Locate) -> tuple[str, Family, str]:
@@ -94,6 +58,8 @@ def _family(spec: FormulaSpec, locate: Locate) -> tuple[str, Family, str]:
 
 @dataclass
 class _Lowering:
+    """`y` is the response as the link sees it. `data` fills the templates of default priors, and `priors` grows."""
+
     spec: FormulaSpec
     table: Table
     book: PriorBook
@@ -102,47 +68,24 @@ class _Lowering:
     def __post_init__(self) -> None:
         self.place = self.locate("formula", 0)
         self.family_name, self.family, self.link = _family(self.spec, self.locate)
-        left, right = _parsed(self.spec.formula[0], self.place)
-        self.target, self.additions = _response(left, self.place)
+        left, right = read_sides(self.spec.formula[0], self.place)
+        self.target, self.additions = read_response(left, self.place)
         named = {*names(left), self.spec.group}
-        self.others = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
-        self.terms = read_terms(right, self.place, self.others)
-        self.read = names(left) + self.terms.columns()
+        self.dot_columns = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
+        self.terms = read_terms(right, self.place, self.dot_columns)
+        self.columns_read = names(left) + self.terms.columns()
         self.trials = self._trials()
         self.y = template(self.family.response, {"y": self.target, "n": self.trials})
-        self.data = {"y": self.y, "u": self._spread()}
+        self.data = {"y": self.y, "u": plausible_spread(self.y, self.additions, self.table)}
         self.priors: list[Tilde] = []
 
-    def _spread(self) -> Expr:
-        """The SD that the response may have: known errors add to it, and censoring or truncation hides some of it."""
-        spread: Expr = call("spread", self.y)
-        if "se" in self.additions:
-            spread = template("sqrt(u^2 + mean(x^2))", {"u": spread, "x": self.additions["se"]["x"]})
-        if flags := [
-            self._open_ended(self.additions[name]) for name in ("cens", "left_cens") if name in self.additions
-        ]:
-            spread = template("u / max(mean(x == 0), 0.01)", {"u": spread, "x": total(flags)})
-        return call("*", 2, spread) if "trunc" in self.additions else spread
-
-    def _open_ended(self, censoring: Mapping[str, Expr]) -> Expr:
-        """Not 0 where a row is censored on one side. An interval hides little of the spread."""
-        code = as_code(censoring["x"], self.table)
-        return template("abs(code) == 1", {"code": code}) if "y2" in censoring else code
-
     def statements(self) -> list[Tilde]:
-        self._check_columns(self.read, self.place)
+        self._check_columns(self.columns_read, self.place)
         law = self._categorical() if self.family_name == "categorical" else self._law()
         assert isinstance(law, Call)
-        keywords = dict(self.additions.get("trunc", {}))
-        keywords |= {
-            keyword: self.additions[name]["x"]
-            for name, keyword in (("cens", "censored"), ("left_cens", "left_censored"))
-            if name in self.additions
-        }
-        if end := self.additions.get("cens", {}).get("y2"):
-            keywords["interval_end"] = end
         self._check_names()
-        return [*self.priors, Tilde((self.target,), replace(law, keywords=tuple(keywords.items())), self.place)]
+        law = replace(law, keywords=tuple(law_keywords(self.additions).items()))
+        return [*self.priors, Tilde((self.target,), law, self.place)]
 
     def _check_columns(self, columns: Sequence[str], place: Place) -> None:
         for column in columns:
@@ -156,15 +99,15 @@ class _Lowering:
 
     def _check_names(self) -> None:
         declared = [target.id for prior in self.priors for target in prior.targets if isinstance(target, Name)]
-        if clash := min(set(declared).intersection(self.read), default=None):
+        if clashes := set(declared).intersection(self.columns_read):
             raise InputError(
-                f"The column '{clash}' has the name of one of this model's parameters.",
+                f"The column '{min(clashes)}' has the name of one of this model's parameters.",
                 self.place,
                 "Rename the column.",
             )
-        if twice := next((name for name, count in Counter(declared).items() if count > 1), None):
+        if repeated := [name for name, count in Counter(declared).items() if count > 1]:
             raise InputError(
-                f"The formula gives the parameter '{twice}' twice.",
+                f"The formula gives the parameter '{repeated[0]}' twice.",
                 self.place,
                 "Write each effect once. To leave the intercept out of a group term, write (0 + x | group).",
             )
@@ -186,10 +129,18 @@ class _Lowering:
     def _predictor(self, terms: Terms, place: Place, centre: str, unit: str, scale: str, prefix: str = "") -> Predictor:
         grouping = {variable for group in terms.groups for variable in group.group}
         grouping |= {Name(self.spec.group)} if self.spec.group else set()
-        shares_keys = self.family_name == "categorical"
-        centred, sized = (template(text, self.data) for text in ("0" if shares_keys else centre, unit))
+        is_categorical = self.family_name == "categorical"
         return Predictor(
-            self.table, place, self.book, frozenset(grouping), centred, sized, scale, prefix, shares_keys, self.priors
+            self.table,
+            place,
+            self.book,
+            frozenset(grouping),
+            centre=template("0" if is_categorical else centre, self.data),
+            unit=template(unit, self.data),
+            scale=scale,
+            prefix=prefix,
+            shares_keys=is_categorical,
+            statements=self.priors,
         )
 
     def _main(self, prefix: str = "", intercept: bool = True) -> tuple[Expr, Predictor]:
@@ -216,7 +167,7 @@ class _Lowering:
         values = {"mu": template(LINKS[self.link].inverse, {"eta": self._main()[0]}), "n": self.trials}
         auxiliary = dict(self.family.auxiliary)
         known = self._known_errors()
-        if known and known.get("sigma", Name("FALSE")) in (Name("FALSE"), Name("false"), Number(0)):
+        if known and known.get("sigma", Name("FALSE")) in _NO:
             del auxiliary["sigma"]
         formulas = self._further_formulas(auxiliary)
         values |= {name: self._auxiliary(name, row, formulas.get(name)) for name, row in auxiliary.items()}
@@ -225,7 +176,7 @@ class _Lowering:
             values["sigma"] = template(both, values | {"x": known["x"]})
         return template(self.family.law, values)
 
-    def _known_errors(self) -> dict[str, Expr]:
+    def _known_errors(self) -> Mapping[str, Expr]:
         if "se" in self.additions and "sigma" not in self.family.auxiliary:
             raise InputError(f"The family {self.family_name} takes no se().", self.place, "Use normal or student_t.")
         return self.additions.get("se", {})
@@ -234,14 +185,16 @@ class _Lowering:
         formulas = {}
         for position, text in enumerate(self.spec.formula[1:], 1):
             place = self.locate("formula", position)
-            left, right = _parsed(text, place)
+            left, right = read_sides(text, place)
             name = label(left)
-            if name not in auxiliary or name in formulas:
-                cause = "has two formulas" if name in formulas else f"is no parameter of this {self.family_name} model"
-                raise InputError(f"'{name}' {cause}.", place, "" if name in formulas else nearest(name, auxiliary))
-            terms = read_terms(right, place, self.others)
+            if name in formulas:
+                raise InputError(f"'{name}' has two formulas.", place)
+            if name not in auxiliary:
+                cause = f"'{name}' is no parameter of this {self.family_name} model."
+                raise InputError(cause, place, nearest(name, auxiliary))
+            terms = read_terms(right, place, self.dot_columns)
             self._check_columns(terms.columns(), place)
-            self.read += terms.columns()
+            self.columns_read += terms.columns()
             formulas[name] = terms, place
         return formulas
 
@@ -251,12 +204,17 @@ class _Lowering:
             default = template(row.prior, self.data)
             self.priors.append(self.book.statement([Name(name)], [name], default, self.place, scale, row.domain))
             return Name(name)
-        predictor = self._predictor(*formula, row.centre, "0.6", scale, f"{name}_")
-        return template(LINKS[row.link].inverse, {"eta": predictor.write(formula[0], {})})
+        terms, place = formula
+        predictor = self._predictor(terms, place, row.centre, _AUXILIARY_UNIT, scale, f"{name}_")
+        return template(LINKS[row.link].inverse, {"eta": predictor.write(terms, {})})
 
-    def _ordinal(self) -> Expr:
+    def _refuse_further_parameters(self) -> None:
+        """For a family with none, which can take neither a second formula nor known errors."""
         self._further_formulas({})
         self._known_errors()
+
+    def _ordinal(self) -> Expr:
+        self._refuse_further_parameters()
         eta, predictor = self._main(intercept=False)
         default, scale = predictor.cutpoint, self._scale(self.link)
         assert default is not None
@@ -264,14 +222,13 @@ class _Lowering:
         return call("ordered_probit" if self.link == "probit" else "ordered_logistic", eta, Name("cutpoint"))
 
     def _categorical(self) -> Expr:
-        self._further_formulas({})
-        self._known_errors()
+        self._refuse_further_parameters()
         if not isinstance(self.target, Name):
             raise InputError("A categorical response must be a plain column.", self.place)
         outcomes = [text for text in self.table.column(self.target.id, self.place).factor[0] if text]
-        if not 2 <= len(outcomes) <= MAX_CATEGORIES:
+        if not 2 <= len(outcomes) <= MAX_OUTCOMES:
             raise InputError(
-                f"'{self.target.id}' has {len(outcomes)} categories, and the family takes 2 to {MAX_CATEGORIES}.",
+                f"'{self.target.id}' has {len(outcomes)} categories, and the family takes 2 to {MAX_OUTCOMES}.",
                 self.place,
             )
         etas = [self._main(f"mu{outcome}_")[0] for outcome in outcomes[1:]]
@@ -282,7 +239,7 @@ class _Lowering:
         if self.spec.pooling in (None, "complete") or self.spec.group is None:
             return self.terms, {}
         group, varying = Name(self.spec.group), self._varying()
-        self.read.append(group.id)
+        self.columns_read.append(group.id)
         for term in varying:
             self._check_varies(term, group.id)
         if self.spec.pooling == "partial":
@@ -296,12 +253,18 @@ class _Lowering:
         return self.terms, dict.fromkeys(varying, group)
 
     def _varying(self) -> tuple[Term, ...]:
-        place, by_name = self.locate("varying"), {term_name(term): term for term in self.terms.fixed}
+        place = self.locate("varying")
+        by_name = {term_name(term): term for term in self.terms.fixed}
         if not by_name:
             raise InputError("The formula has no term that could vary by group.", self.locate("pooling"))
         wanted = set()
         for text in self.spec.varying:
-            name = text if text in by_name else "Intercept" if text == "1" else label(parse_expression(text, place))
+            if text in by_name:
+                name = text
+            elif text == "1":
+                name = "Intercept"
+            else:
+                name = label(parse_expression(text, place))
             if name not in by_name:
                 raise InputError(f"The formula has no term '{text}'.", place, nearest(text, by_name))
             wanted.add(name)

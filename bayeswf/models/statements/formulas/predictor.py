@@ -14,12 +14,14 @@ from bayeswf.language.parse import MAX_STATEMENTS
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, Tilde, call, label, product, total
 from bayeswf.models.statements.formulas.defaults import Coefficient, Sizes
 from bayeswf.models.statements.formulas.priors import PriorBook
-from bayeswf.models.statements.formulas.terms import MAX_TERMS, GroupTerms, Term, Terms, term_name
+from bayeswf.models.statements.formulas.terms import MAX_TERMS, GroupTerms, Term, Terms, is_wide, term_name
 from bayeswf.models.statements.structure.bases import Basis
 from bayeswf.models.statements.structure.joint import MAX_CORRELATED
 from bayeswf.models.statements.structure.laws import read_law
+from bayeswf.models.statements.structure.structure import without_contrast
 
 _WIDTH = 2.5  # a default prior's SD, in units of the predictor's scale for one SD of the variable
+_FACTOR_SPAN = 2  # a 0/1 column has an SD of about a half, so a step from one level to another counts as two
 
 
 @dataclass
@@ -48,19 +50,20 @@ class Predictor:
         """
         present = terms.fixed if intercept else ((), *(term for term in terms.fixed if term))
         coefficients = self._coefficients(present)
-        sizes, has_intercept = Sizes(coefficients, self.unit), () in present
+        sizes = Sizes(coefficients, self.unit)
         names = {item: self._name(item, unpooled) for item in coefficients if item.term or intercept}
         centred = {item for item in sizes.slopes if not item.index and (not names[item].index or () in unpooled)}
         offsets = [call("centre", offset) for offset in terms.offsets]
         shifts = offsets + [call("*", sizes.middle(item), names[item]) for item in sizes.slopes if item in centred]
         for item in coefficients:
             if item.term:
-                default = self._default(item, sizes, None if has_intercept else offsets)
+                default = self._default(item, sizes, None if () in present else offsets)
+                keys = self._keys(f"b_{term_name(item.term)}", "b")
             else:
                 mean = self._less(shifts) if intercept else total(shifts)
                 default = call("normal", mean, call("rounded", call("*", _WIDTH, sizes.of(item, centred))))
+                keys = self._keys("Intercept")
             if item in names:
-                keys = self._keys(*((f"b_{term_name(item.term)}", "b") if item.term else ("Intercept",)))
                 self._add(self.book.statement([names[item]], keys, default, self.place, self.scale))
             else:
                 self.cutpoint = default
@@ -77,12 +80,14 @@ class Predictor:
         return total([self.centre, *(call("neg", shift) for shift in shifts)])
 
     def _keys(self, *keys: str) -> list[str]:
-        return [self.prefix + key for key in keys] + (list(keys) if self.shares_keys else [])
+        prefixed = [self.prefix + key for key in keys]
+        return [*prefixed, *keys] if self.shares_keys else prefixed
 
     def _name(self, item: Coefficient, unpooled: dict[Term, Expr]) -> Name:
-        base = f"b_{term_name(item.term)}" if item.term else "Intercept"
-        index = item.index + ((unpooled[item.term],) if item.term in unpooled else ())
-        return Name(self.prefix + base + (f"[{item.suffix}]" if item.suffix else ""), index)
+        name = self.prefix + (f"b_{term_name(item.term)}" if item.term else "Intercept")
+        if item.suffix:
+            name += f"[{item.suffix}]"
+        return Name(name, (*item.index, unpooled[item.term]) if item.term in unpooled else item.index)
 
     def _factor(self, variable: Expr) -> Expr | None:
         """What gives a categorical variable its levels; None for a numeric one."""
@@ -92,11 +97,11 @@ class Predictor:
         return variable if labelled or variable in self.grouping else None
 
     def _columns(self, variable: Expr) -> list[tuple[str, Expr]]:
-        if isinstance(variable, Call) and variable.function in ("poly", "bs"):
+        """The columns of a numeric variable, each with its number if it is one of a basis."""
+        if is_wide(variable):
             basis = Basis.read(variable, self.place)
             if basis.column is None:
-                columns = [(("column", Number(float(k))),) for k in range(1, basis.width + 1)]
-                return [(str(k), replace(variable, keywords=variable.keywords + c)) for k, c in enumerate(columns, 1)]
+                return [(str(number), _basis_column(variable, number)) for number in range(1, basis.width + 1)]
         if isinstance(variable, Call) and variable.function == "I":
             return [("", bind_arguments(variable, ("x",), 1, self.place)["x"])]
         return [("", variable)]
@@ -110,18 +115,18 @@ class Predictor:
         found: list[Coefficient] = []
         for term in terms:
             factors = {variable: levels for variable in term if (levels := self._factor(variable)) is not None}
-            own, spanned = frozenset(factors), earlier.setdefault(frozenset(term).difference(factors), set())
-            index = tuple(
-                call("contrast", levels) if rest in spanned or any(map(rest.issubset, spanned)) else levels
-                for variable, levels in factors.items()
-                for rest in [own - {variable}]
-            )
-            spanned.add(own)
+            spanned = earlier.setdefault(frozenset(term).difference(factors), set())
+            index = []
+            for variable, levels in factors.items():
+                rest = frozenset(factors) - {variable}
+                is_spanned = rest in spanned or any(rest <= other for other in spanned)
+                index.append(call("contrast", levels) if is_spanned else levels)
+            spanned.add(frozenset(factors))
             choices = [self._columns(variable) for variable in term if variable not in factors]
             self._check_width(len(found) + prod(map(len, choices)))
             for columns in combine(*choices):
                 suffix = ",".join(number for number, _ in columns if number)
-                found.append(Coefficient(term, tuple(value for _, value in columns), index, suffix))
+                found.append(Coefficient(term, tuple(value for _, value in columns), tuple(index), suffix))
         return found
 
     def _check_width(self, count: int) -> None:
@@ -130,7 +135,7 @@ class Predictor:
 
     def _default(self, item: Coefficient, sizes: Sizes, offsets: Sequence[Expr] | None) -> Expr:
         """`offsets` are given where there is no intercept: then a term may have to carry the response's level too."""
-        width: Expr = call("*", _WIDTH * (1 if item.values else 2), sizes.of(item))
+        width: Expr = call("*", _WIDTH if item.values else _WIDTH * _FACTOR_SPAN, sizes.of(item))
         if offsets is not None:
             level: Expr = call("*", _WIDTH, call("abs", self._less(offsets)))
             size = template("sqrt(mean(x)^2 + spread(x)^2)", {"x": product(item.values)})
@@ -141,33 +146,36 @@ class Predictor:
         """A coefficient for each level of its factors, since each has its own SD among the groups."""
         choices = []
         for levels in item.index:
-            contrast = isinstance(levels, Call) and levels.function == "contrast"
-            column = levels.args[0] if isinstance(levels, Call) and contrast else levels
+            column = without_contrast(levels)
             if not isinstance(column, Name):
                 raise InputError(f"A factor that varies by group must be a column, not '{label(column)}'.", self.place)
-            labels = [str(text) for text in self.table.column(column.id, self.place).factor[0] if text][contrast:]
+            labels = self.table.column(column.id, self.place).present
+            if column is not levels:
+                labels = labels[1:]  # the first is the reference
             choices.append([(text, call("==", column, Text(text))) for text in labels])
         self._check_width(prod(map(len, choices)))
-        return [
-            (
-                term_name(item.term) + item.suffix + ",".join(text for text, _ in picked),
-                replace(item, values=item.values + tuple(dummy for _, dummy in picked)),
-            )
-            for picked in combine(*choices)
-        ]
+        dummies = []
+        for picked in combine(*choices):
+            name = term_name(item.term) + item.suffix + ",".join(text for text, _ in picked)
+            indicators = tuple(indicator for _, indicator in picked)
+            dummies.append((name, replace(item, values=item.values + indicators)))
+        return dummies
 
     def _group_effects(self, group: GroupTerms) -> list[Expr]:
-        name, index = term_name(group.group), tuple(self._factor(variable) or variable for variable in group.group)
+        name = term_name(group.group)
+        index = tuple(self._factor(variable) or variable for variable in group.group)
         coefficients = self._coefficients(group.terms)
-        columns, sds, sizes = {}, [], Sizes(coefficients, self.unit)
+        sizes = Sizes(coefficients, self.unit)
+        columns, sds = {}, []
         for item in coefficients:
             width = call("rounded", sizes.of(item))
             for text, column in self._dummies(item):
                 columns[text] = column
-                sds.append(Name(f"{self.prefix}sd_{name}_{text}"))
+                sd = Name(f"{self.prefix}sd_{name}_{text}")
+                sds.append(sd)
                 keys = self._keys(f"sd_{name}_{text}", f"sd_{name}", "sd")
                 default = call("half_student_t", 3, width)
-                self._add(self.book.statement(sds[-1:], keys, default, self.place, self.scale, "positive"))
+                self._add(self.book.statement([sd], keys, default, self.place, self.scale, "positive"))
         effects = [Name(f"{self.prefix}r_{name}_{text}", index) for text in columns]
         if group.correlated and len(effects) > 1:
             lists = ([Number(0.0)] * len(sds), sds, self._correlations(name, list(columns)))
@@ -187,9 +195,14 @@ class Predictor:
             )
         pairs = [f"cor_{group}_{first}_{second}" for first, second in combinations(columns, 2)]
         names = [Name(self.prefix + pair) for pair in pairs]
-        keys = self._keys(*(pairs if len(pairs) == 1 else ()), f"cor_{group}", "cor")
+        own_key = pairs if len(pairs) == 1 else []  # only a lone correlation can have a prior of its own
+        keys = self._keys(*own_key, f"cor_{group}", "cor")
         statement = self.book.statement(names, keys, call("lkj", 2), self.place, domain="correlation")
         if len(names) > 1 and read_law(statement.law, statement.place).name != "lkj":
             raise InputError("Three or more correlated effects need an lkj prior.", statement.place, "Write lkj(2).")
         self.statements.append(statement)
         return names
+
+
+def _basis_column(basis: Call, number: int) -> Call:
+    return replace(basis, keywords=(*basis.keywords, ("column", Number(float(number)))))

@@ -48,9 +48,12 @@ class PriorBook:
         """The prior for `targets`; `keys` run from the most specific to the least."""
         self.offered += keys
         for priors in (self.own, self.shared):
-            if written := next((priors[bare(key)] for key in keys if bare(key) in priors), None):
+            for key in map(bare, keys):
+                if key not in priors:
+                    continue
                 if priors is self.shared and scale:
-                    self.scales.setdefault(bare(written.key), scale)
+                    self.scales.setdefault(key, scale)
+                written = priors[key]
                 return Tilde(tuple(targets), confined(written.law, domain, written.place), written.place, key=keys[0])
         return Tilde(tuple(targets), default, place, default=True, key=keys[0])
 
@@ -61,9 +64,12 @@ def check_priors(books: Mapping[str, PriorBook], shared: Mapping[str, WrittenPri
         _check_keys(book.own.values(), book.offered, f"the model '{name}'")
     _check_keys(shared.values(), [key for book in books.values() for key in book.offered], "any formula model")
     for key, prior in shared.items():
-        readers = {book.scales[key]: name for name, book in reversed(list(books.items())) if key in book.scales}
-        if len(readers) > 1:
-            scales = " and ".join(f"'{name}' on the scale of {scale}" for scale, name in reversed(readers.items()))
+        first_reader: dict[str, str] = {}  # by scale
+        for name, book in books.items():
+            if key in book.scales:
+                first_reader.setdefault(book.scales[key], name)
+        if len(first_reader) > 1:
+            scales = " and ".join(f"'{name}' on the scale of {scale}" for scale, name in first_reader.items())
             raise InputError(
                 f"The prior '{prior.key}' would be read by {scales}.",
                 prior.place,

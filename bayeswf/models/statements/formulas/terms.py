@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import TypeGuard
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.functions import bind_arguments, whole_number
 from bayeswf.language.syntax import IDENTIFIER, Call, Expr, Name, Number, children, label, names, unparse
 
+# Stated limits, which keep the work of expanding a formula small.
 MAX_TERMS = 2000
 MAX_ORDER = 20  # variables in one interaction, and offsets in one formula
+MAX_POWER = 10  # in (a + b + c)^2
+_PRODUCTS_PER_TERM = 50  # that may be formed on the way, most of them repeats
 
 DOT = Name(".")  # stands for every column that the left side does not name
 
@@ -40,6 +44,11 @@ class Terms:
 
 def term_name(term: Term) -> str:
     return ":".join(map(label, term)) or "Intercept"
+
+
+def is_wide(variable: Expr) -> TypeGuard[Call]:
+    """Whether it is a basis, which stands for several columns."""
+    return isinstance(variable, Call) and variable.function in ("poly", "bs")
 
 
 def read_terms(expr: Expr, place: Place, others: Sequence[str] = ()) -> Terms:
@@ -114,7 +123,7 @@ class _Reader:
 
     def _interact(self, left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
         self.formed += len(left) * len(right)
-        self._check_count(self.formed // 50)
+        self._check_count(self.formed // _PRODUCTS_PER_TERM)
         terms = _distinct(a + b for a in left for b in right)
         self._check_count(len(terms))
         if max(map(len, terms), default=0) > MAX_ORDER:
@@ -130,12 +139,14 @@ class _Reader:
                 return list(kept.values())
             case Call(":" | "*" | "/" as symbol, args):
                 left, right = map(self._expand, args)
-                if symbol == "/":
-                    return _distinct(left + self._interact([tuple(dict.fromkeys(chain(*left)))], right))
-                return _distinct((left + right if symbol == "*" else []) + self._interact(left, right))
+                if symbol == "/":  # a / b is a, and b within all the variables of a
+                    outer = tuple(dict.fromkeys(chain(*left)))
+                    return _distinct(left + self._interact([outer], right))
+                main_effects = left + right if symbol == "*" else []
+                return _distinct(main_effects + self._interact(left, right))
             case Call("^", (base, power)) if _is_sum(base) or base == DOT:
                 found = terms = self._expand(base)
-                for _ in range(whole_number(power, "The order of interactions", 1, 10, self.place) - 1):
+                for _ in range(whole_number(power, "The order of interactions", 1, MAX_POWER, self.place) - 1):
                     found = _distinct(found + self._interact(found, terms))
                 return found
             case Name() if expr == DOT:
