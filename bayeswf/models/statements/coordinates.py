@@ -9,7 +9,7 @@ import numpy as np
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats
 from bayeswf.models.statements.blocks import TOLERANCE
-from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import Arrays
@@ -53,17 +53,17 @@ class Coordinates:
         span = self.layout.spans[name]
         return {information: self.information[span, None], pull: self.pull[span, None]}
 
-    def parts(self, name: str, nodes: Sequence[Node], sample: Sample, position: Floats) -> list[Floats]:
+    def parts(self, name: str, nodes: Sequence[Node], sample: StatementDraws, position: Floats) -> list[Floats]:
         """Graphs of a parameter's prior, each as levels by draws. `sample` holds the parameters that they read."""
         free = position[self.layout.spans[name]]
         given = self.given(name) | {self.layout.model.program.priors[name].free: free}
         return [np.broadcast_to(part, free.shape) for part in sample.compute(nodes, self.layout.levels[name], given)]
 
-    def levels(self, name: str, sample: Sample, position: Floats) -> Levels:
+    def levels(self, name: str, sample: StatementDraws, position: Floats) -> Levels:
         (values,) = self.parts(name, [self.layout.model.program.priors[name].value], sample, position)
         return sample.levels_at(name, self.layout.levels[name], values)
 
-    def unfold(self, position: Floats, seed: int = 0) -> Sample:
+    def unfold(self, position: Floats, seed: int = 0) -> StatementDraws:
         """The parameters' values at this position, each worked out from those before it."""
         known: dict[str, Levels] = {}
         sample = replace(self.layout.empty, size=position.shape[1], known=known, seed=seed, tolerance=self.tolerance)

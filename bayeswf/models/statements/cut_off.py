@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.protocols.capabilities import summed_log_lik
-from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.stats.walls import presses
 
 GAIN = 6  # in log density beyond the edge: a normal likelihood whose top is 3.5 SDs out
@@ -19,7 +19,7 @@ STEP = 2 * GAIN  # in mean distances of the draws from the edge, which is where 
 DRAWS = 50
 
 
-def cut_off(sample: Sample) -> dict[str, int]:
+def cut_off(sample: StatementDraws) -> dict[str, int]:
     """As `Posterior.cut_off`."""
     parameters = sample.design.structure.parameters
     scalars, found = [name for name, parameter in parameters.items() if not parameter.index], {}
@@ -35,7 +35,7 @@ def cut_off(sample: Sample) -> dict[str, int]:
     return found
 
 
-def _fixed_edges(sample: Sample, name: str) -> Iterator[tuple[int, float]]:
+def _fixed_edges(sample: StatementDraws, name: str) -> Iterator[tuple[int, float]]:
     """The side and place of each end of a top-level prior that reads neither data nor parameters."""
     structure = sample.design.structure
     parameter = structure.parameters[name]
@@ -46,7 +46,7 @@ def _fixed_edges(sample: Sample, name: str) -> Iterator[tuple[int, float]]:
 
 
 @np.errstate(all="ignore")
-def _gain(sample: Sample, name: str, move: float, moved: Sequence[str]) -> float:
+def _gain(sample: StatementDraws, name: str, move: float, moved: Sequence[str]) -> float:
     """The median rise in the rest of the log density when a scalar moves, and `moved` follow their regression on it."""
     centred = sample.known[name].values[0] - sample.known[name].values.mean()
     levels = {}
@@ -55,7 +55,7 @@ def _gain(sample: Sample, name: str, move: float, moved: Sequence[str]) -> float
         slopes = known.values @ centred / (centred @ centred)
         levels[other] = replace(known, values=known.values + move * slopes[:, None])
 
-    def log_density(draws: Sample) -> Floats:
+    def log_density(draws: StatementDraws) -> Floats:
         few = draws.select(evenly_spaced(draws.size, DRAWS))
         priors = (density for other, density in few.log_prior().items() if other != name)
         return sum(priors, summed_log_lik(few, few.rows))

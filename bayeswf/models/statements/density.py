@@ -12,7 +12,7 @@ from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import Audit
 from bayeswf.inference.geometry import Curvature
 from bayeswf.models.statements.coordinates import Coordinates
-from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
 from bayeswf.models.statements.regression import is_regression
@@ -73,7 +73,7 @@ class StatementDensity(Unfolding):
     def entry(self) -> Entry:
         return self.layout.entry(self._items, self.coordinates.tolerance)
 
-    def unfold(self, position: Floats, seed: int = 0) -> Sample:
+    def unfold(self, position: Floats, seed: int = 0) -> StatementDraws:
         return self.coordinates.unfold(position, seed)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Draws of a statement model's parameters, and everything that follows from them: `protocol.Draws`."""
+"""Draws of a statement model's parameters, and everything that follows from them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -6,30 +6,30 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, members
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.effects import UnitEffects
 from bayeswf.models.statements.prediction import means, simulation
 from bayeswf.models.statements.prediction.forecaster import StatementForecaster
-from bayeswf.models.statements.structure.design import REFERENCE
+from bayeswf.models.statements.usage import Usage
 from bayeswf.models.statements.values import Levels, Values
 
 
 @dataclass(frozen=True, eq=False)
-class Sample(Values):
+class StatementDraws(Values):
     @staticmethod
-    def of(values: Values) -> "Sample":
-        return Sample(**{each.name: getattr(values, each.name) for each in fields(Values) if each.init})
+    def of(values: Values) -> "StatementDraws":
+        return StatementDraws(**{each.name: getattr(values, each.name) for each in fields(Values) if each.init})
 
-    def novel(self) -> "Sample":
-        return Sample.of(super().novel())
+    def novel(self) -> "StatementDraws":
+        return StatementDraws.of(super().novel())
 
-    def select(self, draws: Ints) -> "Sample":
-        return Sample.of(super().select(draws))
+    def select(self, draws: Ints) -> "StatementDraws":
+        return StatementDraws.of(super().select(draws))
 
-    def with_levels(self, levels: Mapping[str, Levels]) -> "Sample":
-        return Sample.of(super().with_levels(levels))
+    def with_levels(self, levels: Mapping[str, Levels]) -> "StatementDraws":
+        return StatementDraws.of(super().with_levels(levels))
 
     @property
     def offers(self) -> DrawsOffers:
@@ -82,69 +82,26 @@ class Sample(Values):
     def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
         return simulation.simulate(self, rows, rng, feedback)
 
-    def _uses(self, name: str, rows: Ints) -> Ints:
-        """Rows by gathers: the distinct levels of a parameter that each row uses, padded with REFERENCE."""
-        index = self.design.structure.index_of(name)
-        levels = np.sort(self.design.levels(index, self.design.reached(rows, index)).T)
-        levels[:, 1:][levels[:, 1:] == levels[:, :-1]] = REFERENCE
-        return levels
-
     @cached_property
-    def _trained(self) -> tuple[np.ndarray, dict[str, Ints]]:
-        """Which rows were trained on, and how many of them use each level; the last count is for REFERENCE."""
-        trained = np.zeros(len(self.design.table), dtype=bool)
-        trained[self.rows] = True
-        counts = {}
-        for name, parameter in self.design.structure.parameters.items():
-            if parameter.index:
-                size = self.design.level_count(parameter.index) + 1
-                counts[name] = np.bincount(self._uses(name, self.rows).ravel() % size, minlength=size)
-        return trained, counts
+    def _usage(self) -> Usage:
+        return Usage(self.design, self.rows)
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
-        (trained, counts), found = self._trained, dict[int, tuple[str, ...]]()
-        for name, count in counts.items():
-            index = self.design.structure.index_of(name)
-            for reached in self.design.reached(rows, index):
-                levels = self.design.levels(index, reached)
-                own = (levels != REFERENCE) & (count[levels] == trained[rows])
-                for row, label in zip(rows[own].tolist(), self.design.reported_names(name, reached[own]), strict=True):
-                    found[row] = tuple(dict.fromkeys([*found.get(row, ()), label]))
-        return found
+        return self._usage.own_labels(rows)
 
     def level_rows(self) -> list[Ints]:
-        names = {self.design.structure.index_of(name): name for name in self._trained[1]}.values()
-        return [
-            self.rows[at // uses.shape[1]]
-            for uses in (self._uses(name, self.rows) for name in names)
-            for at in members(uses.ravel())
-            if uses.flat[at[0]] != REFERENCE
-        ]
-
-    def _own_levels(self, rows: Ints) -> dict[str, Ints]:
-        """By parameter, a site for each level that no training row outside `rows` uses."""
-        (trained, counts), own = self._trained, {}
-        for name, count in counts.items():
-            index = self.design.structure.index_of(name)
-            firsts = self.design.representatives(index, rows)
-            levels, inside = (
-                self.design.levels(index, firsts),
-                np.sort(self._uses(name, rows[trained[rows]]), axis=None),
-            )
-            used = np.searchsorted(inside, levels, "right") - np.searchsorted(inside, levels)
-            if len(alone := firsts[count[levels] == used]):
-                own[name] = alone
-        return own
+        return self._usage.rows_by_level()
 
     def effects(self, rows: Ints) -> UnitEffects | None:
-        own = self._own_levels(rows)
+        own = self._usage.own_sites(rows)
         return UnitEffects(self, rows, own) if own else None
 
-    def forget(self, rows: Ints) -> "Sample":
+    def forget(self, rows: Ints) -> "StatementDraws":
         hidden = {}
-        for name, firsts in self._own_levels(rows).items():
-            known, levels = self.known[name], self.design.levels(self.design.structure.index_of(name), firsts)
-            hidden[name] = replace(
-                known, dropped=levels if known.dropped is None else np.union1d(known.dropped, levels)
-            )
+        for name, sites in self._usage.own_sites(rows).items():
+            known = self.known[name]
+            dropped = self.design.levels(self.design.structure.index_of(name), sites)
+            if known.dropped is not None:
+                dropped = np.union1d(known.dropped, dropped)
+            hidden[name] = replace(known, dropped=dropped)
         return self.with_levels(hidden)

@@ -11,7 +11,7 @@ from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.blocks import Batch, Memory
 from bayeswf.models.statements.compiled import CompiledModel
-from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.stages import (
     WEIGHT,
     BlockCall,
@@ -61,8 +61,8 @@ class Layout:
         return sum(map(len, self.levels.values()))
 
     @cached_property
-    def empty(self) -> Sample:
-        return Sample(self.model, self.design, self.rows, 1, {})
+    def empty(self) -> StatementDraws:
+        return StatementDraws(self.model, self.design, self.rows, 1, {})
 
     @cached_property
     def regions(self) -> dict[str, Region]:

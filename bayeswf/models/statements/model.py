@@ -15,7 +15,7 @@ from bayeswf.core.table import Table
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.models.statements.compiled import Compiled
 from bayeswf.models.statements.density import StatementDensity
-from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.fake_responses import FLAG_KINDS, fake_columns
 from bayeswf.models.statements.kernel import Kernel
 from bayeswf.models.statements.layout import Layout
@@ -25,7 +25,8 @@ from bayeswf.models.statements.structure import explain
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import widened
 from bayeswf.models.statements.structure.names import Names
-from bayeswf.models.statements.structure.resolve import Source, priors_among, resolve
+from bayeswf.models.statements.structure.priors import priors_among
+from bayeswf.models.statements.structure.resolve import Source, resolve
 from bayeswf.models.statements.structure.soundness import check_claim, check_scalar
 from bayeswf.models.statements.structure.structure import Structure
 from bayeswf.models.statements.values import Levels
@@ -242,9 +243,9 @@ class StatementModel:
         rng: np.random.Generator,
         fixed: Mapping[str, float] | None = None,
         encoding: Encoding | None = None,
-    ) -> Sample:
+    ) -> StatementDraws:
         design, known = self._design(rows, encoding), dict[str, Levels]()
-        sample = Sample(self, design, rows, size, known, int(rng.integers(2**63)))
+        sample = StatementDraws(self, design, rows, size, known, int(rng.integers(2**63)))
         fixed = fixed or {}
         wanted = {bare(key): value for key, value in fixed.items()}
         offered: list[str] = []

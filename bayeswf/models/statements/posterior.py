@@ -12,13 +12,13 @@ from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.core.results import Health
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.statements.cut_off import cut_off
-from bayeswf.models.statements.draws import Sample
+from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.limits import limits
 from bayeswf.models.statements.slopes import slopes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedSample(Sample):
+class FittedSample(StatementDraws):
     """The draws of a fit, made in this run or restored from a run folder."""
 
     health: Health
@@ -45,7 +45,7 @@ class Unfolding(ModelDensity):
     """A density whose coordinates can be turned into the parameters' values."""
 
     @abstractmethod
-    def unfold(self, position: Floats, seed: int = 0) -> Sample: ...
+    def unfold(self, position: Floats, seed: int = 0) -> StatementDraws: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,7 +60,7 @@ class StatementPosterior(FittedSample):
     def log_density(self, position: Floats) -> Floats:
         return self.density.entry().evaluate(position, gradients=False)[0]
 
-    def at(self, position: Floats) -> Sample:
+    def at(self, position: Floats) -> StatementDraws:
         return self.density.unfold(position, self.seed)
 
     def limits(self) -> list[Limit]:

@@ -24,8 +24,10 @@ def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
     if low and high:
         share = apply("inv_logit", free)
         return low + (high - low) * share, log(high - low) + log(share) + log(1 - share)
-    if low or high:
-        return low + exp(free) if low else (high or free) - exp(free), free
+    if low:
+        return low + exp(free), free
+    if high:
+        return high - exp(free), free
     return free, constant(0)
 
 
@@ -119,8 +121,10 @@ class Dist:
 
     def between(self, low: Node | None, high: Node | None) -> Node:
         """log P(low < X <= high), from whichever tail keeps its precision."""
-        if low is None or high is None:
-            return self.logccdf(low) if low else self.logcdf(high) if high else constant(0)
+        if low is None:
+            return self.logcdf(high) if high else constant(0)
+        if high is None:
+            return self.logccdf(low)
         if self.truncated:
             inside = self.untruncated.between(_tighter("max", low, self._below()), _tighter("min", high, self.upper))
             return inside - self._mass()
@@ -188,7 +192,8 @@ class Dist:
         """The support, after truncation."""
         if self.parts:
             lows, highs = zip(*(part.bounds() for part in self.parts), strict=True)
-            low, high = (operation(f, list(e)) if all(e) else None for f, e in (("min", lows), ("max", highs)))
+            low = operation("min", list(lows)) if all(lows) else None
+            high = operation("max", list(highs)) if all(highs) else None
         elif self.name == "stretched_beta":
             low, high = self.args[1] - self.args[2], self.args[1] + self.args[2]
         elif self.name == "beta_share":

@@ -16,7 +16,7 @@ from bayeswf.language.syntax import Call, Expr, Number, unparse
 
 BASES = ("scale", "poly", "bs")
 MAX_DEGREE = 20  # of poly(), beyond which a spline serves better
-MAX_SPLINE_DEGREE = 5
+MAX_SPLINE_DEGREE = 5  # nothing above the cubic is usual
 MAX_COLUMNS = 200  # of bs(), which is not penalised
 
 

@@ -17,9 +17,7 @@ from bayeswf.models.statements.structure.axis import Axis, Gather, apart, at_sit
 from bayeswf.models.statements.structure.bases import BASES, Basis
 from bayeswf.models.statements.structure.structure import (
     ENTRY,
-    Definition,
     Index,
-    Parameter,
     Structure,
     columns_of,
     entry_parts,
@@ -84,12 +82,8 @@ class Design:
 
     def references(self, rows: Ints) -> dict[Expr, str]:
         """For each contrast, the first of the levels that these rows have."""
-        owners: list[Parameter | Definition] = [
-            *self.structure.parameters.values(),
-            *self.structure.definitions.values(),
-        ]
         found = {}
-        for item in dict.fromkeys(item for owner in owners for item in owner.index):
+        for item in dict.fromkeys(item for owner in self.structure.named_quantities for item in owner.index):
             if item is not without_contrast(item):
                 axis = self.axis(item)
                 found[item] = str(axis.labels[axis.positions[:, rows].min()])

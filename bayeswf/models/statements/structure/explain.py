@@ -22,7 +22,7 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.names import Names
-from bayeswf.models.statements.structure.resolve import priors_among
+from bayeswf.models.statements.structure.priors import priors_among
 
 
 def _filled(line: Tilde, design: Design, lookup: Names, rows: Ints, plain: bool = False) -> Expr:

@@ -12,17 +12,13 @@ from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
 from bayeswf.models.statements.structure.structure import Structure, index_columns, index_label
 
-_MOST_LISTED = 12
+_MOST_LISTED = 12  # outcomes in one sentence
 
 
 def column_roles(structure: Structure) -> ColumnRoles:
     """Which columns tell the model's levels apart, and which enter its arithmetic."""
-    every = (
-        item
-        for name in (*structure.parameters, *structure.definitions)
-        for item in index_columns(structure.index_of(name))
-    )
-    indices = Counter(item for item in every if isinstance(item, Name))
+    columns = [column for owner in structure.named_quantities for column in index_columns(owner.index)]
+    indices: Counter[Expr] = Counter(column for column in columns if isinstance(column, Name))
     others = Counter(expr for expr, _ in structure.expressions()) - indices
     nodes = (node for expr in others for node in walk(expr, _takes_numbers))
     pooled = (item for each in structure.parameters.values() if not each.top_level for item in each.index)

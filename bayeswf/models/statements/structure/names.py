@@ -30,7 +30,7 @@ from bayeswf.models.statements.structure.structure import ENTRY, Index, without_
 from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
 from bayeswf.workflow.tables.spelling import as_written, matched, meaning
 
-MAX_LAG = 10_000
+MAX_LAG = 10_000  # rows; a year of hours is fewer
 
 
 def respelt(expr: Expr, place: Place) -> Expr:

@@ -1,16 +1,13 @@
-"""Statements to a structure: tell priors from likelihoods, expand joint laws, resolve names and put all in order."""
+"""Statements to a structure: read the likelihoods and the priors, resolve their names and put all in order."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
-from itertools import compress
 
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.core.table import Table
-from bayeswf.language.distributions import Domain
 from bayeswf.language.syntax import (
     Call,
-    Define,
     Expr,
     Name,
     Statement,
@@ -22,25 +19,28 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.models.statements.structure import joint
 from bayeswf.models.statements.structure.censoring import with_flags
-from bayeswf.models.statements.structure.laws import ORDINAL, Law, confined, read_law, refuse_ordered
 from bayeswf.models.statements.structure.names import Names
 from bayeswf.models.statements.structure.pooling import with_pooling
-from bayeswf.models.statements.structure.response import read_likelihood, split_censoring
+from bayeswf.models.statements.structure.priors import (
+    confine_priors,
+    cutpoints,
+    defined_values,
+    expand,
+    prior_lines,
+    priors_among,
+)
+from bayeswf.models.statements.structure.response import read_likelihood
 from bayeswf.models.statements.structure.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.models.statements.structure.trials import check_failures_unread, with_fixed_trials
 from bayeswf.models.statements.structure.vectors import (
-    Vector,
     Vectors,
     declared_vectors,
-    has_range,
-    pieces_of,
     with_lists,
 )
 from bayeswf.models.statements.structure.views import with_views
 
-MAX_NESTING = 120
-MAX_PIECES = 10_000
-MAX_LAGS = 500
+MAX_NESTING = 120  # through definitions; deeper recursion would overflow Python's stack
+MAX_LAGS = 500  # each different lag costs a pass over the rows
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class Source:
 
 
 def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
-    vectors = declared_vectors(_priors(source.statements, table))
+    vectors = declared_vectors(prior_lines(source.statements, table))
     likelihoods, categories = _likelihoods(source, table, vectors)
-    statements = _confine(source.statements, table, vectors)
-    vectors |= _cutpoints(likelihoods, _priors(statements, table))
-    pieces = _expand(statements, table, vectors)
+    statements = confine_priors(source.statements, table, vectors)
+    vectors |= cutpoints(likelihoods, prior_lines(statements, table))
+    pieces = expand(statements, table, vectors)
     likelihoods = [replace(each, law=with_lists(each.law, vectors, each.place)) for each in likelihoods]
     derived = [Definition(name, (), Name(name), place) for name, _, place in source.derived]
     declared = _declare([*pieces, *source.states, *derived], table, vectors)
@@ -121,30 +121,10 @@ def _check_not_meant_as_priors(structure: Structure) -> None:
             )
 
 
-def priors_among(statements: Sequence[Statement], table: Table) -> list[bool]:
-    """For each statement, whether it is a prior."""
-    defined = _defined(statements)
-
-    def is_prior(line: Tilde) -> bool:
-        head = line.targets[0]
-        is_new = isinstance(head, Name) and head.id not in table and head.id not in defined
-        return is_new or line.key is not None or len(line.targets) > 1
-
-    return [isinstance(line, Tilde) and is_prior(line) for line in statements]
-
-
-def _priors(statements: Sequence[Statement], table: Table) -> list[Tilde]:
-    return [line for line in compress(statements, priors_among(statements, table)) if isinstance(line, Tilde)]
-
-
-def _defined(statements: Sequence[Statement]) -> dict[str, Expr]:
-    return {line.target.id: line.value for line in statements if isinstance(line, Define)}
-
-
 def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
     found: dict[str, Likelihood] = {}
     categories: dict[str, tuple[str, ...]] = {}
-    defined = _defined(source.statements)
+    defined = defined_values(source.statements)
     for statement, is_prior in zip(source.statements, priors_among(source.statements, table), strict=True):
         if isinstance(statement, Tilde) and not is_prior:
             target = substitute(statement.targets[0], defined)
@@ -167,119 +147,6 @@ def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[L
             nearest(unparse(last.targets[0]), table.columns) if last else "Add one, such as y ~ normal(mu, sigma).",
         )
     return list(found.values()), categories
-
-
-def _domains(law: Law) -> Iterator[tuple[Expr, Domain]]:
-    yield from ((item, domain) for _, arg, domain in law.domains() for item in listed(arg))
-    if law.name == "multi_normal":
-        yield from ((sd, "positive") for sd in listed(law.args[1]))
-        yield from ((correlation, "correlation") for correlation in listed(law.args[2]))
-
-
-def _confine(statements: Sequence[Statement], table: Table, vectors: Vectors) -> tuple[Statement, ...]:
-    """Truncate the prior of each parameter that serves as a scale or a probability."""
-    laws = [read_law(split_censoring(line.law)[0], line.place) for line in statements if isinstance(line, Tilde)]
-    uses: dict[str, dict[Domain, list[Name]]] = {}
-    for law in laws:
-        for arg, domain in _domains(law):
-            if isinstance(arg, Name):
-                uses.setdefault(arg.id, {}).setdefault(domain, []).append(arg)
-
-    def confine(line: Statement, is_prior: bool) -> Statement:
-        if isinstance(line, Tilde) and isinstance(head := line.targets[0], Name) and is_prior:
-            for domain, written in uses.get(head.id, {}).items():
-                law = confined(line.law, domain, line.place)
-                if law != line.law and head.id in vectors:
-                    _check_used_alike(vectors[head.id], written, domain, line.place)
-                line = replace(line, law=law)
-        return line
-
-    return tuple(map(confine, statements, priors_among(statements, table)))
-
-
-def _check_used_alike(vector: Vector, uses: Sequence[Name], domain: Domain, place: Place) -> None:
-    """One prior serves all the elements, so it cannot be truncated for some of them."""
-    used = {element.id for written in uses for element in vector.picked(written, place)}
-    if len(used) < vector.size:
-        raise InputError(
-            f"{min(used)} is used as a {domain} value, which its prior and the rest of '{vector.name}' need not be.",
-            place,
-            "Give it a name and a prior of its own, or bound the whole vector with lower= and upper=.",
-        )
-
-
-def _cutpoints(likelihoods: Sequence[Likelihood], priors: Sequence[Tilde]) -> dict[str, Vector]:
-    """A parameter that stands alone as the cutpoints is a sorted vector, as long as the response's categories ask."""
-    alone = {line.targets[0] for line in priors if len(line.targets) == 1}
-    found = {}
-    for each in likelihoods:
-        if each.law.name in ORDINAL and isinstance(cut := each.law.args[1], Name) and cut in alone and not cut.index:
-            found[cut.id] = Vector(cut.id, len(each.outcomes) - 1, ordered=True)
-    return found
-
-
-def _expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> joint.Pieces:
-    priors = _priors(statements, table)
-    unknown = {name for line in priors for target in line.targets for name in names(target)[:1]}
-    unknown = _with_dependants(unknown, _defined(statements))
-    pieces: joint.Pieces = []
-    for line in priors:
-        top = line.default or not unknown.intersection(names(line.law))
-        pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, vectors)]
-        if len(pieces) > MAX_PIECES:
-            cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
-            raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
-    defines = (line for line in statements if isinstance(line, Define))
-    pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
-    return pieces
-
-
-def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
-    users: dict[str, list[str]] = {}
-    for name, value in defined.items():
-        for used in names(value):
-            users.setdefault(used, []).append(name)
-    found, pending = set(roots), list(roots)
-    while pending:
-        pending += (fresh := set(users.get(pending.pop(), ())) - found)
-        found |= fresh
-    return found
-
-
-def _prior(line: Tilde, vectors: Vectors) -> Sequence[Parameter | Definition]:
-    law = with_lists(read_law(line.law, line.place), vectors, line.place)
-    targets = [target for target in line.targets if isinstance(target, Name)]
-    if len(targets) < len(line.targets):
-        raise InputError("Only names can share a prior.", line.place)
-    if law.name in ("lkj", "multi_normal"):
-        refuse_ordered(law, line.place)
-        scalars = [each for target in targets for each in _scalars(target, vectors)]
-        return (joint.lkj if law.name == "lkj" else joint.multi_normal)(scalars, law, line.place)
-    if law.discrete:
-        raise InputError(
-            f"'{targets[0].id}' is not a column of the data, and a parameter cannot be discrete.",
-            line.place,
-            "Check the spelling. To sum out a two-way label, use mixture(weight, first, second).",
-        )
-    return [piece for target in targets for piece in _independent(target, law, vectors, line.place)]
-
-
-def _is_vector(target: Name, vectors: Vectors) -> bool:
-    return target.id in vectors and (has_range(target) or vectors[target.id].ordered)
-
-
-def _scalars(target: Name, vectors: Vectors) -> Sequence[Name]:
-    return vectors[target.id].elements if _is_vector(target, vectors) else [target]
-
-
-def _independent(target: Name, law: Law, vectors: Vectors, place: Place) -> Sequence[Parameter | Definition]:
-    if _is_vector(target, vectors):
-        return pieces_of(vectors[target.id], law, place)
-    refuse_ordered(law, place)
-    if law.name == "dirichlet":
-        cause = f"dirichlet() is the prior of a vector, and '{unparse(target)}' is not one."
-        raise InputError(cause, place, f"Give its length, as in {target.id}[1:3] ~ dirichlet(1).")
-    return [Parameter(target.id, target.index, law, place)]
 
 
 def _declare(

@@ -7,14 +7,14 @@ import numpy as np
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language.functions import is_reduction
-from bayeswf.language.syntax import COMPARISONS, Call, Expr, Name, Text, label, unparse, walk
+from bayeswf.language.syntax import Call, Expr, Name, Text, label, unparse, walk
 from bayeswf.models.statements.structure.axis import rows_of
 from bayeswf.models.statements.structure.bases import BASES
 from bayeswf.models.statements.structure.design import NEW, Design
 from bayeswf.models.statements.structure.structure import Index, Structure, index_label, is_read_through
 from bayeswf.models.statements.structure.views import check_shared_labels
 
-MAX_UNKNOWNS = 1_000_000
+MAX_UNKNOWNS = 1_000_000  # 4,000 draws of so many take 32 GB
 
 
 def check_structure(structure: Structure) -> None:
@@ -43,10 +43,9 @@ def check_structure(structure: Structure) -> None:
     for state in structure.states.values():
         _forbid(structure, [state.initial], state.place, f"The initial value of '{state.name}'", states=True)
         _forbid(structure, [state.rate], state.place, f"The rate of '{state.name}'", states=False)
-    for name in (*structure.parameters, *structure.definitions):
-        place = (structure.parameters.get(name) or structure.definitions[name]).place
-        if (facts := structure.facts(*structure.index_of(name))).unknowns or facts.learnt:
-            raise InputError(f"The index of '{name}' must be made of columns alone.", place)
+    for owner in structure.named_quantities:
+        if (facts := structure.facts(*owner.index)).unknowns or facts.learnt:
+            raise InputError(f"The index of '{owner.name}' must be made of columns alone.", owner.place)
 
 
 def _require_data(structure: Structure, expressions: Iterable[Expr], place: Place, what: str) -> None:
@@ -72,7 +71,7 @@ def _forbid(structure: Structure, expressions: Sequence[Expr], place: Place, wha
 def check_levels(design: Design, rows: Ints) -> None:
     """What has one value for each level, or for each series, may read only what is constant there."""
     structure, table = design.structure, design.table
-    for owner in (*structure.parameters.values(), *structure.definitions.values()):
+    for owner in structure.named_quantities:
         for item in owner.index:
             check_shared_labels(owner.name, item, table, owner.place)
     for parameter in structure.parameters.values():
@@ -115,7 +114,8 @@ def _check_constant(
     for other, other_index in inputs.items():
         cells = design.cells(other_index, sites)
         if len(differs := np.flatnonzero(cells != cells[first[own]])):
-            pair = [design.table.place(row) for row in rows_of(sites[[first[own[differs[0]]], differs[0]]])]
+            first_site, other_site = first[own[differs[0]]], differs[0]
+            pair = [design.table.place(row) for row in rows_of(sites[[first_site, other_site]])]
             lines = f"lines {pair[0].line} and {pair[1].line} of {pair[0].file}"
             between = lines if pair[0].file == pair[1].file else f"{pair[0]} and {pair[1]}"
             within = " and ".join(map(index_label, index))
@@ -162,7 +162,7 @@ def _columns_behind(structure: Structure, name: str) -> frozenset[str]:
 
 
 def check_claim(text: str, expr: Expr, place: Place) -> None:
-    if not (isinstance(expr, Call) and expr.function in (*COMPARISONS[:4], "&", "|", "not")):
+    if not (isinstance(expr, Call) and expr.function in ("<", "<=", ">", ">=", "&", "|", "not")):
         raise InputError(
             f"'{text}' is not a claim that has a probability.",
             place,

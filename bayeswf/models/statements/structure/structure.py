@@ -149,11 +149,15 @@ _NO_FACTS = Facts()
 
 
 def _merge(parts: Iterable[Facts]) -> Facts:
+    """The union of each set, and the greatest of each number or flag."""
     telling = [part for part in parts if part is not _NO_FACTS]
     if len(telling) < 2:
         return telling[0] if telling else _NO_FACTS
-    fields = zip(*(vars(part).values() for part in telling), strict=True)
-    return Facts(*(frozenset().union(*each) if isinstance(each[0], frozenset) else max(each) for each in fields))  # type: ignore[arg-type]
+    merged = {}
+    for name, blank in vars(_NO_FACTS).items():
+        values = [getattr(part, name) for part in telling]
+        merged[name] = blank.union(*values) if isinstance(blank, frozenset) else max(values)
+    return Facts(**merged)
 
 
 def entry_parts(expr: Call) -> tuple[Name, int]:
@@ -275,6 +279,10 @@ class Structure:
         ends = self.facts(*(each.interval_end for each in self.likelihoods if each.interval_end))
         flags = self.facts(*(flag for each in self.likelihoods for flag in each.censoring))
         return (ends.columns - flags.columns) & self.outcome_columns
+
+    @property
+    def named_quantities(self) -> list[Parameter | Definition]:
+        return [*self.parameters.values(), *self.definitions.values()]
 
     def index_of(self, name: str) -> Index:
         owner = self.parameters.get(name) or self.definitions.get(name)

@@ -16,7 +16,7 @@ from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Likelihood
 
-_LEVELLING = ("exp", "expm1", "inv_logit", "Phi", "tanh")
+_LEVELLING = ("exp", "expm1", "inv_logit", "Phi", "tanh")  # these have a finite limit at minus infinity
 _SIDES: dict[np.ufunc, str] = {
     np.greater: "above",
     np.greater_equal: "at least",

@@ -101,7 +101,7 @@ def _summary(function: str, elements: Sequence[Name], place: Place) -> Expr:
 
 def with_lists(law: Law, vectors: Vectors, place: Place) -> Law:
     """The law with each argument that is a whole vector written out as the list of its elements."""
-    args = []
+    args: list[Expr] = []
     for position, arg in enumerate(law.args):
         if isinstance(arg, Name) and arg.id in vectors and (has_range(arg) or not arg.index):
             _check_kind(law, position, vectors[arg.id], place)

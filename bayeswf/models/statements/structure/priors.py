@@ -1,0 +1,165 @@
+"""Tell priors from likelihoods, keep each to the range that its use asks, and expand it into scalar parameters."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+
+from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Table
+from bayeswf.language.distributions import Domain
+from bayeswf.language.syntax import (
+    Define,
+    Expr,
+    Name,
+    Statement,
+    Tilde,
+    listed,
+    names,
+    unparse,
+)
+from bayeswf.models.statements.structure import joint
+from bayeswf.models.statements.structure.laws import ORDINAL, Law, confined, read_law, refuse_ordered
+from bayeswf.models.statements.structure.response import split_censoring
+from bayeswf.models.statements.structure.structure import Definition, Likelihood, Parameter
+from bayeswf.models.statements.structure.vectors import (
+    Vector,
+    Vectors,
+    has_range,
+    pieces_of,
+    with_lists,
+)
+
+MAX_PIECES = 10_000  # each is compiled on its own
+
+
+def priors_among(statements: Sequence[Statement], table: Table) -> list[bool]:
+    """For each statement, whether it is a prior."""
+    defined = defined_values(statements)
+
+    def is_prior(line: Tilde) -> bool:
+        head = line.targets[0]
+        is_new = isinstance(head, Name) and head.id not in table and head.id not in defined
+        return is_new or line.key is not None or len(line.targets) > 1
+
+    return [isinstance(line, Tilde) and is_prior(line) for line in statements]
+
+
+def prior_lines(statements: Sequence[Statement], table: Table) -> list[Tilde]:
+    return [line for line in compress(statements, priors_among(statements, table)) if isinstance(line, Tilde)]
+
+
+def defined_values(statements: Sequence[Statement]) -> dict[str, Expr]:
+    return {line.target.id: line.value for line in statements if isinstance(line, Define)}
+
+
+def _domains(law: Law) -> Iterator[tuple[Expr, Domain]]:
+    yield from ((item, domain) for _, arg, domain in law.domains() for item in listed(arg))
+    if law.name == "multi_normal":
+        yield from ((sd, "positive") for sd in listed(law.args[1]))
+        yield from ((correlation, "correlation") for correlation in listed(law.args[2]))
+
+
+def confine_priors(statements: Sequence[Statement], table: Table, vectors: Vectors) -> tuple[Statement, ...]:
+    """Truncate the prior of each parameter that serves as a scale or a probability."""
+    laws = [read_law(split_censoring(line.law)[0], line.place) for line in statements if isinstance(line, Tilde)]
+    uses: dict[str, dict[Domain, list[Name]]] = {}
+    for law in laws:
+        for arg, domain in _domains(law):
+            if isinstance(arg, Name):
+                uses.setdefault(arg.id, {}).setdefault(domain, []).append(arg)
+
+    def confine(line: Statement, is_prior: bool) -> Statement:
+        if isinstance(line, Tilde) and isinstance(head := line.targets[0], Name) and is_prior:
+            for domain, written in uses.get(head.id, {}).items():
+                law = confined(line.law, domain, line.place)
+                if law != line.law and head.id in vectors:
+                    _check_used_alike(vectors[head.id], written, domain, line.place)
+                line = replace(line, law=law)
+        return line
+
+    return tuple(map(confine, statements, priors_among(statements, table)))
+
+
+def _check_used_alike(vector: Vector, uses: Sequence[Name], domain: Domain, place: Place) -> None:
+    """One prior serves all the elements, so it cannot be truncated for some of them."""
+    used = {element.id for written in uses for element in vector.picked(written, place)}
+    if len(used) < vector.size:
+        raise InputError(
+            f"{min(used)} is used as a {domain} value, which its prior and the rest of '{vector.name}' need not be.",
+            place,
+            "Give it a name and a prior of its own, or bound the whole vector with lower= and upper=.",
+        )
+
+
+def cutpoints(likelihoods: Sequence[Likelihood], priors: Sequence[Tilde]) -> dict[str, Vector]:
+    """A parameter that stands alone as the cutpoints is a sorted vector, as long as the response's categories ask."""
+    alone = {line.targets[0] for line in priors if len(line.targets) == 1}
+    found = {}
+    for each in likelihoods:
+        if each.law.name in ORDINAL and isinstance(cut := each.law.args[1], Name) and cut in alone and not cut.index:
+            found[cut.id] = Vector(cut.id, len(each.outcomes) - 1, ordered=True)
+    return found
+
+
+def expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> joint.Pieces:
+    priors = prior_lines(statements, table)
+    unknown = {name for line in priors for target in line.targets for name in names(target)[:1]}
+    unknown = _with_dependants(unknown, defined_values(statements))
+    pieces: joint.Pieces = []
+    for line in priors:
+        top = line.default or not unknown.intersection(names(line.law))
+        pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, vectors)]
+        if len(pieces) > MAX_PIECES:
+            cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
+            raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
+    defines = (line for line in statements if isinstance(line, Define))
+    pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
+    return pieces
+
+
+def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
+    users: dict[str, list[str]] = {}
+    for name, value in defined.items():
+        for used in names(value):
+            users.setdefault(used, []).append(name)
+    found, pending = set(roots), list(roots)
+    while pending:
+        pending += (fresh := set(users.get(pending.pop(), ())) - found)
+        found |= fresh
+    return found
+
+
+def _prior(line: Tilde, vectors: Vectors) -> Sequence[Parameter | Definition]:
+    law = with_lists(read_law(line.law, line.place), vectors, line.place)
+    targets = [target for target in line.targets if isinstance(target, Name)]
+    if len(targets) < len(line.targets):
+        raise InputError("Only names can share a prior.", line.place)
+    if law.name in ("lkj", "multi_normal"):
+        refuse_ordered(law, line.place)
+        scalars = [each for target in targets for each in _scalars(target, vectors)]
+        return (joint.lkj if law.name == "lkj" else joint.multi_normal)(scalars, law, line.place)
+    if law.discrete:
+        raise InputError(
+            f"'{targets[0].id}' is not a column of the data, and a parameter cannot be discrete.",
+            line.place,
+            "Check the spelling. To sum out a two-way label, use mixture(weight, first, second).",
+        )
+    return [piece for target in targets for piece in _independent(target, law, vectors, line.place)]
+
+
+def _is_vector(target: Name, vectors: Vectors) -> bool:
+    return target.id in vectors and (has_range(target) or vectors[target.id].ordered)
+
+
+def _scalars(target: Name, vectors: Vectors) -> Sequence[Name]:
+    return vectors[target.id].elements if _is_vector(target, vectors) else [target]
+
+
+def _independent(target: Name, law: Law, vectors: Vectors, place: Place) -> Sequence[Parameter | Definition]:
+    if _is_vector(target, vectors):
+        return pieces_of(vectors[target.id], law, place)
+    refuse_ordered(law, place)
+    if law.name == "dirichlet":
+        cause = f"dirichlet() is the prior of a vector, and '{unparse(target)}' is not one."
+        raise InputError(cause, place, f"Give its length, as in {target.id}[1:3] ~ dirichlet(1).")
+    return [Parameter(target.id, target.index, law, place)]
