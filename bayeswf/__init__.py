@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bayeswf.core.errors import InputError
     from bayeswf.core.results import Results
     from bayeswf.evaluate.outcome import exit_status
-    from bayeswf.run.runner import Run
+    from bayeswf.run.finished import Run
 
 __version__ = VERSION
 
@@ -46,7 +46,7 @@ __all__ = [
 _HOMES = {
     "InputError": "core.errors",
     "Results": "core.results",
-    "Run": "run.runner",
+    "Run": "run.finished",
     "exit_status": "evaluate.outcome",
 }
 

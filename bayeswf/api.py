@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from bayeswf.run.context import Progress
+    from bayeswf.run.finished import Run
     from bayeswf.run.predict import Prediction
-    from bayeswf.run.runner import Prepared, Run
+    from bayeswf.run.runner import Prepared
 
 type PathLike = str | os.PathLike[str]
 type Fits = PathLike | Mapping[str, PathLike]

@@ -25,7 +25,8 @@ import yaml
 
 import bayeswf
 from bayeswf.core.results import Results
-from bayeswf.run.runner import Run, data_record
+from bayeswf.run.finished import Run
+from bayeswf.run.runner import data_record
 from bayeswf.store.results_file import to_json
 
 ROWS, MANY, SEEDS_A_BASELINE, NOISE = 100, 2000, 10, 30.0

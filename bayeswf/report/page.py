@@ -5,8 +5,8 @@ from pathlib import Path
 from bayeswf.core.errors import InputError, Place
 from bayeswf.report import html
 from bayeswf.run import saved
+from bayeswf.run.finished import Run
 from bayeswf.run.predict import curves
-from bayeswf.run.runner import Run
 from bayeswf.store import results_file
 from bayeswf.store.whole import write_whole
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from bayeswf.core.arrays import Floats
-from bayeswf.core.protocols.model import Stored
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import DataRecord, Finding, Results, Validation
 from bayeswf.core.version import VERSION
 from bayeswf.evaluate import checks, validation
 from bayeswf.run.agreement import censoring
 from bayeswf.run.context import Progress, RunContext
+from bayeswf.run.finished import Run
 from bayeswf.run.fitting import FittedModel, fit_model
 from bayeswf.run.study import build_study
 from bayeswf.run.vocabulary import VOCABULARY
@@ -43,16 +43,6 @@ class RunOptions:
     jobs: int | None = None
     reuse: bool = True
     scheduler: str | None = None
-
-
-@dataclass(frozen=True)
-class Run:
-    """`fits` lacks a model whose fit failed."""
-
-    workflow: Workflow
-    study: Study
-    results: Results
-    fits: Mapping[str, Stored]
 
 
 def prepare(path: Path, only: Sequence[str] = (), run_code: bool = True) -> Prepared:

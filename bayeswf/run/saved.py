@@ -9,7 +9,7 @@ from bayeswf.core.protocols.fit import Fit
 from bayeswf.core.protocols.model import Model, Stored
 from bayeswf.core.table import Table
 from bayeswf.models.plain import NamedDraws
-from bayeswf.run.runner import Run
+from bayeswf.run.finished import Run
 from bayeswf.run.study import restore_study
 from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.store import folder as run_folder

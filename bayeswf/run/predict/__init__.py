@@ -12,10 +12,10 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.prediction import Forecast, Forecaster
 from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
+from bayeswf.run.finished import Run
 from bayeswf.run.predict import mix, paths
 from bayeswf.run.predict.new_rows import NewRows, read_new_rows
 from bayeswf.run.predict.summary import Response, ResponseSummary, summarise
-from bayeswf.run.runner import Run
 from bayeswf.store.cache import digest
 
 _IN_RANGE = "Check that scales and probabilities stay in range at these values, and for new levels."

@@ -9,7 +9,7 @@ from bayeswf.core.errors import InputError, listing, nearest
 from bayeswf.core.protocols.prediction import Excuse, Forecaster
 from bayeswf.core.results import Finding, Results
 from bayeswf.evaluate import outcome
-from bayeswf.run.runner import Run
+from bayeswf.run.finished import Run
 
 LEAST_WEIGHT = 1e-4  # a lighter model would give no draw, and should not ask for its columns
 ROUNDING = 1e-6  # the margin that keeps rounding in the sum of the weights from costing a draw

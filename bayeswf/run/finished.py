@@ -1,0 +1,19 @@
+"""A finished run. It stands apart from the runner, so that reopening one does not import all that fitting needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bayeswf.core.protocols.model import Stored
+from bayeswf.core.protocols.study import Study
+from bayeswf.core.results import Results
+from bayeswf.workflow.spec import Workflow
+
+
+@dataclass(frozen=True)
+class Run:
+    """`fits` lacks a model whose fit failed."""
+
+    workflow: Workflow
+    study: Study
+    results: Results
+    fits: Mapping[str, Stored]
