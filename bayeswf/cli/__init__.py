@@ -34,7 +34,10 @@ COMMANDS = (
 # bayeswf spreads whole fits over the cores, so a library's own threads would only contend with them.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
-BAD_INPUT, BUG, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
+# The exit statuses of a command that reaches no results. `evaluate/outcome.py` has those of one that does.
+BAD_INPUT = 2  # as click gives for bad usage
+BUG = 70  # EX_SOFTWARE in sysexits.h
+INTERRUPTED, BROKEN_PIPE = 130, 141  # 128 plus SIGINT and SIGPIPE, as a shell reports them
 
 
 class Commands(click.Group):

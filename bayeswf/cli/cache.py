@@ -20,5 +20,10 @@ def command(action: str, clear: bool) -> None:
         click.echo(f"Cleared {total} from {cache.folder}")
         return
     click.echo(f"{total} in {cache.folder}")
-    if rows := [(kind, str(count), f"{size / 1e6:.1f}") for kind, (count, size) in usage.items() if count]:
+    rows = []
+    for kind in usage:
+        count, size = usage[kind]
+        if count:
+            rows.append((kind, str(count), f"{size / 1e6:.1f}"))
+    if rows:
         terminal.show([Section("cache", "", [TextTable(("kind", "entries", "MB"), rows)])])

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 2  # of run folders and baselines; each earlier one has a migration in store/
 
 type Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 

@@ -8,7 +8,7 @@ from bayeswf.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Block:
+class SparseRows:
     """Some rows of a design. Both arrays are rows by terms: a row adds `values[row, term]` to `columns[row, term]`."""
 
     values: Floats

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from bayeswf.core.results import Check, Results
 
-DONE, FAILED, BAD_INPUT, UNRELIABLE = 0, 1, 2, 3
+DONE, FAILED, UNRELIABLE = 0, 1, 3  # exit statuses; 2 is for bad input, which gives no results
 DISPLAY_ONLY = ("dic", "aic")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.sparse import Block
+from bayeswf.core.sparse import SparseRows
 
 SUSPECT = 1e-9  # an eigenvalue of the scaled cross-products; their rounding error is far smaller
 DEPENDENT = 1e-10  # the length of a combination of unit columns that only rounding keeps from 0
@@ -21,7 +21,7 @@ class Aliased:
     null: Floats
 
 
-def aliased(design: Sequence[Block], width: int) -> list[Aliased]:
+def aliased(design: Sequence[SparseRows], width: int) -> list[Aliased]:
     """The separate sets of dependent columns, among `width`. A column of zeros is a set by itself."""
     cross = np.zeros((width, width))
     for block in design:
@@ -35,7 +35,7 @@ def aliased(design: Sequence[Block], width: int) -> list[Aliased]:
     return found
 
 
-def _null_space(design: Sequence[Block], cross: Floats, lengths: Floats) -> Floats:
+def _null_space(design: Sequence[SparseRows], cross: Floats, lengths: Floats) -> Floats:
     """An orthonormal basis for columns of unit length.
 
     Cross-products lose half the digits, so they only name suspects. The design itself then tells a dependence from a

@@ -33,21 +33,21 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
 def save(folder: Path, results: Results, fits: Mapping[str, Stored], saved: state.State) -> None:
     files, text = draws_names(results.models), results_file.to_json(results) + "\n"
     outputs = {files[name]: _draws(fit, saved.fits[name], results.versions) for name, fit in fits.items()}
-    outputs[state.NAME] = publish.Output(partial(state.write_state, state=saved))
+    outputs[state.NAME] = publish.OutputFile(partial(state.write_state, state=saved))
     rows = results_file.rows_json(results, text.encode())
-    outputs[results_file.ROWS_NAME] = publish.Output(lambda path: path.write_bytes(rows.encode()))
-    outputs[results_file.NAME] = publish.Output(lambda path: path.write_bytes(text.encode()))
+    outputs[results_file.ROWS_NAME] = publish.OutputFile(lambda path: path.write_bytes(rows.encode()))
+    outputs[results_file.NAME] = publish.OutputFile(lambda path: path.write_bytes(text.encode()))
     publish.publish(folder, outputs)
 
 
-def _draws(fit: Stored, stored: Fit, versions: Mapping[str, str]) -> publish.Output:
+def _draws(fit: Stored, stored: Fit, versions: Mapping[str, str]) -> publish.OutputFile:
     def write(path: Path) -> None:
         from bayeswf.store.netcdf import write_netcdf
 
         write_netcdf(path, fit)
 
     lines = fit.model.table.lines[fit.rows]
-    return publish.Output(write, digest(versions, fit.model.fingerprint, lines, fit_digest(stored)))
+    return publish.OutputFile(write, digest(versions, fit.model.fingerprint, lines, fit_digest(stored)))
 
 
 def open_folder(path: Path) -> tuple[Path, Results]:

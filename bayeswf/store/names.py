@@ -11,7 +11,7 @@ PLAIN_FILE = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w .+()-]
 
 
 @dataclass(frozen=True)
-class Family:
+class ParameterFamily:
     """A scalar, which has no labels, or the members of one indexed parameter: `b_Days[308]` has the label 308."""
 
     name: str
@@ -19,7 +19,7 @@ class Family:
     labels: tuple[str, ...]
 
 
-def families(names: Iterable[str]) -> list[Family]:
+def families(names: Iterable[str]) -> list[ParameterFamily]:
     """The names grouped by parameter, in order of first appearance."""
     groups: dict[tuple[str, bool], dict[str, str]] = {}  # a scalar may share its name with an indexed parameter
     for name in names:
@@ -29,7 +29,7 @@ def families(names: Iterable[str]) -> list[Family]:
             groups[name, False] = {name: ""}
     found = []
     for (name, is_indexed), labels in groups.items():
-        found.append(Family(name, tuple(labels), tuple(labels.values()) if is_indexed else ()))
+        found.append(ParameterFamily(name, tuple(labels), tuple(labels.values()) if is_indexed else ()))
     return found
 
 

@@ -24,7 +24,7 @@ FURTHER_GROUPS: dict[str, DrawsCapability[object]] = {
 }
 
 
-class Group:
+class NetcdfGroup:
     """A netCDF group, which gives each variable and dimension a legal name of its own."""
 
     def __init__(self, file: h5netcdf.File, name: str, reserved: Sequence[str] = ()) -> None:
@@ -117,18 +117,18 @@ def _write(target: io.IOBase, fit: Stored, further: Collection[str] = (), seed: 
     lines = model.table.lines[fit.rows]
     with h5netcdf.File(target, "w") as file:
         _posterior(file, fit.parameters(), fit)
-        _sample_stats(Group(file, "sample_stats"), fit)
-        observed = Group(file, "observed_data", model.responses)
+        _sample_stats(NetcdfGroup(file, "sample_stats"), fit)
+        observed = NetcdfGroup(file, "observed_data", model.responses)
         for name, values in model.observed(fit.rows).items():
             observed.variable(name, [observed.dimension("line", lines)], values)
         if (further or len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS) and fit.offers.pointwise:
-            group = Group(file, "log_likelihood", model.responses)
+            group = NetcdfGroup(file, "log_likelihood", model.responses)
             dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
             group.variable("_".join(model.responses), dimensions, _log_lik(fit))
         if "log_prior" in further:
             _log_prior(file, fit)
         if "posterior_predictive" in further:
-            _replicates(Group(file, "posterior_predictive", model.responses), fit, np.random.default_rng(seed))
+            _replicates(NetcdfGroup(file, "posterior_predictive", model.responses), fit, np.random.default_rng(seed))
 
 
 def _log_prior(file: h5netcdf.File, fit: Stored) -> None:
@@ -137,13 +137,13 @@ def _log_prior(file: h5netcdf.File, fit: Stored) -> None:
         [info.name for info in fit.model.parameter_info if info.top_level],
         PRIOR_DENSITY.of(fit).log_prior(),
     )
-    group = Group(file, "log_prior", names)
+    group = NetcdfGroup(file, "log_prior", names)
     draws = group.draws(fit.health.chains, fit.size)
     for name in names:
         group.variable(name, draws, densities[name])
 
 
-def _replicates(group: Group, fit: Stored, rng: np.random.Generator) -> None:
+def _replicates(group: NetcdfGroup, fit: Stored, rng: np.random.Generator) -> None:
     """Given the observed lags, as the log-likelihood is, and censored where the row was, as the observed data are."""
     observed, censored = fit.model.observed(fit.rows), censored_kinds(fit.model, fit.rows)
     dimensions = *group.draws(fit.health.chains, fit.size), group.dimension("line", fit.model.table.lines[fit.rows])
@@ -157,7 +157,7 @@ def _replicates(group: Group, fit: Stored, rng: np.random.Generator) -> None:
 
 def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Stored) -> None:
     found = families(parameters)
-    group = Group(file, "posterior", [family.name for family in found])
+    group = NetcdfGroup(file, "posterior", [family.name for family in found])
     index = {info.name: info.index[0] for info in fit.model.parameter_info if len(info.index) == 1}
     draws = group.draws(fit.health.chains, fit.size)
     for family in found:
@@ -168,7 +168,7 @@ def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Store
         group.by_chain(family.name, dimensions, values)
 
 
-def _sample_stats(group: Group, fit: Stored) -> None:
+def _sample_stats(group: NetcdfGroup, fit: Stored) -> None:
     draws = group.draws(fit.health.chains, fit.size)
     for name, values in fit.sample_stats.items():
         variable = group.variable(name, draws, values.astype(np.int8) if values.dtype == bool else values)

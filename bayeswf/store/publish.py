@@ -24,7 +24,7 @@ ELSEWHERE = "Choose another folder with --out."
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFile:
     """How to write a file. `key`, if given, digests all that goes into it, so that an up-to-date file is left alone."""
 
     write: Callable[[Path], object]
@@ -89,7 +89,7 @@ def check_target(folder: Path, names: Iterable[str]) -> None:
             raise InputError(cause, Place(str(path)), f"Move it away. {ELSEWHERE}")
 
 
-def publish(folder: Path, outputs: Mapping[str, Output]) -> None:
+def publish(folder: Path, outputs: Mapping[str, OutputFile]) -> None:
     """Build the files, then put them all in place, in the order given."""
     folder.mkdir(parents=True, exist_ok=True)
     staging = folder / STAGING
@@ -111,7 +111,7 @@ def publish(folder: Path, outputs: Mapping[str, Output]) -> None:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _build(output: Output, current: Path, staged: Path, stamp: str | None) -> str:
+def _build(output: OutputFile, current: Path, staged: Path, stamp: str | None) -> str:
     if stamp and output.key and current.is_file() and stamp == output.stamp(current):
         return stamp
     output.write(staged)

@@ -34,7 +34,7 @@ from bayeswf.workflow.fields import (
     whole,
 )
 
-DEFAULT_SEED = 1
+DEFAULT_SEED = 1  # any fixed value would do: it makes a run repeatable unasked
 DEFAULT_METHOD = "loo"
 MAX_MODELS = 100  # a stated limit, far above what anyone compares by hand
 

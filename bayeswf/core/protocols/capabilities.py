@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
 from bayeswf.core.protocols.fit import Encoding, Fit
-from bayeswf.core.sparse import Block
+from bayeswf.core.sparse import SparseRows
 
 # What a model may offer.
 
@@ -87,7 +87,7 @@ class Rescaling[M](Protocol):
 # What any draws may offer.
 
 
-class Pointwise(Protocol):
+class PointwiseScores(Protocol):
     """Scores for one row at a time."""
 
     @property
@@ -98,7 +98,7 @@ class Pointwise(Protocol):
         """Rows by draws, on the scale of the raw responses, which count jointly; NaN where the model is undefined."""
 
 
-def summed_log_lik(draws: Pointwise, rows: Ints) -> Floats:
+def summed_log_lik(draws: PointwiseScores, rows: Ints) -> Floats:
     """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
     start = np.zeros(draws.size)
     return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
@@ -203,7 +203,7 @@ class Slopes:
     """
 
     labels: Sequence[str]
-    blocks: Sequence[Block]
+    blocks: Sequence[SparseRows]
     unreferenced: frozenset[str]
     absent: Sequence[str]
 

@@ -16,7 +16,7 @@ from bayeswf.core.protocols.capabilities import (
     Limits,
     LinearDesign,
     Means,
-    Pointwise,
+    PointwiseScores,
     PosteriorDensity,
     PriorDensity,
     PriorDraws,
@@ -72,7 +72,7 @@ class ModelOffers:
 class DrawsOffers:
     """The capabilities of some draws. Only the draws of a fit that was made in this run have the last block."""
 
-    pointwise: Pointwise | None = None
+    pointwise: PointwiseScores | None = None
     cdfs: Cdfs | None = None
     means: Means | None = None
     simulation: Simulation | None = None

@@ -100,10 +100,11 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
 
     There are enough replicates for any test to fail. Built-in statistics take one step from the observed lags.
     """
-    written, kinds = _written(job.request), dict(_built_in(job))
-    unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind, _ in kinds.values()))
+    written, kinds, ours = _written(job.request), {}, {}
+    for name, entry in _built_in(job):
+        kinds[name], ours[name] = entry
+    unit = LEVEL / (others + len(written) * weight("statistic") + sum(weight(kind) for kind in kinds.values()))
     picks = evenly_spaced(fit.size, max(LEAST_REPLICATES, math.ceil(REPLICATES_A_LEVEL / unit)))
-    ours = {name: statistic for name, (_, statistic) in kinds.items()}
     theirs = {f"statistics.{name}": statistic for name, statistic in written.items()}
     if job.model.lags:
         found = replicate(job, fit, picks, ours, feedback=False, impute=True)
@@ -111,7 +112,7 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     else:
         found = replicate(job, fit, picks, ours | theirs, feedback=False, impute=True)
     own = {name: _verdict(name, "statistic", found[key]) for name, key in zip(written, theirs, strict=True)}
-    built_in = {name: _verdict(name, kind, found[name]) for name, (kind, _) in kinds.items()}
+    built_in = {name: _verdict(name, kind, found[name]) for name, kind in kinds.items()}
     for response in set(job.model.responses) - job.model.discrete:
         if (name := titled("zeros", response, job.model)) in built_in:
             built_in[name] = _excess_zeros(response, found[name])

@@ -196,7 +196,9 @@ def _measure(z: Floats, mean: Floats | None, covariates: Covariates) -> Found:
         found |= {("group", name): tests.between_groups(sizes, codes) for name, codes in covariates.groups.items()}
     if covariates.points is not None:
         z = tests.group_sums(z, covariates.points)
-        found |= {("lag", lag): tests.correlation(z[a], z[b], len(a) - 1) for lag, (a, b) in covariates.pairs.items()}
+        for lag, pair in covariates.pairs.items():
+            one, other = pair
+            found["lag", lag] = tests.correlation(z[one], z[other], len(one) - 1)
     return found
 
 

@@ -15,7 +15,7 @@ from bayeswf.core.results import DataRecord, ObservationRecord, Results
 from bayeswf.models.stored.source import LogLikelihood
 from bayeswf.store import digests, identity
 
-KEY_BYTES = 8
+KEY_BYTES = 8  # a label's whole key, so that no two labels are taken for one
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from bayeswf.core.errors import listing
 from bayeswf.core.results import Finding, GateOutcome, Results
 from bayeswf.evaluate.pairing import Pairing
 
-MOST_COLUMNS = 20
+MOST_COLUMNS = 20  # named in one sentence, before the rest are only counted
 
 
 def data_changes(old: Results, pairing: Pairing, unit: str) -> Iterator[GateOutcome | Finding]:

@@ -22,7 +22,7 @@ from bayeswf.inference.threads import Stopped
 
 CONNECT_SECONDS = 10.0  # for the scheduler to answer, and again for a first worker
 DESERTED_SECONDS = 60.0  # for a worker to return, once all have gone
-POLL_SECONDS = 2.0
+POLL_SECONDS = 2.0  # between looks at the cluster: soon enough to tell a user, and no load on it
 FITS_PER_THREAD = 2  # one being sampled, and one on its way
 RESUME = "The fits that had finished are in the cache, and the next run reuses them."
 

@@ -17,7 +17,7 @@ from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.compiled_graph import CompiledGraph
-from bayeswf.models.pymc.effects import Dependence, Integrands, UnitEffects
+from bayeswf.models.pymc.effects import Dependence, Integrands, PythonEffects
 from bayeswf.models.pymc.priors import top_level_prior
 from bayeswf.models.pymc.proper import improper
 from bayeswf.models.pymc.survey import Edge
@@ -154,7 +154,7 @@ class Points:
         used = (terms[np.isin(terms, self.rows)] for terms in self._dependence.moves)
         return [rows for rows in used if len(rows) < len(self.rows)]
 
-    def effects(self, rows: Ints) -> UnitEffects | None:
+    def effects(self, rows: Ints) -> PythonEffects | None:
         return self._integrands.of(rows)
 
     @cached_property

@@ -19,7 +19,7 @@ STUCK_STEP = 0.1  # by which to move a coordinate that is the same in every draw
 
 
 @dataclass(frozen=True, eq=False)
-class UnitEffects:
+class PythonEffects:
     """`Effects`, of a Python model."""
 
     names: Sequence[str]
@@ -86,7 +86,7 @@ class Integrands:
         self._dependence, self._compiled, self._position = dependence, dependence.compiled, position
         self._fixed = cache(lambda slices: Window(slices.fixed, position, slices.fixed.size))
 
-    def of(self, rows: Ints) -> UnitEffects | None:
+    def of(self, rows: Ints) -> PythonEffects | None:
         """The rows' likelihoods, and the effects' prior given all other parameters, normalised and standardised."""
         if not (own := self._dependence.own(rows)):
             return None
@@ -95,7 +95,7 @@ class Integrands:
         terms = np.concatenate([rows, priors])
         touches = lay_out(np.array([np.isin(terms, self._dependence.moves[coordinate]) for coordinate in own]))
         standardise = self._standardiser(own, self._raw(own, priors), touches[len(rows) :])
-        return UnitEffects([self._dependence.label(at) for at in own], touches, standardise(self._raw(own, terms)))
+        return PythonEffects([self._dependence.label(at) for at in own], touches, standardise(self._raw(own, terms)))
 
     def _standardiser(self, own: list[int], prior: Terms, touches: Ints) -> Callable[[Terms], Terms]:
         """Changes variables so that the effects' conditional prior is near N(0, 1), and has an integral of 1."""

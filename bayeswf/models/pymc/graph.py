@@ -176,7 +176,7 @@ class Graph:
 def spans[K](sizes: Mapping[K, int]) -> dict[K, slice]:
     """Where each of these parts lies when they are laid end to end."""
     ends = itertools.accumulate(sizes.values())
-    return {key: slice(end - size, end) for (key, size), end in zip(sizes.items(), ends, strict=True)}
+    return {key: slice(end - sizes[key], end) for key, end in zip(sizes, ends, strict=True)}
 
 
 def _tensor(variable: Variable) -> Variable:

@@ -19,7 +19,7 @@ from bayeswf.models.pymc.excerpt import excerpt
 from bayeswf.models.pymc.graph import Graph
 from bayeswf.models.pymc.outline import AT_MOST, Outline
 from bayeswf.models.pymc.reuse import Reuse, find_reuse
-from bayeswf.models.pymc.source import Source
+from bayeswf.models.pymc.source import PythonSource
 from bayeswf.store.cache import digest
 from bayeswf.workflow.tables.data import as_frame
 
@@ -37,7 +37,7 @@ class PythonModel(Outline):
     edges: tuple[survey.Edge, ...]
 
     @classmethod
-    def of(cls, outline: Outline, source: Source, columns: Sequence[str]) -> Self:
+    def of(cls, outline: Outline, source: PythonSource, columns: Sequence[str]) -> Self:
         graph = survey.build(source, as_frame(outline.table))
         responses = survey.responses(source, graph, outline.table, outline.responses)
         reuse = find_reuse(source, outline.table, graph, responses, outline.name)

@@ -26,7 +26,7 @@ from bayeswf.core.table import Column, Table
 from bayeswf.models.pymc.graph import Graph
 from bayeswf.models.pymc.outline import as_observed
 from bayeswf.models.pymc.rows import checked_by_row
-from bayeswf.models.pymc.source import Source
+from bayeswf.models.pymc.source import PythonSource
 from bayeswf.workflow.tables.data import as_frame
 
 SPREAD_ROWS = 12  # altered one at a time, at the cost of a call each, where the rows' terms read responses at all
@@ -44,7 +44,7 @@ class Reuse:
     only_earlier: bool
 
 
-def find_reuse(source: Source, table: Table, graph: Graph, responses: Mapping[str, str], name: str) -> Reuse:
+def find_reuse(source: PythonSource, table: Table, graph: Graph, responses: Mapping[str, str], name: str) -> Reuse:
     """`responses` gives each observed variable's column. A row that helps to predict itself is an InputError."""
     readers, only_earlier = set[str](), table.time is not None
     feeds = {column: _fed_by(variable, graph, responses) - {column} for variable, column in responses.items()}
@@ -69,7 +69,7 @@ def _fed_by(name: str, graph: Graph, responses: Mapping[str, str]) -> set[str]:
     return {column for observed, column in responses.items() if model[name] in ancestors([model[observed]])}
 
 
-def _refuse_cycle(feeds: Mapping[str, set[str]], source: Source, name: str, reader: str, row: str) -> None:
+def _refuse_cycle(feeds: Mapping[str, set[str]], source: PythonSource, name: str, reader: str, row: str) -> None:
     """One response may predict another of its row, as long as none comes back to itself."""
     try:
         TopologicalSorter(feeds).prepare()
@@ -88,7 +88,7 @@ def _refuse_cycle(feeds: Mapping[str, set[str]], source: Source, name: str, read
 class _Probe:
     """Alters one response, whose observed variable is `variable`."""
 
-    source: Source
+    source: PythonSource
     table: Table
     graph: Graph
     variable: str

@@ -14,7 +14,7 @@ from bayeswf.models.pytensor_config import graph_work
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class PythonSource:
     """A user's function, its file, and the text and place in the workflow that name it."""
 
     function: Callable[[object], object]
@@ -47,7 +47,7 @@ def locate(reference: str, folder: Path, place: Place) -> tuple[Path, str]:
     return path, name
 
 
-def load(reference: str, folder: Path, place: Place) -> Source:
+def load(reference: str, folder: Path, place: Place) -> PythonSource:
     """Run the file afresh, as a module that can import its neighbours."""
     path, name = locate(reference, folder, place)
     spec = importlib.util.spec_from_file_location(f"bayeswf_user_{path.stem}", path.resolve())
@@ -58,7 +58,7 @@ def load(reference: str, folder: Path, place: Place) -> Source:
     if not callable(function := getattr(module, name, None)):
         own = (key for key, value in vars(module).items() if getattr(value, "__module__", None) == spec.name)
         raise InputError(f"{path} has no function '{name}'.", place, nearest(name, own))
-    return Source(function, name, path, reference, place)
+    return PythonSource(function, name, path, reference, place)
 
 
 @contextmanager

@@ -16,13 +16,13 @@ from bayeswf.core.table import Column, Table
 from bayeswf.models.candidate import Reading
 from bayeswf.models.pymc.graph import Graph
 from bayeswf.models.pymc.outline import as_observed
-from bayeswf.models.pymc.source import Source
+from bayeswf.models.pymc.source import PythonSource
 from bayeswf.workflow.tables.data import as_frame
 
 FAR_OUT = 50.0  # a coordinate at which a bounded variable is within exp(-50) of its bound, which is to say on it
 
 
-def build(source: Source, frame: pd.DataFrame, quiet: bool = False) -> Graph:
+def build(source: PythonSource, frame: pd.DataFrame, quiet: bool = False) -> Graph:
     """The function's model, or an InputError if it is not one that can be sampled."""
     model = source.call(frame.copy(), io.StringIO() if quiet else None)
     if not isinstance(model, pm.model.core.BaseModel):
@@ -40,7 +40,7 @@ def build(source: Source, frame: pd.DataFrame, quiet: bool = False) -> Graph:
     return graph
 
 
-def reading(source: Source, table: Table, preferred: Sequence[str]) -> Reading:
+def reading(source: PythonSource, table: Table, preferred: Sequence[str]) -> Reading:
     """The columns that the model depends on. Missing cells are filled meanwhile, as only these columns' matter."""
     table = table.with_columns({name: _filled(column) for name, column in table.columns.items()})
     frame = as_frame(table)
@@ -57,7 +57,7 @@ def reading(source: Source, table: Table, preferred: Sequence[str]) -> Reading:
     )
 
 
-def responses(source: Source, graph: Graph, table: Table, preferred: Sequence[str]) -> dict[str, str]:
+def responses(source: PythonSource, graph: Graph, table: Table, preferred: Sequence[str]) -> dict[str, str]:
     """The column of each observed variable. Among equal columns, one of `preferred` is chosen."""
     found = {name: _response(name, graph, table, preferred, source) for name in graph.observed}
     if len(set(found.values())) < len(found):
@@ -75,7 +75,7 @@ class Edge:
     row: int
 
 
-def edges(source: Source, table: Table, graph: Graph, responses: Sequence[str]) -> list[Edge]:
+def edges(source: PythonSource, table: Table, graph: Graph, responses: Sequence[str]) -> list[Edge]:
     """The priors' bounds that move with an extreme response, as `data.y.min()` does."""
     before, found = _bounds(graph), list[Edge]()
     labels = [label for name in graph.sampled for label in graph.labels[name]]
@@ -99,7 +99,7 @@ def _filled(column: Column) -> Column:
     return column.take(np.where(column.missing, np.argmin(column.missing), rows))
 
 
-def _response(name: str, graph: Graph, table: Table, preferred: Sequence[str], source: Source) -> str:
+def _response(name: str, graph: Graph, table: Table, preferred: Sequence[str], source: PythonSource) -> str:
     """The column that an observed variable equals: its numbers, or the positions of its labels in sorted order."""
     values = graph.observed[name]
     if values.shape != (len(table),):
@@ -117,7 +117,7 @@ def _response(name: str, graph: Graph, table: Table, preferred: Sequence[str], s
     )
 
 
-def _unused(source: Source, frame: pd.DataFrame, names: Sequence[str], digest: str) -> list[str]:
+def _unused(source: PythonSource, frame: pd.DataFrame, names: Sequence[str], digest: str) -> list[str]:
     """Those of the columns without which the function builds the very same model, found by halving."""
     if not names:
         return []

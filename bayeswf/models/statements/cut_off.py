@@ -16,7 +16,7 @@ from bayeswf.stats.walls import presses
 
 GAIN = 6  # in log density beyond the edge: a normal likelihood whose top is 3.5 SDs out
 STEP = 2 * GAIN  # in mean distances of the draws from the edge, which is where that top would be
-DRAWS = 50
+DRAWS = 50  # probed at the edge; each costs the whole density, and a wall shows in a few
 
 
 def cut_off(sample: StatementDraws) -> dict[str, int]:

@@ -74,7 +74,7 @@ class StatementDraws(Values):
             for name, each in self.model.program.observations.items()
             if each.likelihood.law.has_cdf
         }
-        return {name: (self.full(low, rows), self.full(high, rows)) for name, (low, high) in pairs.items()}
+        return {name: (self.full(pair[0], rows), self.full(pair[1], rows)) for name, pair in pairs.items()}
 
     def expectation(self, rows: Ints) -> dict[str, Floats]:
         return means.expectation(self, rows)

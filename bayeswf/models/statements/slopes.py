@@ -13,7 +13,7 @@ from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, in_order
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.capabilities import Slopes
-from bayeswf.core.sparse import Block
+from bayeswf.core.sparse import SparseRows
 from bayeswf.language.syntax import COMPARISONS
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.structure.design import Design
@@ -40,7 +40,7 @@ def slopes(sample: Values) -> Slopes:
             values = np.hstack([sample.full(each, rows) for each in sample.compute(gradient(node, leaves), rows)])
             places = np.column_stack([_places(design, leaf, levels[leaf.tag[0]], rows) for leaf in leaves])
             columns = places.clip(min=0) + np.array([starts[leaf.tag[0]] for leaf in leaves])
-            blocks.append(Block(np.where(places < 0, 0, values), columns))
+            blocks.append(SparseRows(np.where(places < 0, 0, values), columns))
     unreferenced = frozenset(name for name in levels if _has_every_level(design, name))
     absent = [label for name in design.structure.parameters for label in _empty_cells(design, name, sample.rows)]
     return Slopes(labels, blocks, unreferenced, absent)

@@ -22,7 +22,7 @@ SIGNATURE = '<meta name="generator" content="bayeswf">'
 MOST_PLOTTED = 6  # models with plots of their own
 MOST_UNRELIABLE = 2  # further models, whose plots may show why their fits went wrong
 MOST_PASSED = 3  # models with plots of the checks that they passed
-MOST_TABLE_ROWS = 400
+MOST_TABLE_ROWS = 400  # so that the page does not grow with the number of parameters
 
 
 @dataclass(frozen=True)

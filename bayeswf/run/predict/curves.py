@@ -32,7 +32,7 @@ CURVE_POINTS_WITH_STATES = 120  # a dose makes a sharp corner
 DRAWS = 2000
 SMOOTHED_POINTS = 5
 
-BAND_QUANTILES = (0.05, 0.5, 0.95)
+BAND_QUANTILES = (0.05, 0.5, 0.95)  # the median and the 90% interval, as in the tables
 
 
 def grouping(fits: Sequence[Draws]) -> str | None:

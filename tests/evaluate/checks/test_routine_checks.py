@@ -4,7 +4,7 @@ import modelling
 import numpy as np
 import pytest
 
-from bayeswf.core.sparse import Block
+from bayeswf.core.sparse import SparseRows
 from bayeswf.stats.rank import aliased
 
 RNG = np.random.default_rng(0)
@@ -69,7 +69,7 @@ def test_the_null_space_is_that_of_the_dense_design(seed):
     values = np.where(rng.random(4) < 0.5, 1, rng.normal(size=(rows, 4)))
     dense = np.zeros((rows, 9))
     np.put_along_axis(dense, columns, values, axis=1)
-    sets = aliased([Block(values * 1e6, columns)], 9)
+    sets = aliased([SparseRows(values * 1e6, columns)], 9)
     assert sum(each.null.shape[1] for each in sets) == 9 - np.linalg.matrix_rank(dense)
     for each in sets:
         np.testing.assert_allclose(dense[:, each.columns] @ (each.null / np.abs(each.null).max(axis=0)), 0, atol=1e-8)

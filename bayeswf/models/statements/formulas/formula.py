@@ -14,7 +14,7 @@ from bayeswf.language.functions import CONSTANTS
 from bayeswf.language.parse import parse_expression, parse_formula
 from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label, names, unparse
 from bayeswf.models.statements.formulas.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
-from bayeswf.models.statements.formulas.predictor import Predictor
+from bayeswf.models.statements.formulas.predictor import PredictorWriter
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.sides import law_keywords, plausible_spread, read_response, read_sides
 from bayeswf.models.statements.formulas.spec import FormulaSpec
@@ -126,11 +126,13 @@ class _Lowering:
         shown = label(call("/", self.target, self.trials) if "trials" in self.additions else self.y)
         return shown if link == "identity" else f"{link}({shown})"
 
-    def _predictor(self, terms: Terms, place: Place, centre: str, unit: str, scale: str, prefix: str = "") -> Predictor:
+    def _predictor(
+        self, terms: Terms, place: Place, centre: str, unit: str, scale: str, prefix: str = ""
+    ) -> PredictorWriter:
         grouping = {variable for group in terms.groups for variable in group.group}
         grouping |= {Name(self.spec.group)} if self.spec.group else set()
         is_categorical = self.family_name == "categorical"
-        return Predictor(
+        return PredictorWriter(
             self.table,
             place,
             self.book,
@@ -143,7 +145,7 @@ class _Lowering:
             statements=self.priors,
         )
 
-    def _main(self, prefix: str = "", intercept: bool = True) -> tuple[Expr, Predictor]:
+    def _main(self, prefix: str = "", intercept: bool = True) -> tuple[Expr, PredictorWriter]:
         terms, unpooled = self._pooling()
         self._check_trends(terms)
         link = LINKS[self.link]

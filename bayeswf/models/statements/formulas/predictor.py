@@ -25,7 +25,7 @@ _FACTOR_SPAN = 2  # a 0/1 column has an SD of about a half, so a step from one l
 
 
 @dataclass
-class Predictor:
+class PredictorWriter:
     """Writes one predictor. `centre` and `unit` place its default priors; `scale` names the scale that it is on.
 
     Parameter names start with `prefix`. With `shares_keys`, the prior keys without the prefix apply too.

@@ -62,12 +62,12 @@ FIRST, LAST = 0, 6
 STATE = 7  # where the step starts
 NEXT = 8  # where it ends
 ESTIMATE = 9  # of its error
-SPARE = 10
+SPARE = 10  # for what a step needs only for a moment
 PEAK = 11  # each state's largest size so far
 DEPTH = 12  # as `Slot.DEPTHS`, but 1 once a state has changed sign
 UNIT = 13  # each state's rough size, or 0 while that is unknown
 LEAVING, ARRIVING = 14, 15  # the slopes at the two ends of the cubic that spans a step
-ROWS = 16
+ROWS = 16  # in all
 
 IN_FORCE, FOLLOWING = 0, 1  # the rows of `Slot.MODES`
 NO_MODE = -1  # in force where the state has no history: at the start, and just after a dose
