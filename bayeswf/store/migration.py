@@ -5,13 +5,15 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo
 from bayeswf.core.results import Health, Marks, ModelResult, Results, Summary, Validation
+from bayeswf.core.table import Table
 from bayeswf.core.text import counted, fixed
 from bayeswf.store import digests
 from bayeswf.store.cache import Arrays
@@ -19,6 +21,7 @@ from bayeswf.store.digests import row_folds
 from bayeswf.store.fits import variables
 
 MIXED_RUNS = "Copy the run folder whole, or run the workflow again."
+MOST_INDEX_COLUMNS = 4  # that are tried together; the search grows with this power of the number of columns
 _STAT_TYPES = {"diverging": bool, "n_steps": np.int64, "tree_depth": np.int64}  # format 1 held them as floats
 _QUOTED_ROW = re.compile(r"\b(line \d+) \([^=()]+=.*?\)(?=$|[;\].,]| in fold)")
 _CENSORED = re.compile(r"([\d,]+) are right-censored and ([\d,]+) left")
@@ -88,7 +91,7 @@ def different_runs(state: Place) -> InputError:
 
 
 def fits_from_format_1(
-    members: Mapping[str, Mapping[str, str]], archive: Arrays, results: Results, place: Place
+    members: Mapping[str, Mapping[str, str]], archive: Arrays, table: Table, results: Results, place: Place
 ) -> dict[str, Fit]:
     """`members` says, by model, where in the archive each array lies. Each adapter had a form of its own.
 
@@ -108,7 +111,7 @@ def fits_from_format_1(
         if "values" in arrays:
             fits[name] = _python_fit(fit, arrays)
         else:
-            fits[name] = _statement_fit(fit, arrays, results.models[name].parameters, place)
+            fits[name] = _statement_fit(fit, arrays, results.models[name].parameters, table, place)
     return fits
 
 
@@ -130,25 +133,49 @@ def _python_fit(fit: Fit, arrays: Arrays) -> Fit:
     )
 
 
-def _statement_fit(fit: Fit, arrays: Arrays, summaries: Mapping[str, Summary], place: Place) -> Fit:
+def _statement_fit(fit: Fit, arrays: Arrays, summaries: Mapping[str, Summary], table: Table, place: Place) -> Fit:
     about, found = json.loads(arrays["about"].tobytes()), []
     others = set(about["parameters"])
     for at, name in enumerate(about["parameters"]):
         values = arrays[f"values.{at}"]
         if name in summaries:
             found += variables([name], values)
+            continue
+        means = {key: each.mean for key, each in summaries.items() if key.startswith(f"{name}[") and key not in others}
+        if len(means) == len(values):
+            names = _named_by_means(values, means)
         else:
-            levels = {key: each for key, each in summaries.items() if key.startswith(f"{name}[") and key not in others}
-            found += variables(_level_names(name, values, levels, place), values)
+            names = _named_by_cells(name, arrays[f"levels.{at}"], table, set(means))
+        if not _have_means(names, values, means):
+            raise InputError(f"the levels of '{name}' here are not those in results.json.", place, MIXED_RUNS)
+        found += variables(names, values)
     notes = {"seed": about["seed"], "tolerance": about["tolerance"]}
     return replace(fit, variables=found, encoding=Encoding(**about["encoding"]), notes=notes)
 
 
-def _level_names(parameter: str, values: Floats, levels: Mapping[str, Summary], place: Place) -> list[str]:
+def _named_by_means(values: Floats, means: Mapping[str, float]) -> list[str]:
     """The state knew a level only by a row of the table. The results name it, and its mean tells which it is."""
-    names, means = sorted(levels, key=lambda name: levels[name].mean), values.mean(axis=1)
-    reported = [levels[name].mean for name in names]
+    names = sorted(means, key=means.__getitem__)
+    return [names[rank] for rank in values.mean(axis=1).argsort().argsort()]
+
+
+def _named_by_cells(parameter: str, rows: Ints, table: Table, reported: set[str]) -> list[str]:
+    """Where labels hold commas, two levels may share a name. So find the columns whose cells spell the names."""
+    cells = [column.labels[rows].tolist() for column in table.columns.values()]
+    spelt = "".join(reported)
+    cells = [labels for labels in cells if all(label in spelt for label in labels)]
+    for count in range(2, MOST_INDEX_COLUMNS + 1):
+        for columns in permutations(cells, count):
+            names = [f"{parameter}[{','.join(labels)}]" for labels in zip(*columns, strict=True)]
+            if set(names) == reported:
+                return names
+    return []
+
+
+def _have_means(names: list[str], values: Floats, means: Mapping[str, float]) -> bool:
+    """Of the levels that share a name, the last was reported."""
+    if len(names) != len(values):
+        return False
+    found = dict(zip(names, values.mean(axis=1), strict=True))
     rounding = 1e-9 * np.abs(values).max(initial=0)
-    if len(names) != len(means) or not np.allclose(np.sort(means), reported, rtol=0, atol=rounding):
-        raise InputError(f"the levels of '{parameter}' here are not those in results.json.", place, MIXED_RUNS)
-    return [names[rank] for rank in means.argsort().argsort()]
+    return all(abs(found[name] - mean) <= rounding for name, mean in means.items())

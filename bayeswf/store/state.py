@@ -89,15 +89,16 @@ def read_state(path: Path, results: Results) -> State:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             name, text = header["workflow"]
+            table = _table(header, archive)
             is_format_1 = "labelling" not in header
             if is_format_1 != (results.migrated_from == 1):
                 raise different_runs(Place(str(path)))
             if is_format_1:
-                fits = fits_from_format_1(header["fits"], archive, results, Place(str(path)))
+                fits = fits_from_format_1(header["fits"], archive, table, results, Place(str(path)))
             else:
                 fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
             binned = frozenset(header.get("binned", ()))
-            return State(name, archive[text].tobytes(), _table(header, archive), fits, binned)
+            return State(name, archive[text].tobytes(), table, fits, binned)
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError):
         raise InputError("this file is missing or damaged.", Place(str(path)), "Run the workflow again.") from None
 

@@ -7,8 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from paths import FIXTURES
+from records import HEALTHY
 
 import bayeswf
+from bayeswf.core.protocols.fit import Fit
+from bayeswf.core.table import Column, Table
+from bayeswf.store import migration
+from bayeswf.store.fits import variables
 
 FIXTURE = FIXTURES / "format-1-models"
 RUN = FIXTURE / "run"
@@ -53,3 +58,14 @@ def test_levels_keep_their_names_whatever_the_order_of_the_results(tmp_path):
     model["parameters"] = dict(reversed(model["parameters"].items()))
     (copy / "results.json").write_text(json.dumps(content))
     assert_means_are_the_reported(bayeswf.load_run(copy), "correlated")
+
+
+def test_two_levels_that_share_a_name_keep_their_own_draws():
+    cells = {"n": ["1", "2", "3"], "b": ["w", "y,z", "z"], "a": ["q", "x", "x,y"]}
+    columns = {name: Column(text=np.array(labels)) for name, labels in cells.items()}
+    table = Table(columns, np.full(3, "data.csv", dtype=object), np.arange(3) + 2, {})
+    names = migration._named_by_cells("u", np.arange(3), table, {"u[q,w]", "u[x,y,z]"})
+    assert names == ["u[q,w]", "u[x,y,z]", "u[x,y,z]"]
+    values = np.arange(3.0)[:, None]
+    fit = Fit(variables=variables(names, values), health=HEALTHY, sample_stats={}, rows=np.arange(3))
+    np.testing.assert_array_equal(fit.draws_of(names), values)

@@ -95,6 +95,8 @@ class Fit:
         whole = self._whole.get(tuple(names))
         if whole is not None:
             return whole
+        if len(set(names)) < len(names):  # labels with commas can join to one name, which only their order tells apart
+            raise KeyError(next(name for name in names if names.count(name) > 1))
         return np.array([self.by_name[name] for name in names]).reshape(len(names), self.size)
 
     @cached_property
