@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeswf.compiler.instructions import Instructions, like
 from bayeswf.compiler.simd import Value
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Bools, Floats
 from bayeswf.language.functions import ELEMENTWISE, special
 
 type NumpyForm = Callable[..., np.ndarray]
@@ -70,10 +70,10 @@ def _comparison(relation: str) -> Operation:
     )
 
 
-def _where(condition: Floats, first: Floats, second: Floats) -> Floats:
+def _where(condition: Floats, first: Floats, second: Floats | float) -> Floats:
     """A small condition that is the same throughout picks a whole array, with no copy."""
     if np.size(condition) < max(np.size(first), np.size(second)) and (np.all(condition) or not np.any(condition)):
-        return first if np.all(condition) else second
+        return first if np.all(condition) else np.asarray(second)
     return np.where(condition, first, second)
 
 
@@ -81,7 +81,7 @@ def _dot(*pairs: Floats) -> Floats:
     """The sum of coefficients, each of one row, times columns."""
     weights, columns = (np.broadcast_arrays(*pairs[start::2]) for start in (0, 1))
     if columns[0].ndim < 2 or columns[0].shape[1] > 1 or len(weights[0]) > 1:
-        return sum(weight * column for weight, column in zip(weights, columns, strict=True))
+        return np.asarray(sum(weight * column for weight, column in zip(weights, columns, strict=True)))
     return np.hstack(columns) @ np.vstack(weights)
 
 
@@ -92,7 +92,7 @@ def _lgamma(x: Floats) -> Floats:
     return _language("lgamma")(x)
 
 
-def _either(test: Floats, first: NumpyForm, second: NumpyForm, *args: Floats) -> Floats:
+def _either(test: Bools, first: NumpyForm, second: NumpyForm, *args: Floats) -> Floats:
     """`where(test, first(*args), second(*args))`, with each function run on its own elements alone."""
     test, *arrays = np.broadcast_arrays(test, *args)
     if test.all():

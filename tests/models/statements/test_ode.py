@@ -1,5 +1,7 @@
 """ODE solutions and gradients against closed forms and SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from modelling import assert_gradient_is_right, build, fit, points, results
@@ -73,7 +75,7 @@ def test_robertsons_stiff_system_matches_radau(tmp_path):
     exact = solve_ivp(robertson, (0, t[-1]), [1, 0, 0], "Radau", t, rtol=1e-10, atol=1e-14).y
     np.testing.assert_allclose(solution(model, rows, k1=0.04, k2=3e7, k3=1e4), exact[0] + 1e4 * exact[1], rtol=1e-5)
     density = model.density_on(rows)
-    strict = type(density)(density.layout, {**density.tuning, "tolerance": np.array(1e-11)})
+    strict = type(density)(replace(density.coordinates, tolerance=1e-11))
     position = points(density)
     assert_gradient_is_right(strict, position, rtol=1e-4)
     np.testing.assert_allclose(density.entry().evaluate(position)[1], strict.entry().evaluate(position)[1], atol=1e-3)
