@@ -22,7 +22,7 @@ from bayeswf.workflow.spec import Workflow
 def save(folder: Path, run: Run, workflow_text: bytes) -> None:
     fits = {name: fit_of(fit) for name, fit in run.fits.items()}
     binned = frozenset(response for model in run.study.models.values() for response in model.binned)
-    saved = state.State(run.workflow.path.name, workflow_text, _used_part(run), fits, binned)
+    saved = state.SavedState(run.workflow.path.name, workflow_text, _used_part(run), fits, binned)
     run_folder.save(folder, run.results, run.fits, saved)
 
 
@@ -54,7 +54,7 @@ def _reopened(model: Model, workflow: Workflow, fit: Fit, folder: Path) -> Store
         raise InputError(cause, Place(str(folder / state.NAME)), "Run the workflow again.") from None
 
 
-def _workflow(saved: state.State) -> Workflow:
+def _workflow(saved: state.SavedState) -> Workflow:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / Path(saved.workflow_name).name
         path.write_bytes(saved.workflow_text)

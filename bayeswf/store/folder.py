@@ -30,7 +30,7 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
     publish.check_target(folder, sorted(names))
 
 
-def save(folder: Path, results: Results, fits: Mapping[str, Stored], saved: state.State) -> None:
+def save(folder: Path, results: Results, fits: Mapping[str, Stored], saved: state.SavedState) -> None:
     files, text = draws_names(results.models), results_file.to_json(results) + "\n"
     outputs = {files[name]: _draws(fit, saved.fits[name], results.versions) for name, fit in fits.items()}
     outputs[state.NAME] = publish.OutputFile(partial(state.write_state, state=saved))

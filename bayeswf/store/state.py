@@ -25,7 +25,7 @@ type Header = dict[str, Any]  # as `json.loads` gives it
 
 
 @dataclass(frozen=True)
-class State:
+class SavedState:
     """`binned` names the responses on unit bins, which a Python model can call for only while its code runs."""
 
     workflow_name: str
@@ -45,7 +45,7 @@ class _Members(dict[str, np.ndarray]):
         return key
 
 
-def write_state(path: Path, state: State) -> None:
+def write_state(path: Path, state: SavedState) -> None:
     members, table = _Members(), state.table
     files = {file: at for at, file in enumerate(dict.fromkeys(table.files))}
     header = {
@@ -83,7 +83,7 @@ def _fit_header(fit: Fit, members: _Members) -> Header:
     }
 
 
-def read_state(path: Path, results: Results) -> State:
+def read_state(path: Path, results: Results) -> SavedState:
     """`results` are those of the same folder. They name the draws of format 1."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
@@ -98,7 +98,7 @@ def read_state(path: Path, results: Results) -> State:
             else:
                 fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
             binned = frozenset(header.get("binned", ()))
-            return State(name, archive[text].tobytes(), table, fits, binned)
+            return SavedState(name, archive[text].tobytes(), table, fits, binned)
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError):
         raise InputError("this file is missing or damaged.", Place(str(path)), "Run the workflow again.") from None
 
