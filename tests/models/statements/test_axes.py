@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from modelling import assert_gradient_is_right, build, fit, log_jacobian, points, results
-from scipy import stats
+from scipy import special, stats
 
 from bayeswf.core.errors import InputError
 from bayeswf.inference.geometry import Curvature
@@ -65,9 +65,24 @@ def test_every_method_gives_the_closed_form(tmp_path):
 def test_a_row_owns_the_levels_that_it_alone_uses_in_either_column(tmp_path):
     posterior = fit(tmp_path, games(), POOLED)
     assert posterior.own_effects(posterior.rows) == {28: ("ability[X]",), 29: ("ability[Y]", "ability[Z]")}
-    last = np.array([29])
-    touches = posterior.effects(last).touches
+    touches = posterior.effects(np.array([29])).touches
     assert sorted(touches[0]) == [0, 1]
+
+
+def test_pooled_abilities_agree_with_quadrature(tmp_path):
+    data, taus = games(), np.linspace(0.025, 9.975, 200)
+    x, rows = contrasts(data), np.arange(len(data))
+
+    def log_evidence(kept):
+        spectrum, vectors = np.linalg.eigh(x[kept] @ x[kept].T)
+        given_tau = stats.norm.logpdf(data.y[kept].to_numpy() @ vectors, 0, np.sqrt(1 + taus[:, None] ** 2 * spectrum))
+        return special.logsumexp(given_tau.sum(axis=1) + stats.halfnorm(0, 2).logpdf(taus)) + np.log(0.05)
+
+    found = results(tmp_path, data, {"m": POOLED}, validation=["loo", "bayes_factor"]).validation
+    whole = log_evidence(rows >= 0)
+    loo = found["loo"].models["m"]
+    assert abs(loo.elpd - sum(whole - log_evidence(rows != row) for row in rows)) < 4 * loo.mcse
+    assert found["bayes_factor"].models["m"].log_marginal_likelihood == pytest.approx(whole, abs=0.05)
 
 
 def test_definitions_and_joint_priors_follow_the_view(tmp_path):
@@ -94,6 +109,24 @@ def test_definitions_and_joint_priors_follow_the_view(tmp_path):
     joint = stats.multivariate_normal(cov=[[1, 3 * value["r"]], [3 * value["r"], 9]])
     expected = stats.norm.logpdf(data.y, mean).sum() + stats.norm.logpdf(of("edge", set(data.home))).sum()
     expected += joint.logpdf(np.column_stack([of("z", "ABCDEFXYZ"), of("defence", "ABCDEFXYZ")])).sum() - np.log(2)
+    logp = density.entry().evaluate(position)[0][0]
+    assert logp - log_jacobian(density, position[:, 0]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_correlation_for_each_level_follows_the_view(tmp_path):
+    text = """r[home] ~ uniform(-1, 1)
+    a[home], b[home] ~ multi_normal([0, 0], [1, 1], [r[home]])
+    y ~ normal(a[home] - b[away], 1)"""
+    data = games()
+    model, rows = build(tmp_path, data, text)
+    density = model.density_on(rows)
+    position = points(density, 1)
+    value = {name: each[0] for name, each in density.values(position).items()}
+    mean = [value[f"a[{home}]"] - value[f"b[{away}]"] for home, away in zip(data.home, data.away, strict=True)]
+    expected = stats.norm.logpdf(data.y, mean).sum()
+    for team in "ABCDEFXYZ":
+        r, a, b = (value[f"{name}[{team}]"] for name in "rab")
+        expected += stats.multivariate_normal(cov=[[1, r], [r, 1]]).logpdf([a, b]) - np.log(2)
     logp = density.entry().evaluate(position)[0][0]
     assert logp - log_jacobian(density, position[:, 0]) == pytest.approx(expected, abs=1e-5)
 

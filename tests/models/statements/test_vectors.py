@@ -61,7 +61,8 @@ def test_a_simplex_has_the_conjugate_posterior_and_evidence(tmp_path, concentrat
     counts = np.array([7, 3, 1, 0])
     model = f"""w[1:4] ~ dirichlet({concentration})
     y ~ mixture(w, bernoulli(0), bernoulli(1), binomial(2, 1), binomial(3, 1))"""
-    found = results(tmp_path, {"y": np.repeat(np.arange(4), counts)}, {"m": model}, validation="bayes_factor")
+    y = np.repeat(np.arange(4), counts)
+    found = results(tmp_path, {"y": y}, {"m": model}, validation=["loo", "bayes_factor"])
     before, after = np.full(4, concentration), counts + concentration
     for summary, mean in zip(vector(found.models["m"].parameters, "w", 4), after / after.sum(), strict=True):
         assert abs(summary.mean - mean) < 5 * summary.mcse
@@ -69,6 +70,8 @@ def test_a_simplex_has_the_conjugate_posterior_and_evidence(tmp_path, concentrat
     def log_beta(shapes):
         return special.gammaln(shapes).sum() - special.gammaln(shapes.sum())
 
+    loo = found.validation["loo"].models["m"]
+    assert abs(loo.elpd - np.log((after[y] - 1) / (after.sum() - 1)).sum()) < 4 * loo.mcse
     evidence = found.validation["bayes_factor"].models["m"].log_marginal_likelihood
     assert evidence == pytest.approx(log_beta(after) - log_beta(before), abs=0.1)
 

@@ -7,14 +7,20 @@ import json
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from bayeswf.compiler.graph import Node, apply, constant
 from bayeswf.language.distributions import DISTRIBUTIONS, Distribution
 from bayeswf.models.pytensor_config import graph_work, import_pymc
 from bayeswf.store.cache import Cache, as_array
 
-type Steps = list[list[Any]]  # [operation, *earlier steps], ["constant", number] or ["argument", position]
+if TYPE_CHECKING:  # a warm run never imports PyTensor
+    from pytensor.graph.basic import Variable
+
+# As read from JSON: [operation, *earlier steps], ["constant", number] or ["argument", position].
+type Steps = list[list[Any]]
 
 _OPERATIONS = {
     **{"Add": "+", "Sub": "-", "Mul": "*", "TrueDiv": "/", "Pow": "^", "Neg": "neg", "Sqr": "square"},
@@ -22,6 +28,7 @@ _OPERATIONS = {
     **{"Switch": "where", "Sigmoid": "inv_logit", "GammaLn": "lgamma", "ArcTan": "atan", "Maximum": "max"},
     **{"Minimum": "min", "CheckParameterValue": "check", "MakeVector": "&"},
 }
+# The operations that only hand on one of their operands, and its position.
 _PASS_THROUGH = {"ScalarFromTensor": 0, "TensorFromScalar": 0, "Alloc": 0, "Cast": 0, "Identity": 0, "Second": 1}
 _ASSOCIATIVE = ("+", "*", "&", "|")
 _lock = threading.Lock()
@@ -42,7 +49,7 @@ def instantiate(name: str, x: Node, args: Sequence[Node]) -> Node:
 
 @cache
 def _library() -> dict[str, Steps]:
-    def build() -> dict[str, Any]:
+    def build() -> dict[str, np.ndarray]:
         return {"json": as_array(json.dumps({name: _trace(row) for name, row in DISTRIBUTIONS.items()}).encode())}
 
     return json.loads(Cache().fetch("densities", "pymc", build)["json"].tobytes())
@@ -59,19 +66,19 @@ def _trace(row: Distribution) -> Steps:
     return _steps(pymc.logp(distribution, inputs[0]), inputs)
 
 
-def _steps(output: Any, inputs: Sequence[Any]) -> Steps:
+def _steps(output: "Variable", inputs: Sequence["Variable"]) -> Steps:
     steps: Steps = []
 
-    def add(*step: Any) -> int:
+    def add(*step: str | float) -> int:
         steps.append(list(step))
         return len(steps) - 1
 
     @cache
-    def visit(variable: Any) -> int:
+    def visit(variable: "Variable") -> int:
+        if variable in inputs:
+            return add("argument", inputs.index(variable))
         if variable.owner is None:
-            return (
-                add("argument", inputs.index(variable)) if variable in inputs else add("constant", float(variable.data))
-            )
+            return add("constant", float(variable.data))
         name = type(getattr(variable.owner.op, "scalar_op", variable.owner.op)).__name__
         if name in _PASS_THROUGH:
             return visit(variable.owner.inputs[_PASS_THROUGH[name]])
