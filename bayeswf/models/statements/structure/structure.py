@@ -149,15 +149,25 @@ _NO_FACTS = Facts()
 
 
 def _merge(parts: Iterable[Facts]) -> Facts:
-    """The union of each set, and the greatest of each number or flag."""
     telling = [part for part in parts if part is not _NO_FACTS]
     if len(telling) < 2:
         return telling[0] if telling else _NO_FACTS
-    merged = {}
-    for name, blank in vars(_NO_FACTS).items():
-        values = [getattr(part, name) for part in telling]
-        merged[name] = blank.union(*values) if isinstance(blank, frozenset) else max(values)
-    return Facts(**merged)
+    nothing: frozenset[str] = frozenset()
+    return Facts(
+        unknowns=nothing.union(*(part.unknowns for part in telling)),
+        lags=frozenset(lag for part in telling for lag in part.lags),
+        columns=nothing.union(*(part.columns for part in telling)),
+        steps=frozenset(step for part in telling for step in part.steps),
+        current=nothing.union(*(part.current for part in telling)),
+        read=nothing.union(*(part.read for part in telling)),
+        recorded=nothing.union(*(part.recorded for part in telling)),
+        history=max(part.history for part in telling),
+        reach=max(part.reach for part in telling),
+        depth=max(part.depth for part in telling),
+        by_level=any(part.by_level for part in telling),
+        summary=any(part.summary for part in telling),
+        learnt=any(part.learnt for part in telling),
+    )
 
 
 def entry_parts(expr: Call) -> tuple[Name, int]:
