@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Bools, Floats
 from bayeswf.stats import psis
 
 STEPS = 8  # each evaluates the whole density at every draw up to three times, so more would rival a refit
 AIM = 0.5  # the Pareto k at which the steps stop, since below it the weights have a variance
 ENOUGH = 0.6  # steps are chosen for their k, which flatters it, so a result must lie well inside the usual threshold
 LEAST_ESS = 10  # weights worth no more draws than this can place a mean, but not a variance
+
+type AtDraws = Callable[[Floats], Floats]  # from a position to a value for each draw
 
 
 @dataclass(frozen=True)
@@ -49,33 +51,38 @@ class _Affine:
 
 
 @np.errstate(all="ignore")
-def match(
-    position: Floats, density: Floats, log_density: Callable[[Floats], Floats], log_lik: Callable[[Floats], Floats]
-) -> Proposal | None:
+def match(position: Floats, density: Floats, log_density: AtDraws, log_lik: AtDraws) -> Proposal | None:
     """A proposal for leaving the unit out, or None where no affine map of the draws makes a good one.
 
-    `density` is `log_density(position)`, the posterior with the unit; `log_lik` is the unit's own.
+    `density` is `log_density(position)`, the posterior with the unit; `log_lik` is the unit's own. The map is learnt
+    from every other draw and moves the rest. One that is fitted to the draws that it moves evens out their weights by
+    chance, which makes the score too high and hides that from its Pareto k and its error.
     """
+    is_moved = np.arange(len(density)) % 2 == 0
+    steps = _learn(position[:, ~is_moved], density[~is_moved], log_density, log_lik)
+    return _split(position, density, is_moved, steps, log_density, log_lik) if steps else None
 
-    def propose(moved: Floats) -> tuple[Proposal, Floats, float]:
-        own = log_lik(moved)
-        there = density if moved is position else log_density(moved)
-        proposal = Proposal(moved, there, own, _left_out(there, own) - density)
-        log_weights, k = psis.smooth(proposal.log_ratios)
-        return proposal, np.exp(log_weights), float(k)
 
-    start, weights, k = propose(position)
-    current, steps = start, list[_Affine]()
+def _learn(position: Floats, density: Floats, log_density: AtDraws, log_lik: AtDraws) -> list[_Affine]:
+    """The maps that bring the draws near the posterior without the unit, in order; none if they stay too far."""
+
+    def weigh(moved: Floats, moved_density: Floats) -> tuple[Floats, float]:
+        log_weights, k = psis.smooth(_left_out(moved_density, log_lik(moved)) - density)
+        return np.exp(log_weights), float(k)
+
+    weights, k = weigh(position, density)
+    steps: list[_Affine] = []
     while len(steps) < STEPS and (k > AIM or not steps):
-        for step in _steps(current.position, weights):
-            proposal, new_weights, new_k = propose(step.forward(current.position))
+        for step in _steps(position, weights):
+            moved = step.forward(position)
+            new_weights, new_k = weigh(moved, log_density(moved))
             if new_k < k:
-                current, weights, k = proposal, new_weights, new_k
+                position, weights, k = moved, new_weights, new_k
                 steps.append(step)
                 break
         else:  # no map helps
             break
-    return _split(start, current, steps, log_density) if steps and k <= ENOUGH else None
+    return steps if k <= ENOUGH else []
 
 
 def _left_out(log_density: Floats, log_lik: Floats) -> Floats:
@@ -99,16 +106,17 @@ def _steps(position: Floats, weights: Floats) -> Iterator[_Affine]:
         yield _Affine(origin, target, want @ np.linalg.inv(have))
 
 
-def _split(start: Proposal, moved: Proposal, steps: list[_Affine], log_density: Callable[[Floats], Floats]) -> Proposal:
-    """Every other draw moved, weighted as a mixture: the score's numerator needs the draws where they were."""
-    is_moved = np.arange(len(start.density)) % 2 == 0
-    position = np.where(is_moved, moved.position, start.position)
-    source = start.position[:, ~is_moved]
+def _split(
+    start: Floats, density: Floats, is_moved: Bools, steps: list[_Affine], log_density: AtDraws, log_lik: AtDraws
+) -> Proposal:
+    """Some draws moved, weighted as an even mixture: the score's numerator needs the others where they were."""
+    moved, source = start[:, is_moved], start[:, ~is_moved]
+    for step in steps:
+        moved = step.forward(moved)
     for step in reversed(steps):
         source = step.backward(source)
-    here, before = np.where(is_moved, moved.density, start.density), start.density.copy()
-    before[~is_moved] = log_density(source)
+    position, here, before = start.copy(), density.copy(), density.copy()
+    position[:, is_moved], here[is_moved], before[~is_moved] = moved, log_density(moved), log_density(source)
     mixture = np.logaddexp(here, before - sum(step.log_jacobian for step in steps))
-    log_lik = np.where(is_moved, moved.log_lik, start.log_lik)
-    ratios = _left_out(here, log_lik) - mixture
-    return Proposal(position, here, np.where(np.isfinite(here), log_lik, -np.inf), ratios)
+    own = log_lik(position)
+    return Proposal(position, here, np.where(np.isfinite(here), own, -np.inf), _left_out(here, own) - mixture)
