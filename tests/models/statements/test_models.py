@@ -235,7 +235,7 @@ PRIOR = "a ~ normal(0, 1)\n"
         (PRIOR + "u = v\nv = u + a\ny ~ normal(u, 1)", "[uv], [uv] depend on each other"),
         (PRIOR + "b[g] ~ normal(x, 1)\ny ~ normal(b[g], 1)", "differs between lines 2 and 3"),
         (PRIOR + "b[t] ~ normal(y, 1)\ny ~ normal(b[t], 1)", "reads the response"),
-        (PRIOR + "b[g] ~ normal(0, 1)\ny ~ normal(b[p], 1)", "not indexed as it was declared"),
+        (PRIOR + "b[g] ~ normal(0, 1)\ny ~ normal(b[p], 1)", "share no label"),
         (PRIOR + "n ~ poisson(3)\ny ~ normal(a, 1)", "cannot be discrete"),
         (PRIOR + "y - a ~ normal(0, 1)", "data only"),
         (PRIOR + "abs(y) ~ normal(a, 1)", "cannot be turned back"),
