@@ -107,6 +107,7 @@ def test_the_schema_and_explain_know_the_toys(folder, capsys):
         ({"validation": {"last_rows": {"count": 1}}}, "(validation.last_rows.count): 'count' must be at least 2"),
         ({"validation": {"last_rows": {"count": 12}}}, "No row would be left"),
         ({"checks": "least_score"}, "(checks.least_score): The key 'floor' is missing."),
+        ({"sampling": {"method": "nut"}}, "(sampling.method): There is no sampler 'nut'.\nDid you mean 'nuts'?"),
         ({"checks": "sbc"}, "which the model 'toy' cannot give"),
     ],
 )

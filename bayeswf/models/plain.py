@@ -1,5 +1,6 @@
 """Ready-made parts for an adapter: a density in NumPy, its posterior, and the draws that any saved fit reopens as."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -86,9 +87,9 @@ class NamedDraws:
 
 @dataclass(frozen=True, eq=False)
 class PlainDensity(NumpyDensity, ModelDensity):
-    """What `density_on` can return. A subclass gives `size`, `log_density` of the training `rows`, and `values`.
+    """What `density_on` can return. A subclass gives `size`, `values`, `log_prior` and `log_lik`.
 
-    If the model offers `pointwise`, it gives `log_lik` too. `density` is offered with no more code.
+    The log density is made of those, so what is fitted and what is scored cannot differ.
     """
 
     model: Model
@@ -99,9 +100,19 @@ class PlainDensity(NumpyDensity, ModelDensity):
     def key(self) -> str:
         return digest(self.model.fingerprint, self.rows)
 
+    @abstractmethod
+    def log_prior(self, point: Floats) -> float:
+        """Of one point's coordinates, so with the log Jacobian, and with every constant."""
+
+    @abstractmethod
     def log_lik(self, values: Mapping[str, Floats], rows: Ints) -> Floats:
         """Rows by draws, for any rows of the table and for `values` as the method of that name gives them."""
-        raise NotImplementedError(f"The model '{self.model.name}' offers pointwise, but its density has no log_lik().")
+
+    def log_density(self, point: Floats) -> float:
+        by_row = self.log_lik(self.values(point[:, None]), self.rows)
+        if by_row.shape != (len(self.rows), 1):
+            raise ValueError(f"log_lik() gave the shape {by_row.shape} for {len(self.rows)} rows and one draw.")
+        return self.log_prior(point) + float(by_row.sum())
 
     def posterior(self, chains: Chains) -> "PlainPosterior":
         return PlainPosterior(

@@ -85,7 +85,7 @@ class Quantities:
         wanted = f"{name}[{level}]"
         if (at := self._spelt.get(_unspaced(wanted))) is not None:
             return self._rows.get(wanted, at)
-        unseen = "A Python model has no level never seen: give the model a variable for one."
+        unseen = "This kind of model has no level never seen: give the model a variable for one."
         remedy = unseen if level == "new" else nearest(wanted, self._labels[name])
         raise InputError(f"The model has no '{wanted}'.", place, remedy)
 

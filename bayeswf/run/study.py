@@ -11,6 +11,7 @@ from bayeswf.core.protocols.model import Model
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
+from bayeswf.inference.samplers import SAMPLERS
 from bayeswf.models import ADAPTERS
 from bayeswf.models.candidate import Adapter, Candidate, CommonGround, FirstLook, ModelEntry, Reading
 from bayeswf.run import agreement
@@ -53,12 +54,21 @@ def _chosen(workflow: Workflow, only: Sequence[str]) -> list[str]:
 
 
 def _settle(workflow: Workflow, run_code: bool) -> tuple[Candidates, CommonGround, list[Finding]]:
+    _check_samplers(workflow)
     as_read = read_table(workflow.data, workflow.path.parent, workflow.place("data"), workflow.mentioned_names())
     candidates = _candidates(workflow, FirstLook(as_read, may_run_code=run_code))
     agreement.check_responses(list(candidates.values()))
     readings = _readings(candidates)
     table, findings = final_table(as_read, readings, workflow)
     return candidates, _common_ground(table, readings, workflow), findings
+
+
+def _check_samplers(workflow: Workflow) -> None:
+    settings = {("models", name): spec.sampling for name, spec in workflow.models.items()}
+    for keys, sampling in [((), workflow.sampling), *settings.items()]:
+        if sampling.method is not None and sampling.method not in SAMPLERS:
+            place = workflow.place(*keys, "sampling", "method")
+            raise InputError(f"There is no sampler '{sampling.method}'.", place, nearest(sampling.method, SAMPLERS))
 
 
 def _candidates(workflow: Workflow, look: FirstLook) -> Candidates:

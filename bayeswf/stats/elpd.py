@@ -40,6 +40,11 @@ class Estimates:
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
+    @classmethod
+    def gather(cls, parts: Sequence[Self], units: Sequence[Ints]) -> Self:
+        """In the order of the units, from `parts` that each hold those which `units` lists for it."""
+        return cls.join(parts).take(np.argsort(np.concatenate(units)))
+
     def take(self, units: Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[units] for field in fields(self)))
 

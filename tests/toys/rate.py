@@ -55,8 +55,8 @@ class RateDensity(PlainDensity):
         counts, rate = self.counts[rows, None], values["rate"]
         return counts * np.log(rate) - rate - gammaln(counts + 1)
 
-    def log_density(self, point):
+    def log_prior(self, point):
         (log_rate,) = point
         log_prior = (self.shape - 1) * log_rate - np.exp(log_rate) - gammaln(self.shape)
         log_jacobian = log_rate
-        return log_prior + self.log_lik(self.values(point), self.rows).sum() + log_jacobian
+        return log_prior + log_jacobian

@@ -131,5 +131,5 @@ def _attempt(job: Job) -> Attempt:
     def score(units: Ints) -> Outcomes:
         return refit_and_score(job, without(job, units), units, f"fold {job.units.split[units[0]]}", len(folds))[0]
 
-    outcomes = Outcomes.join(job.context.map(score, folds, job.progress("refits")))
-    return Attempt(replace(outcomes.take(np.argsort(np.concatenate(folds))), lpd=full_lpd(job)), refits=len(folds))
+    outcomes = Outcomes.gather(job.context.map(score, folds, job.progress("refits")), folds)
+    return Attempt(replace(outcomes, lpd=full_lpd(job)), refits=len(folds))

@@ -23,6 +23,10 @@ SUSPECT_P, SUSPECT_K = 1.0, 0.4
 its pointwise p still shows it."""
 
 MATCHED_ERROR = 0.1  # a matched score with a larger Monte Carlo error is left to a refit
+TRUSTED_ERROR = 0.025
+"""A matched score with a larger error is refitted if refits are to spare. Against a closed form, such scores were up
+to ten of their errors too high, since the weights that would show it are too rare to be drawn."""
+
 WAVE = 16  # units matched at once: enough to fill the threads, and few enough to stop early
 LEAST_MATCHED = 0.25  # the share of a wave that must succeed, since the next wave's units are harder still
 MOST_MATCHES = 256  # each evaluates the density at every draw several times, so many cost more than kfold
@@ -43,7 +47,7 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
     outcomes = _demand_refits(outcomes, np.union1d(_holding_a_reference(job), job.walls))
     allowed = max_refits if job.model.offers.refits else 0
     worst_first = _mildest_first(job, outcomes)[::-1]
-    chosen = worst_first[:allowed]
+    chosen = np.concatenate([worst_first, _roughly_matched(outcomes)])[:allowed]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
     return blame_reweighted(outcomes.put(chosen, refitted), job.walls), len(chosen)
 
@@ -86,6 +90,13 @@ def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
     settled = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes]) | outcomes.faulty
     chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]
+
+
+def _roughly_matched(outcomes: Outcomes) -> Ints:
+    """The least certain first."""
+    matched = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes])
+    chosen = np.flatnonzero(matched & (outcomes.mcse > TRUSTED_ERROR))
+    return chosen[np.argsort(-outcomes.mcse[chosen])]
 
 
 def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:

@@ -30,6 +30,7 @@ PROBE = ChainSettings(40, 40, max_depth=6)  # short chains, so that some stay be
 LEAST_DRAWS = 15  # fewer distinct draws than this measure no width
 OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one
 VISITED = 0.1  # of the time that a mode's mass asks for; less is a stray excursion
+LEAST_VISITS = 25  # effective draws in each mode, to know its mass to a fifth. A few short visits have a high ESS too
 SAME_VALUE = 0.2  # in posterior SDs: two peaks this near in every parameter...
 SAME_HEIGHT = 0.1  # ...and this near in log density are one
 TELLING_GAP = 2  # SDs between two modes, from which a parameter is worth naming
@@ -199,8 +200,9 @@ def are_weighed(modes: Sequence[Mode], chains: Chains) -> bool:
     if len(modes) < 2:
         return bool(not modes or visits(modes, chains).all())
     held = np.array([mode.holds(chains.position) for mode in modes], dtype=float)
-    often = ess_mean(held, chains.health.chains) >= MIN_ESS
-    return chains.health.max_rhat <= MAX_RHAT and bool((often & (held.mean(axis=1) > VISITED * shares(modes))).all())
+    share, ess = held.mean(axis=1), ess_mean(held, chains.health.chains)
+    often = (ess >= MIN_ESS) & (ess * share >= LEAST_VISITS)
+    return chains.health.max_rhat <= MAX_RHAT and bool((often & (share > VISITED * shares(modes))).all())
 
 
 def describe(density: Density, modes: Sequence[Mode]) -> str:
