@@ -92,6 +92,18 @@ def _lgamma(x: Floats) -> Floats:
     return _language("lgamma")(x)
 
 
+_FEW_VALUES = 100_000  # the standard library does so many in a tenth of the time that scipy.special takes to import
+_ERFC_RANGE = 30  # SDs, within which erfc is far from underflow
+
+
+def _log_phi(x: Floats) -> Floats:
+    """Every run takes the CDF of its rows at a few draws, and a normal model needs nothing else of SciPy."""
+    if np.size(x) > _FEW_VALUES or not np.all(np.abs(x) < _ERFC_RANGE):
+        return special("log_ndtr")(x)
+    tail = np.vectorize(math.erfc, otypes=[float])(np.abs(x) / math.sqrt(2)) / 2
+    return np.where(x < 0, np.log(tail), np.log1p(-tail))
+
+
 def _either(test: Bools, first: NumpyForm, second: NumpyForm, *args: Floats) -> Floats:
     """`where(test, first(*args), second(*args))`, with each function run on its own elements alone."""
     test, *arrays = np.broadcast_arrays(test, *args)
@@ -206,7 +218,7 @@ OPERATIONS: dict[str, Operation] = {
     "Phi": Operation(special("ndtr"), _scipy("ndtr"), {"x": _NORMAL_DENSITY}, "x"),
     # Far to the left, the ratio's exponent is a difference of huge numbers, and its series is exact to rounding.
     "log_Phi": Operation(
-        special("log_ndtr"), _scipy("log_ndtr"),
+        _log_phi, _scipy("log_ndtr"),
         {"x": "where(x < -300, -x - (1 - 2 / x^2) / x, exp(-0.5 * x^2 - log_root_2pi - out))"}, "x"),
     "i0e": Operation(special("i0e"), _scipy("i0e"), {"x": "i1e(x) - sign(x) * out"}, "x"),
     "i1e": Operation(special("i1e"), _scipy("i1e"), {"x": Rule.NEVER}, "x"),

@@ -259,3 +259,10 @@ def test_numbas_variable_chooses_the_processor_and_the_kernel_that_is_cached(tmp
         for extra in ({}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""})
     ]
     assert outputs[1].split() == [b"generic", b"1"]
+
+
+def test_the_log_normal_cdf_of_a_few_values_is_scipys():
+    from scipy.special import log_ndtr
+
+    x = np.linspace(-29, 29, 233)
+    np.testing.assert_allclose(OPERATIONS["log_Phi"].numpy(x), log_ndtr(x), rtol=1e-12)

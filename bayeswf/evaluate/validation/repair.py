@@ -15,7 +15,7 @@ from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair
 from bayeswf.evaluate.validation.walls import blame_reweighted
 from bayeswf.evaluate.validation.within_group import integrate_given_peers
 from bayeswf.stats import elpd, psis
-from bayeswf.stats.moment_match import match
+from bayeswf.stats.moment_match import AIM, match
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
 SUSPECT_P, SUSPECT_K = 1.0, 0.4
@@ -24,8 +24,8 @@ its pointwise p still shows it."""
 
 MATCHED_ERROR = 0.1  # a matched score with a larger Monte Carlo error is left to a refit
 TRUSTED_ERROR = 0.025
-"""A matched score with a larger error is refitted if refits are to spare. Against a closed form, such scores were up
-to ten of their errors too high, since the weights that would show it are too rare to be drawn."""
+"""A matched score with a larger error, and weights too heavy-tailed to have a variance, is refitted if refits are to
+spare. Against a closed form, such scores were up to ten of their errors too high."""
 
 WAVE = 16  # units matched at once: enough to fill the threads, and few enough to stop early
 LEAST_MATCHED = 0.25  # the share of a wave that must succeed, since the next wave's units are harder still
@@ -95,7 +95,7 @@ def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
 def _roughly_matched(outcomes: Outcomes) -> Ints:
     """The least certain first."""
     matched = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes])
-    chosen = np.flatnonzero(matched & (outcomes.mcse > TRUSTED_ERROR))
+    chosen = np.flatnonzero(matched & (outcomes.mcse > TRUSTED_ERROR) & (outcomes.k > AIM))
     return chosen[np.argsort(-outcomes.mcse[chosen])]
 
 
