@@ -11,6 +11,18 @@ POWERS = (0.99, 1.01)  # the paper's: near enough to 1 for a derivative, and for
 THRESHOLD = 0.05  # the paper's: about a move of 0.3 SD in a normal posterior's mean for a doubled power
 
 
+def made_finite(log_prior: Floats) -> Floats:
+    """One parameter's log prior by draw, with the most extreme finite value in place of any that is not finite.
+
+    A prior that piles up at a bound, as dirichlet(0.2) does, has draws that round onto it. There the density is
+    infinite or 0/0, and one such draw would leave every weight undefined.
+    """
+    finite = log_prior[np.isfinite(log_prior)]
+    if not finite.size:
+        return log_prior
+    return np.nan_to_num(log_prior, nan=finite.max(), posinf=finite.max(), neginf=finite.min())
+
+
 def scaled_weights(log_density: Floats, power: float) -> tuple[Floats, float]:
     """Normalised weights of the draws with this part of the density raised to `power`, and their Pareto k."""
     log_weights, k = psis.smooth((power - 1) * log_density[None])

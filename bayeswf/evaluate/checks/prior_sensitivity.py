@@ -18,7 +18,7 @@ from bayeswf.evaluate.checks.trials import prior_draws
 from bayeswf.evaluate.parameters import top_level_names
 from bayeswf.stats import psis
 from bayeswf.stats.learning import conflict, normal_tails
-from bayeswf.stats.power_scaling import THRESHOLD, scaled_weights, sensitivity
+from bayeswf.stats.power_scaling import THRESHOLD, made_finite, scaled_weights, sensitivity
 from bayeswf.workflow.spec import CheckSpec
 
 NEEDS = (
@@ -44,7 +44,7 @@ def evaluate(job: Job) -> Outcome:
     if (fit := job.fit) is None:
         return job.unfitted()
     densities, draws = PRIOR_DENSITY.of(fit).log_prior(), stacked(fit.parameters())
-    log_prior = sum((densities[name] for name in top_level_names(job.model)), np.zeros(fit.size))
+    log_prior = sum((made_finite(densities[name]) for name in top_level_names(job.model)), np.zeros(fit.size))
     prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(POINTWISE.of(fit), job.rows))
     labels, _, scale = prior_draws(job)
     quantities, shift = Scalars.of(job.model, labels), conflict(scale.scores(draws))

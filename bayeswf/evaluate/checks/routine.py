@@ -12,6 +12,7 @@ from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.job import LEVEL
 from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.stats.learning import PriorScale, conflict, normal_tails
+from bayeswf.stats.power_scaling import made_finite
 from bayeswf.stats.rank import Aliased, aliased
 
 CONFLICT_LEVEL = 0.003  # lower than a check's level, since every model of every run is tested
@@ -78,7 +79,7 @@ def _conflicts(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[s
 
 def _pull(draws: Floats, log_prior: Floats) -> float:
     """The rate at which the mean moves, in posterior SDs, as the prior is raised to a power near 1."""
-    return float(abs(np.cov(draws, log_prior)[0, 1]) / draws.std())
+    return float(abs(np.cov(draws, made_finite(log_prior))[0, 1]) / draws.std())
 
 
 def _confounded(

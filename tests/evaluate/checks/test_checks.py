@@ -329,6 +329,14 @@ def test_no_matrix_of_rows_by_draws_is_held(prepare):
     assert peak < 8000 * 4000 * 8 / 2
 
 
+@pytest.mark.parametrize("sparse", ["w[1:3] ~ dirichlet(0.1)", "w ~ beta(0.1, 0.1)"])
+def test_prior_sensitivity_finds_a_conflict_beside_draws_that_round_onto_a_bound(run, sparse):
+    model = LINE.replace("b ~ normal(0, 2)", "b ~ normal(0, 0.3)")
+    check = check_of(run(f"{model}\n{sparse}", "prior_sensitivity"))
+    assert not check.passed
+    assert check.parameters["b"]["diagnosis"] == "conflict"
+
+
 def test_prior_sensitivity_fails_on_a_conflict_and_not_on_a_strong_prior(run):
     def model(prior):
         text = LINE.replace("b ~ normal(0, 2)", f"b ~ normal({prior})")
