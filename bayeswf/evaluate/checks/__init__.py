@@ -18,7 +18,7 @@ from bayeswf.core.protocols.needs import require
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Check, Finding
 from bayeswf.core.table import Table
-from bayeswf.evaluate.checks.job import Job, Outcome, Request
+from bayeswf.evaluate.checks.job import CheckJob, Outcome, Request
 from bayeswf.store.cache import digest
 from bayeswf.workflow.registry import Registry
 from bayeswf.workflow.spec import CheckSpec, Workflow
@@ -54,7 +54,7 @@ def preflight(workflow: Workflow, study: Study, context: Context) -> None:
     """Refuse, before the first fit, what only a model's densities can show."""
     for request in _requests(workflow, study):
         if hook := getattr(CHECKS.module(request.spec.name), "preflight", None):
-            hook(Job(request, None, context))
+            hook(CheckJob(request, None, context))
 
 
 def evaluate(
@@ -68,9 +68,9 @@ def evaluate(
         findings += _routine(fit, conflicts=name not in thorough, context=context)
 
     by_model: dict[str, dict[str, Check]] = {name: {} for name in study.models}
-    spanning: dict[str, list[Job]] = {}
+    spanning: dict[str, list[CheckJob]] = {}
     for request in requests:
-        job, name = Job(request, fits.get(request.model.name), context), request.spec.name
+        job, name = CheckJob(request, fits.get(request.model.name), context), request.spec.name
         if _spans_models(name):
             spanning.setdefault(name, []).append(job)
             continue

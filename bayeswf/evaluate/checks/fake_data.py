@@ -12,7 +12,7 @@ from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.identification import Gaps, agreed, find_gaps
-from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, Request
+from bayeswf.evaluate.checks.job import FIGURES, CheckJob, Outcome, Request
 from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Trial, prior_draws, run_trials
 from bayeswf.evaluate.checks.truth import check_names, draw_truths, given
@@ -83,13 +83,13 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
         check_names(requests, spec.truth)
 
 
-def preflight(job: Job) -> None:
+def preflight(job: CheckJob) -> None:
     """Refuse a truth that the prior rules out."""
     if isinstance(job.options(FakeData).truth, dict):
         _truths(job)
 
 
-def evaluate(job: Job) -> Outcome:
+def evaluate(job: CheckJob) -> Outcome:
     if (truths := _truths(job)) is None:
         return job.unfitted()
     labels, prior, scale = prior_draws(job)
@@ -111,7 +111,7 @@ def evaluate(job: Job) -> Outcome:
     )
 
 
-def _missed(job: Job, recovery: Recovery, shares: Floats) -> Bools:
+def _missed(job: CheckJob, recovery: Recovery, shares: Floats) -> Bools:
     """Where at least half of the repeats put the truth further out than chance allows.
 
     Repeats that share a truth share its bias towards the prior, so their coverage is not nominal. There the miss must
@@ -132,7 +132,7 @@ def _missed(job: Job, recovery: Recovery, shares: Floats) -> Bools:
 
 
 def _report(
-    job: Job, quantities: Scalars, recovery: Recovery, gaps: Gaps, lost: list[Finding], counts: dict[str, int]
+    job: CheckJob, quantities: Scalars, recovery: Recovery, gaps: Gaps, lost: list[Finding], counts: dict[str, int]
 ) -> Outcome:
     labels, repeats = quantities.labels, recovery.z.shape[1]
     z, contraction, coverage = recovery.z.mean(axis=1), recovery.contraction.mean(axis=1).clip(min=0), recovery.coverage
@@ -184,7 +184,7 @@ def _passed(repeats: int, coverage: float) -> str:
     return f"In {repeats} fake data sets, {held} The table's truth and interval are those of the first."
 
 
-def _findings(job: Job, quantities: Scalars, status: np.ndarray, gaps: Gaps, z: Floats) -> Iterator[Finding]:
+def _findings(job: CheckJob, quantities: Scalars, status: np.ndarray, gaps: Gaps, z: Floats) -> Iterator[Finding]:
     labels = quantities.labels
     if gaps.confounded:
         sets = [f"{labels[first]} from {listing(labels[at] for at in rest)}" for first, *rest in gaps.confounded]
@@ -212,6 +212,6 @@ def _findings(job: Job, quantities: Scalars, status: np.ndarray, gaps: Gaps, z: 
         )
 
 
-def _truths(job: Job) -> Draws | None:
+def _truths(job: CheckJob) -> Draws | None:
     spec = job.options(FakeData)
     return draw_truths(job, spec.truth, spec.repeats)

@@ -10,7 +10,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY
-from bayeswf.evaluate.checks.job import Job
+from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.scalars import Scalars
 from bayeswf.evaluate.checks.trials import Trial
 from bayeswf.evaluate.parameters import first_point, pooled_names
@@ -29,7 +29,9 @@ class Gaps:
     inert: list[int]
 
 
-def find_gaps(job: Job, trial: Trial, quantities: Scalars, scores: Floats, prior: Floats, prior_scores: Floats) -> Gaps:
+def find_gaps(
+    job: CheckJob, trial: Trial, quantities: Scalars, scores: Floats, prior: Floats, prior_scores: Floats
+) -> Gaps:
     """`scores` and `prior` are draws of all the quantities, and `prior_scores` of the top-level ones."""
     top = np.flatnonzero(quantities.top_level)
     floors = np.where(quantities.indexed[top], LEVEL_FLOOR, SCALAR_FLOOR)
@@ -59,7 +61,7 @@ def agreed(found: Sequence[Gaps], quantities: Scalars) -> Gaps:
 
 
 @np.errstate(all="ignore")
-def _inert(job: Job, truth: Draws, quantities: Scalars, at: int, prior: Floats) -> bool:
+def _inert(job: CheckJob, truth: Draws, quantities: Scalars, at: int, prior: Floats) -> bool:
     """Whether moving a parameter across its prior changes neither a row's likelihood nor an effect's prior."""
 
     def moved_to(value: float) -> Draws:

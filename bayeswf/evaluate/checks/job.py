@@ -48,7 +48,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Job:
+class CheckJob:
     """`fit` is the fit to all rows, or None if that failed."""
 
     request: Request

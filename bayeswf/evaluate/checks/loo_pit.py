@@ -5,7 +5,7 @@ import numpy as np
 from bayeswf.core.arrays import PIT_CELLS, Floats, Ints, blocks, draws_within, evenly_spaced
 from bayeswf.core.protocols.model import Draws, Posterior
 from bayeswf.core.protocols.needs import CDFS, EFFECTS, FRESH_EFFECTS, POINTWISE
-from bayeswf.evaluate.checks.job import Job
+from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.scalars import Scalars
 from bayeswf.evaluate.checks.verdicts import Verdict
 from bayeswf.evaluate.validation.scoring import integrand_of
@@ -19,7 +19,7 @@ MOST_INTEGRATED = 200  # rows with an effect of their own, each of which costs a
 LEAST_PITS = 5  # fewer values cannot be told from uniform ones
 
 
-def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
+def loo_pit(job: CheckJob, fit: Posterior) -> dict[str, tuple[Floats, int]]:
     """By response: the values, and how many of them rest on unreliable weights.
 
     A row's own effect is integrated out, for a random choice of such rows if they are many. A row whose own effect
@@ -43,7 +43,7 @@ def loo_pit(job: Job, fit: Posterior) -> dict[str, tuple[Floats, int]]:
     return found
 
 
-def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
+def _pooled(job: CheckJob, own: dict[int, tuple[str, ...]]) -> list[int]:
     if not own or not FRESH_EFFECTS.is_met(job.model):
         return []
     effects = Scalars.of(job.model, {label for labels in own.values() for label in labels})
@@ -52,7 +52,7 @@ def _pooled(job: Job, own: dict[int, tuple[str, ...]]) -> list[int]:
     return job.rng("own effects").permutation(rows)[:MOST_INTEGRATED].tolist()
 
 
-def _integrated(job: Job, draws: Draws, row: Ints) -> dict[str, Floats]:
+def _integrated(job: CheckJob, draws: Draws, row: Ints) -> dict[str, Floats]:
     effects = EFFECTS.of(draws).effects(row)
     assert effects is not None
     log_lik = integrate(integrand_of(effects), draws.size, job.rng("integral", int(row[0]))).log_value
@@ -60,7 +60,7 @@ def _integrated(job: Job, draws: Draws, row: Ints) -> dict[str, Floats]:
 
 
 @np.errstate(all="ignore")
-def _weighted(job: Job, draws: Draws, rows: Ints, log_lik: Floats) -> dict[str, Floats]:
+def _weighted(job: CheckJob, draws: Draws, rows: Ints, log_lik: Floats) -> dict[str, Floats]:
     """By response: a row of the values, and one that is 1 where the weights are unreliable."""
     log_weights, k = psis.smooth(-log_lik)
     weights, doubtful, rng = np.exp(log_weights), ~(k <= psis.threshold(draws.size)), job.rng("pit", int(rows[0]))

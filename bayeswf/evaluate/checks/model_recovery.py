@@ -18,7 +18,7 @@ from bayeswf.core.protocols.needs import FAKE_RESPONSES, REFITS
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate import validation
-from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request
+from bayeswf.evaluate.checks.job import LEVEL, CheckJob, Outcome, Request
 from bayeswf.evaluate.checks.trials import TRIAL_NEEDS, Fate, Trials, fake_responses, posterior_truths
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.ranking import notable_lead, total
@@ -64,7 +64,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
         raise InputError(cause, requests[0].place(), "Give more rows, or remove the check.")
 
 
-def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior]) -> Outcome:
+def evaluate(jobs: Sequence[CheckJob], study: Study, fits: Mapping[str, Posterior]) -> Outcome:
     """Every model is simulated from, and the pairs that hold a model which names the check are judged."""
     lead = max(jobs, key=lambda job: job.request.spec.required)
     asked = {job.model.name: job for job in jobs}
@@ -75,7 +75,7 @@ def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior]) -
     method = next((method for method in lead.request.workflow.validation if method.name == name), Loo())
     races, findings = {}, []
     for name, model in study.models.items():
-        job = asked.get(name) or Job(replace(lead.request, model=model), fits.get(name), lead.context)
+        job = asked.get(name) or CheckJob(replace(lead.request, model=model), fits.get(name), lead.context)
         if job.options(ModelRecovery).truth == "posterior" and job.fit is None:
             return job.unfitted()
         races[name] = _races(job, study, method)
@@ -96,7 +96,7 @@ def evaluate(jobs: Sequence[Job], study: Study, fits: Mapping[str, Posterior]) -
     )
 
 
-def _races(job: Job, study: Study, method: Method) -> Trials[Race]:
+def _races(job: CheckJob, study: Study, method: Method) -> Trials[Race]:
     spec, rng, rows = job.options(ModelRecovery), job.rng("truths"), np.concatenate([study.rows, study.test_rows])
     from_fit = job.fit if spec.truth == "posterior" else None
     truths = posterior_truths(from_fit, spec.repeats, rng) if from_fit else job.prior(spec.repeats, rng)
@@ -143,7 +143,7 @@ def _clear(trials: Trials[Race], rival: str, sign: int) -> int:
     return sum(sign * race.leads[rival] > 1 for race in trials.results)
 
 
-def _failures(asked: Mapping[str, Job], races: Races) -> Iterator[Finding]:
+def _failures(asked: Mapping[str, CheckJob], races: Races) -> Iterator[Finding]:
     """Of two nested models only the larger can be clearly ahead, so one direction is enough to tell a pair apart."""
     pairs = [pair for pair in combinations(races, 2) if asked.keys() & set(pair)]
     share = LEVEL / 2 / len(pairs)

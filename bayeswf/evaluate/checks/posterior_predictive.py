@@ -11,7 +11,7 @@ from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import CDFS, SIMULATION
-from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request, p_text
+from bayeswf.evaluate.checks.job import LEVEL, CheckJob, Outcome, Request, p_text
 from bayeswf.evaluate.checks.replicates import (
     Compared,
     Statistic,
@@ -51,7 +51,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
             _written(request)
 
 
-def evaluate(job: Job) -> Outcome:
+def evaluate(job: CheckJob) -> Outcome:
     # The residual tests import SciPy, which `validate` does not need.
     from bayeswf.evaluate.checks.loo_pit import loo_pit, pit_figures, pit_verdict
     from bayeswf.evaluate.checks.residuals import residual_verdicts, simulated_mean_verdicts
@@ -95,7 +95,7 @@ def _row(name: str, figures: Mapping[str, Any], failed: bool) -> tuple[object, .
     return name, *shown, p_text(figures["p_value"]), "misfit" if failed else "ok"
 
 
-def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict], dict[str, Verdict], float]:
+def _simulated(job: CheckJob, fit: Posterior, others: int) -> tuple[dict[str, Verdict], dict[str, Verdict], float]:
     """The workflow's statistics, the built-in ones, and the level for each unit of weight.
 
     There are enough replicates for any test to fail. Built-in statistics take one step from the observed lags.
@@ -119,7 +119,7 @@ def _simulated(job: Job, fit: Posterior, others: int) -> tuple[dict[str, Verdict
     return own, built_in, unit
 
 
-def _built_in(job: Job) -> Iterator[tuple[str, tuple[str, Statistic]]]:
+def _built_in(job: CheckJob) -> Iterator[tuple[str, tuple[str, Statistic]]]:
     model = job.model
     for response, values in model.observed(job.rows).items():
         if response in model.categories:

@@ -12,7 +12,7 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.needs import NORMALISED_PRIOR, PRIOR_DRAWS, SIMULATION
 from bayeswf.core.results import Finding
-from bayeswf.evaluate.checks.job import LEVEL, Job, Outcome, Request
+from bayeswf.evaluate.checks.job import LEVEL, CheckJob, Outcome, Request
 from bayeswf.evaluate.checks.replicates import (
     Compared,
     Statistic,
@@ -63,7 +63,7 @@ def precheck(requests: Sequence[Request], workflow: Workflow) -> None:
             raise InputError(cause, request.place("range"), "Remove range.")
 
 
-def evaluate(job: Job) -> Outcome:
+def evaluate(job: CheckJob) -> Outcome:
     model, limits, numeric = job.model, job.options(PriorPredictive).range, _numeric(job.request)
     draws = job.prior(DRAWS_A_RESPONSE * len(model.responses), job.rng("draws"))
     statistics = {
@@ -105,7 +105,7 @@ def _numeric(request: Request) -> list[str]:
     return [name for name in request.model.responses if name not in request.model.categories]
 
 
-def _summaries(job: Job, response: str) -> dict[str, Statistic]:
+def _summaries(job: CheckJob, response: str) -> dict[str, Statistic]:
     if labels := job.model.categories.get(response):
         return {"largest share": lambda values: category_shares(response, labels)(values).max(axis=0)}
     return {"mean": of_response(response, np.mean), "sd": of_response(response, np.std)}
@@ -122,7 +122,7 @@ def _outside(response: str, limits: tuple[float, float] | None) -> Statistic:
     return share
 
 
-def _implausible(job: Job, outside: Mapping[str, Floats], limits: tuple[float, float] | None) -> Iterator[Finding]:
+def _implausible(job: CheckJob, outside: Mapping[str, Floats], limits: tuple[float, float] | None) -> Iterator[Finding]:
     for name, shares in outside.items():
         if shares.mean() - MARGIN * shares.std() / math.sqrt(len(shares)) > ALLOWED:
             what = f"lie outside {limits[0]:g} to {limits[1]:g}" if limits else "overflow or are undefined"
@@ -130,7 +130,7 @@ def _implausible(job: Job, outside: Mapping[str, Floats], limits: tuple[float, f
             yield job.failure("prior-implausible", message, ADVICE)
 
 
-def _excluding(job: Job, found: Mapping[str, Compared], responses: Sequence[str]) -> Iterator[Finding]:
+def _excluding(job: CheckJob, found: Mapping[str, Compared], responses: Sequence[str]) -> Iterator[Finding]:
     """With no range to say what is plausible, the data stand in for it."""
     tests = [(key, name) for name in responses for key in _summaries(job, name)]
     for key, name in tests:

@@ -11,7 +11,7 @@ from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import NORMALISED_PRIOR, POINTWISE, PRIOR_DENSITY, PRIOR_DRAWS
 from bayeswf.core.results import Finding
-from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome
+from bayeswf.evaluate.checks.job import FIGURES, CheckJob, Outcome
 from bayeswf.evaluate.checks.routine import CONFLICT_ADVICE, conflict_message, cut_off
 from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.evaluate.checks.trials import prior_draws
@@ -39,7 +39,7 @@ class PriorSensitivity(CheckSpec):
     name: Literal["prior_sensitivity"] = "prior_sensitivity"
 
 
-def evaluate(job: Job) -> Outcome:
+def evaluate(job: CheckJob) -> Outcome:
     """Both sensitivities are high for any prior as strong as the data, so a conflict needs a calibrated test too."""
     if (fit := job.fit) is None:
         return job.unfitted()
@@ -82,7 +82,7 @@ def evaluate(job: Job) -> Outcome:
     )
 
 
-def _hypotheses(job: Job, fit: Posterior, log_prior: Floats) -> dict[str, dict[str, float]]:
+def _hypotheses(job: CheckJob, fit: Posterior, log_prior: Floats) -> dict[str, dict[str, float]]:
     """Each one's probability as it is, and under weaker and stronger priors: NaN where reweighting is unreliable."""
     weights = {"probability": np.full(fit.size, 1 / fit.size)}
     for name, power in POWERS.items():
@@ -93,7 +93,7 @@ def _hypotheses(job: Job, fit: Posterior, log_prior: Floats) -> dict[str, dict[s
 
 
 def _findings(
-    job: Job,
+    job: CheckJob,
     quantities: Scalars,
     diagnosis: np.ndarray,
     shifts: dict[str, float],

@@ -11,7 +11,7 @@ from bayeswf.core.protocols.censoring import INTERVAL, censored_kinds, censored_
 from bayeswf.core.protocols.model import Draws, Model
 from bayeswf.core.protocols.needs import SIMULATION
 from bayeswf.evaluate.checks.blocks import draw_blocks
-from bayeswf.evaluate.checks.job import FIGURES, Job
+from bayeswf.evaluate.checks.job import FIGURES, CheckJob
 
 PROBABILITIES = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
 BAND = {"lower": 0.05, "median": 0.5, "upper": 0.95}
@@ -86,7 +86,7 @@ def titled(name: str, response: str, model: Model) -> str:
 
 
 def replicate(
-    job: Job, draws: Draws, picks: Ints, statistics: Mapping[str, Statistic], feedback: bool, impute: bool = False
+    job: CheckJob, draws: Draws, picks: Ints, statistics: Mapping[str, Statistic], feedback: bool, impute: bool = False
 ) -> dict[str, Compared]:
     """Each statistic in a replicate from each of `picks`. With `impute`, censored values of the data are drawn too."""
     if not statistics:
@@ -122,7 +122,7 @@ def category_shares(response: str, labels: Sequence[str]) -> Statistic:
     return lambda values: np.array([(values[response] == code).mean(axis=0) for code in range(len(labels))])
 
 
-def distributions(job: Job, draws: Draws, impute: bool = False) -> dict[str, Mapping[str, object]]:
+def distributions(job: CheckJob, draws: Draws, impute: bool = False) -> dict[str, Mapping[str, object]]:
     """By response, its quantiles or the shares of its labels: observed, and the band of the replicates."""
     labels = job.model.categories
 

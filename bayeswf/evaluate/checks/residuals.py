@@ -11,7 +11,7 @@ from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import CDFS, SIMULATION
 from bayeswf.evaluate.checks.blocks import draw_blocks
-from bayeswf.evaluate.checks.job import Job
+from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.replicates import titled
 from bayeswf.evaluate.checks.verdicts import MEAN_OR_MEMORY, Verdict
 from bayeswf.stats import residuals as tests
@@ -68,7 +68,7 @@ class Covariates:
     pairs: Mapping[int, tuple[Ints, Ints]]
 
     @classmethod
-    def of(cls, job: Job) -> "Covariates":
+    def of(cls, job: CheckJob) -> "Covariates":
         model, table, rows = job.model, job.model.table, job.rows
         indexes = {table.series, *(name for info in model.parameter_info for name in info.index)} - {table.time}
         named = dict.fromkeys(filter(None, [*model.columns, table.time, table.series]))
@@ -94,7 +94,7 @@ def _tells(codes: Ints, censored: Bools) -> bool:
     return bool(codes.max() < FEW_VALUES and censored.any() and not np.isin(codes[censored], codes[~censored]).any())
 
 
-def _in_time(job: Job) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:
+def _in_time(job: CheckJob) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:
     table = job.model.table
     assert table.time is not None
     keys = np.column_stack([table.series_codes[job.rows], table.numbers(table.time)[job.rows]])
@@ -108,7 +108,7 @@ def _in_time(job: Job) -> tuple[Ints, dict[int, tuple[Ints, Ints]]]:
     return points.ravel(), pairs
 
 
-def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
+def residual_verdicts(job: CheckJob, fit: Posterior) -> dict[str, Verdict]:
     """For each response that has a CDF."""
     rows, covariates = job.rows, Covariates.of(job)
     picks = evenly_spaced(fit.size, draws_within(RESIDUAL_CELLS, len(rows), LEAST_DRAWS, MOST_DRAWS))
@@ -134,7 +134,7 @@ def residual_verdicts(job: Job, fit: Posterior) -> dict[str, Verdict]:
     return verdicts
 
 
-def simulated_mean_verdicts(job: Job, fit: Posterior, responses: Sequence[str]) -> dict[str, Verdict]:
+def simulated_mean_verdicts(job: CheckJob, fit: Posterior, responses: Sequence[str]) -> dict[str, Verdict]:
     """The test of the mean alone, for responses that have no CDF.
 
     A row's rank among replicates from one draw is as uniform as its CDF there. Further replicates give the mean.
@@ -214,7 +214,7 @@ def _typical(pair: Floats) -> Typical | None:
 
 
 def _verdicts(
-    job: Job, response: str, found: Mapping[Key, Typical], covariates: Covariates, farthest: int
+    job: CheckJob, response: str, found: Mapping[Key, Typical], covariates: Covariates, farthest: int
 ) -> Iterator[tuple[str, Verdict]]:
     lags = {int(key[1]): each for key, each in found.items() if key[0] == "lag"}
     if shapes := {key: each for key, each in found.items() if key[0] in (*SMOOTH, *FINE)}:

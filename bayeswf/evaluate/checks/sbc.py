@@ -10,7 +10,7 @@ from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import POINTWISE
-from bayeswf.evaluate.checks.job import FIGURES, Job, Outcome, p_text
+from bayeswf.evaluate.checks.job import FIGURES, CheckJob, Outcome, p_text
 from bayeswf.evaluate.checks.scalars import Scalars, stacked
 from bayeswf.evaluate.checks.trials import LEAST_ESS, TRIAL_NEEDS, Trial, run_trials
 from bayeswf.inference.samplers import caution
@@ -36,7 +36,7 @@ class Sbc(CheckSpec):
     simulations: int = whole(2, 10_000, "The number of simulated data sets.", 100)
 
 
-def evaluate(job: Job) -> Outcome:
+def evaluate(job: CheckJob) -> Outcome:
     truths = job.prior(job.options(Sbc).simulations, job.rng("truths"))
     trials = run_trials(job, truths, partial(_ranks, job))
     findings = trials.findings(job)
@@ -82,7 +82,7 @@ def evaluate(job: Job) -> Outcome:
     )
 
 
-def _ranks(job: Job, trial: Trial, number: int) -> Floats:
+def _ranks(job: CheckJob, trial: Trial, number: int) -> Floats:
     def measured(draws: Draws) -> Floats:
         return np.vstack([stacked(draws.parameters()), summed_log_lik(POINTWISE.of(draws), job.rows)])
 

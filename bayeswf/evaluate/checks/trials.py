@@ -12,7 +12,7 @@ from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Model, Posterior
 from bayeswf.core.protocols.needs import FAKE_RESPONSES, NORMALISED_PRIOR, POINTWISE, PRIOR_DRAWS, SIMULATION
 from bayeswf.core.results import Finding, Health
-from bayeswf.evaluate.checks.job import Job
+from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.scalars import stacked
 from bayeswf.evaluate.parameters import first_point
 from bayeswf.stats.learning import PriorScale
@@ -56,7 +56,7 @@ class Trials[R]:
     def enough(self) -> bool:
         return 2 * len(self.results) >= len(self.fates)
 
-    def findings(self, job: Job) -> list[Finding]:
+    def findings(self, job: CheckJob) -> list[Finding]:
         counts = self.counts
         parts = {
             Fate.OVERFLOWED: "overflowed or were undefined",
@@ -72,7 +72,7 @@ class Trials[R]:
         return [job.note("simulations-lost", message, advice)]
 
 
-def prior_draws(job: Job) -> tuple[list[str], Floats, PriorScale]:
+def prior_draws(job: CheckJob) -> tuple[list[str], Floats, PriorScale]:
     """The reported scalars' names, their prior draws, and the scale that these give."""
     count = len(job.prior(1, job.rng("size")).parameters())
     size = draws_within(TRIAL_PRIOR_CELLS, count, least=1000, most=8000)
@@ -92,7 +92,7 @@ def fake_responses(truth: Draws, rows: Ints, rng: np.random.Generator) -> Mappin
     return values if all((np.abs(values[name]) < limits[name]).all() for name in values) else None
 
 
-def run_trials[R](job: Job, truths: Draws, measure: Callable[[Trial, int], R]) -> Trials[R]:
+def run_trials[R](job: CheckJob, truths: Draws, measure: Callable[[Trial, int], R]) -> Trials[R]:
     """Simulate from each truth, refit under the real data's encoding, and keep only what `measure` gives."""
 
     def run(number: int) -> tuple[Fate, R | None]:
@@ -111,7 +111,7 @@ def run_trials[R](job: Job, truths: Draws, measure: Callable[[Trial, int], R]) -
     return Trials([result for _, result in done if result is not None], [fate for fate, _ in done])
 
 
-def _fit(job: Job, fake: Model, truth: Draws, label: str) -> Posterior:
+def _fit(job: CheckJob, fake: Model, truth: Draws, label: str) -> Posterior:
     """Two short chains; where they do not suffice, the model's own settings with one round of remedies."""
     light = replace(fake.sampling, chains=2, draws=LIGHT_DRAWS, warmup=LIGHT_WARMUP, remedies=0)
     fit = job.context.fit(fake, job.rows, label, truth.encoding, light)

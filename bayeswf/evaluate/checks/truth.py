@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.protocols.model import Draws, Model
-from bayeswf.evaluate.checks.job import Job, Request
+from bayeswf.evaluate.checks.job import CheckJob, Request
 from bayeswf.evaluate.checks.trials import posterior_truths
 from bayeswf.language.syntax import bare
 
@@ -20,7 +20,7 @@ def check_names(requests: Sequence[Request], truth: Mapping[str, float]) -> None
             raise _unknown(requests[0], key, offered)
 
 
-def draw_truths(job: Job, truth: Mapping[str, float] | str, repeats: int) -> Draws | None:
+def draw_truths(job: CheckJob, truth: Mapping[str, float] | str, repeats: int) -> Draws | None:
     """A truth for each repeat; None if they are to come from a fit that failed."""
     model, rng = job.model, job.rng("truths")
     if truth == "posterior":
@@ -37,7 +37,7 @@ def draw_truths(job: Job, truth: Mapping[str, float] | str, repeats: int) -> Dra
     return truths
 
 
-def given(job: Job, truth: Mapping[str, float] | str) -> dict[str, float]:
+def given(job: CheckJob, truth: Mapping[str, float] | str) -> dict[str, float]:
     """The part of `truth` that this model has."""
     model = job.model
     if isinstance(truth, str):
