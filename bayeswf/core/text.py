@@ -8,6 +8,18 @@ VAST = 1e9  # from here, and past `MOST_DECIMALS`, digits are too many to count,
 MOST_DECIMALS = 6  # a millionth
 
 
+class Rounded(str):
+    """A number's text, which keeps the `value` behind it for the formats that programs read."""
+
+    value: float
+
+
+def rounded(text: str, value: float) -> Rounded:
+    figure = Rounded(text)
+    figure.value = value
+    return figure
+
+
 def printable(text: str, keep: str = "") -> str:
     """The text with control characters spelt out, so that a name cannot steer a terminal or break an XML file."""
     if text.isprintable():
@@ -17,6 +29,10 @@ def printable(text: str, keep: str = "") -> str:
 
 def fixed(value: float, decimals: int = 1) -> str:
     """The value to so many decimals; a negative count rounds to tens, hundreds and so on."""
+    return rounded(_digits(value, decimals), value)
+
+
+def _digits(value: float, decimals: int) -> str:
     if not math.isfinite(value):
         return MISSING if math.isnan(value) else str(value)
     is_vast = abs(value) >= VAST
@@ -33,15 +49,15 @@ def decimals_for(error: float, digits: int = 2) -> int:
 
 
 def significant(value: float, digits: int = 3) -> str:
-    return fixed(value, max(0, decimals_for(abs(value), digits))) if value else "0"
+    return fixed(value, max(0, decimals_for(abs(value), digits))) if value else rounded("0", value)
 
 
 def probability(value: float, decimals: int = 2) -> str:
     """A probability, which rounding never turns into a certainty."""
     least = 10.0**-decimals
     if value < least / 2:
-        return f"<{least:.{decimals}f}"
-    return f">{1 - least:.{decimals}f}" if value >= 1 - least / 2 else fixed(value, decimals)
+        return rounded(f"<{least:.{decimals}f}", value)
+    return rounded(f">{1 - least:.{decimals}f}", value) if value >= 1 - least / 2 else fixed(value, decimals)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,42 +1,32 @@
 """Predictions as a table for a reader, or as CSV or JSON for a program."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from bayeswf.core.controls import to_json, without_controls
+from bayeswf.core.controls import to_json
 from bayeswf.core.results import Finding
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, probability
 from bayeswf.report.sections import Paragraph, Section, TextBlock, TextTable
+from bayeswf.report.spreadsheet import inert
 from bayeswf.run.predict import Prediction
 
 MOST_SHOWN = 60  # rows on a terminal: about a screenful
 MOST_COLUMNS = 6  # of the file's own, so that the results fit beside them
 CHUNK = 20_000  # rows written at a time, so that the text of all is never held
 
-# A spreadsheet would run a cell that starts so, unless it is a plain number.
-_FORMULA = re.compile(r"(?![-+](?:\d+(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?\Z)(?:[\t\r]|\s*[=+\-@])")
-
 
 def _chunks(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     return (frame.iloc[start : start + CHUNK] for frame in frames for start in range(0, len(frame), CHUNK))
 
 
-def _inert(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    text = without_controls(cell)
-    return f"'{text}" if _FORMULA.match(cell) else text
-
-
 def as_csv(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe. Controls are spelt out."""
     for at, frame in enumerate(_chunks(frames)):
-        words = {name: frame[name].map(_inert) for name in frame.select_dtypes(exclude="number")}
-        inert = pd.DataFrame({name: words.get(name, frame[name]) for name in frame.columns})
-        yield inert.rename(columns=_inert).to_csv(index=False, header=not at, lineterminator="\r\n")
+        words = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude="number")}
+        safe = pd.DataFrame({name: words.get(name, frame[name]) for name in frame.columns})
+        yield safe.rename(columns=inert).to_csv(index=False, header=not at, lineterminator="\r\n")
 
 
 def as_json(about: Mapping[str, object], findings: Sequence[Finding], frames: Iterable[pd.DataFrame]) -> Iterator[str]:
