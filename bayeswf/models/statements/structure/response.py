@@ -54,7 +54,7 @@ def _reads_own_row(expr: Expr) -> bool:
     return not is_reduction(expr) and not (isinstance(expr, Call) and expr.function == "lag")
 
 
-def _unscaled(expr: Expr) -> Expr | None:
+def unscaled(expr: Expr) -> Expr | None:
     if isinstance(expr, Call) and expr.function == "scale" and len(expr.args) == 1:
         return template("(y - mean(y)) / sd(y)", {"y": expr.args[0]})
     return None
@@ -87,7 +87,7 @@ def read_likelihood(
     """The likelihood, and the labels of its response if that is text."""
     place, (written, flags) = statement.place, split_censoring(statement.law)
     law = with_lists(read_law(written, place), vectors, place)
-    target = rewrite(respelt(target, place), _unscaled)
+    target = rewrite(respelt(target, place), unscaled)
     refuse_ordered(law, place)
     if law.name in JOINT:
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
