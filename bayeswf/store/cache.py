@@ -23,7 +23,7 @@ from bayeswf.store.whole import WRITING
 
 type Arrays = Mapping[str, np.ndarray]
 
-KINDS = ("densities", "kernels", "fits", "scores", "pytensor")
+KINDS = ("kernels", "fits", "scores", "pytensor")
 DEFAULT_MEGABYTES = 2000  # some thousands of ordinary fits
 ABANDONED_SECONDS = 3600  # after which a half-written entry is taken for that of a killed run
 _ENTRY = "[0-9a-f]" * 32 + ".*"  # a glob for the files that are named by a digest

@@ -38,9 +38,7 @@ def clean(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def project(clean, tmp_path, monkeypatch):
-    """A cache of its own with PyMC's densities, which take seconds to trace, and an empty temporary folder."""
-    if (densities := Cache().folder / "densities").exists():
-        shutil.copytree(densities, tmp_path / "cache/densities")
+    """A cache of its own, and an empty temporary folder."""
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("BAYESWF_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
@@ -203,7 +201,7 @@ def test_two_runs_share_a_cache_and_a_folder(clean):
 def test_damaged_kernels_fits_and_scores_are_made_again(clean):
     with process() as child:
         assert finish(child)[0] == 0
-    entries = [path for path in sorted(Path("cache").rglob("*.npz")) if path.parent.name != "densities"]
+    entries = sorted(Path("cache").rglob("*.npz"))
     assert {path.parent.name for path in entries} == {"kernels", "fits", "scores"}
     for number, path in enumerate(entries):
         whole, half = path.read_bytes(), path.stat().st_size // 2

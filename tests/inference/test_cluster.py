@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import shutil
 import socket
 import subprocess
 import sys
@@ -29,7 +28,6 @@ from bayeswf.inference.threads import Stopped
 from bayeswf.run import context
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
-from bayeswf.store.cache import Cache
 
 RNG = np.random.default_rng(3)
 X = RNG.normal(size=40)
@@ -69,10 +67,6 @@ def cluster(tmp_path_factory):
         (_, address), workers = start_scheduler(stack, root / "scheduler"), {}
         for name in "ab":
             workers[name] = start(stack, root / name, f"worker {address} --name {name} --nthreads 2 --no-nanny")
-        model, rows = build(root, DATA, MODELS["line"])
-        assert model.density_on(rows).key
-        for name in workers:  # which saves each of them seconds of importing PyMC
-            shutil.copytree(Cache().folder / "densities", root / name / "cache/densities")
         observer = stack.enter_context(Client(address, set_as_default=False))
         observer.wait_for_workers(2, timeout=120)
 

@@ -11,10 +11,8 @@ from modelling import write
 from scipy import stats
 
 from bayeswf.core.errors import InputError
-from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.models.pymc.excerpt import excerpt
 from bayeswf.models.pytensor_config import import_pymc
-from bayeswf.models.statements.densities import pymc_densities
 from bayeswf.run.runner import prepare
 
 RNG = np.random.default_rng(3)
@@ -104,10 +102,8 @@ pm.Normal('y', pt.special.softmax(walk, axis=0)[data.g.to_numpy()], pm.Gamma('s'
 def test_settings_made_in_this_process_change_no_density_and_are_left_as_they_were(tmp_path):
     import pytensor
 
-    traced = pymc_densities._trace(DISTRIBUTIONS["student_t"])
     key = prepared(tmp_path, regression("data.z")).study.models["m"].fingerprint
     with pytensor.config.change_flags(floatX="float32"):
-        assert pymc_densities._trace(DISTRIBUTIONS["student_t"]) == traced
         assert prepared(tmp_path, regression("data.z")).study.models["m"].fingerprint == key
         assert pytensor.config.floatX == "float32"
 

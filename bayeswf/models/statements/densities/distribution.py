@@ -10,8 +10,7 @@ from bayeswf.compiler.formulas import formula, operation
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.language.distributions import DISTRIBUTIONS, template
 from bayeswf.models.statements.densities.concentrated import for_large_shapes
-from bayeswf.models.statements.densities.pymc_densities import instantiate
-from bayeswf.models.statements.densities.tails import IMPOSSIBLE, log_tail
+from bayeswf.models.statements.densities.tails import IMPOSSIBLE, log_tail, within_domains
 from bayeswf.models.statements.structure.laws import CATEGORICAL, ORDINAL
 
 type Bounds = tuple[Node | None, Node | None]
@@ -81,8 +80,9 @@ class Dist:
         parts = tuple(part.mapped(change) for part in self.parts)
         return replace(self, args=tuple(map(change, self.args)), parts=parts, lower=lower, upper=upper)
 
-    def formula(self, text: str) -> Node:
-        return formula(template(text), dict(zip(DISTRIBUTIONS[self.name].arguments, self.args, strict=True)))
+    def formula(self, text: str, **others: Node) -> Node:
+        arguments = dict(zip(DISTRIBUTIONS[self.name].arguments, self.args, strict=True))
+        return formula(template(text), arguments | others)
 
     def logp(self, x: Node) -> Node:
         if self.least_of > 1:
@@ -186,7 +186,16 @@ class Dist:
             return Dist("beta", (shape, shape), False).logp(0.5 + 0.5 * (x - centre) / radius) - log(2 * radius)
         if self.name == "beta_share":
             return self._share.logp(x / self.args[2]) - log(self.args[2])
-        return for_large_shapes(self.name, instantiate(self.name, x, self.args), x, self.args)
+        return for_large_shapes(self.name, self._tabled_density(x), x, self.args)
+
+    def _tabled_density(self, x: Node) -> Node:
+        """Minus infinity outside the support, and NaN where an argument is outside its domain."""
+        row, inside = DISTRIBUTIONS[self.name], constant(1)
+        for relation, bound in ((">=", row.lower), ("<=", row.upper)):
+            if bound:
+                inside = apply("&", inside, apply(relation, x, self.formula(bound)))
+        valid = self.formula(row.valid) if row.valid else within_domains(self.name, self.args)
+        return apply("check", where(inside, self.formula(row.logp, x=x), IMPOSSIBLE), valid)
 
     def bounds(self) -> Bounds:
         """The support, after truncation."""

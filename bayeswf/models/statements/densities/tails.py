@@ -104,10 +104,15 @@ def log_tail(name: str, upper: Node, x: Node, args: Sequence[Node], support: tup
     inside = TAILS[name](upper, apply("max", apply("floor", x), low) if row.discrete else x, *args)
     is_under = x < low if row.discrete else apply("<=", x, low)
     tail = where(apply(">=", x, high), where(upper, IMPOSSIBLE, 0), inside)
-    valid = constant(1) if row.discrete else low < high
-    for domain, arg in zip(row.arguments.values(), args, strict=True):
-        valid = apply("&", valid, _in_domain(domain, arg))
+    valid = apply("&", constant(1) if row.discrete else low < high, within_domains(name, args))
     return apply("check", where(is_under, where(upper, 0, IMPOSSIBLE), tail), valid)
+
+
+def within_domains(name: str, args: Sequence[Node]) -> Node:
+    valid = constant(1)
+    for domain, arg in zip(DISTRIBUTIONS[name].arguments.values(), args, strict=True):
+        valid = apply("&", valid, _in_domain(domain, arg))
+    return valid
 
 
 def _in_domain(domain: str, x: Node) -> Node:
