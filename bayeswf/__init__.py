@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bayeswf.api import (
         apply_gate,
         compare,
+        exit_status,
         load_draws,
         load_results,
         load_run,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     )
     from bayeswf.core.errors import InputError
     from bayeswf.core.results import Results
-    from bayeswf.evaluate.outcome import exit_status
     from bayeswf.run.finished import Run
 
 __version__ = VERSION
@@ -47,7 +47,6 @@ _HOMES = {
     "InputError": "core.errors",
     "Results": "core.results",
     "Run": "run.finished",
-    "exit_status": "evaluate.outcome",
 }
 
 if not TYPE_CHECKING:

@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bayeswf import arguments
 from bayeswf.core.cores import available_cores, one_blas_thread
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.results import Results
-from bayeswf.evaluate.outcome import DISPLAY_ONLY
+from bayeswf.evaluate import outcome
 from bayeswf.store import results_file
 
 if TYPE_CHECKING:
-    from xarray import DataTree
+    from numpy import ndarray
+    from pandas import DataFrame
+    from xarray import DataArray, DataTree
 
     from bayeswf.run.context import Progress
     from bayeswf.run.finished import Run
@@ -22,30 +25,46 @@ if TYPE_CHECKING:
     from bayeswf.run.runner import Prepared
 
 type PathLike = str | os.PathLike[str]
-type Fits = PathLike | Mapping[str, PathLike]
+type Fit = PathLike | Run | Results | DataTree | DataArray | ndarray | DataFrame
+type Fits = Fit | Mapping[str, Fit] | Sequence[Fits]
+type Names = str | Collection[str]
 
 
 def run_workflow(
-    workflow: PathLike,
+    workflow: PathLike | Mapping[str, object],
     *,
     out: PathLike | None = None,
-    models: Sequence[str] = (),
+    models: Names = (),
     seed: int | None = None,
     jobs: int | None = None,
     cache: bool = True,
     scheduler: str | None = None,
-    baseline: PathLike | Results | None = None,
-    allow_removed: Collection[str] = (),
+    baseline: "PathLike | Run | Results | None" = None,
+    allow_removed: Names = (),
     allow_missing_baseline: bool = False,
     progress: "Callable[[Progress], None] | None" = None,
 ) -> "Run":
-    """Fit, check and compare a workflow's models, and apply its gate. A run folder is saved only if `out` is given."""
+    """Fit, check and compare a workflow's models, and apply its gate. A run folder is saved only if `out` is given.
+
+    A workflow that is a dict may have a DataFrame, a DataTree or an array where a file would have their paths.
+    """
     from bayeswf.evaluate import gate
     from bayeswf.run import runner, saved
+    from bayeswf.workflow import written
 
+    source: Path | written.Written
+    if isinstance(workflow, Mapping):
+        source = written.write(workflow)
+    else:
+        source = arguments.path("workflow", workflow, "a path or a dict")
+    out, allow_removed = arguments.optional_path("out", out), arguments.names("allow_removed", allow_removed)
+    seed, jobs = arguments.whole("seed", seed, 0), arguments.whole("jobs", jobs, 1)
+    scheduler = arguments.text("scheduler", scheduler)
+    if progress is not None and not callable(progress):
+        arguments.refuse("progress", progress, "a function")
     old = _baseline(baseline, allow_missing_baseline)
-    prepared = runner.prepare(Path(workflow), models)
-    text = Path(workflow).read_bytes()
+    prepared = runner.prepare(source, arguments.names("models", models))
+    text = source.read_bytes() if isinstance(source, Path) else source.text
     _precheck(prepared, out, baseline, old)
     if old is not None:
         prepared = replace(prepared, inherited=gate.inherited_hypotheses(old, prepared.workflow.models))
@@ -86,11 +105,13 @@ def _left_out(prepared: "Prepared") -> set[str]:
     return {*skipped, *filter(None, skipped.values())}
 
 
-def _baseline(baseline: PathLike | Results | None, may_be_missing: bool) -> Results | None:
-    if baseline is None or isinstance(baseline, Results):
-        return baseline
-    if results_file.locate(Path(baseline)).exists():
-        return load_results(baseline)
+def _baseline(baseline: object, may_be_missing: bool) -> Results | None:
+    if baseline is None:
+        return None
+    if (results := arguments.results_in(baseline)) is not None:
+        return results
+    if results_file.locate(path := arguments.path("baseline", baseline, "a path, a Run or Results")).exists():
+        return load_results(path)
     _check_missing(str(baseline), may_be_missing)
     return None
 
@@ -102,13 +123,13 @@ def _check_missing(baseline: str, may_be_missing: bool) -> None:
 
 
 def apply_gate(
-    run: Fits | Sequence[Fits] | Results,
-    baseline: Fits | Sequence[Fits] | Results,
+    run: Fits,
+    baseline: Fits,
     *,
-    allow_removed: Collection[str] = (),
+    allow_removed: Names = (),
     allow_missing_baseline: bool = False,
     method: str | None = None,
-    variables: Sequence[str] = (),
+    variables: Names = (),
     jobs: int | None = None,
     same_scale: bool = False,
 ) -> Results:
@@ -116,9 +137,10 @@ def apply_gate(
     from bayeswf.evaluate import comparing, gate
     from bayeswf.evaluate.comparing import sources
 
-    sides = [side if isinstance(side, Results) else _arguments(side) for side in (run, baseline)]
+    allow_removed, variables = arguments.names("allow_removed", allow_removed), arguments.names("variables", variables)
+    sides = [arguments.results_in(side) or arguments.fits(side) for side in (run, baseline)]
     if not isinstance(old := sides[1], Results) and not any(sources.exists(path) for _, path in old):
-        _check_missing(old[0][1], allow_missing_baseline)
+        _check_missing(str(old[0][1]), allow_missing_baseline)
         del sides[1]
     gathered = [side if isinstance(side, Results) else sources.gather(side) for side in sides]
     with one_blas_thread():
@@ -131,55 +153,43 @@ def apply_gate(
 def compare(
     *fits: Fits,
     method: str | None = None,
-    variables: Sequence[str] = (),
+    variables: Names = (),
     jobs: int | None = None,
     same_scale: bool = False,
 ) -> Results:
-    """Rank stored fits. Each is a path, `"NAME=PATH"`, or a mapping of names to paths."""
+    """Rank stored fits. Each is a path, `"NAME=PATH"`, a fit or run in memory, or a mapping of names to those."""
     from bayeswf.evaluate.comparing import rank_stored, sources
 
+    variables = arguments.names("variables", variables)
     with one_blas_thread():
-        return rank_stored(sources.gather(_arguments(fits)), _ranking(method), variables, _jobs(jobs), same_scale)
-
-
-def _arguments(fits: Fits | Sequence[Fits]) -> list[tuple[str | None, str]]:
-    """The name, if one was chosen, and the path of each."""
-    from bayeswf.evaluate.comparing.sources import split_name
-
-    arguments: list[tuple[str | None, str]] = []
-    for fit in [fits] if isinstance(fits, str | os.PathLike | Mapping) else fits:
-        if isinstance(fit, Mapping):
-            arguments += [(name, os.fspath(path)) for name, path in fit.items()]
-        else:
-            arguments.append(split_name(os.fspath(fit)))
-    if not arguments:
-        raise InputError("Give at least one fit.")
-    return arguments
+        return rank_stored(sources.gather(arguments.fits(fits)), _ranking(method), variables, _jobs(jobs), same_scale)
 
 
 def _ranking(method: str | None) -> str | None:
-    if method in DISPLAY_ONLY:
+    if arguments.text("method", method) in outcome.DISPLAY_ONLY:
         raise InputError(f"The method {method} cannot rank models.", remedy="Choose loo or another.")
     return method
 
 
 def _jobs(asked: int | None) -> int:
-    return asked or min(8, available_cores())
+    return arguments.whole("jobs", asked, 1) or min(8, available_cores())
 
 
-def load_results(path: PathLike) -> Results:
-    """The results in a run folder or a results.json."""
-    return results_file.read_results(Path(path))
+def load_results(path: "PathLike | Run | Results") -> Results:
+    """The results of a run, a run folder or a results.json."""
+    results = arguments.results_in(path)
+    return results or results_file.read_results(arguments.path("results", path, "a path, a Run or Results"))
 
 
-def load_run(folder: PathLike) -> "Run":
+def load_run(folder: "PathLike | Run") -> "Run":
     """A saved run with its models and posteriors. Needs neither the original files nor any sampling."""
     from bayeswf.run.saved import reopen
 
-    return reopen(Path(folder))
+    run = arguments.run_or_path(folder)
+    return reopen(run) if isinstance(run, Path) else run
 
 
-def load_draws(run: "PathLike | Run", model: str, *, groups: Collection[str] = ()) -> "DataTree":
+def load_draws(run: "PathLike | Run", model: str, *, groups: Names = ()) -> "DataTree":
     """One model's draws as ArviZ holds them, from a run folder or from what `run_workflow` returned.
 
     `groups` adds "posterior_predictive", which `loo_pit` needs; "log_prior", which `psense_summary` needs; or
@@ -192,7 +202,9 @@ def load_draws(run: "PathLike | Run", model: str, *, groups: Collection[str] = (
     from bayeswf.core.errors import nearest
     from bayeswf.store import folder, netcdf
 
-    groups = [groups] if isinstance(groups, str) else groups
+    run, groups = arguments.run_or_path(run), arguments.names("groups", groups)
+    if not isinstance(model, str):
+        arguments.refuse("model", model, "a model's name")
     if groups and isinstance(run, str | os.PathLike):
         run = load_run(run)
     if isinstance(run, str | os.PathLike):
@@ -207,7 +219,7 @@ def load_draws(run: "PathLike | Run", model: str, *, groups: Collection[str] = (
 
 def predict_rows(
     run: "PathLike | Run",
-    new: PathLike,
+    new: "PathLike | DataFrame",
     *,
     model: str | None = None,
     stack: bool = False,
@@ -215,26 +227,33 @@ def predict_rows(
     draws: int | None = None,
     seed: int | None = None,
 ) -> "Prediction":
-    """Predict the rows of a file from one model (by default the best) or the stacked mix: a summary, or `draws`."""
+    """Predict new rows from one model (by default the best) or the stacked mix: a summary, or `draws`."""
     import pandas as pd
 
     from bayeswf.run.predict import prepare
 
-    opened = load_run(run) if isinstance(run, str | os.PathLike) else run
-    predictor = prepare(opened, Path(new), verdict(opened.results), model, stack, draws, seed)
-    summary = predictor.summary(interval)
+    opened, rows = load_run(run), arguments.table("new", new, "new rows")
+    draws, seed = arguments.whole("draws", draws, 1), arguments.whole("seed", seed, 0)
+    predictor = prepare(opened, rows, verdict(opened.results), arguments.text("model", model), stack, draws, seed)
+    summary = predictor.summary(arguments.number("interval", interval))
     return replace(summary, table=pd.concat(predictor.draws(), ignore_index=True)) if draws else summary
 
 
-def write_report(run: "PathLike | Run", out: PathLike | None = None, *, title: str | None = None) -> Path:
+def write_report(run: "PathLike | Run | Results", out: PathLike | None = None, *, title: str | None = None) -> Path:
     """Write the HTML page of a run, a run folder or a results.json, and return its path."""
     from bayeswf.report import page
 
-    return page.write(Path(run) if isinstance(run, str | os.PathLike) else run, Path(out) if out else None, title)
+    source = run if isinstance(run, Results) else arguments.run_or_path(run)
+    return page.write(source, arguments.optional_path("out", out or None), arguments.text("title", title))
 
 
-def verdict(results: Results) -> str:
+def verdict(results: "PathLike | Run | Results") -> str:
     """The sentence with which the command line ends."""
     from bayeswf.report.verdict import sentence
 
-    return sentence(results)
+    return sentence(load_results(results))
+
+
+def exit_status(results: "PathLike | Run | Results") -> int:
+    """The status with which the command line ends."""
+    return outcome.exit_status(load_results(results))

@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
+from bayeswf.core.display import Displayed
+
 FORMAT_VERSION = 2  # of run folders and baselines; each earlier one has a migration in store/
 
 type Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
@@ -280,7 +282,7 @@ class GateOutcome(Record):
     details: tuple[str, ...] = ()
 
 
-class Results(Record):
+class Results(Record, Displayed):
     """A whole run. `checks` are those that span the models; `thresholds` is the workflow's `gate` key."""
 
     format_version: int = FORMAT_VERSION

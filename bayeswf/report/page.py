@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.results import Results
 from bayeswf.report import html
 from bayeswf.run import saved
 from bayeswf.run.finished import Run
@@ -13,10 +14,12 @@ from bayeswf.store.whole import write_whole
 NAME = "report.html"
 
 
-def write(source: Path | Run, out: Path | None = None, title: str | None = None) -> Path:
+def write(source: Path | Run | Results, out: Path | None = None, title: str | None = None) -> Path:
     """By default the page goes beside the results. It replaces an earlier report, and no other file."""
     if isinstance(source, Run):
         results, name, default = source.results, source.workflow.path.stem, Path(NAME)
+    elif isinstance(source, Results):
+        results, name, default = source, "results", Path(NAME)
     else:
         results, file = results_file.read_results(source), results_file.locate(source).resolve()
         is_usual = file.name == results_file.NAME
@@ -38,7 +41,9 @@ def _check_target(out: Path) -> None:
         raise InputError("this exists, and is not an earlier report.", Place(str(out)), "Choose another --out.")
 
 
-def _exhibits(source: Path | Run) -> html.Exhibits:
+def _exhibits(source: Path | Run | Results) -> html.Exhibits:
+    if isinstance(source, Results):
+        return html.Exhibits(lacking="Curves, densities, traces and pairs need the run's draws.")
     try:
         run = source if isinstance(source, Run) else saved.reopen(source)
     except InputError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bayeswf.core.display import Displayed
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Results
@@ -10,7 +11,7 @@ from bayeswf.workflow.spec import Workflow
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Displayed):
     """`fits` lacks a model whose fit failed."""
 
     workflow: Workflow

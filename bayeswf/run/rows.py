@@ -31,7 +31,8 @@ def final_table(table: Table, readings: Sequence[Reading], workflow: Workflow) -
     dropped = len(table) - len(complete)
     for method in workflow.validation:
         if method.test_file:
-            longer = append_rows(complete, workflow.data, workflow.path.parent / method.test_file, needs.columns, uses)
+            source = workflow.held(method.test_file) or workflow.path.parent / method.test_file
+            longer = append_rows(complete, workflow.data, source, needs.columns, uses)
             complete = _complete(longer, needs, workflow.data)
             dropped += len(longer) - len(complete)
     findings = [_dropped_note(dropped, with_gaps)] if dropped else []

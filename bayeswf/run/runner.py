@@ -22,6 +22,7 @@ from bayeswf.store.cache import library_versions
 from bayeswf.store.digests import row_folds
 from bayeswf.workflow.load import load_workflow
 from bayeswf.workflow.spec import Workflow
+from bayeswf.workflow.written import Written
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ class RunOptions:
     scheduler: str | None = None
 
 
-def prepare(path: Path, only: Sequence[str] = (), run_code: bool = True) -> Prepared:
-    workflow = load_workflow(path, VOCABULARY)
+def prepare(source: Path | Written, only: Sequence[str] = (), run_code: bool = True) -> Prepared:
+    workflow = load_workflow(source, VOCABULARY)
     study, findings = build_study(workflow, only, run_code)
     findings += validation.precheck(workflow, study)
     checks.precheck(workflow, study)

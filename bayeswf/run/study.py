@@ -55,7 +55,8 @@ def _chosen(workflow: Workflow, only: Sequence[str]) -> list[str]:
 
 def _settle(workflow: Workflow, run_code: bool) -> tuple[Candidates, CommonGround, list[Finding]]:
     _check_samplers(workflow)
-    as_read = read_table(workflow.data, workflow.path.parent, workflow.place("data"), workflow.mentioned_names())
+    names, held = workflow.mentioned_names(), workflow.held(workflow.data.path)
+    as_read = read_table(workflow.data, workflow.path.parent, workflow.place("data"), names, held)
     candidates = _candidates(workflow, FirstLook(as_read, may_run_code=run_code))
     agreement.check_responses(list(candidates.values()))
     readings = _readings(candidates)

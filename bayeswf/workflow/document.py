@@ -21,26 +21,32 @@ type Pairs = dict[str, tuple[yaml.Node, yaml.Node]]
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "seq", "map", "merge")}
 _MODEL_NAME_KEYS = ("best", "was")  # a model may be called null
-_FILE_KEYS = ("data", "path", "python")  # a file's name keeps its accents as they are typed
+_FILE_KEYS = ("data", "path", "python", "fit")  # a file's name keeps its accents as they are typed
 _NAMED_LIST_KEYS = ("validation", "checks")
 _QUOTE_IT = "Check the indentation, and put quotes round a value that starts with a symbol or holds ': ' or brackets."
 
 
-def read_document(path: Path) -> tuple[Value, dict[Keys, int]]:
-    """The file's content, and each value's line by its keys. Methods and checks are keyed by name, not position."""
+def read_document(path: Path, content: bytes | None = None) -> tuple[Value, dict[Keys, int]]:
+    """The file's content, and each value's line by its keys. Methods and checks are keyed by name, not position.
+
+    `content` is read in place of a file at `path`.
+    """
     walk = _Walk(str(path))
-    root = _compose(path)
+    root = _compose(_content(path) if content is None else content, path)
     if root is None:
         return None, {}
     return walk.value(root, (), 0), walk.lines
 
 
-def _compose(path: Path) -> yaml.Node | None:
+def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"The workflow cannot be read: {error.strerror}.", Place(str(path))) from None
+
+
+def _compose(content: bytes, path: Path) -> yaml.Node | None:
     if len(content) > MAX_BYTES:
         raise InputError(f"A workflow may hold at most {MAX_BYTES:,} bytes.", Place(str(path)), "Is this the data?")
     try:

@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from bayeswf.core.errors import InputError, Place
-from bayeswf.workflow.document import read_document
+from bayeswf.workflow import written
+from bayeswf.workflow.document import Keys, Value, read_document
 from bayeswf.workflow.faults import first_fault
 from bayeswf.workflow.rules import check_rules
 from bayeswf.workflow.spec import DataSpec, Vocabulary, Workflow, locate
@@ -14,9 +15,18 @@ from bayeswf.workflow.spec import DataSpec, Vocabulary, Workflow, locate
 ANCHOR_PREFIX = "x-"
 
 
-def load_workflow(path: Path, vocabulary: Vocabulary) -> Workflow:
-    content, lines = read_document(path)
-    top = Place(str(path), 1)
+def load_workflow(source: Path | written.Written, vocabulary: Vocabulary) -> Workflow:
+    if isinstance(source, Path):
+        return _checked(source, *read_document(source), vocabulary)
+    path = Path(written.NAME)
+    content, _ = read_document(path, source.text)
+    workflow = _checked(path, content, {}, vocabulary)  # a dict has no lines, so its errors name keys alone
+    workflow._held = source.held
+    return workflow
+
+
+def _checked(path: Path, content: Value, lines: Mapping[Keys, int], vocabulary: Vocabulary) -> Workflow:
+    top = Place(str(path), 1 if lines or not isinstance(content, dict) else None)
     if not isinstance(content, dict):
         remedy = "A workflow is a YAML file with the keys data and models; `bayeswf init` writes one."
         raise InputError("This is not a workflow.", top, remedy)

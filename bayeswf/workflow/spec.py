@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from bayeswf.core.errors import Place, nearest
+from bayeswf.core.held import Held
 from bayeswf.workflow.document import Keys
 from bayeswf.workflow.faults import BadKeyError
 from bayeswf.workflow.fields import (
@@ -270,6 +271,11 @@ class Workflow(Spec):
 
     _path: Path = PrivateAttr(default=Path("workflow.yaml"))
     _lines: Mapping[Keys, int] = PrivateAttr(default={})
+    _held: Mapping[str, Held] = PrivateAttr(default={})
+
+    def held(self, name: str) -> Held | None:
+        """What a workflow that was given as a dict has in place of the file of this name."""
+        return self._held.get(name)
 
     @property
     def path(self) -> Path:

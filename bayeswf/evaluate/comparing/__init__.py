@@ -63,13 +63,17 @@ def _side(side: Contents, method: str | None, asked: bool, jobs: int, same_scale
 
 
 def _read(sources: Sequence[FitSource], variables: Sequence[str]) -> Contents:
-    contents = {
-        source: read_results(source.paths[0]) if source.is_run else stored.read(source.paths, variables)
-        for source in sources
-    }
+    contents = {source: _content(source, variables) for source in sources}
     for fit in _fits(contents):
         scoring.check_size(fit)
     return contents
+
+
+def _content(source: FitSource, variables: Sequence[str]) -> Results | LogLikelihood:
+    if not source.is_run:
+        return stored.read([source.held] if source.held else source.paths, variables)
+    results: Results = source.held.value if source.held else read_results(source.paths[0])
+    return results
 
 
 def _fits(contents: Contents) -> list[LogLikelihood]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.held import Held, Source
 from bayeswf.models.stored.groups import StoredArray, StoredGroup, open_groups
 from bayeswf.models.stored.source import LOG_LIK_NAMES, LogLikelihood, choose, is_zarr, spans
 
@@ -21,7 +21,7 @@ NO_LOG_LIKELIHOOD = (
 )
 
 
-def read(path: Path, variables: Sequence[str]) -> LogLikelihood:
+def read(path: Source, variables: Sequence[str]) -> LogLikelihood:
     """A Stan fit that was converted with no word about its `log_lik` has it among the posterior's variables."""
     for home in ("log_likelihood", "posterior"):
         with _opened(path, home, "observed_data", "sample_stats") as groups:
@@ -38,12 +38,12 @@ def read(path: Path, variables: Sequence[str]) -> LogLikelihood:
 
 
 @contextmanager
-def _opened(path: Path, *names: str) -> Iterator[dict[str, StoredGroup]]:
+def _opened(path: Source, *names: str) -> Iterator[dict[str, StoredGroup]]:
     try:
         with open_groups(path, names) as groups:
             yield groups
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:  # each codec fails in its own way
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(path, Held) or (isinstance(error, OSError) and error.errno):
             raise
         kind = "zarr store" if is_zarr(path) else "netCDF-4 file"
         cause = f"this is not a {kind} that xarray can decode, or is cut short ({error})."
@@ -51,7 +51,7 @@ def _opened(path: Path, *names: str) -> Iterator[dict[str, StoredGroup]]:
 
 
 def _describe(
-    path: Path, groups: Mapping[str, StoredGroup], home: str, names: Sequence[str], others: Sequence[str]
+    path: Source, groups: Mapping[str, StoredGroup], home: str, names: Sequence[str], others: Sequence[str]
 ) -> LogLikelihood:
     group = groups[home]
     first = group.arrays[names[0]]
@@ -128,7 +128,7 @@ def _observed(
     return values.astype(float).ravel()
 
 
-def _panels(path: Path, home: str, names: Sequence[str], dimensions: Sequence[str]) -> Iterator[NDArray[Any]]:
+def _panels(path: Source, home: str, names: Sequence[str], dimensions: Sequence[str]) -> Iterator[NDArray[Any]]:
     """Cut along the first axis of observations, on the file's own chunks, so that each is decompressed once."""
     with _opened(path, home) as groups:
         first, *others = (groups[home].arrays[name] for name in names)

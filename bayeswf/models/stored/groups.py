@@ -10,6 +10,7 @@ import h5netcdf
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeswf.core.held import Held, Source
 from bayeswf.models.stored.source import is_zarr
 
 # The attributes by which netCDF's conventions make a value differ from what is stored, beside `_FillValue`.
@@ -34,12 +35,16 @@ class StoredGroup:
 
 
 @contextmanager
-def open_groups(path: Path, names: tuple[str, ...]) -> Iterator[dict[str, StoredGroup]]:
+def open_groups(path: Source, names: tuple[str, ...]) -> Iterator[dict[str, StoredGroup]]:
     """Those of the named groups that exist.
 
     xarray does all decoding. Importing it takes about as long as a whole comparison, so a file with nothing to
     decode, which is what PyMC and ArviZ write unless it has dates, is read without it.
     """
+    if isinstance(path, Held):
+        tree = path.value
+        yield {name: _lazy_group(tree[name].to_dataset()) for name in names if name in tree.children}
+        return
     if is_zarr(path):
         import zarr
 
@@ -77,8 +82,12 @@ def _decoded(path: Path, names: list[str], **options: Any) -> Iterator[dict[str,
         for name in names:
             opened = xarray.open_dataset(path.resolve(), group=name, cache=False, decode_timedelta=True, **options)
             stack.enter_context(opened)
-            groups[name] = StoredGroup({str(key): _lazy(each) for key, each in opened.variables.items()}, opened.attrs)
+            groups[name] = _lazy_group(opened)
         yield groups
+
+
+def _lazy_group(dataset: Any) -> StoredGroup:
+    return StoredGroup({str(key): _lazy(each) for key, each in dataset.variables.items()}, dataset.attrs)
 
 
 def _lazy(variable: Any) -> StoredArray:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.held import Held
 from bayeswf.models.stored.source import LogLikelihood, arrays_among, spans
 
 LAYOUT = "A matrix has a row for each draw and a column for each observation."
@@ -40,20 +41,30 @@ def _panels(mapped: Callable[[], NDArray[Any]]) -> Iterator[NDArray[Any]]:
 
 
 def read_npy(path: Path) -> LogLikelihood:
-    """Draws by observations; or three axes, of which the shorter of the first two is the chains."""
-    place = Place(str(path))
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
+        return _matrix(str(path), partial(np.lib.format.open_memmap, path, mode="r"))
     except (ValueError, EOFError) as error:
-        raise InputError(f"this is not a whole .npy array of numbers ({error}).", place, LAYOUT) from None
+        raise InputError(f"this is not a whole .npy array of numbers ({error}).", Place(str(path)), LAYOUT) from None
+
+
+def read_array(held: Held) -> LogLikelihood:
+    array = np.ascontiguousarray(held.value)
+    if np.ma.is_masked(held.value):
+        raise InputError("this array has masked values, which cannot be scored.", Place(str(held)))
+    return _matrix(str(held), lambda: array)
+
+
+def _matrix(file: str, mapped: Callable[[], NDArray[Any]]) -> LogLikelihood:
+    """Draws by observations; or three axes, of which the shorter of the first two is the chains."""
+    array, place = mapped(), Place(file)
     if array.ndim not in (2, 3) or array.dtype.kind not in "fiu":
         raise InputError(f"this array has shape {array.shape} and type {array.dtype}.", place, LAYOUT)
     if array.ndim == 2:
         _check_orientation(array, place)
     axes = (1, 0, 2) if array.ndim == 3 and array.shape[1] < array.shape[0] else range(array.ndim)
-    panels = partial(_panels, lambda: np.lib.format.open_memmap(path, mode="r").transpose(axes))
+    panels = partial(_panels, lambda: mapped().transpose(axes))
     chains = min(array.shape[:2]) if array.ndim == 3 else None
-    return LogLikelihood(str(path), int(np.prod(array.shape[:-1])), array.shape[-1:], panels, chains)
+    return LogLikelihood(file, int(np.prod(array.shape[:-1])), array.shape[-1:], panels, chains)
 
 
 def _check_orientation(matrix: NDArray[Any], place: Place) -> None:

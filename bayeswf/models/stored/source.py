@@ -18,6 +18,7 @@ COUNTED = re.compile(r"\D*(\d{1,12})\D*")  # V12
 INDICES = re.compile(r"\d+(, \d+)+")  # 3, 12
 ELEMENT = re.compile(r"([^\W\d]\w*)((?:\.\d{1,12})+|\[\d{1,12}(?:, ?\d{1,12})*\])")
 LOG_LIK_NAMES = ("log_lik", "loglik")
+KINDS = "compare reads run folders, results.json, ArviZ's .nc and zarr, Stan's .csv, and matrices as .npy or .csv."
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bayeswf.core.arrays import Ints
+from bayeswf.core.display import Displayed
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.held import Source
 from bayeswf.core.protocols.prediction import Forecast, Forecaster
 from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
@@ -42,7 +43,7 @@ _FAULTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Prediction(Displayed):
     """`table` has a row for each new row and response, and for each draw if draws were asked for.
 
     `weights` are the models' shares of the `draws` that the numbers rest on.
@@ -131,7 +132,7 @@ class Predictor:
 
 def prepare(
     run: Run,
-    path: Path,
+    path: Source,
     verdict: str,
     model: str | None = None,
     stack: bool = False,

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, nearest
+from bayeswf.core.held import Source
 from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import label_uses
@@ -34,7 +34,7 @@ class NewRows:
     findings: Sequence[Finding]
 
 
-def read_new_rows(path: Path, spec: DataSpec, stored: Table, models: Sequence[Forecaster]) -> NewRows:
+def read_new_rows(path: Source, spec: DataSpec, stored: Table, models: Sequence[Forecaster]) -> NewRows:
     """`stored` is the table that the models were fitted to."""
     needs = [model.needs for model in models]
     needed = list(dict.fromkeys(name for each in needs for name in each.columns))

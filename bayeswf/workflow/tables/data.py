@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeswf.core.errors import InputError, Place, listing, nearest
+from bayeswf.core.held import Held, Source, was_held
 from bayeswf.core.table import Column, LabelUse, Table, number_label
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables import spelling
@@ -18,12 +19,15 @@ from bayeswf.workflow.tables.gaps import keep_rows
 from bayeswf.workflow.tables.sheet import MISSING_WORDS, PARQUET, WORKBOOKS, Sheet, read_sheet
 
 
-def read_table(spec: DataSpec, folder: Path, place: Place, names: Collection[str] = ()) -> Table:
+def read_table(
+    spec: DataSpec, folder: Path, place: Place, names: Collection[str] = (), held: Held | None = None
+) -> Table:
     """A column that cannot be read goes to `Table.faults`, and costs nothing unless something uses it.
 
-    `names` are those that columns may have, which tell the header from a title above it.
+    `names` are those that columns may have, which tell the header from a title above it. `held` is a DataFrame
+    that stands for the file.
     """
-    sheet = read_sheet(folder / spec.path, spec, place, names)
+    sheet = read_sheet(held or folder / spec.path, spec, place, names)
     reader, columns, faults = Reader(sheet, spec), {}, dict(sheet.faults)
     for name in sheet.cells:
         try:
@@ -112,7 +116,7 @@ def _values(column: Column) -> np.ndarray:
 
 
 def append_rows(
-    table: Table, spec: DataSpec, path: Path, needed: Sequence[str], uses: Mapping[str, LabelUse] | None = None
+    table: Table, spec: DataSpec, path: Source, needed: Sequence[str], uses: Mapping[str, LabelUse] | None = None
 ) -> Table:
     """Add another file's rows, read as the kinds of column that the table has. Only `needed` columns must be sound.
 
@@ -154,7 +158,8 @@ def _more_numbered_labels(table: Table, reader: Reader, name: str, use: LabelUse
     """
     old, cells = table.column(name), reader.sheet.cells[name]
     words = (cell for cell in cells.unique() if any(map(str.isalpha, cell)) and cell not in MISSING_WORDS)
-    was_text = old.nominal or format_suffix(Path(table.files[0])) not in PARQUET + WORKBOOKS
+    was_typed = was_held(table.files[0]) or format_suffix(Path(table.files[0])) in PARQUET + WORKBOOKS
+    was_text = old.nominal or not was_typed
     by_value = use == "factor" or not was_text or reader.sheet.fields[name].storage in ("values", "durations")
     labelled = Column(text=old.labels, levels=old.present)
     if any(spelling.meaning(word) is None for word in words):
@@ -175,7 +180,7 @@ def _more_numbered_labels(table: Table, reader: Reader, name: str, use: LabelUse
     return replace(_joined(old, numbers), spelling=unusual)
 
 
-def other_sheet(path: Path, spec: DataSpec, table: Table) -> Sheet:
+def other_sheet(path: Source, spec: DataSpec, table: Table) -> Sheet:
     """The data's own separator and sheet are only for a file that leaves them in doubt."""
     try:
         own = spec.model_copy(update={"header": None, "sheet": None, "separator": None})

@@ -20,6 +20,7 @@ from pyarrow.compute import match_substring_regex, split_pattern
 
 from bayeswf.core.arrays import MOST_TABLE_CELLS, TEXT_BATCH_CELLS, Bools, Ints
 from bayeswf.core.errors import InputError, Place, listing, nearest
+from bayeswf.core.held import Source
 from bayeswf.workflow.spec import DataSpec
 
 MAX_COLUMNS = 5_000  # each is read by itself, and a wider file is most likely transposed or wrongly split
@@ -266,7 +267,7 @@ def trimmed(text: Any) -> pd.Series:
     return pd.Series(pd.arrays.ArrowStringArray(text)).str.strip()
 
 
-def refuse_size(rows: int, columns: int, path: Path) -> None:
+def refuse_size(rows: int, columns: int, path: Source) -> None:
     if rows * columns > MOST_TABLE_CELLS or columns > MAX_COLUMNS:
         cause = f"A table may have at most {MAX_COLUMNS:,} columns and {MOST_TABLE_CELLS:,} cells."
         raise InputError(cause, Place(str(path)), "Keep only the columns that the models use.")

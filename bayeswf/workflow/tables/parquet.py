@@ -2,12 +2,12 @@
 
 import base64
 import json
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 
+from bayeswf.core.held import Source
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.durations import SECONDS_IN_A_DAY
 from bayeswf.workflow.tables.files import Field, Storage, refuse_size, trimmed
@@ -15,10 +15,11 @@ from bayeswf.workflow.tables.files import Field, Storage, refuse_size, trimmed
 _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def read_parquet_fields(path: Path, spec: DataSpec) -> list[Field]:
+def read_parquet_fields(path: Source, spec: DataSpec, content: BinaryIO | None = None) -> list[Field]:
+    """`content` is read in place of a file at `path`."""
     from pyarrow.parquet import ParquetFile
 
-    with ParquetFile(path) as file:
+    with ParquetFile(content or path) as file:
         refuse_size(file.metadata.num_rows, file.metadata.num_columns, path)
         table, metadata = file.read(), file.metadata.metadata or {}
     categoricals = _categoricals(metadata)

@@ -13,8 +13,10 @@ import pandas as pd
 
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.held import Held, Source
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.files import Field, RawCells, format_suffix, read_text_cells, read_workbook_cells
+from bayeswf.workflow.tables.frames import read_frame_fields
 from bayeswf.workflow.tables.parquet import read_parquet_fields
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
@@ -46,8 +48,10 @@ class Sheet:
         return name in self.cells or name in self.faults
 
 
-def read_sheet(path: Path, spec: DataSpec, asked_at: Place | None, known: Collection[str] = ()) -> Sheet:
+def read_sheet(path: Source, spec: DataSpec, asked_at: Place | None, known: Collection[str] = ()) -> Sheet:
     """`known` are column names to expect, which tell the header from a title above it."""
+    if isinstance(path, Held):
+        return _sheet(path, read_frame_fields(path, spec), np.arange(1, len(path.value) + 1), None)
     suffix, packed = format_suffix(path), path.suffix.lower() == ".gz"
     if suffix in _OTHER_FORMATS or (packed and suffix in PARQUET + WORKBOOKS):
         kind = f"{suffix}.gz" if packed else suffix
@@ -169,9 +173,10 @@ def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
             return
 
 
-def _sheet(path: Path, named: Sequence[Field], lines: Ints, separator: str | None) -> Sheet:
+def _sheet(path: Source, named: Sequence[Field], lines: Ints, separator: str | None) -> Sheet:
     if not len(lines):
-        raise InputError("The file has a header and no rows.", Place(str(path)))
+        cause = "The DataFrame has no rows." if isinstance(path, Held) else "The file has a header and no rows."
+        raise InputError(cause, Place(str(path)))
     cells: dict[str, pd.Series] = {}
     faults, fields = {}, {}
     for field in named:
