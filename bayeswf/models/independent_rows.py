@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocols.prediction import Forecast, PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 
@@ -36,6 +36,12 @@ class IndependentRows(ABC):
     @abstractmethod
     def one_step(self, rows: Ints, rng: np.random.Generator) -> Mapping[str, tuple[Floats, Floats]]:
         """By response, on its raw scale: its mean and a draw of it, each rows by draws."""
+
+    @abstractmethod
+    def means(self, rows: Ints) -> Mapping[str, Means]: ...
+
+    def typical(self) -> Self | None:
+        return None
 
     @property
     def plot_hints(self) -> PlotHints:

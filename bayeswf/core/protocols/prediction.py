@@ -1,4 +1,4 @@
-"""The capability to predict rows that a fit has not seen, for `bayeswf predict` and the report's curves.
+"""The capability to predict rows that a fit has not seen, for `predict`, `effects` and the report's curves.
 
 The run reads the file, appends its rows to the fit's table, mixes the models and summarises their draws. An adapter
 says what it needs of such rows, and simulates them. One whose rows are independent has nothing to say in
@@ -39,6 +39,9 @@ class RowNeeds:
     has_states: bool = False
     """Whether a row's prediction comes from following its series through time, from the start."""
 
+    noise: frozenset[str] = frozenset()
+    """Those of `columns` that no mean reads, such as known standard errors."""
+
 
 @dataclass(frozen=True)
 class ResponseForm:
@@ -56,11 +59,23 @@ class ResponseForm:
 
 @dataclass(frozen=True)
 class PlotHints:
-    """The columns that could give a plot its panels, and those along which a curve would mean nothing."""
+    """The columns that could give a plot its panels, and those along which a curve would mean nothing.
+
+    `offsets` enter with no coefficient, as exposures and numbers of trials do, so nothing is learnt of their effect.
+    """
 
     groups: Sequence[str] = ()
     factors: Sequence[str] = ()
     not_continuous: frozenset[str] = frozenset()
+    offsets: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    """One response's mean on its raw scale, rows by draws, and its `chances`, rows by draws by its `outcomes`."""
+
+    expected: Floats
+    chances: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +126,19 @@ class Forecaster(Protocol):
         """The same draws and encoding on their table with rows appended. `seed` draws the levels that are new."""
 
     def select(self, draws: Ints) -> "Forecaster": ...
+
+    def typical(self) -> "Forecaster | None":
+        """The same draws with each pooled effect at its population's centre, or None if the model cannot tell them.
+
+        Its `needs` lack the columns that then go unread.
+        """
+
+    def means(self, rows: Ints) -> Mapping[str, Means]:
+        """By response, given the observed values of any lags, and averaged over the other responses of the row.
+
+        Effects are differences of these, so they must be a repeatable function of the row, free of simulation noise.
+        The rows may lack the columns in `needs.noise`. Raises InputError if the model has no such mean.
+        """
 
     def caveats(self, rows: Ints) -> Iterator[Finding]:
         """Where these rows go beyond the fitted data, as with a level never seen."""

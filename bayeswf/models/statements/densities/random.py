@@ -116,6 +116,9 @@ class Numeric:
         x = np.floor(np.sinh(high)) if self.dist.discrete else np.sinh(high)
         return np.where(np.isnan(self(log_survival, x)), np.nan, x)
 
+    def median(self) -> Floats:
+        return self._invert(self.dist.logccdf(_X), np.full(self.size, np.log(0.5)))
+
     def mean(self) -> Floats:
         dist = self.dist
         if dist.truncated:

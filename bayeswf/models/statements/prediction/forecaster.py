@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocols.prediction import Forecast, PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.models.statements.prediction import extrapolation, inputs, means, outline, simulation, timing, unseen
+from bayeswf.models.statements.prediction.groups import FollowingGroups, TypicalGroups
 from bayeswf.models.statements.structure.design import Design, Simulated
 from bayeswf.models.statements.structure.soundness import check_levels
 from bayeswf.models.statements.structure.structure import Structure
@@ -20,6 +21,15 @@ from bayeswf.models.statements.values import Values
 @dataclass(frozen=True, eq=False)
 class StatementForecaster:
     draws: Values
+    is_typical: bool = False
+
+    @cached_property
+    def _sample(self) -> Values:
+        return TypicalGroups.of(self.draws) if self.is_typical else self.draws
+
+    @cached_property
+    def _following(self) -> Values:
+        return self._sample if self.is_typical else FollowingGroups.of(self.draws)
 
     @property
     def _structure(self) -> Structure:
@@ -31,7 +41,7 @@ class StatementForecaster:
 
     @cached_property
     def needs(self) -> RowNeeds:
-        return outline.row_needs(self.draws.design)
+        return outline.row_needs(self.draws.design, self.is_typical)
 
     @cached_property
     def responses(self) -> Mapping[str, ResponseForm]:
@@ -48,16 +58,22 @@ class StatementForecaster:
         part = inputs.predictive_part(self._structure, {*self.needs.columns, *self.responses})
         design = Design(part, table, self.draws.encoding)
         inputs.InputSupport(design, wanted, self.draws.model.name).check_all()
-        check_levels(design, np.concatenate([self.draws.rows, rows]))
+        check_levels(design, self.draws.rows if self.is_typical else np.concatenate([self.draws.rows, rows]))
 
     def on(self, table: Table, seed: int) -> "StatementForecaster":
-        return StatementForecaster(replace(self.draws.on(table), seed=seed))
+        return replace(self, draws=replace(self.draws.on(table), seed=seed))
 
     def select(self, draws: Ints) -> "StatementForecaster":
-        return StatementForecaster(self.draws.select(draws))
+        return replace(self, draws=self.draws.select(draws))
+
+    def typical(self) -> "StatementForecaster":
+        return replace(self, is_typical=True)
+
+    def means(self, rows: Ints) -> Mapping[str, Means]:
+        return simulation.means(self._following, rows)
 
     def caveats(self, rows: Ints) -> Iterator[Finding]:
-        yield from unseen.findings(self.draws, rows)
+        yield from unseen.findings(self.draws, rows, self.is_typical)
         yield from extrapolation.findings(self.draws, rows)
 
     def forecast(self, blocks: Sequence[Ints], rng: np.random.Generator) -> Iterator[Mapping[str, Forecast]]:
@@ -69,13 +85,13 @@ class StatementForecaster:
             held = np.concatenate([past, block])
             slots[held] = np.arange(len(held))
             values = {name: np.concatenate([old, np.zeros((len(block), self.size))]) for name, old in values.items()}
-            yield simulation.forecast(self.draws, block, rng, Simulated(slots, values, feedback=True))
+            yield simulation.forecast(self._sample, block, rng, Simulated(slots, values, feedback=True))
             slots[held] = -1
             out_of_reach = max(0, len(held) - self.needs.lags)
             past = held[out_of_reach:]
             values = {name: each[out_of_reach:] for name, each in values.items()}
 
     def one_step(self, rows: Ints, rng: np.random.Generator) -> Mapping[str, tuple[Floats, Floats]]:
-        drawn = simulation.simulate(self.draws, rows, rng, feedback=False)
-        expected = means.expectation(self.draws, rows)
+        drawn = simulation.simulate(self._sample, rows, rng, feedback=False)
+        expected = means.expectation(self._sample, rows)
         return {name: (expected[name], drawn[name]) for name in drawn}

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.table import Table
-from bayeswf.language.syntax import Call, Expr, walk
-from bayeswf.models.statements.structure.structure import Structure
+from bayeswf.language.distributions import DISTRIBUTIONS, template
+from bayeswf.language.syntax import Call, Expr, Name, children, walk
+from bayeswf.models.statements.prediction.groups import is_pooled
+from bayeswf.models.statements.structure.structure import Likelihood, Structure, index_columns, without_contrast
 from bayeswf.models.statements.structure.support import Support
 
 
@@ -19,6 +21,79 @@ def needed_columns(structure: Structure, table: Table) -> list[str]:
     read = sorted(facts.columns.difference(structure.responses) | facts.recorded)
     ordering = [table.series, table.time] if structure.states or structure.overall.reach else []
     return list(dict.fromkeys([*filter(None, ordering), *read, *structure.dose_columns]))
+
+
+def mean_columns(structure: Structure) -> frozenset[str]:
+    """Those that the responses' means read, directly or through a parameter or state."""
+    part = structure.uncensored
+    pending = [expr for each in part.likelihoods for expr in _mean_expressions(each)]
+    if not part.facts(*pending).columns.isdisjoint(part.responses):  # then the noise in one response moves another
+        return part.overall.read
+    columns, seen = set(part.dose_columns), set[str]()
+    while pending:
+        facts = part.facts(pending.pop())
+        columns |= facts.columns | facts.recorded
+        for name in facts.unknowns - seen:
+            seen.add(name)
+            if state := part.states.get(name):
+                pending += [state.initial, state.rate]
+            elif parameter := part.parameters.get(name):
+                pending += [*index_columns(parameter.index), *parameter.law.expressions()]
+    return frozenset(columns)
+
+
+def _mean_expressions(likelihood: Likelihood) -> list[Expr]:
+    """A transform, a bound or a mixture may bring any argument into the mean."""
+    law = likelihood.law
+    if law.name not in DISTRIBUTIONS or law.lower or law.upper or likelihood.target != Name(likelihood.response):
+        return [*law.expressions(), *_transform_parts(likelihood)]
+    row = DISTRIBUTIONS[law.name]
+    return [template(row.mean, dict(zip(row.arguments, law.args, strict=True)))]
+
+
+def _transform_parts(likelihood: Likelihood) -> list[Expr]:
+    return [node for node in walk(likelihood.target) if isinstance(node, Name) and node.id != likelihood.response]
+
+
+def group_columns(structure: Structure) -> frozenset[str]:
+    """The columns that index pooled effects, and no others."""
+    pooled, others = set[str](), set[str]()
+    for name, parameter in structure.parameters.items():
+        for item in parameter.index:
+            found = pooled if is_pooled(structure, name) and item is without_contrast(item) else others
+            found.update(structure.facts(item).read)
+    for expr, _ in structure.expressions():
+        comparisons = (node for node in walk(expr) if isinstance(node, Call) and node.function == "is")
+        others.update(structure.facts(*comparisons).read)
+    return frozenset(pooled - others)
+
+
+def offset_columns(structure: Structure) -> frozenset[str]:
+    """The columns that no parameter scales or shifts on their own account: exposures, and numbers of trials."""
+    fixed, scaled, seen = set[str](), set[str](), set[Expr]()
+    pending = [expr for each in structure.likelihoods for expr in each.law.args]
+    while pending:
+        if (expr := pending.pop()) in seen:
+            continue
+        seen.add(expr)
+        facts = structure.facts(expr)
+        if not facts.unknowns:
+            fixed |= facts.columns
+        elif isinstance(expr, Name) and expr.id in structure.definitions:
+            pending.append(structure.definitions[expr.id].value)
+        elif isinstance(expr, Call) and _passes_offsets_on(structure, expr):
+            pending += children(expr)
+        else:
+            scaled |= facts.columns
+    return frozenset(fixed - scaled)
+
+
+def _passes_offsets_on(structure: Structure, call: Call) -> bool:
+    """A sum, a link, and a product with a rate that is itself a regression, as in `years * exp(a + b * x)`."""
+    if call.function == "*":
+        rates = [arg for arg in call.args if structure.facts(arg).unknowns]
+        return len(rates) == 1 and isinstance(rates[0], Call) and rates[0].function == "exp"
+    return call.function in ("+", "-", "[]") or len(call.args) == 1
 
 
 def predictive_part(structure: Structure, columns: set[str]) -> Structure:

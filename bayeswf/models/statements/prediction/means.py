@@ -29,7 +29,9 @@ def expectation(sample: Values, rows: Ints) -> dict[str, Floats]:
     }
 
 
-def mean_and_chances(sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated) -> Floats:
+def mean_and_chances(
+    sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
+) -> Floats:
     """The mean and then each category's chance, by rows by draws."""
     shape, mean = (len(rows), sample.size), _mean(sample, each, rows, arguments, path)
     if not each.likelihood.outcomes:

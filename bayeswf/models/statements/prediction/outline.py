@@ -2,22 +2,28 @@
 
 from bayeswf.core.protocols.prediction import PlotHints, ResponseForm, RowNeeds
 from bayeswf.language.syntax import Name
-from bayeswf.models.statements.prediction.inputs import lagged_responses, needed_columns
+from bayeswf.models.statements.prediction import inputs
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
 from bayeswf.models.statements.structure.levels import column_roles
 from bayeswf.models.statements.structure.structure import Structure, without_contrast
 
 
-def row_needs(design: Design) -> RowNeeds:
+def row_needs(design: Design, typical: bool) -> RowNeeds:
     structure, table = design.structure, design.table
+    columns, roles = inputs.needed_columns(structure, table), column_roles(structure)
+    ordering = {table.series, table.time} if structure.states or structure.overall.reach else set()
+    if typical:
+        unread = inputs.group_columns(structure) - roles.numbers - ordering
+        columns = [name for name in columns if name not in unread]
     return RowNeeds(
-        columns=needed_columns(structure, table),
-        roles=column_roles(structure),
+        columns=columns,
+        roles=roles,
         events=frozenset(structure.dose_columns),
-        lagged_responses=lagged_responses(structure),
+        lagged_responses=inputs.lagged_responses(structure),
         lags=structure.overall.reach,
         has_states=bool(structure.states),
+        noise=frozenset(columns) - inputs.mean_columns(structure) - ordering,
     )
 
 
@@ -47,4 +53,6 @@ def plot_hints(design: Design) -> PlotHints:
         else:
             factors.append(plain.id)
     counts = [arg for each in structure.likelihoods for _, arg, domain in each.law.domains() if domain == "count"]
-    return PlotHints(groups, factors, frozenset(structure.facts(*indices, *counts).read))
+    return PlotHints(
+        groups, factors, frozenset(structure.facts(*indices, *counts).read), inputs.offset_columns(structure)
+    )

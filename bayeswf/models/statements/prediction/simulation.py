@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeswf.compiler.graph import Node, depending, frontier
 from bayeswf.core.arrays import Floats, Ints, members
-from bayeswf.core.protocols.prediction import Forecast
+from bayeswf.core.protocols.prediction import Forecast, Means
 from bayeswf.models.statements.densities.random import draw
 from bayeswf.models.statements.prediction.means import AveragedMean, mean_and_chances, on_raw_scale
 from bayeswf.models.statements.structure.design import Simulated
@@ -17,12 +17,10 @@ from bayeswf.models.statements.values import Values
 
 def simulate(sample: Values, rows: Ints, rng: np.random.Generator, feedback: bool) -> dict[str, Floats]:
     """By response, rows by draws. With `feedback`, a lag that falls on one of `rows` reads its simulated value."""
-    slots = np.full(len(sample.design.table), -1)
-    slots[rows] = np.arange(len(rows))
-    values = {name: np.zeros((len(rows), sample.size)) for name in sample.model.program.observations}
-    for _ in _draw_waves(sample, rows, rng, Simulated(slots, values, feedback)):
+    path = _empty_path(sample, rows, feedback)
+    for _ in _draw_waves(sample, rows, rng, path):
         pass
-    return values
+    return dict(path.values)
 
 
 @np.errstate(all="ignore")
@@ -40,8 +38,8 @@ def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulat
         at, here = wave.positions, rows[wave.positions]
         for name, each in observations.items():
             if responses_read(sample.design.structure, each.likelihood):
-                means = {other: result.expected[at] for other, result in found.items()}
-                summaries = AveragedMean(sample, each, here, path, wave.given).over_earlier_responses(means, rng)
+                earlier = {other: result.expected[at] for other, result in found.items()}
+                summaries = AveragedMean(sample, each, here, path, wave.given).over_earlier_responses(earlier, rng)
             else:
                 summaries = mean_and_chances(sample, each, here, wave.arguments[name], path)
             found[name].drawn[at] = path.values[name][path.slots[here]]
@@ -52,6 +50,27 @@ def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulat
             known = here[~np.isnan(observed[here])]
             path.values[name][path.slots[known]] = observed[known, None]
     return found
+
+
+@np.errstate(all="ignore")
+def means(sample: Values, rows: Ints) -> dict[str, Means]:
+    """Given the observed lags. Only a response that reads another of its row needs a path, whose seed is fixed."""
+    structure, observations = sample.design.structure, sample.model.program.observations
+    if not any(responses_read(structure, each.likelihood) for each in observations.values()):
+        found = {}
+        for name, each in observations.items():
+            summaries = mean_and_chances(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
+            found[name] = Means(summaries[0], np.moveaxis(summaries[1:], 0, 2))
+        return found
+    forecasts = forecast(sample, rows, np.random.default_rng(0), _empty_path(sample, rows, feedback=False))
+    return {name: Means(each.expected, each.chances) for name, each in forecasts.items()}
+
+
+def _empty_path(sample: Values, rows: Ints, feedback: bool) -> Simulated:
+    slots = np.full(len(sample.design.table), -1)
+    slots[rows] = np.arange(len(rows))
+    values = {name: np.zeros((len(rows), sample.size)) for name in sample.model.program.observations}
+    return Simulated(slots, values, feedback)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ from bayeswf.models.statements.structure.design import REFERENCE
 from bayeswf.models.statements.values import Values
 
 
-def findings(draws: Values, rows: Ints) -> Iterator[Finding]:
+def findings(draws: Values, rows: Ints, typical: bool) -> Iterator[Finding]:
     """One that names such levels of the pooled parameters, and one for those of the unpooled."""
     pooled: dict[str, None] = {}
     unpooled: dict[str, None] = {}
     for name, parameter in draws.design.structure.parameters.items():
-        if parameter.index:
+        if parameter.index and (parameter.top_level or not typical):
             found = unpooled if parameter.top_level else pooled
             found.update(dict.fromkeys(_unseen_levels(draws, name, rows)))
     if pooled:
