@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,16 @@ from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.collation import sort_key
 from bayeswf.core.errors import InputError, Place, nearest
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 # What a column's levels are for. New rows may well bring a new group. A "number" enters arithmetic too.
 type LabelUse = Literal["group", "factor", "number"]
+
+
+class Written(Protocol):
+    """The cells of a column, as its file spells them."""
+
+    def factorize(self) -> tuple[Ints, Self]: ...
+
+    def tolist(self) -> list[str]: ...
 
 
 def number_label(value: float) -> str:
@@ -147,7 +152,7 @@ class Table:
     series: str | None = None
     id: tuple[str, ...] = ()
     dosing: tuple[tuple[str, str], ...] = ()
-    written: Mapping[str, "pd.Series"] = field(default_factory=dict)
+    written: Mapping[str, Written] = field(default_factory=dict)
     untyped: bool = False
     dropped: tuple[tuple[str, float], ...] = ()
 

@@ -118,7 +118,7 @@ def _read(trace: Any, entry: Entry, settings: ChainSettings) -> Trace:
 
     def points(batch: Any, name: str) -> Floats:
         values = pyarrow.array(batch.column(name))[settings.warmup :].flatten()
-        return np.ascontiguousarray(values.to_numpy().reshape(-1, entry.size).T)
+        return np.ascontiguousarray(np.from_dlpack(values).reshape(-1, entry.size).T)  # to_numpy would import pandas
 
     (draws,), (stats,) = trace.get_arrow_trace()
     columns = {name: stats.column(own).to_numpy()[settings.warmup :] for name, own in _STATS.items()}

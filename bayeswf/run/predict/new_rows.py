@@ -54,9 +54,7 @@ def read_new_rows(path: Source, spec: DataSpec, stored: Table, models: Sequence[
     for model in models:
         model.check(table, rows, wanted)
 
-    shown = {
-        name: _shown(table, name, rows) if name in needed else sheet.cells[name].to_numpy() for name in sheet.cells
-    }
+    shown = {name: _shown(table, name, rows) if name in needed else sheet.cells[name].tolist() for name in sheet.cells}
     findings += _history_notes(table, rows, wanted, history)
     return NewRows(table, rows, wanted, pd.DataFrame(shown, index=rows), findings)
 

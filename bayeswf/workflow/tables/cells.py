@@ -2,20 +2,20 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NoReturn
 
 import numpy as np
-import pandas as pd
 
-from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.table import Column
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables import dates, durations, spelling
-from bayeswf.workflow.tables.files import Field, matching
+from bayeswf.workflow.tables.files import Field
 from bayeswf.workflow.tables.sheet import MISSING_WORDS, Sheet
+from bayeswf.workflow.tables.texts import Texts
 
 type Kind = Literal["numbers", "labels", "dates"]
 
@@ -42,18 +42,16 @@ def _thousands(mark: str) -> str:
     return rf"[-+{_MINUS}]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
 
 
-def _folded(labels: pd.Series) -> pd.Series:
-    """What is left of labels without the differences that come from typing one label twice."""
-    return (
-        labels.str.normalize("NFKC")
-        .str.lower()
-        .str.replace(r"\s+", " ", regex=True)
-        .str.replace(r"(.)\.$", r"\1", regex=True)
-    )
+def _folded(label: str) -> str:
+    """What is left of a label without the differences that come from typing it twice."""
+    folded = " ".join(unicodedata.normalize("NFKC", label).lower().split())
+    return folded.removesuffix(".") or folded
 
 
-def _all(cells: pd.Series, pattern: str) -> bool:
-    return bool(matching(cells.iloc[:1], pattern).all() and matching(cells, pattern).all())
+def _repeats(texts: Texts) -> Bools:
+    """Which cells equal an earlier one."""
+    codes, _ = texts.factorize()
+    return np.unique(codes, return_index=True)[1][codes] < np.arange(len(codes))
 
 
 def _kind_of(column: Column) -> Kind:
@@ -92,12 +90,13 @@ class Reader:
         if name in self.sheet.faults:
             raise self.sheet.faults[name]
         cells, field = self.sheet.cells[name], self.sheet.fields[name]
-        whole = _Cells(self, name, cells)
+        whole = _Cells(self, name, cells, np.arange(len(cells)))
         by_value = by_value or field.storage in ("values", "durations")
         if name in self.spec.levels:
             return whole.among(self.spec.levels[name], by_value)
         known = like.present if like and like.numbers is None else ()
-        filled = _Cells(self, name, cells[(cells != "") & ~cells.isin(MISSING_WORDS)])
+        rows = np.flatnonzero(~cells.among(["", *MISSING_WORDS]))
+        filled = _Cells(self, name, cells.take(rows), rows)
         if name in self.spec.categorical or (like is None and field.categorical and name != self.spec.time):
             return _in_declared_order(whole.labels(True, known, by_value), field)
         stored_as_codes = like is None and field.storage == "strings" and name != self.spec.time and filled.recur()
@@ -126,23 +125,24 @@ class Reader:
             mark
             for mark in ".,"
             for cells in self.sheet.cells.values()
-            if (matching(cells, rf"[+-]?\d*[{mark}]\d+") & ~matching(cells, _thousands(mark))).any()
+            if (cells.matching(rf"[+-]?\d*[{mark}]\d+") & ~cells.matching(_thousands(mark))).any()
         }
 
 
 @dataclass(frozen=True)
 class _Cells:
-    """Some cells of a column, indexed by their rows."""
+    """Some cells of a column, and their rows."""
 
     reader: Reader
     name: str
-    text: pd.Series
+    text: Texts
+    rows: Ints
 
     def refuse(self, where: Bools, cause: str, remedy: str) -> NoReturn:
         """Fail at the first cell that `where` marks, which stands in for the {} of `cause`."""
         at, sheet = int(np.argmax(where)), self.reader.sheet
-        place = Place(sheet.file, int(sheet.lines[self.text.index[at]]), f"column {self.name}")
-        raise InputError(cause.replace("{}", repr(self.text.iat[at][:40]), 1), place, remedy)
+        place = Place(sheet.file, int(sheet.lines[self.rows[at]]), f"column {self.name}")
+        raise InputError(cause.replace("{}", repr(self.text[at][:40]), 1), place, remedy)
 
     def forbid(self, where: Bools, cause: str, remedy: str) -> None:
         if where.any():
@@ -150,12 +150,12 @@ class _Cells:
 
     def spread(self, values: np.ndarray, blank: float | np.datetime64) -> np.ndarray:
         column = np.full(len(self.reader.sheet.lines), blank)
-        column[self.text.index] = values
+        column[self.rows] = values
         return column
 
     def recur(self) -> bool:
         """Whether these are plain numbers that recur as codes do. Measurements have nearly a value for each row."""
-        return self._plain_numbers and 2 * self.text.nunique() <= len(self.text)
+        return self._plain_numbers and 2 * len(self.text.distinct()) <= len(self.text)
 
     def kind(self) -> Kind:
         """Numbers or dates if a fair share of the distinct cells are, so that a stray word is a fault, not a level."""
@@ -163,62 +163,62 @@ class _Cells:
             return "dates"
         if self._plain_numbers or self._truths:
             return "numbers"
-        counts = self.text.value_counts(sort=False)
-        distinct = counts.index.to_series()
-        if matching(distinct, dates.DATE).mean() >= 0.5 or matching(distinct, dates.YEAR_AND_MONTH).all():
+        codes, distinct = self.text.factorize()
+        if distinct.matching(dates.DATE).mean() >= 0.5 or distinct.matching(dates.YEAR_AND_MONTH).all():
             return "dates"
         if self._durations:
-            many_days = len(distinct) > _FEW_AMOUNTS and _all(distinct, r"-?\d+ days?")
-            return "numbers" if many_days or matching(distinct, durations.SURE_DURATION).any() else "labels"
-        numeric = matching(distinct, _NUMBER_LIKE) | matching(distinct, _TRUTH)
-        return "numbers" if numeric.mean() >= _FAIR_SHARE or counts[numeric].sum() >= len(self.text) / 2 else "labels"
+            many_days = len(distinct) > _FEW_AMOUNTS and distinct.all_match(r"-?\d+ days?")
+            return "numbers" if many_days or distinct.matching(durations.SURE_DURATION).any() else "labels"
+        numeric = distinct.matching(_NUMBER_LIKE) | distinct.matching(_TRUTH)
+        return "numbers" if numeric.mean() >= _FAIR_SHARE or numeric[codes].mean() >= 0.5 else "labels"
 
     @cached_property
     def _plain_numbers(self) -> bool:
-        return _all(self.text, _plain("."))
+        return self.text.all_match(_plain("."))
 
     @cached_property
     def _truths(self) -> bool:
-        return _all(self.text, _TRUTH)
+        return self.text.all_match(_TRUTH)
 
     @cached_property
     def _durations(self) -> bool:
-        return _all(self.text, durations.DURATION)
+        return self.text.all_match(durations.DURATION)
 
     def numbers(self) -> Floats:
         if len(self.text) and self._durations:
             codes, distinct = self.text.factorize()
             return np.array([durations.days(cell) for cell in distinct.tolist()])[codes]
-        if self._truths or matching(self.text.iloc[:1], _TRUTH).any():
-            self.forbid(~matching(self.text, _TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
-            return matching(self.text, "(?i:true)").astype(float)
+        if self._truths or self.text.first().matching(_TRUTH).any():
+            self.forbid(~self.text.matching(_TRUTH), "{} stands among TRUE and FALSE, and is neither.", _MEND)
+            return self.text.matching("(?i:true)").astype(float)
         text = self.text if self._plain_numbers and self._decimal_mark == "." else self._respelt()
-        values = text.astype("float64[pyarrow]").to_numpy(float) + 0.0  # adding zero turns -0 into 0
+        values = text.numbers() + 0.0  # adding zero turns -0 into 0
         self.forbid(~np.isfinite(values), "The number {} is too large.", "Rescale the column.")
         if (large := np.abs(values) >= 2**53).any():
             remedy = f"{_DECLARE} If it holds amounts, rescale it."
-            self.forbid(large & matching(text, r"[+-]?\d+"), "{} has more digits than a number can keep.", remedy)
-        if (padded := matching(text, r"0\d+")).any():
-            spellings = text.groupby(values).transform("nunique").to_numpy()
+            self.forbid(large & text.matching(r"[+-]?\d+"), "{} has more digits than a number can keep.", remedy)
+        if (padded := text.matching(r"0\d+")).any():
+            same_value = np.unique(values, return_inverse=True)[1]
+            spellings = np.bincount(same_value, ~_repeats(text))[same_value]
             remedy = f"{_DECLARE} If it holds numbers, write them alike."
             self.forbid(padded & (spellings > 1), "{} is also written another way: one label, or two?", remedy)
         return values
 
-    def _respelt(self) -> pd.Series:
+    def _respelt(self) -> Texts:
         """The cells with a decimal point and nothing between thousands."""
-        text = self.text.str.replace(_MINUS, "-", regex=False)
-        self.forbid(~matching(text, _NUMBER_LIKE), "{} stands among numbers, and is not one.", _MEND)
+        text = self.text.replaced(_MINUS, "-")
+        self.forbid(~text.matching(_NUMBER_LIKE), "{} stands among numbers, and is not one.", _MEND)
         mark = self._decimal_mark
         other = ".,".replace(mark, "")
-        sure = self.reader.spec.decimal or matching(text, rf".*\d[{other}]\d{{3}}[{mark}]\d+").any()
+        sure = self.reader.spec.decimal or text.matching(rf".*\d[{other}]\d{{3}}[{mark}]\d+").any()
         grouping = _GROUPING + (other if sure else "")
         grouped = rf"[+-]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?"
         self.forbid(
-            ~matching(text, f"(?:{_plain(mark)}|{grouped})"),
+            ~text.matching(f"(?:{_plain(mark)}|{grouped})"),
             f"{{}} is not a plain number with the decimal mark '{mark}'.",
             f'Setting data.decimal to "." or "," lets the other mark set off thousands. {_DECLARE}',
         )
-        return text.str.replace(f"[{grouping}]", "", regex=True).str.replace(",", ".", regex=False)
+        return text.replaced(f"[{grouping}]", "").replaced(",", ".")
 
     @cached_property
     def _decimal_mark(self) -> str:
@@ -227,22 +227,23 @@ class _Cells:
             return self.reader.spec.decimal
         if self.reader.sheet.fields[self.name].storage in ("values", "durations"):
             return "."
-        marked = {mark: np.asarray(self.text.str.contains(mark, regex=False), dtype=bool) for mark in ".,"}
+        marked = {mark: self.text.containing(mark) for mark in ".,"}
         if (both := marked["."] & marked[","]).any():
-            return max(".,", key=self.text[both].iat[0].rindex)
+            return max(".,", key=self.text[int(both.argmax())].rindex)
         mark = max(marked, key=lambda mark: marked[mark].sum())
-        if marked[mark].any() and _all(self.text[marked[mark]], _thousands(mark)) and not self.reader.shows(mark):
+        with_mark = self.text.take(np.flatnonzero(marked[mark]))
+        if len(with_mark) and with_mark.all_match(_thousands(mark)) and not self.reader.shows(mark):
             cause = f"In {{}} the '{mark}' could be a decimal mark or set off thousands."
             self.refuse(marked[mark], cause, 'Name the decimal mark: set data.decimal to "." or ",".')
         return mark
 
     def moments(self) -> dates.Moments:
-        if self.text.empty:
+        if not len(self.text):
             return np.array([], dtype="datetime64[us]")
         codes, distinct = self.text.factorize()
-        zoned = matching(pd.Series(distinct), dates.ZONED)[codes]
+        zoned = distinct.matching(dates.ZONED)[codes]
         self.forbid(zoned != zoned[0], "{} and the first date differ in having a time zone.", "Write them alike.")
-        found = dates.readings(pd.Series(distinct), self.reader.spec.date_format)
+        found = dates.readings(distinct.tolist(), self.reader.spec.date_format)
         ranked = sorted(found, key=lambda form: np.isnat(found[form]).sum())
         remedy = f"Write dates as 2024-03-31, or state data.date_format, such as '%d/%m/%y'. {_DECLARE}"
         unread = np.isnat(found[ranked[0]])[codes] if ranked else np.ones(len(codes), dtype=bool)
@@ -256,8 +257,8 @@ class _Cells:
     def among(self, declared: Sequence[str], by_value: bool) -> Column:
         """Labels that data.levels lists. A word for a missing value is one, unless it is listed."""
         levels = tuple(_label(level.strip()) for level in declared)
-        absent = self.text.isin(set(MISSING_WORDS).difference(levels))
-        text = _Cells(self.reader, self.name, self.text.mask(absent, "")).labels(True, levels, by_value).labels
+        absent = self.text.among(set(MISSING_WORDS).difference(levels))
+        text = replace(self, text=self.text.emptied(absent)).labels(True, levels, by_value).labels
         if (odd := ~np.isin(text, [*levels, ""])).any():
             remedy = f"{nearest(str(text[odd][0]), levels)} Mend the cell, or add the label to data.levels."
             self.refuse(odd, "{} is not among the column's labels in data.levels.", remedy)
@@ -266,25 +267,24 @@ class _Cells:
     def labels(self, declared: bool, known: Sequence[str], by_value: bool) -> Column:
         codes, distinct = self.text.factorize()
         cause = f"{{}}... is free text: a label has at most {MAX_LABEL} characters."
-        self.forbid(np.asarray(distinct.str.len() > MAX_LABEL, dtype=bool)[codes], cause, "Shorten it.")
-        has_nul = np.asarray(distinct.str.contains("\0", regex=False), dtype=bool)
-        self.forbid(has_nul[codes], "{} holds a NUL.", "Remove it.")
+        self.forbid((distinct.lengths() > MAX_LABEL)[codes], cause, "Shorten it.")
+        self.forbid(distinct.containing("\0")[codes], "{} holds a NUL.", "Remove it.")
         written = [_label(cell) for cell in distinct.tolist()]
         levels = np.array(spelling.matched(written, known, by_value) if known else written, dtype=str)
         if not declared:
-            self._refuse_doubtful_labels(pd.Series(levels, dtype=self.text.dtype), codes, known)
+            self._refuse_doubtful_labels(Texts.of(levels.tolist()), codes, known)
         return Column(text=levels[codes])
 
-    def _refuse_doubtful_labels(self, levels: pd.Series, codes: np.ndarray, known: Sequence[str]) -> None:
+    def _refuse_doubtful_labels(self, levels: Texts, codes: np.ndarray, known: Sequence[str]) -> None:
         remedy = "If it is missing, empty the cell. If it is a label, list the column under data.categorical."
-        absent = levels.isin({*MISSING_WORDS, "None"}.difference(known)).to_numpy(bool)
+        absent = levels.among({*MISSING_WORDS, "None"}.difference(known))
         self.forbid(absent[codes], "{} could be a label or a missing value.", remedy)
-        met = pd.concat([pd.Series(known, dtype=levels.dtype), levels], ignore_index=True)
-        variant = (_folded(met).duplicated() & ~met.duplicated()).to_numpy(bool)[len(known) :]
+        met = Texts.joined([Texts.of(known), levels])
+        variant = (_repeats(Texts.of(map(_folded, met.tolist()))) & ~_repeats(met))[len(known) :]
         self.forbid(variant[codes], "{} differs from another label only in case, spacing or a full stop.", _ALIKE)
-        amounts = levels[levels != ""]
-        if len(amounts) and not known and matching(amounts, _AMOUNT).all():
-            units = set(amounts.str.replace(r"[-+()\d., ]", "", regex=True))
+        amounts = levels.take(np.flatnonzero(levels.filled()))
+        if len(amounts) and not known and amounts.matching(_AMOUNT).all():
+            units = set(amounts.replaced(r"[-+()\d., ]", "").tolist())
             if len(units) == 1 and (len(amounts) > _FEW_AMOUNTS or units & set("%$€£¥")) and units != {""}:
                 remedy = f"Leave only the number in each cell. {_DECLARE}"
-                self.refuse((levels != "").to_numpy(bool)[codes], "{} is a number with a unit.", remedy)
+                self.refuse(levels.filled()[codes], "{} is a number with a unit.", remedy)

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
-import pandas as pd
 
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.core.held import Held, Source, was_held
@@ -17,6 +16,9 @@ from bayeswf.workflow.tables.cells import Reader
 from bayeswf.workflow.tables.files import format_suffix
 from bayeswf.workflow.tables.gaps import keep_rows
 from bayeswf.workflow.tables.sheet import MISSING_WORDS, PARQUET, WORKBOOKS, Sheet, read_sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_table(
@@ -61,7 +63,8 @@ def with_spellings(table: Table, uses: Mapping[str, LabelUse]) -> Table:
 
 
 def _refuse_two_spellings(table: Table, name: str, spelt: Column) -> NoReturn:
-    firsts = pd.Series(spelt.labels).groupby(table.numbers(name)).transform("first").fillna("").to_numpy(str)
+    _, first, same_value = np.unique(table.numbers(name), return_index=True, return_inverse=True)
+    firsts = spelt.labels[first[same_value]]
     row = int(np.argmax(firsts != spelt.labels))
     raise InputError(
         f"'{spelt.labels[row]}' and '{firsts[row]}' are two labels and one number, and the column is used as both.",
@@ -99,10 +102,13 @@ def _check_ids(table: Table) -> None:
     for name in table.id:
         if (missing := table.column(name).missing).any():
             raise InputError("This row has no id.", table.place(int(missing.argmax()), name), "Give it one.")
-    ids = pd.DataFrame({name: _values(table.column(name)) for name in table.id})
-    if (repeated := ids.duplicated().to_numpy()).any():
+    ids = np.zeros(len(table), dtype=np.int64)
+    for name in table.id:
+        codes = np.unique(_values(table.column(name)), return_inverse=True)[1]
+        _, firsts, ids = np.unique(ids * len(table) + codes, return_index=True, return_inverse=True)
+    if (repeated := firsts[ids] < np.arange(len(table))).any():
         row = int(repeated.argmax())
-        first = int((ids == ids.iloc[row]).all(axis=1).to_numpy().argmax())
+        first = int(firsts[ids[row]])
         shared = ", ".join(f"{name}={table.column(name).labels[first]}" for name in table.id)
         raise InputError(
             f"This row has the same id as line {table.lines[first]} ({shared}).",
@@ -157,7 +163,7 @@ def _more_numbered_labels(table: Table, reader: Reader, name: str, use: LabelUse
     Where both files hold text, a group's spelling is its name: the plot 1.10 is new beside 1.1. A factor's 0.50 is 0.5.
     """
     old, cells = table.column(name), reader.sheet.cells[name]
-    words = (cell for cell in cells.unique() if any(map(str.isalpha, cell)) and cell not in MISSING_WORDS)
+    words = (cell for cell in cells.distinct().tolist() if any(map(str.isalpha, cell)) and cell not in MISSING_WORDS)
     was_typed = was_held(table.files[0]) or format_suffix(Path(table.files[0])) in PARQUET + WORKBOOKS
     was_text = old.nominal or not was_typed
     by_value = use == "factor" or not was_text or reader.sheet.fields[name].storage in ("values", "durations")
@@ -234,15 +240,19 @@ def complete_rows(table: Table, columns: Sequence[str], spec: DataSpec) -> Table
     return keep_rows(table, ~incomplete)
 
 
-def as_frame(table: Table) -> pd.DataFrame:
+def as_frame(table: Table) -> "pd.DataFrame":
     """The readable columns as pandas would give them: whole numbers as integers, labels as text, dates as moments.
 
     Labels whose order is not the one that pandas would sort them in are a categorical.
     """
+    import pandas as pd
+
     return pd.DataFrame({name: _as_series(column) for name, column in table.columns.items()})
 
 
-def _as_series(column: Column) -> pd.Series:
+def _as_series(column: Column) -> "pd.Series":
+    import pandas as pd
+
     if column.numbers is None:
         labels, levels = pd.Series(column.labels).mask(column.missing), list(column.present)
         return labels if levels == sorted(levels) else labels.astype(pd.CategoricalDtype(levels))

@@ -1,12 +1,12 @@
 """Dates and times as people write them. A spelling that has two readings gives both, and the caller refuses it."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from bayeswf.core.table import Column
@@ -36,9 +36,11 @@ _WORDED = [
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
-def readings(cells: pd.Series, stated: str | None) -> dict[str, Moments]:
+def readings(cells: Sequence[str], stated: str | None) -> dict[str, Moments]:
     """By each format that fits the first cell, the cells' moments in UTC; NaT for a cell that it does not fit."""
-    first = cells.iat[0]
+    import pandas as pd
+
+    first = cells[0]
     if stated and _fits(first, stated):
         formats = [stated]
     elif first[:4].isdigit() and first[4:5] == "-":
@@ -47,7 +49,7 @@ def readings(cells: pd.Series, stated: str | None) -> dict[str, Moments]:
         formats = []
     else:
         formats = [day + clock for day, clock in product(_NUMERIC + _WORDED, _CLOCKS) if _fits(first, day + clock)]
-    parsed = {form: pd.to_datetime(cells, format=form, errors="coerce", utc=True) for form in formats}
+    parsed = {form: pd.to_datetime(pd.Series(cells), format=form, errors="coerce", utc=True) for form in formats}
     return {form: moments.dt.tz_localize(None).to_numpy("datetime64[us]") for form, moments in parsed.items()}
 
 

@@ -14,14 +14,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-from pyarrow.compute import match_substring_regex, split_pattern
 
 from bayeswf.core.arrays import MOST_TABLE_CELLS, TEXT_BATCH_CELLS, Bools, Ints
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.core.held import Source
 from bayeswf.workflow.spec import DataSpec
+from bayeswf.workflow.tables.texts import Texts
 
 MAX_COLUMNS = 5_000  # each is read by itself, and a wider file is most likely transposed or wrongly split
 # 20 for each cell of the largest table, so that a small archive cannot fill the memory.
@@ -45,7 +43,7 @@ class Field:
     """
 
     name: str
-    cells: pd.Series | None
+    cells: Texts | None
     storage: Storage = "text"
     categorical: bool = False
     levels: tuple[str, ...] = ()
@@ -60,7 +58,7 @@ class RawCells:
     In a workbook, `is_text` tells the cells that hold text from those that hold a value or nothing.
     """
 
-    cells: pd.Series
+    cells: Texts
     widths: Ints
     lines: Ints
     separator: str | None = None
@@ -72,16 +70,11 @@ class RawCells:
         starts = (np.cumsum(self.widths) - self.widths)[rows[self.widths[rows] > column]]
         return "text" if self.is_text[starts + column].any() else "values"
 
-    def columns(self) -> list[pd.Series]:
+    def columns(self) -> list[Texts]:
         """Each column's cells, empty where a row stops short."""
         starts = np.cumsum(self.widths) - self.widths
-        positions = (np.where(at < self.widths, starts + at, -1) for at in range(self.widths.max(initial=0)))
-        return [pd.Series(self.cells.array.take(at, allow_fill=True)).fillna("") for at in positions]
-
-
-def matching(cells: pd.Series, pattern: str) -> Bools:
-    """Which cells match whole. Arrow's engine takes linear time, and its digits are the ones that Arrow can convert."""
-    return np.asarray(match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$"), dtype=bool)
+        cells, empty = Texts.joined([self.cells, Texts.of([""])]), len(self.cells)
+        return [cells.take(np.where(at < self.widths, starts + at, empty)) for at in range(self.widths.max(initial=0))]
 
 
 def read_text_cells(path: Path, spec: DataSpec, known: Collection[str]) -> RawCells:
@@ -97,15 +90,14 @@ def _split(text: str, separator: str, path: Path) -> RawCells | None:
     """Cut all lines at once, which is right unless a quoted cell holds a separator, a quote or a line break."""
     if separator == " ":
         return None
-    lines = split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-    rows = split_pattern(lines, separator)
-    widths = np.diff(rows.offsets.to_numpy()).astype(np.int64)
+    lines, _ = Texts.of([text]).split("\n")
+    cells, widths = lines.split(separator)
     refuse_size(len(widths), widths.max(), path)
-    cells = trimmed(rows.flatten())
+    cells = cells.trimmed()
     if '"' in text:
-        if not matching(cells, '[^"]*|"[^"]*"').all():
+        if not cells.matching('[^"]*|"[^"]*"').all():
             return None
-        cells = cells.str.strip('"').str.strip()
+        cells = cells.trimmed('"').trimmed()
     return RawCells(cells, widths, np.arange(1, len(widths) + 1), separator)
 
 
@@ -256,15 +248,11 @@ def _gathered(rows: Rows, path: Path, separator: str | None = None) -> RawCells:
         lines.append(line)
         if len(cells) > TEXT_BATCH_CELLS:
             refuse_size(len(widths), len(row), path)
-            batches.append(pa.array(cells, pa.large_string()))
+            batches.append(Texts.of(cells))
             cells = []
     refuse_size(len(widths), max(widths, default=0), path)
-    joined = pa.concat_arrays([*batches, pa.array(cells, pa.large_string())])
-    return RawCells(trimmed(joined), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
-
-
-def trimmed(text: Any) -> pd.Series:
-    return pd.Series(pd.arrays.ArrowStringArray(text)).str.strip()
+    joined = Texts.joined([*batches, Texts.of(cells)])
+    return RawCells(joined.trimmed(), np.array(widths, dtype=np.int64), np.array(lines, dtype=np.int64), separator)
 
 
 def refuse_size(rows: int, columns: int, path: Source) -> None:

@@ -10,7 +10,8 @@ import pyarrow as pa
 from bayeswf.core.held import Source
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.durations import SECONDS_IN_A_DAY
-from bayeswf.workflow.tables.files import Field, Storage, refuse_size, trimmed
+from bayeswf.workflow.tables.files import Field, Storage, refuse_size
+from bayeswf.workflow.tables.texts import Texts
 
 _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -51,8 +52,8 @@ def _field(field: Any, values: Any, categorical: bool, from_pandas: bool, spec: 
     if from_polars or not pa.types.is_dictionary(field.type):
         return Field(field.name, cells, storage, categorical)
     listed = pa.chunked_array([chunk.dictionary for chunk in values.chunks], field.type.value_type).unique()
-    levels = tuple(_cells(listed, spec))
-    as_met = not from_pandas and list(filter(None, levels)) == list(filter(None, cells.unique()))
+    levels = tuple(_cells(listed, spec).tolist())
+    as_met = not from_pandas and list(filter(None, levels)) == list(filter(None, cells.distinct().tolist()))
     return Field(field.name, cells, storage, True, levels, field.type.ordered, as_met)
 
 
@@ -80,15 +81,16 @@ def _storage(kind: Any) -> Storage:
     return "strings" if is_text or pa.types.is_binary(kind) else "values"
 
 
-def _cells(values: Any, spec: DataSpec) -> pd.Series:
+def _cells(values: Any, spec: DataSpec) -> Texts:
     """A float and a time of day are spelt as a CSV file would, and a duration in days."""
     from pyarrow.compute import divide
 
     if pa.types.is_duration(values.type):
         ticks = values.cast(pa.int64()).cast(pa.float64(), safe=False)
         values = divide(ticks, float(_TICKS_IN_A_SECOND[values.type.unit] * SECONDS_IN_A_DAY))
-    cells = trimmed(values.cast(pa.large_string())).fillna("")
+    text = values.cast(pa.large_string()).fill_null("")
+    cells = Texts(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text).trimmed()
     if pa.types.is_time(values.type):
-        return cells.str.replace(r"\.0+$", "", regex=True)
+        return cells.replaced(r"\.0+$", "")
     fractional = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
-    return cells.str.replace(".", ",", regex=False) if fractional and spec.decimal == "," else cells
+    return cells.replaced(r"\.", ",") if fractional and spec.decimal == "," else cells

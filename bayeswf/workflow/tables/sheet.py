@@ -9,15 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.held import Held, Source
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.files import Field, RawCells, format_suffix, read_text_cells, read_workbook_cells
-from bayeswf.workflow.tables.frames import read_frame_fields
-from bayeswf.workflow.tables.parquet import read_parquet_fields
+from bayeswf.workflow.tables.texts import Texts
 
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 
@@ -38,7 +36,7 @@ class Sheet:
     """
 
     file: str
-    cells: dict[str, pd.Series]
+    cells: dict[str, Texts]
     faults: dict[str, InputError]
     lines: Ints
     fields: dict[str, Field]
@@ -51,6 +49,8 @@ class Sheet:
 def read_sheet(path: Source, spec: DataSpec, asked_at: Place | None, known: Collection[str] = ()) -> Sheet:
     """`known` are column names to expect, which tell the header from a title above it."""
     if isinstance(path, Held):
+        from bayeswf.workflow.tables.frames import read_frame_fields
+
         return _sheet(path, read_frame_fields(path, spec), np.arange(1, len(path.value) + 1), None)
     suffix, packed = format_suffix(path), path.suffix.lower() == ".gz"
     if suffix in _OTHER_FORMATS or (packed and suffix in PARQUET + WORKBOOKS):
@@ -58,6 +58,8 @@ def read_sheet(path: Source, spec: DataSpec, asked_at: Place | None, known: Coll
         raise InputError(f"A {kind} file cannot be read.", Place(str(path)), "Save it as CSV, xlsx or Parquet.")
     with _reading(path, asked_at):
         if suffix in PARQUET:
+            from bayeswf.workflow.tables.parquet import read_parquet_fields
+
             fields = read_parquet_fields(path, spec)
             rows = max((len(field.cells) for field in fields if field.cells is not None), default=0)
             return _sheet(path, fields, np.arange(1, rows + 1), None)
@@ -85,21 +87,18 @@ def _reading(path: Path, asked_at: Place | None) -> Iterator[None]:
 
 def _from_cells(raw: RawCells, path: Path, spec: DataSpec, known: Collection[str]) -> Sheet:
     columns = raw.columns()
-    filled = np.array([(cells != "").to_numpy(bool) for cells in columns]).reshape(len(columns), len(raw.lines))
+    filled = np.array([cells.filled() for cells in columns]).reshape(len(columns), len(raw.lines))
     rows = np.flatnonzero(filled.any(axis=0) & (raw.lines >= (spec.header or 1)))
     if not len(rows):
         raise InputError("The file has no header and no rows.", Place(str(path)))
     used = {at: columns[at] for at in np.flatnonzero(filled[:, rows].any(axis=1)).tolist()}
     if not spec.header:
-        top = list(zip(*(cells.array.take(rows[:_MOST_TITLE_ROWS]).tolist() for cells in used.values()), strict=True))
+        top = list(zip(*(cells.take(rows[:_MOST_TITLE_ROWS]).tolist() for cells in used.values()), strict=True))
         header = _header_by_names(top, raw.lines[rows], known)
         if header is None:
             _refuse_title(top[:_TOP_ROWS], raw.lines[rows], path)
         rows = rows[header:]
-    named = [
-        Field(cells.iat[rows[0]], pd.Series(cells.array.take(rows[1:])), raw.storage(at, rows[1:]))
-        for at, cells in used.items()
-    ]
+    named = [Field(cells[rows[0]], cells.take(rows[1:]), raw.storage(at, rows[1:])) for at, cells in used.items()]
     if raw.separator:
         _refuse_ragged(raw, filled, rows, path)
     sheet = _sheet(path, named, raw.lines[rows[1:]], raw.separator)
@@ -162,9 +161,9 @@ def _refuse_ragged(raw: RawCells, filled: Bools, rows: Ints, path: Path) -> None
 def _refuse_total(sheet: Sheet, spec: DataSpec) -> None:
     """A spreadsheet's row of totals would pass for an observation."""
     for name, cells in sheet.cells.items():
-        if last := cells.iat[-1]:
+        if last := cells[-1]:
             declared = name in spec.categorical or last in spec.levels.get(name, ())
-            if _TOTAL.fullmatch(last) and not declared and len(cells) > 1 and (cells == last).sum() == 1:
+            if _TOTAL.fullmatch(last) and not declared and len(cells) > 1 and cells.among([last]).sum() == 1:
                 raise InputError(
                     f"The last row starts with '{last}', so it seems to sum up the others.",
                     Place(sheet.file, int(sheet.lines[-1]), f"column {name}"),
@@ -177,7 +176,7 @@ def _sheet(path: Source, named: Sequence[Field], lines: Ints, separator: str | N
     if not len(lines):
         cause = "The DataFrame has no rows." if isinstance(path, Held) else "The file has a header and no rows."
         raise InputError(cause, Place(str(path)))
-    cells: dict[str, pd.Series] = {}
+    cells: dict[str, Texts] = {}
     faults, fields = {}, {}
     for field in named:
         name = _name(field.name)

@@ -6,9 +6,8 @@ from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
-import pandas as pd
 
-from bayeswf.core.table import Column, number_label
+from bayeswf.core.table import Column, Written, number_label
 from bayeswf.workflow.tables import durations
 
 _DIGITS = re.compile(r"-?\d+(?:[.,]\d+)?", re.ASCII)
@@ -61,7 +60,7 @@ def matched(labels: Sequence[str], known: Sequence[str], by_value: bool) -> list
     return [match(label) if label in values else label for label in labels]
 
 
-def as_written(column: Column, cells: pd.Series) -> Column:
+def as_written(column: Column, cells: Written) -> Column:
     """Numbers that serve as labels, under the spellings in their cells. If a value has two, they are labels alone."""
     assert column.numbers is not None
     codes, distinct = cells.factorize()

@@ -125,7 +125,7 @@ def test_a_run_from_an_empty_cache_imports_no_heavy_library(tmp_path, monkeypatc
     program = (
         "import sys; from bayeswf.cli import main; "
         f"main(['run', {str(tmp_path / 'w.yaml')!r}, '--out', {str(tmp_path / 'out')!r}]); "
-        "print(sorted({'pymc', 'pytensor', 'numba', 'xarray', 'scipy'} & set(sys.modules)))"
+        "print(sorted({'pymc', 'pytensor', 'numba', 'pandas', 'xarray', 'scipy'} & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert (tmp_path / "out/results.json").exists()
