@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         load_run,
         predict_rows,
         run_workflow,
+        show_tables,
         verdict,
         write_report,
     )
@@ -39,6 +40,7 @@ __all__ = [
     "load_run",
     "predict_rows",
     "run_workflow",
+    "show_tables",
     "verdict",
     "write_report",
 ]

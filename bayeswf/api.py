@@ -239,6 +239,24 @@ def predict_rows(
     return replace(summary, table=pd.concat(predictor.draws(), ignore_index=True)) if draws else summary
 
 
+def show_tables(
+    run: "PathLike | Run | Results",
+    tables: Names = (),
+    *,
+    models: Names = (),
+    parameters: Names = (),
+    interval: float = 0.9,
+    format: str = "table",
+) -> str:
+    """The text that `bayeswf show` prints: a run's tables in full, as "table", "csv", "json", "markdown" or "latex"."""
+    from bayeswf.report.tables import render, view_of
+
+    source = run if isinstance(run, Results) else arguments.run_or_path(run)
+    models, parameters = arguments.names("models", models), arguments.names("parameters", parameters)
+    view = view_of(source, models, parameters, arguments.number("interval", interval))
+    return render(view, arguments.names("tables", tables), arguments.text("format", format) or "table")
+
+
 def write_report(run: "PathLike | Run | Results", out: PathLike | None = None, *, title: str | None = None) -> Path:
     """Write the HTML page of a run, a run folder or a results.json, and return its path."""
     from bayeswf.report import page

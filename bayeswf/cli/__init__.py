@@ -24,6 +24,7 @@ COMMANDS = (
     "compare",
     "validate",
     "explain",
+    "show",
     "predict",
     "report",
     "init",

@@ -16,11 +16,10 @@ class RankingMethod(click.ParamType):
     name = "method"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from bayeswf.evaluate.outcome import DISPLAY_ONLY
         from bayeswf.evaluate.validation import METHODS
 
-        if value in METHODS and METHODS[value].ranks:
-            return value
-        return click.Choice([name for name in METHODS if METHODS[name].ranks]).convert(value, param, ctx)
+        return click.Choice([name for name in METHODS if name not in DISPLAY_ONLY]).convert(value, param, ctx)
 
 
 @click.command("compare", short_help="Rank stored fits, or hold them against a baseline.")

@@ -32,9 +32,9 @@ def show(results: Results, form: str) -> int:
     from bayeswf.report import document
 
     if form == "table":
-        from bayeswf.report import terminal
+        from bayeswf.report import brief, terminal
 
-        terminal.show(document.sections(results))
+        terminal.show(brief.sections(results))
     elif form == "markdown":
         from bayeswf.report import markdown
 

@@ -155,6 +155,14 @@ class Estimate(Record):
     se: Number
 
 
+class Share(Record):
+    """The part of a model's `elpd_diff` that comes from the `n` units in one level of a column."""
+
+    n: int
+    elpd_diff: Number
+    se_diff: Number
+
+
 class Pointwise(Record):
     """A value for each unit. `pareto_k` is after repair, and empty for a method that uses no importance sampling."""
 
@@ -166,6 +174,7 @@ class Score(Record):
     """One model under one predictive method. `elpd_diff` is the model minus the best; `weight` is for stacking.
 
     `doubt` bounds how far `elpd` could be off on account of the units that are not reliable.
+    `metric_diffs` are its metrics minus the best model's, with paired errors. `by` splits `elpd_diff` by level.
     """
 
     elpd: Number
@@ -184,6 +193,8 @@ class Score(Record):
     bands: tuple[Band, ...] = ()
     troubles: tuple[Trouble, ...] = ()
     metrics: dict[str, Estimate] = {}
+    metric_diffs: dict[str, Estimate] = {}
+    by: dict[str, Share] = {}
     pointwise: Pointwise | None = None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from bayeswf.core.results import Check, Results
 
 DONE, FAILED, UNRELIABLE = 0, 1, 3  # exit statuses; 2 is for bad input, which gives no results
-DISPLAY_ONLY = ("dic", "aic")
+DISPLAY_ONLY = ("dic", "aic")  # the methods that have no standard error, and so never give the verdict
 
 
 def verdict_method(methods: Iterable[str]) -> str | None:

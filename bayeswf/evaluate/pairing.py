@@ -12,7 +12,7 @@ from bayeswf.evaluate.matching import GONE, ColumnChanges, Match, TablePair
 from bayeswf.store.digests import CENSORING, row_folds
 
 # These change how a score is computed or what is shown beside it, not what is predicted from what.
-INCIDENTAL_OPTIONS = frozenset({"name", "metrics", "repair", "max_refits", "exact"})
+INCIDENTAL_OPTIONS = frozenset({"name", "metrics", "by", "repair", "max_refits", "exact"})
 
 
 class MismatchError(InputError):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -20,22 +21,38 @@ CLEAR_ELPD = SMALL_DIFFERENCE
 CLEAR_ERRORS = 2
 """A lead is clear if it is at least this much elpd and this many standard errors (Sivula, Magnusson and Vehtari)."""
 
+LUCKY_WINS = 0.05
+"""The chance, shared among all the candidates, that luck alone may give one of them a clear lead.
+
+The best of many equally good models leads by chance (McLatchie and Vehtari 2024). `benchmarks/selection.py` counts how
+often one is still called a clear winner.
+"""
+
 CLEAR_LOG_BF = math.log(3)
 """A Bayes factor is clear if it is "worth more than a bare mention" (Kass and Raftery 1995)."""
 
 MONTE_CARLO_ERRORS = 2
 """An estimate is taken to lie within this many Monte Carlo standard errors of its value with endless draws."""
 
-UNRANKED = dict.fromkeys(("elpd_diff", "se_diff", "p_worse", "weight"), math.nan)
+NO_MARGINS: dict[str, object] = {"metric_diffs": {}, "by": {}}  # an earlier ranking's hold against its own best
+UNRANKED = NO_MARGINS | dict.fromkeys(("elpd_diff", "se_diff", "p_worse", "weight"), math.nan)
 
 
 @dataclass(frozen=True)
 class Standing:
-    """The best model, and its rivals in their order: those that it does not clearly beat, and those that it does."""
+    """The best model, and its rivals in their order: those that it does not clearly beat, and those that it does.
+
+    `by_luck` are those of the close ones that it would clearly beat, had no other candidate been tried.
+    """
 
     best: str
     close: list[str]
     beaten: list[str]
+    by_luck: list[str]
+
+    @property
+    def candidates(self) -> int:
+        return 1 + len(self.close) + len(self.beaten)
 
 
 def total(entry: Score | Evidence) -> float:
@@ -53,10 +70,18 @@ def notable_lead(entry: Score | Evidence) -> float:
     return CLEAR_ELPD if isinstance(entry, Score) else CLEAR_LOG_BF
 
 
-def clear_lead(rival: Score | Evidence) -> float:
-    """The least lead by which the best model is clearly better than this rival."""
+def clear_errors(candidates: int) -> float:
+    """The standard errors of a clear lead, for the best of so many: 2 of two, 2.6 of ten and 3.0 of forty."""
+    return max(CLEAR_ERRORS, NormalDist().inv_cdf(1 - LUCKY_WINS / candidates))
+
+
+def clear_lead(rival: Score | Evidence, candidates: int = 2) -> float:
+    """The least lead by which the best of so many candidates is clearly better than this rival.
+
+    A Bayes factor is not a test, and says the same of two models whatever others there are.
+    """
     if isinstance(rival, Score):
-        return max(CLEAR_ELPD, CLEAR_ERRORS * rival.se_diff)
+        return max(CLEAR_ELPD, clear_errors(candidates) * rival.se_diff)
     return CLEAR_LOG_BF
 
 
@@ -64,15 +89,20 @@ def standing(validation: Validation) -> Standing | None:
     """None if there is no best model, or the ranking is not to be trusted."""
     if validation.best is None or not validation.trusted:
         return None
-    close, beaten = [], []
-    for name, entry in validation.models.items():
-        if name == validation.best or not math.isfinite(deficit(entry)):
-            continue
-        if deficit(entry) >= clear_lead(entry):
+    return _standing(validation.best, validation.models)
+
+
+def _standing(best: str, models: Mapping[str, Score | Evidence]) -> Standing:
+    rivals = {name: entry for name, entry in models.items() if name != best and math.isfinite(deficit(entry))}
+    close, beaten, by_luck = [], [], []
+    for name, entry in rivals.items():
+        if deficit(entry) >= clear_lead(entry, len(rivals) + 1):
             beaten.append(name)
         else:
             close.append(name)
-    return Standing(validation.best, close, beaten)
+            if deficit(entry) >= clear_lead(entry):
+                by_luck.append(name)
+    return Standing(best, close, beaten, by_luck)
 
 
 def noise_decides(rival: Score | Evidence, mcse: float) -> bool:
@@ -108,7 +138,7 @@ def rank(
     validation = Validation(
         unit=unit, n=count, best=best, trusted=trusted, options=dict(options or {}), models={**models}
     )
-    return validation, [*doubts, *_caveats(ranked, method, unit, count)]
+    return validation, [*doubts, *_selection_bias(ranked, method), *_caveats(ranked, method, unit, count)]
 
 
 def _pointwise(score: Score) -> Floats:
@@ -123,10 +153,12 @@ def _ranked(scores: Mapping[str, Score], overlap: int) -> dict[str, Score]:
     pointwise = np.array([_pointwise(scores[name]) for name in names])
     changes = [asdict(difference(values, pointwise[0], overlap)) for values in pointwise]
     changes[0] |= {"se_diff": 0.0, "p_worse": math.nan}
-    return {
-        name: scores[name].model_copy(update=change | {"elpd_diff": min(change["elpd_diff"], 0.0), "weight": weight})
-        for name, change, weight in zip(names, changes, stacking_weights(pointwise.T).tolist(), strict=True)
-    }
+    ranked = {}
+    for name, change, weight in zip(names, changes, stacking_weights(pointwise.T).tolist(), strict=True):
+        change |= {"elpd_diff": min(change["elpd_diff"], 0.0), "weight": weight}
+        had_this_best = math.isclose(scores[name].elpd_diff, change["elpd_diff"])
+        ranked[name] = scores[name].model_copy(update=change if had_this_best else change | NO_MARGINS)
+    return ranked
 
 
 def _doubts(models: Mapping[str, Score], best: str, method: str) -> Iterator[Finding]:
@@ -161,6 +193,20 @@ def _could_be_best(score: Score, best: Score) -> bool:
     hoped = np.where(finite, own, own[finite].max(initial=target.max()))
     noise = math.hypot(score.mcse if finite.all() else CLEAR_ELPD / MONTE_CARLO_ERRORS, best.mcse)
     return not hoped.sum() + score.doubt + MONTE_CARLO_ERRORS * noise < best.elpd
+
+
+def _selection_bias(ranked: Mapping[str, Score], method: str) -> Iterator[Finding]:
+    if not ranked or not (found := _standing(next(iter(ranked)), ranked)).by_luck:
+        return
+    yield Finding(
+        code="selection-bias",
+        severity="warning",
+        message=f"Under {method}, '{found.best}' would be clearly better than {listing(map(repr, found.by_luck))} if "
+        f"no other model had been tried. The best of {found.candidates} can lead so by luck: it needs "
+        f"{clear_errors(found.candidates):.2f} standard errors, not {CLEAR_ERRORS}.",
+        advice="Expect less of it on new data. Confirm the lead on rows that played no part in the choice, or put the "
+        "candidates' terms in one model with a shrinkage prior.",
+    )
 
 
 def _caveats(ranked: Mapping[str, Score], method: str, unit: Unit, count: int) -> Iterator[Finding]:

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from bayeswf.core.results import Band, Estimate, Evidence, Results, Score, Trouble, Validation
+from bayeswf.core.results import Band, Evidence, Results, Score, Trouble, Validation
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
 from bayeswf.evaluate.outcome import DISPLAY_ONLY
+from bayeswf.report import margins
 from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
 
 WORST_UNITS = 5  # the most that are listed for a model
 WORST_REPAIRED = 3  # fewer, where nothing is left to mend
+MOST_LEVELS = 12  # of `by`; `show` has them all
 LARGEST_SPELT_FACTOR = 1e5  # a larger Bayes factor is shown as a power of ten
 
 TITLES = {
@@ -26,6 +29,12 @@ TITLES = {
 
 
 def comparison(method: str, results: Results) -> Section:
+    validation, section = results.validation[method], ranking(method, results)
+    why = [*margins.metrics(validation), *margins.by_level(validation, MOST_LEVELS)]
+    return replace(section, blocks=[*section.blocks, *why])
+
+
+def ranking(method: str, results: Results) -> Section:
     validation = results.validation[method]
     evidence = validation.evidence()
     blocks: list[TextBlock] = [Paragraph(_scope(validation, results))]
@@ -34,7 +43,7 @@ def comparison(method: str, results: Results) -> Section:
     elif method in DISPLAY_ONLY:
         blocks += _criterion(method, validation.scores())
     elif validation.models:
-        blocks += [*_ranking(validation.scores()), *_metrics(validation.scores())]
+        blocks += _ranking(validation.scores())
     if absent := [name for name in results.models if name not in validation.models]:
         blocks.append(Paragraph(f"Not scored: {joined(absent)}. The findings say why.", "warning"))
     return Section("comparison", f"{TITLES.get(method, 'Comparison')} ({method})", blocks, method)
@@ -75,33 +84,11 @@ def _ranking(scores: Mapping[str, Score]) -> list[TextBlock]:
         return [_marked(("elpd", "se", "p", "mcse"), own, scores), _legend(legend, scores)]
     rows = []
     for place, score in enumerate(scores.values()):
-        p_worse = probability(score.p_worse) if place else MISSING
+        p_worse = probability(score.p_worse)
         rows.append([fixed(score.elpd_diff), fixed(score.se_diff), p_worse, fixed(score.weight, 2), *own[place]])
     header = "elpd_diff", "se_diff", "p_worse", "weight", "elpd", "se", "p", "mcse"
     legend += " The stacking weights give the best mix for prediction: they are not model probabilities."
     return [_marked(header, rows, scores), _legend(legend, scores)]
-
-
-def _with_error(estimate: Estimate | None, most_decimals: int) -> str:
-    if estimate is None:
-        return MISSING
-    decimals = min(max(0, decimals_for(estimate.se)), most_decimals)
-    return f"{fixed(estimate.value, decimals)} ({fixed(estimate.se, decimals)})"
-
-
-def _estimates(by_model: Mapping[str, Mapping[str, Estimate]], suffix: str, most_decimals: int) -> list[TextBlock]:
-    keys = list(dict.fromkeys(key for estimates in by_model.values() for key in estimates))
-    rows = [
-        (name, *(_with_error(own.get(key), most_decimals) for key in keys)) for name, own in by_model.items() if own
-    ]
-    return [TextTable(("model", *(key + suffix for key in keys)), rows)] if keys else []
-
-
-def _metrics(scores: Mapping[str, Score]) -> list[TextBlock]:
-    blocks = _estimates({name: score.metrics for name, score in scores.items()}, " (se)", 20)
-    if any(key.startswith("coverage") for score in scores.values() for key in score.metrics):
-        blocks.append(Paragraph("Coverage is the share of held-out rows inside their 90% interval.", "muted"))
-    return blocks
 
 
 def _criterion(method: str, scores: Mapping[str, Score]) -> list[TextBlock]:
@@ -136,24 +123,32 @@ def _evidence(entries: Mapping[str, Evidence]) -> list[TextBlock]:
         "Prior and posterior are model probabilities, given that one of these models is true."
     )
     blocks: list[TextBlock] = [_marked(header, rows, entries), _legend(legend, entries)]
-    if moved := _estimates({name: entry.sensitivity for name, entry in entries.items()}, "", 2):
+    if moved := margins.estimates({name: entry.sensitivity for name, entry in entries.items()}, "", 2):
         blocks += [Paragraph("log_bf (mcse) with the priors rescaled:"), *moved]
     return blocks
 
 
 def pareto(method: str, validation: Validation) -> Section:
     """Count, share and least ESS in each band of k; then the worst units, and what repaired them."""
+    return Section("pareto", f"Pareto k ({method})", [*bands(validation), *repairs(validation)], method)
+
+
+def bands(validation: Validation) -> list[TextBlock]:
     scores = {name: score for name, score in validation.scores().items() if score.bands}
     repaired = any(band.count != band.count_after for score in scores.values() for band in score.bands)
     header = ["model", "Pareto k", f"{validation.unit}s", "share", "least ESS"]
     if repaired:
         header.append("after repair")
     rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]
-    blocks: list[TextBlock] = [TextTable(header, rows, (0, 1))] if rows else []
-    blocks += _worst_units(scores, validation.unit)
+    return [TextTable(header, rows, (0, 1))] if rows else []
+
+
+def repairs(validation: Validation, in_full: bool = False) -> list[TextBlock]:
+    scores = {name: score for name, score in validation.scores().items() if score.bands or in_full}
+    blocks = _worst_units(scores, validation.unit, in_full)
     if done := [f"{name}: {text}." for name, score in scores.items() if (text := _repairs(score, validation.unit))]:
         blocks.append(Item("repairs", "", done[0], done[1:]))
-    return Section("pareto", f"Pareto k ({method})", blocks, method)
+    return blocks
 
 
 def _bands(name: str, bands: tuple[Band, ...]) -> Iterator[tuple[str, ...]]:
@@ -167,12 +162,12 @@ def _bands(name: str, bands: tuple[Band, ...]) -> Iterator[tuple[str, ...]]:
         lower = band.upper
 
 
-def _worst_units(scores: Mapping[str, Score], unit: str) -> list[TextBlock]:
+def _worst_units(scores: Mapping[str, Score], unit: str, in_full: bool) -> list[TextBlock]:
     rows: list[tuple[str, ...]] = []
     tones: list[Tone] = []
     for name, score in scores.items():
         unrepaired = sum(trouble.repair is None for trouble in score.troubles)
-        count = min(max(unrepaired, WORST_REPAIRED), WORST_UNITS)
+        count = None if in_full else min(max(unrepaired, WORST_REPAIRED), WORST_UNITS)
         for at, trouble in enumerate(sorted(score.troubles, key=_gravity)[:count]):
             before = fixed(trouble.k_before, 2)
             after = fixed(trouble.k_after, 2) if trouble.repair else MISSING

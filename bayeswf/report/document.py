@@ -17,17 +17,17 @@ SEVERITIES: dict[str, Tone] = {"error": "bad", "warning": "warning", "note": "mu
 
 
 def sections(results: Results, most: int = 8) -> list[Section]:
-    """All that there is to say. An indexed family of parameters is listed in full up to `most` members (3 or more)."""
+    """All that there is to say. The effects of a grouping are listed in full up to `most` members (3 or more)."""
     parts = [gate.section(results), fits.health(results)]
     parts += [fits.parameters(name, model, most) for name, model in results.models.items()]
     for method, validation in results.validation.items():
         parts += [comparison.comparison(method, results), comparison.pareto(method, validation)]
     others = [finding for finding in results.findings if not gate.owns(finding)]
     parts += [checks(results), findings(others), verdict.section(results)]
-    return list(_legends_once(section for section in parts if section.blocks))
+    return list(legends_once(section for section in parts if section.blocks))
 
 
-def _legends_once(parts: Iterable[Section]) -> Iterator[Section]:
+def legends_once(parts: Iterable[Section]) -> Iterator[Section]:
     said: list[TextBlock] = []
     for section in parts:
         yield replace(section, blocks=[block for block in section.blocks if block not in said])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from bayeswf.core.results import Health, ModelResult, Results, Summary
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
@@ -9,6 +10,24 @@ from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTab
 from bayeswf.store.names import families
 
 type Row = tuple[str, ...]
+
+MOST_COEFFICIENTS = 100  # of one factor or vector: two screens. `show` lists any number
+STORED_INTERVAL = 0.9  # that of a Summary's q5 and q95
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Central intervals that hold this `mass`. Unless it is the stored one, `ends` has them by model and parameter."""
+
+    mass: float
+    ends: Mapping[str, Mapping[str, tuple[float, float]]]
+
+    @property
+    def percents(self) -> tuple[str, str]:
+        return f"{50 - 50 * self.mass:.8g}", f"{50 + 50 * self.mass:.8g}"
+
+    def of(self, model: str, parameter: str, summary: Summary) -> tuple[float, float]:
+        return (summary.q5, summary.q95) if self.mass == STORED_INTERVAL else self.ends[model][parameter]
 
 
 def health(results: Results) -> Section:
@@ -44,31 +63,49 @@ def _remarks(name: str, fit: Health) -> Iterator[Item]:
 
 
 def parameters(name: str, model: ModelResult, most: int) -> Section:
-    """One model's posterior. Of an indexed family with more than `most` members, only the extremes are listed."""
+    """One model's posterior. Of the effects of more than `most` groups, only the extremes are listed."""
     rows: list[Row] = []
     tones: list[Tone] = []
     for family in families(model.parameters):
         members = {member: model.parameters[member] for member in family.members}
-        shown = _extremes(members) if len(members) > most else [_row(*member) for member in members.items()]
+        room = most if family.name in model.group_effects else max(most, MOST_COEFFICIENTS)
+        shown = _extremes(members) if len(members) > room else [_row(*member) for member in members.items()]
         rows += shown
         tones += ["plain" if row[1] else "muted" for row in shown]
     header = "parameter", "mean", "sd", "5%", "95%", "R-hat", "ESS"
     blocks: list[TextBlock] = [TextTable(header, rows, tones=tones)] if rows else []
-    if model.hypotheses:
-        cells = [(text, probability(h.probability, 3), fixed(h.mcse, 3)) for text, h in model.hypotheses.items()]
-        blocks.append(TextTable(("hypothesis", "probability", "mcse"), cells))
-    return Section("parameters", f"Posterior of {name}", blocks, name)
+    return Section("parameters", f"Posterior of {name}", [*blocks, *hypotheses(model)], name)
+
+
+def in_full(name: str, model: ModelResult, intervals: Intervals) -> list[TextBlock]:
+    """Every parameter, with its median too."""
+    rows = []
+    for parameter, summary in model.parameters.items():
+        values = summary.mean, summary.sd, summary.median, *intervals.of(name, parameter, summary)
+        rows.append((parameter, *(fixed(value, _decimals(summary)) for value in values), *_diagnostics([summary])))
+    header = "parameter", "mean", "sd", "median", *(f"{percent}%" for percent in intervals.percents), "R-hat", "ESS"
+    blocks: list[TextBlock] = [TextTable(header, rows)] if rows else []
+    if rows and model.health and not model.health.reliable:
+        blocks.append(Paragraph(f"The fit of {name} is UNRELIABLE, and so are these numbers.", "bad"))
+    return blocks
+
+
+def hypotheses(model: ModelResult) -> list[TextBlock]:
+    cells = [(text, probability(h.probability, 3), fixed(h.mcse, 3)) for text, h in model.hypotheses.items()]
+    return [TextTable(("hypothesis", "probability", "mcse"), cells)] if cells else []
 
 
 def _row(name: str, summary: Summary) -> Row:
-    """Two digits of the SD, but none beyond the first of the Monte Carlo error."""
-    decimals = decimals_for(summary.sd)
-    if summary.mcse > 0:
-        decimals = min(decimals, decimals_for(summary.mcse, 1))
-    if not summary.sd > 0:
-        decimals = max(0, decimals_for(abs(summary.mean), 4))
-    values = (fixed(value, decimals) for value in (summary.mean, summary.sd, summary.q5, summary.q95))
+    values = (fixed(value, _decimals(summary)) for value in (summary.mean, summary.sd, summary.q5, summary.q95))
     return name, *values, *_diagnostics([summary])
+
+
+def _decimals(summary: Summary) -> int:
+    """Two digits of the SD, but none beyond the first of the Monte Carlo error."""
+    if not summary.sd > 0:
+        return max(0, decimals_for(abs(summary.mean), 4))
+    decimals = decimals_for(summary.sd)
+    return min(decimals, decimals_for(summary.mcse, 1)) if summary.mcse > 0 else decimals
 
 
 def _diagnostics(summaries: list[Summary]) -> Row:

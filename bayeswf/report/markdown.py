@@ -30,6 +30,14 @@ def render(sections: Sequence[Section]) -> str:
     return "\n\n".join([*(_shortened(text, room) for text in texts), CUT])
 
 
+def whole(sections: Sequence[Section]) -> str:
+    """For a document: in the order given, with nothing folded away and no row cut."""
+    parts = []
+    for section in sections:
+        parts += [f"### {_text(section.title)}", *map(_block, section.blocks)]
+    return "\n\n".join(parts) + "\n"
+
+
 def _size(text: str) -> int:
     """With the blank line that follows it."""
     return len(text.encode()) + 2

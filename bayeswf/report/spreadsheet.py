@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bayeswf.core.controls import without_controls
 from bayeswf.core.text import MISSING, Rounded
@@ -36,6 +36,15 @@ def render(sections: Sequence[Section]) -> str:
             header = list(table.header)
             writer.writerow(map(inert, header))
         writer.writerows(map(inert, row) for row in values(table))
+    return text.getvalue()
+
+
+def of_records(rows: Sequence[Mapping[str, object]]) -> str:
+    """CSV from records that have the same keys."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(inert, rows[0]))
+    writer.writerows(map(inert, row.values()) for row in rows)
     return text.getvalue()
 
 

@@ -1,6 +1,6 @@
 """The verdict, in one plain sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bayeswf.core.results import Evidence, Results, Score, Validation
 from bayeswf.core.text import counted, fixed, joined
@@ -9,6 +9,7 @@ from bayeswf.evaluate.ranking import Standing
 from bayeswf.report.comparison import bayes_factor
 from bayeswf.report.sections import Paragraph, Section, Tone
 
+MOST_NAMED = 3  # of the close rivals, each with its figures
 TONES: dict[int, Tone] = {outcome.DONE: "good", outcome.FAILED: "bad", outcome.UNRELIABLE: "warning"}
 
 
@@ -58,12 +59,34 @@ def _by_score(method: str, standing: Standing, scores: Mapping[str, Score]) -> s
     if not close and not beaten:
         best = scores[name]
         return f"By {method}, {name} has an elpd of {fixed(best.elpd)} (se {fixed(best.se)}), with no rival to rank"
-    second = (close or beaten)[0]
-    lead, se = fixed(-scores[second].elpd_diff), fixed(scores[second].se_diff)
     if not close:
-        return f"By {method}, {name} predicts best, ahead of {second} by {lead} elpd (se {se})"
-    behind = f", but {joined(beaten)} {'is' if len(beaten) == 1 else 'are'} clearly worse" if beaten else ""
-    return f"By {method}, we cannot tell {name} from {joined(close)} (a lead of {lead} elpd, se {se}){behind}"
+        second = scores[beaten[0]]
+        lead = f"{fixed(-second.elpd_diff)} elpd (se {fixed(second.se_diff)})"
+        return f"By {method}, {name} predicts best, ahead of {beaten[0]} by {lead}"
+    luck = f"allowing for luck among {standing.candidates} candidates, " if standing.by_luck else ""
+    return f"By {method}, {luck}we cannot tell {name} from {_close_scores(close, scores)}{_behind(beaten)}"
+
+
+def _close_scores(close: Sequence[str], scores: Mapping[str, Score]) -> str:
+    """Each rival with its own lead and error, since one that is far behind may be as uncertain."""
+    named, others = _few(close)
+    clauses = [
+        f"{rival} (a lead of {fixed(-scores[rival].elpd_diff)} elpd, se {fixed(scores[rival].se_diff)})"
+        for rival in named
+    ]
+    if others:
+        leads = [-scores[rival].elpd_diff for rival in others]
+        clauses.append(f"{len(others)} others (leads of {fixed(min(leads))} to {fixed(max(leads))})")
+    return " or ".join(clauses)
+
+
+def _few(rivals: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """Those that the sentence has room to name, and the rest."""
+    return (rivals, []) if len(rivals) <= MOST_NAMED else (rivals[: MOST_NAMED - 1], rivals[MOST_NAMED - 1 :])
+
+
+def _behind(beaten: Sequence[str]) -> str:
+    return f", but {joined(beaten)} {'is' if len(beaten) == 1 else 'are'} clearly worse" if beaten else ""
 
 
 def _by_evidence(standing: Standing, evidence: Mapping[str, Evidence]) -> str:
@@ -71,11 +94,15 @@ def _by_evidence(standing: Standing, evidence: Mapping[str, Evidence]) -> str:
     if not close and not beaten:
         value = fixed(evidence[name].log_marginal_likelihood, 2)
         return f"{name} has a log marginal likelihood of {value}, with no rival to rank"
-    second = max(close or beaten, key=lambda rival: evidence[rival].log_bf)
-    factor = bayes_factor(-evidence[second].log_bf)
-    if close:
-        return f"We cannot tell {name} from {joined(close)}, as the Bayes factor in its favour is only {factor}"
-    return f"Under these priors the data favour {name}, by a Bayes factor of {factor} over {second}"
+    factors = {rival: bayes_factor(-evidence[rival].log_bf) for rival in (*close, *beaten)}
+    if not close:
+        second = max(beaten, key=lambda rival: evidence[rival].log_bf)
+        return f"Under these priors the data favour {name}, by a Bayes factor of {factors[second]} over {second}"
+    named, others = _few(sorted(close, key=lambda rival: -evidence[rival].log_bf))
+    clauses = [f"{rival} (a Bayes factor of only {factors[rival]})" for rival in named]
+    if others:
+        clauses.append(f"{len(others)} others (up to {factors[others[-1]]})")
+    return f"We cannot tell {name} from {' or '.join(clauses)}{_behind(beaten)}"
 
 
 def _failures(results: Results) -> list[str]:

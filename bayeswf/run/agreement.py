@@ -76,8 +76,9 @@ def scale_notes(model: Model, rows: Ints) -> list[Finding]:
             code="unit-bins",
             severity="note",
             model=model.name,
-            message=f"{response} is fitted and scored by the probability of lying within 0.5 of each value.",
-            advice="That puts this continuous model on the scale of the count models.",
+            message=f"A rival treats {response} as a count, so this continuous model is fitted and scored by the "
+            "probability of lying within 0.5 of each value. That changes its own estimates as well as its score.",
+            advice="For its estimates as a continuous model, run it in a workflow without the count models.",
         )
         for response in sorted(model.binned)
     ]

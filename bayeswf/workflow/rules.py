@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from bayeswf.core.errors import InputError, listing, nearest
 from bayeswf.workflow.document import Keys
 from bayeswf.workflow.faults import BadKeyError
-from bayeswf.workflow.spec import CheckSpec, Method, Options, Workflow
+from bayeswf.workflow.spec import METRIC_RULES, CheckSpec, Method, Options, Workflow
 
 MAX_NAME = 60  # a run folder's paths must stay within the 260 characters of Windows
 MAX_TOTAL_DRAWS = 1_000_000  # a stated limit: each row's scores then take 8 MB
@@ -15,7 +15,6 @@ type Faults = Iterator[BadKeyError]
 
 _FILE_NAME = re.compile(r"\w([\w .+()-]*[\w+)])?")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)
-_METRIC_LIMITS = ("max_mae", "max_rmse", "min_coverage")
 
 
 def check_rules(workflow: Workflow) -> None:
@@ -82,10 +81,6 @@ def _named_list(entries: Sequence[Method | CheckSpec], keys: Keys, workflow: Wor
 
 def _validation(workflow: Workflow) -> Faults:
     yield from _named_list(workflow.validation, ("validation",), workflow)
-    if workflow.validation and not workflow.validation[0].ranks:
-        name = workflow.validation[0].name
-        cause = f"The first method gives the verdict, and {name} is for display."
-        yield BadKeyError(("validation", name), cause, "Put loo before it.")
 
 
 def _checks(workflow: Workflow) -> Faults:
@@ -106,7 +101,7 @@ def _gate(workflow: Workflow) -> Faults:
     if gate is None:
         return
     named_models: dict[Keys, str] = {("gate", "hypotheses", name): name for name in gate.hypotheses}
-    for rule in _METRIC_LIMITS:
+    for rule in METRIC_RULES:
         if isinstance(limits := getattr(gate, rule), dict):
             named_models |= {("gate", rule, name): name for name in limits}
     if gate.best:
@@ -114,7 +109,7 @@ def _gate(workflow: Workflow) -> Faults:
     for keys, name in named_models.items():
         if name not in workflow.models:
             yield BadKeyError(keys, f"There is no model '{name}'.", nearest(name, workflow.models))
-    for rule in ("best", *_METRIC_LIMITS):
+    for rule in ("best", *METRIC_RULES):
         if getattr(gate, rule) is not None and not workflow.validation:
             cause = f"'{rule}' needs a ranking, and validation is none."
             yield BadKeyError(("gate", rule), cause, "Name a method, such as loo.")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -39,7 +39,7 @@ DEFAULT_SEED = 1  # any fixed value would do: it makes a run repeatable unasked
 DEFAULT_METHOD = "loo"
 MAX_MODELS = 100  # a stated limit, far above what anyone compares by hand
 
-type Metric = Literal["rmse", "mae", "coverage", "rmse_draws", "mae_draws"]
+type Metric = Literal["rmse", "mae", "coverage", "rmse_draws", "mae_draws", "r2", "crps", "brier", "accuracy", "auc"]
 
 
 class DataSpec(Spec):
@@ -99,8 +99,6 @@ class Options(Spec):
 
 
 class Method(Options):
-    ranks: ClassVar[bool] = True  # false if it is for display only, and so cannot give the verdict
-
     name: str
 
     @property
@@ -123,6 +121,7 @@ class CrossValidation(Method):
     metrics: Annotated[tuple[Metric, ...], one_or_more(Metric)] = Field(
         default=(), description="Errors and coverage of the held-out predictions."
     )
+    by: Text | None = Field(default=None, description="A column by whose levels each elpd_diff is split.")
 
 
 class CheckSpec(Options):
@@ -226,7 +225,9 @@ def _read_data(value: object) -> object:
 # One limit for the best model, or one for each model that is named.
 _Error = Annotated[float, Field(ge=0)]
 ErrorLimit = MappingOr[_Error, _Error]
-CoverageLimit = MappingOr[Probability, Probability]
+ShareLimit = MappingOr[Probability, Probability]
+_R2 = Annotated[float, Field(le=1)]
+R2Limit = MappingOr[_R2, _R2]
 
 
 class GateSpec(Spec):
@@ -246,7 +247,21 @@ class GateSpec(Spec):
         default=None, description="The largest mean absolute error of the best model, or of each that is named."
     )
     max_rmse: ErrorLimit | None = Field(default=None, description="The same for the root mean square error.")
-    min_coverage: CoverageLimit | None = Field(default=None, description="The least coverage of 90% intervals.")
+    max_crps: ErrorLimit | None = Field(default=None, description="The same for the ranked probability score.")
+    max_brier: ShareLimit | None = Field(default=None, description="The same for the Brier score.")
+    min_coverage: ShareLimit | None = Field(default=None, description="The least coverage of 90% intervals.")
+    min_r2: R2Limit | None = Field(default=None, description="The least share of variance that is predicted.")
+    min_accuracy: ShareLimit | None = Field(default=None, description="The least share of labels predicted rightly.")
+    min_auc: ShareLimit | None = Field(default=None, description="The least area under the ROC curve.")
+
+
+METRIC_RULES = {
+    f"{bound}_{metric}": metric
+    for metric in get_args(Metric.__value__)
+    for bound in ("max", "min")
+    if f"{bound}_{metric}" in GateSpec.model_fields
+}
+"""The gate's keys that limit a metric, each with its metric. The key's first word says which way."""
 
 
 class Workflow(Spec):

@@ -91,8 +91,13 @@ def test_metrics_of_a_standard_normal_prediction():
     observed = np.random.default_rng(1).normal(size=300)
     replicates = np.tile(stats.norm.ppf((np.arange(2000) + 0.5) / 2000), (300, 1))
     errors = metrics.row_errors(observed, np.zeros_like(replicates), replicates, np.full((1, 2000), 1 / 2000))
-    assert metrics.estimate("mae", errors) == pytest.approx((np.abs(observed).mean(), stats.sem(np.abs(observed))))
-    assert metrics.estimate("rmse", errors)[0] == pytest.approx(math.sqrt(np.mean(observed**2)))
-    assert metrics.estimate("rmse", errors)[1] == pytest.approx(1 / math.sqrt(600), rel=0.25)
-    assert metrics.estimate("rmse_draws", errors)[0] == pytest.approx(math.sqrt(np.mean(observed**2) + 1), rel=1e-3)
-    assert metrics.estimate("coverage", errors)[0] == np.mean(np.abs(observed) < 1.645)
+
+    def estimate(metric):
+        measured = metrics.measure(metric, errors, np.arange(300))
+        return measured.value, total_se(measured.influence)
+
+    assert estimate("mae") == pytest.approx((np.abs(observed).mean(), stats.sem(np.abs(observed))))
+    assert estimate("rmse")[0] == pytest.approx(math.sqrt(np.mean(observed**2)))
+    assert estimate("rmse")[1] == pytest.approx(1 / math.sqrt(600), rel=0.25)
+    assert estimate("rmse_draws")[0] == pytest.approx(math.sqrt(np.mean(observed**2) + 1), rel=1e-3)
+    assert estimate("coverage")[0] == np.mean(np.abs(observed) < 1.645)

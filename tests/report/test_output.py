@@ -35,6 +35,7 @@ def full(name="best"):
     check = Check(passed=False, summary=name, header=("statistic", "p"), table=((name, 0.01234), ("sd", None)))
     hypotheses = {name: Hypothesis(probability=1, mcse=0)}
     fitted = ModelResult(parameters=parameters, health=HEALTHY, checks={"sbc": check}, hypotheses=hypotheses)
+    fitted = fitted.model_copy(update={"group_effects": ("r_g",)})
     bands = (
         Band(name="good", upper=0.7, count=119, min_ess=812, count_after=120),
         Band(name="bad", upper=1, count=0, min_ess=math.nan, count_after=0),

@@ -7,9 +7,7 @@ from pydantic import ValidationError
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Results
-from bayeswf.workflow.spec import GateSpec
-
-METRIC_RULES = {"max_mae": "mae", "max_rmse": "rmse", "min_coverage": "coverage"}
+from bayeswf.workflow.spec import METRIC_RULES, GateSpec
 
 
 @dataclass(frozen=True)
@@ -20,8 +18,13 @@ class GateRule:
     model: str | None = None
     text: str = ""
 
+    @property
+    def is_floor(self) -> bool:
+        """Whether the limit is the least that is allowed, and not the most."""
+        return self.key == "hypotheses" or self.key.startswith("min_")
+
     def stricter(self, first: float, second: float) -> float:
-        return max(first, second) if self.key in ("hypotheses", "min_coverage") else min(first, second)
+        return max(first, second) if self.is_floor else min(first, second)
 
     def __str__(self) -> str:
         return (self.text or self.key) + (f" of {self.model}" if self.model and self.key != "best" else "")

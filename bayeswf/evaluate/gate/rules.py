@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validation
-from bayeswf.evaluate.gate.limits import METRIC_RULES, GateLimits, GateRule
+from bayeswf.evaluate.gate.limits import GateLimits, GateRule
 from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss
 from bayeswf.evaluate.outcome import verdict_method
 from bayeswf.evaluate.ranking import total
-from bayeswf.workflow.spec import GateSpec, Workflow
+from bayeswf.workflow.spec import METRIC_RULES, GateSpec, Workflow
 
 INHERITED = "This is the baseline's rule, which applies until the baseline is refreshed."
 
@@ -84,7 +84,7 @@ def _metric(results: Results, name: str | None, rule: str, limit: float) -> Iter
         metrics = score.metrics if isinstance(score, Score) else {}
         if found := {key: estimate for key, estimate in metrics.items() if key.partition("[")[0] == metric}:
             for key, estimate in found.items():
-                passed = estimate.value >= limit if metric == "coverage" else estimate.value <= limit
+                passed = estimate.value >= limit if GateRule(rule).is_floor else estimate.value <= limit
                 message = f"By {method}, the {key} of {name} is {estimate.value:.4g}; the limit is {limit:g}."
                 yield GateOutcome(rule=rule, model=name, passed=passed, message=message)
             return

@@ -21,9 +21,11 @@ turns any scores of the same units into a Validation:
 
 from collections.abc import Mapping
 
+from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
+from bayeswf.evaluate.outcome import DISPLAY_ONLY
 from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.matrix import score_matrix
 from bayeswf.evaluate.validation.requirements import check_models
@@ -50,6 +52,9 @@ METHODS = Registry[Method](
 
 def precheck(workflow: Workflow, study: Study) -> list[Finding]:
     """Refuse what a method cannot do, and warn of what it would mislead about, without sampling."""
+    if workflow.validation and (first := workflow.validation[0].name) in DISPLAY_ONLY:
+        cause = f"The first method gives the verdict, and {first} is for display."
+        raise InputError(cause, workflow.place("validation", first), "Put loo before it.")
     findings = []
     for method in workflow.validation:
         module = METHODS.module(method.name)

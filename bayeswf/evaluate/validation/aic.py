@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -31,8 +31,6 @@ PROBE_TOLERANCE = 0.5  # the share by which the fall there may differ from the p
 
 class Aic(Method):
     """Akaike's information criterion, for display only."""
-
-    ranks: ClassVar[bool] = False
 
     name: Literal["aic"] = "aic"
 

@@ -5,7 +5,7 @@ elpd is the log-likelihood at the parameters' posterior mean, less p: twice the 
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -31,8 +31,6 @@ ROUNDING = 1e-6  # in a log-likelihood that is the same in every draw
 
 class Dic(Method):
     """The deviance information criterion, for display only."""
-
-    ranks: ClassVar[bool] = False
 
     name: Literal["dic"] = "dic"
 

@@ -111,16 +111,18 @@ def own_effect_findings(name: str, method: str, own: Mapping[int, tuple[str, ...
 
 
 def metric_findings(model: Model, method: str, metrics: Sequence[str], outcomes: Outcomes) -> Iterator[Finding]:
-    if not (of_mean := [metric for metric in metrics if metric != "coverage"]) or not np.isfinite(outcomes.elpd).all():
+    of_mean = [metric for metric in metrics if metric not in ("coverage", "crps")]
+    if not of_mean or not np.isfinite(outcomes.elpd).all():
         return
-    if unsteady := [name for at, name in enumerate(model.responses) if not is_steady(outcomes.errors[:, at])]:
+    errors, _ = outcomes.row_errors()
+    if unsteady := [name for at, name in enumerate(model.responses) if not is_steady(errors[:, at])]:
         yield Finding(
             code="unsteady-metrics",
             severity="warning",
             model=model.name,
             message=f"Under {method}, the predictions of {listing(unsteady)} are so wide or heavy-tailed that their "
             f"mean is mostly Monte Carlo noise, if it exists. Do not rely on {listing(of_mean)}.",
-            advice="Judge this model by elpd and coverage, or give it priors with lighter tails.",
+            advice="Judge this model by elpd, crps and coverage, or give it priors with lighter tails.",
         )
 
 

@@ -9,14 +9,16 @@ import numpy as np
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
-from bayeswf.core.results import Estimate, Finding, Validation
+from bayeswf.core.results import Estimate, Finding, Number, Validation
 from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.findings import level_findings, metric_findings
+from bayeswf.evaluate.validation.margins import levels_of, with_margins
+from bayeswf.evaluate.validation.requirements import binary_outcomes
 from bayeswf.evaluate.validation.summary import Attempt, Scored, summarise
 from bayeswf.evaluate.validation.units import Outcomes, Units
 from bayeswf.evaluate.validation.walls import blame_fixed_bounds, wall_units
 from bayeswf.stats import metrics
-from bayeswf.stats.compare import SMALL_DIFFERENCE
+from bayeswf.stats.compare import SMALL_DIFFERENCE, total_se
 from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import CrossValidation, Method
 
@@ -50,6 +52,12 @@ class Job:
         return f"{self.model.name}: {self.method.name} {doing}"
 
 
+class _Measured(Scored):
+    """With what each unit adds to the error of each metric, which pairs it with another model's."""
+
+    influences: dict[str, tuple[Number, ...]]
+
+
 def score_models(
     method: Method,
     study: Study,
@@ -59,12 +67,14 @@ def score_models(
     attempt: Callable[[Job], Attempt],
 ) -> tuple[Validation, list[Finding]]:
     """Rank the models by the outcomes that `attempt` gives for each. An unchanged model computes nothing."""
-    key, scored = [method.model_dump_json(), _digest(study, units)], {}
+    key, scored = [method.model_dump_json(exclude={"by"}), _digest(study, units)], {}
     for name, posterior in fits.items():
         compute = partial(_score, Job(method, units, posterior, context), attempt)
-        scored[name] = context.remember(["score", name, posterior.model.fingerprint, *key], Scored, compute)
+        scored[name] = context.remember(["score", name, posterior.model.fingerprint, *key], _Measured, compute)
     options = method.model_dump(mode="json", exclude={"name"})
     validation, caveats = rank({name: each.score for name, each in scored.items()}, method.name, units.kind, options)
+    influences = {name: each.influences for name, each in scored.items()}
+    validation = with_margins(validation, influences, levels_of(method, study, units), units.overlap)
     trusted = validation.trusted and len(fits) == len(study.models)
     findings = [finding for each in scored.values() for finding in each.findings]
     return validation.model_copy(update={"trusted": trusted, **_identities(units)}), [*findings, *caveats]
@@ -78,27 +88,38 @@ def fit_doubt(posterior: Posterior) -> float:
     return SMALL_DIFFERENCE + float(by_chain.max() - by_chain.mean())
 
 
-def _score(job: Job, attempt: Callable[[Job], Attempt]) -> Scored:
+def _score(job: Job, attempt: Callable[[Job], Attempt]) -> _Measured:
     made = attempt(job)
     made = replace(made, outcomes=blame_fixed_bounds(job.posterior, job.units, made.outcomes))
     scored = summarise(job.model.name, job.method.name, job.units, made)
-    changes: dict[str, object] = {"metrics": _metrics(job, made.outcomes)}
+    measured = _metrics(job, made.outcomes)
+    errors = {name: total_se(each.influence, job.units.overlap) for name, each in measured.items()}
+    estimates = {name: Estimate(value=each.value, se=errors[name]) for name, each in measured.items()}
+    changes: dict[str, object] = {"metrics": estimates}
     if not job.posterior.health.reliable:
         doubt = scored.score.doubt + fit_doubt(job.posterior) + float(np.fmax(scored.score.p, 0))
         changes |= {"reliable": False, "doubt": doubt}
     intended = getattr(job.method, "group", None) is not None
     levels = level_findings(job.model, job.method.name, made.outcomes, intended)
     findings = (*scored.findings, *levels, *metric_findings(job.model, job.method.name, job.metrics, made.outcomes))
-    return Scored(score=scored.score.model_copy(update=changes), findings=findings)
+    influences = {name: tuple(each.influence.tolist()) for name, each in measured.items()}
+    return _Measured(score=scored.score.model_copy(update=changes), findings=findings, influences=influences)
 
 
-def _metrics(job: Job, outcomes: Outcomes) -> dict[str, Estimate]:
-    """With several responses, a metric is named as in `rmse[voles]`."""
+def _metrics(job: Job, outcomes: Outcomes) -> dict[str, metrics.Measured]:
+    """With several responses, a metric is named as in `rmse[voles]`, and a binary one is given where it applies."""
+    if not job.metrics:
+        return {}
     found, responses = {}, job.model.responses
+    errors, owners = outcomes.row_errors()
+    binary = binary_outcomes(job.model, np.union1d(job.posterior.rows, job.units.rows(job.units.all)))
     for metric in job.metrics:
         for at, response in enumerate(responses):
-            value, se = metrics.estimate(metric, outcomes.errors[:, at], job.units.overlap)
-            found[metric if len(responses) == 1 else f"{metric}[{response}]"] = Estimate(value=value, se=se)
+            name = metric if len(responses) == 1 else f"{metric}[{response}]"
+            if metric not in metrics.BINARY:
+                found[name] = metrics.measure(metric, errors[:, at], owners)
+            elif response in binary:
+                found[name] = metrics.measure(metric, errors[:, at], owners, binary[response])
     return found
 
 

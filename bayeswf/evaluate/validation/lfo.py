@@ -19,6 +19,7 @@ from bayeswf.core.protocols.needs import POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
+from bayeswf.evaluate.validation.margins import levels_of
 from bayeswf.evaluate.validation.refit import blame_health, refit_and_score
 from bayeswf.evaluate.validation.requirements import check_training
 from bayeswf.evaluate.validation.scoring import joint_log_lik, score_jointly
@@ -69,6 +70,7 @@ class Timeline:
 
 def precheck(method: Lfo, workflow: Workflow, study: Study) -> list[Finding]:
     timeline = _timeline(method, workflow, study)
+    levels_of(method, study, timeline.origins, workflow.place("validation", "lfo", "by"))
     check_training(study, timeline.past(0), f"to the rows before {timeline.origins.labels[0]}")
     return []
 

@@ -18,6 +18,7 @@ from bayeswf.core.protocols.needs import EFFECTS, POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
+from bayeswf.evaluate.validation.margins import levels_of
 from bayeswf.evaluate.validation.refit import refit_without
 from bayeswf.evaluate.validation.repair import left_out, repair
 from bayeswf.evaluate.validation.requirements import leak_findings
@@ -49,6 +50,7 @@ class Lgo(CrossValidation):
 
 def precheck(method: Lgo, workflow: Workflow, study: Study) -> list[Finding]:
     groups = _groups(method, workflow, study)
+    levels_of(method, study, groups, workflow.place("validation", "lgo", "by"))
     series = study.table.series_codes
     whole_series = sum(len(np.unique(series[rows])) for rows in groups.members) == len(np.unique(series[study.rows]))
     return [] if whole_series else leak_findings(method, study)

@@ -11,6 +11,9 @@ from bayeswf.core.protocols.model import Model
 from bayeswf.core.protocols.needs import FRESH_EFFECTS, MEANS, REFITS, SIMULATION, Need, require
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Finding
+from bayeswf.evaluate.validation.margins import levels_of
+from bayeswf.evaluate.validation.units import Units
+from bayeswf.stats.metrics import BINARY
 from bayeswf.workflow.spec import CrossValidation, Method, Workflow
 
 OR_REWRITE = "or write the model as a formula or statements."
@@ -25,14 +28,31 @@ def check_models(method: Method, workflow: Workflow, study: Study, needs: Sequen
             "Choose another validation method" if can_be_ranked else "Set `validation: none` to fit without ranking"
         )
         require(model, needs, f"Here {method.name}", place, f"{instead}, {OR_REWRITE}")
+    if len(rows := study.test_rows if method.test_file else study.rows):
+        levels_of(method, study, Units.of_rows(study, rows), workflow.place("validation", method.name, "by"))
     if not isinstance(method, CrossValidation) or not method.metrics:
         return []
     for model in study.models.values():
         require(model, _needs_of_metrics(model), f"Here {method.name}", place, f"Remove metrics, {OR_REWRITE}")
-    if labelled := {response for model in study.models.values() for response in model.categories}:
-        cause = f"Metrics need a numeric response, and {listing(sorted(labelled))} holds categories."
-        raise InputError(cause, workflow.place("validation", method.name, "metrics"), "Remove metrics; elpd serves.")
+        _check_responses(method, workflow, model, np.concatenate([study.rows, study.test_rows]))
     return list(_censoring(method, study))
+
+
+def _check_responses(method: CrossValidation, workflow: Workflow, model: Model, rows: Ints) -> None:
+    place = workflow.place("validation", method.name, "metrics")
+    if labelled := [response for response, labels in model.categories.items() if len(labels) > 2]:
+        cause = f"Metrics need a response of numbers or of two labels, and {listing(labelled)} holds categories."
+        raise InputError(cause, place, "Remove metrics; elpd serves.")
+    binary = [metric for metric in method.metrics if metric in BINARY]
+    if binary and model.responses and not binary_outcomes(model, rows):
+        cause = f"For {listing(binary)}, the response needs just two values, unlike {listing(model.responses)}."
+        raise InputError(cause, place, "For counts and measurements, take rmse, mae, r2 or crps.")
+
+
+def binary_outcomes(model: Model, rows: Ints) -> dict[str, tuple[float, float]]:
+    """For each response that has two values in these rows, the failure's and the success's."""
+    distinct = {response: np.unique(values) for response, values in model.observed(rows).items()}
+    return {response: (values[0], values[1]) for response, values in distinct.items() if len(values) == 2}
 
 
 def _needs_of_metrics(model: Model) -> tuple[Need, ...]:

@@ -107,14 +107,14 @@ def full_lpd(job: Job) -> Floats:
 
 
 def unit_errors(job: Job, draws: Draws, unit: int, weights: Floats, note: Note) -> Floats:
-    """The sums behind the metrics, for one unit whose own effects are drawn afresh."""
+    """What the metrics need of each row of one unit whose own effects are drawn afresh."""
     rows = job.units.members[unit]
     if job.metrics and note.levels:
         draws = FRESH_EFFECTS.of(draws).forget(rows)
     if job.units.overlap and job.model.lags:
-        return row_errors(job, [draws], rows, weights, forecast=True).sum(axis=0, keepdims=True)
+        return row_errors(job, [draws], rows, weights, forecast=True)
     pieces = [row_errors(job, [draws], rows[block], weights) for block in blocks(len(rows), draws.size)]
-    return np.concatenate(pieces).sum(axis=0, keepdims=True)
+    return np.concatenate(pieces)
 
 
 def no_errors(job: Job, count: int) -> Floats:
@@ -136,7 +136,7 @@ def row_errors(job: Job, sets: list[Draws], rows: Ints, weights: Floats, forecas
     for at, name in enumerate(job.model.responses):
         mean = np.hstack([each[name] for each in means])
         replicate = np.hstack([each[name] for each in replicates])
-        errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights)
+        errors[:, at] = metrics.row_errors(observed[name], mean, replicate, weights, crps="crps" in job.metrics)
         if name in censored:
             errors[censored[name] != 0, at] = 0
     return errors

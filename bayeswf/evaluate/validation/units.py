@@ -94,20 +94,30 @@ PLAIN = Note()
 
 @dataclass(frozen=True)
 class Outcomes(Estimates):
-    """Estimates with a Note for each unit, and the sums behind its metrics: units by responses by kinds of error."""
+    """Estimates with a Note for each unit, and what its metrics need.
+
+    Each unit's `errors` are an array of its rows by responses by `metrics.KINDS`, or None where no metric is asked for.
+    """
 
     notes: NDArray[np.object_]
-    errors: Floats
+    errors: NDArray[np.object_]
 
     @classmethod
     def of(cls, estimates: Estimates, note: Note = PLAIN, errors: Floats | None = None) -> Self:
+        """`errors` has a row for each unit, or all the rows of a single unit."""
         count = len(estimates.elpd)
-        errors = np.empty((count, 0, 0)) if errors is None else errors
-        return cls(**vars(estimates), notes=np.full(count, note, dtype=object), errors=errors)
+        by_unit = np.full(count, None, dtype=object)
+        if errors is not None and errors.size:
+            by_unit = np.fromiter(errors.reshape(count, -1, *errors.shape[1:]), dtype=object, count=count)
+        return cls(**vars(estimates), notes=np.full(count, note, dtype=object), errors=by_unit)
 
     @classmethod
     def unscored(cls, note: Note, errors: Floats) -> Self:
         return cls.of(held_out(np.full((len(errors), 1), np.nan)), note, errors)
+
+    def row_errors(self) -> tuple[Floats, Ints]:
+        """The errors of all the units' rows, and the unit of each."""
+        return np.concatenate(list(self.errors)), np.repeat(np.arange(len(self.errors)), list(map(len, self.errors)))
 
     @property
     def faulty(self) -> Bools:
