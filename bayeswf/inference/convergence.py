@@ -13,7 +13,7 @@ from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 MOST_NAMED = 3  # parameters in one fault, the worst first
 
 
-def diagnose(values: Mapping[str, Floats], chains: int) -> Health:
+def diagnose(values: Mapping[str, Floats], chains: int, max_rhat: float = MAX_RHAT, min_ess: int = MIN_ESS) -> Health:
     """From each scalar's draws, chain after chain. A sampler adds its own faults and figures to this."""
     names, draws = np.array(list(values)), np.array(list(values.values()))
     summary = convergence(draws, chains)
@@ -21,10 +21,10 @@ def diagnose(values: Mapping[str, Floats], chains: int) -> Health:
     bulk, tail = np.nan_to_num(summary["ess_bulk"]), np.nan_to_num(summary["ess_tail"])
     ess = np.minimum(bulk, tail)
     faults = []
-    if unmixed := np.count_nonzero(rhat > MAX_RHAT):
+    if unmixed := np.count_nonzero(rhat > max_rhat):
         worst = names[np.argsort(-rhat)[:unmixed]]
         faults.append(f"R-hat is up to {rhat.max():.3f}, for {listing(worst, MOST_NAMED)}")
-    if scarce := np.count_nonzero(ess < MIN_ESS):
+    if scarce := np.count_nonzero(ess < min_ess):
         worst = names[np.argsort(ess)[:scarce]]
         faults.append(f"ESS is down to {int(ess.min())}, for {listing(worst, MOST_NAMED)}")
     return Health(

@@ -99,6 +99,14 @@ class Fittable(Protocol):
 
 
 @runtime_checkable
+class AlreadyFitted(Protocol):
+    """A model whose draws were made elsewhere."""
+
+    def given_posterior(self, rows: Ints) -> Posterior:
+        """The draws, which stand for a fit to all the rows of the run."""
+
+
+@runtime_checkable
 class Sampled(Protocol):
     """A posterior that still has its coordinates, and the density in them."""
 

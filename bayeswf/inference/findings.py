@@ -27,7 +27,8 @@ def fit_findings(fit: Stored, summaries: Mapping[str, Summary]) -> list[Finding]
     health, name, findings = fit.health, fit.model.name, []
     if not health.reliable:
         findings.append(_unreliable(fit, summaries))
-    findings += SAMPLERS[health.method].findings(fit)
+    if health.method in SAMPLERS:
+        findings += SAMPLERS[health.method].findings(fit)
     if health.failed_solves:
         message = f"{health.failed_solves:,} ODE solves failed, warm-up included, and their proposals were rejected."
         advice = "That does no harm in warm-up. With divergences, use priors that rule out solutions which blow up."
@@ -61,6 +62,8 @@ def _unreliable(fit: Stored, summaries: Mapping[str, Summary]) -> Finding:
 
 
 def _advice(health: Health, correlated: bool) -> str:
+    if health.method not in SAMPLERS:
+        return "Sample again in the tool that made this fit, with more draws or smaller steps."
     if health.unweighed_modes:
         crossing = MAX_RHAT < health.max_rhat < UNMIXED_RHAT
         return (

@@ -13,5 +13,6 @@ ADAPTERS = Registry[ModelSpec](
         "formula": "bayeswf.models.statements.formulas.adapter:FormulaSpec",
         "model": "bayeswf.models.statements.adapter:StatementsSpec",
         "python": "bayeswf.models.pymc.adapter:PythonSpec",
+        "fit": "bayeswf.models.stored.adapter:StoredSpec",
     }
 )

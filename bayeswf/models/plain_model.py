@@ -18,8 +18,8 @@ from bayeswf.store.names import families
 from bayeswf.workflow.spec import ModelSpec
 
 
-class PlainModel[S: ModelSpec](ABC):
-    """A subclass gives `parameter_info`, `offers` and `density_on`. The rest of `Model` follows from its reading."""
+class TableModel[S: ModelSpec](ABC):
+    """A subclass gives `parameter_info` and `offers`. The rest of `Model` follows from its reading."""
 
     def __init__(self, entry: ModelEntry[S], reading: Reading, ground: CommonGround) -> None:
         self.entry, self.table = entry, ground.table
@@ -38,17 +38,18 @@ class PlainModel[S: ModelSpec](ABC):
     @abstractmethod
     def offers(self) -> ModelOffers: ...
 
-    @abstractmethod
-    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> ModelDensity:
-        """`plain.PlainDensity` needs the least code."""
+    @property
+    def files_key(self) -> str:
+        """A digest of the content of any files that the model reads."""
+        return ""
 
     @cached_property
     def fingerprint(self) -> str:
-        """Fits and scores are cached under it, so a model that reads a file must add the file's content."""
+        """Fits and scores are cached under it."""
         spec = self.entry.spec
         own_keys = spec.model_dump_json(include={*spec.own_keys(), "derived"})
         cells = (part for name in self.columns for part in self.table.column(name).content)
-        return digest(self.name, self.sampling, own_keys, self.columns, *cells)
+        return digest(self.name, self.sampling, own_keys, self.files_key, self.columns, *cells)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         spec = self.entry.spec
@@ -56,6 +57,14 @@ class PlainModel[S: ModelSpec](ABC):
 
     def observed(self, rows: Ints) -> dict[str, Floats]:
         return {name: self.table.numbers(name)[rows] for name in self.responses}
+
+
+class PlainModel[S: ModelSpec](TableModel[S]):
+    """A model that can be sampled. A subclass gives `density_on` too."""
+
+    @abstractmethod
+    def density_on(self, rows: Ints, encoding: Encoding | None = None) -> ModelDensity:
+        """`plain.PlainDensity` needs the least code."""
 
 
 class PlainCandidate[S: ModelSpec](Candidate[S]):

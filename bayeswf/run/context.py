@@ -18,7 +18,7 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.inference.chains import Chains
-from bayeswf.inference.density import Fittable
+from bayeswf.inference.density import AlreadyFitted, Fittable
 from bayeswf.inference.executor import Executor, Task
 from bayeswf.inference.samplers import sample
 from bayeswf.inference.threads import Cores, Stopped
@@ -125,6 +125,8 @@ class RunContext:
     def fit(
         self, model: Model, rows: Ints, label: str, encoding: Encoding | None = None, sampling: Sampling | None = None
     ) -> Posterior:
+        if isinstance(model, AlreadyFitted):
+            return model.given_posterior(rows)
         seed = self._seed("fit", model.name, label)
         if not isinstance(model, Fittable):
             raise TypeError(f"The model '{model.name}' has no density_on(), so no sampler can fit it.")

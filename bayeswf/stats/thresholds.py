@@ -25,3 +25,8 @@ HOPELESS_RHAT = 1.5
 def stray_divergences(draws: int) -> int:
     """How many divergences among so many draws are no fault, in a fit of ours or in one that another tool stored."""
     return max(1, draws // 2000)
+
+
+def least_stored_ess(chains: int) -> int:
+    """For another tool's fit, which cannot be made longer: 100 a chain (Vehtari et al. 2021), up to `MIN_ESS`."""
+    return min(100 * chains, MIN_ESS)

@@ -42,7 +42,7 @@ class _Walk:
             raise InputError(cause, Place(NAME))
         if _holds_a_table(keys) and is_frame(value):
             return self._hold(value, "data" if keys[0] == "data" else "test data")
-        if _holds_a_fit(keys) and is_draws(value):
+        if _holds_a_fit(keys) and (is_draws(value) or is_a(value, "bayeswf.Run")):
             return self._hold(value, f"fit of {keys[1]}")
         if is_a(value, "numpy.generic", "numpy.ndarray", "pandas.Index") and keys != ("data",):
             value = value.tolist()  # type: ignore[attr-defined]
@@ -72,7 +72,7 @@ def _expected(keys: tuple[str, ...]) -> str:
     if _holds_a_table(keys):
         return "Give a path or a pandas DataFrame."
     if _holds_a_fit(keys):
-        return "Give a path, a DataTree or an array. For a model of a run, give load_draws(run, model)."
+        return "Give a path, a DataTree, an array, a DataFrame of draws, or a Run of one model."
     return "Give what YAML could hold: text, a number, a list or a dict. Code is named, as in 'models.py:build'."
 
 

@@ -7,6 +7,7 @@ import pickle
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pytest
 import toys
 from modelling import write
@@ -96,11 +97,21 @@ def build(data):
         pm.Normal("y", mean + effects[codes], data.s.to_numpy(), observed=data.y)
     return model
 """
+
+
+def stan_draws():
+    """Exact draws of the rate, as a table that holds their log-likelihood."""
+    rate = np.random.default_rng(6).gamma(3 + COUNT.sum(), 1 / (1 + len(COUNT)), 1400)
+    columns = {f"log_lik.{row + 1}": stats.poisson.logpmf(COUNT[row], rate) for row in ROWS}
+    return pd.DataFrame({"rate": rate, **columns}).to_csv(index=False)
+
+
 PRIORS = {"Intercept": "normal(0, 2)", "sd": "half_normal(1)"}
 CASES = {
     "formula": Case(Groups(), {"formula": "y | se(s) ~ 1 + (1 | g)", "priors": PRIORS}),
     "model": Case(Counts(), {"model": "rate ~ gamma(3, 1)\nn ~ poisson(rate)"}),
     "python": Case(Groups(), {"python": "groups.py:build"}, {"groups.py": PYTHON}),
+    "fit": Case(Counts(), {"fit": "draws.csv", "response": "n", "discrete": True}, {"draws.csv": stan_draws()}),
     "rate_of": Case(Counts(), {"rate_of": "n", "shape": 3}),
 }
 

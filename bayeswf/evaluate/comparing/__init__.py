@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.results import Results
-from bayeswf.evaluate.comparing import scoring
 from bayeswf.evaluate.comparing.baseline import hold
 from bayeswf.evaluate.comparing.contenders import Contents, Ranked, rank_contents
 from bayeswf.evaluate.comparing.sources import FitSource
 from bayeswf.evaluate.outcome import all_checks, verdict_method
 from bayeswf.models import stored
-from bayeswf.models.stored.source import LogLikelihood, check_choices
+from bayeswf.models.stored.source import LogLikelihood, check_choices, check_size
 from bayeswf.store.results_file import read_results
 
 __all__ = ["Ranked", "gate_sides", "hold", "rank_stored"]
@@ -65,7 +64,7 @@ def _side(side: Contents, method: str | None, asked: bool, jobs: int, same_scale
 def _read(sources: Sequence[FitSource], variables: Sequence[str]) -> Contents:
     contents = {source: _content(source, variables) for source in sources}
     for fit in _fits(contents):
-        scoring.check_size(fit)
+        check_size(fit)
     return contents
 
 

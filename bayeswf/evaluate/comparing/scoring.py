@@ -12,14 +12,11 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.results import Finding, Score
 from bayeswf.evaluate.validation import score_matrix
-from bayeswf.models.stored.matrix import LAYOUT
 from bayeswf.models.stored.source import LogLikelihood
 from bayeswf.stats import diagnostics
-from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, stray_divergences
+from bayeswf.stats.thresholds import MAX_RHAT, least_stored_ess, stray_divergences
 
-FEWEST_DRAWS = 100  # with fewer, the tail of the importance weights is too short to fit
 FEWEST_IN_CHAIN = 10  # draws, for R-hat and the ESS to mean anything
-LEAST_ESS_PER_CHAIN = 100  # Vehtari et al. (2021)
 BLOCKS_AT_ONCE = 32  # enough to keep the threads busy, while little of the file is in memory
 
 
@@ -63,12 +60,6 @@ class Feed:
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
-def check_size(fit: LogLikelihood) -> None:
-    if fit.draws < FEWEST_DRAWS or not fit.size:
-        cause = f"this has {fit.draws} draws of {fit.size} observations; a score needs {FEWEST_DRAWS} draws or more."
-        raise InputError(cause, Place(fit.file), LAYOUT)
-
-
 def score(name: str, fit: LogLikelihood, method: Literal["loo", "waic"], pool: Executor) -> tuple[Score, list[Finding]]:
     """The score, with its units in the file's order. They are named by position, as results get committed."""
     labels = [f"observation {at + 1}" for at in range(fit.size)]
@@ -101,5 +92,5 @@ def _faults(fit: LogLikelihood, totals: Floats) -> Iterator[str]:
         return
     if (rhat := diagnostics.rhat(totals[None], fit.chains)[0]) > MAX_RHAT:
         yield f"the R-hat of the total log-likelihood is {rhat:.3f}"
-    if (ess := diagnostics.ess_bulk(totals[None], fit.chains)[0]) < min(LEAST_ESS_PER_CHAIN * fit.chains, MIN_ESS):
+    if (ess := diagnostics.ess_bulk(totals[None], fit.chains)[0]) < least_stored_ess(fit.chains):
         yield f"the bulk ESS of the total log-likelihood is {ess:.0f}"

@@ -36,11 +36,11 @@ class Holdout(CrossValidation):
 
 def precheck(method: Holdout, workflow: Workflow, study: Study) -> list[Finding]:
     place, folder = workflow.place("validation", "holdout", "path"), workflow.path.parent
-    if not len(study.test_rows):
-        raise InputError(f"{method.path} has no row that can be scored.", place, "Give a file with complete rows.")
     if (folder / method.path).resolve() == (folder / workflow.data.path).resolve():
         remedy = "Give a file of rows that the models are not fitted to, or use loo or kfold."
         raise InputError("The test file is the data file, so its score would flatter every model.", place, remedy)
+    if not len(study.test_rows):
+        raise InputError(f"{method.path} has no row that can be scored.", place, "Give a file with complete rows.")
     return []
 
 

@@ -60,4 +60,5 @@ def _read_frame(held: Held, variables: Sequence[str]) -> LogLikelihood:
         try:
             return replace(read([path], variables), file=str(held))
         except InputError as error:
-            raise InputError(error.cause, Place(str(held), key=error.place and error.place.key), error.remedy) from None
+            place = Place(str(held), key=error.place.key if error.place else None)
+            raise InputError(error.cause, place, error.remedy) from None

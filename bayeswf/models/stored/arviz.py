@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.held import Held, Source
 from bayeswf.models.stored.groups import StoredArray, StoredGroup, open_groups
-from bayeswf.models.stored.source import LOG_LIK_NAMES, LogLikelihood, choose, is_zarr, spans
+from bayeswf.models.stored.source import LOG_LIK_NAMES, LogLikelihood, Named, choose, is_zarr, reported, spans
 
 NO_LOG_LIKELIHOOD = (
     "In PyMC, call pm.compute_log_likelihood(idata) before saving; in Bambi, model.compute_log_likelihood(idata). "
@@ -79,7 +80,41 @@ def _describe(
         tuple(dimensions),
         tuple(names),
         tuple(others),
+        partial(_parameters, path, names if home == "posterior" else (), chains, draws),
     )
+
+
+def _parameters(path: Source, scored: Sequence[str], chains: int, draws: int) -> tuple[Named, Named]:
+    """A group that was thinned apart from the log-likelihood holds other draws, and is passed over."""
+
+    def drawn(group: StoredGroup | None) -> dict[str, StoredArray]:
+        arrays = group.arrays if group else {}
+        by_draw = {name: array for name, array in arrays.items() if {"chain", "draw"} <= set(array.dimensions)}
+        return {name: array for name, array in by_draw.items() if _shape(array, ())[:2] == [chains, draws]}
+
+    with _opened(path, "posterior", "sample_stats") as groups:
+        arrays, values = drawn(groups.get("posterior")), dict[str, Floats]()
+        sizes = {name: prod(_shape(array, ())[2:]) for name, array in arrays.items()}
+        for name in reported({name: size for name, size in sizes.items() if size}, scored, chains * draws):
+            values |= _elements(name, groups["posterior"])
+        stats = drawn(groups.get("sample_stats"))
+        return values, {
+            name: _panel(stats[name], (), slice(None))[:, 0] for name in ("lp", "diverging") if name in stats
+        }
+
+
+def _elements(name: str, group: StoredGroup) -> Named:
+    """Each element's draws, named by its coordinates as ArviZ's summary does."""
+    array, labels = group.arrays[name], []
+    for axis in _axes(array)[2:]:
+        dimension, counting = array.dimensions[axis], list(map(str, range(array.shape[axis])))
+        own = _text(group.arrays[dimension][...]) if dimension in group.arrays else counting
+        labels.append(own if len(set(own)) == len(own) else counting)
+    names = [f"{name}[{','.join(index)}]" for index in product(*labels)] if labels else [name]
+    panel = _panel(array, (), slice(None))
+    if panel.dtype.kind not in "biuf":
+        return {}
+    return dict(zip(names, np.ascontiguousarray(panel.T, dtype=np.float64), strict=True))
 
 
 def _axes(array: StoredArray, dimensions: Sequence[str] = ()) -> list[int]:

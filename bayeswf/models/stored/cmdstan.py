@@ -1,7 +1,9 @@
 """Stan's CSV files, one for each chain, with the pointwise log-likelihood as a generated quantity."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -9,12 +11,23 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
-from bayeswf.models.stored.matrix import Line, Spool, numbered_lines, parse
-from bayeswf.models.stored.source import LOG_LIK_NAMES, Elements, LogLikelihood, arrays_among, choose
+from bayeswf.models.stored.matrix import BOOKKEEPING, Line, Spool, numbered_lines, parse
+from bayeswf.models.stored.source import (
+    ELEMENT,
+    LOG_LIK_NAMES,
+    Elements,
+    LogLikelihood,
+    Named,
+    arrays_among,
+    choose,
+    no_parameters,
+    reported,
+)
 from bayeswf.models.stored.stan_head import Head, fitted_params, read_head, rivals
 
 NO_LOG_LIK = "Add `vector[N] log_lik` to the generated quantities, or name another vector with --variable."
 CHAIN_COLUMNS = (".chain", "chain__", "chain")
+STATS = {"lp__": "lp", "divergent__": "diverging"}  # by ArviZ's names
 
 # A draw's total log-likelihood is about minus half a chi-squared. Even with one parameter, only one draw in a million
 # lies this many interquartile ranges below the median.
@@ -45,7 +58,43 @@ def read(paths: Sequence[Path], variables: Sequence[str]) -> LogLikelihood:
         divergences=divergences,
         variables=tuple(names),
         passed_over=tuple(name for name in arrays if name not in names),
+        parameters=partial(_parameters, heads, names, spool.rows),
     )
+
+
+def _parameters(heads: Sequence[Head], scored: Sequence[str], draws: int) -> tuple[Named, Named]:
+    """Those of `generate_quantities` are in the files that it read, if these are still there."""
+    sampled = [fitted_params(head) if head.method == "generate_quantities" else head for head in heads]
+    files = [head for head in sampled if head]
+    if len(files) < len(heads):
+        return no_parameters()
+    header = files[0].columns
+    variables = _variables(header)
+    kept = reported({name: len(elements) for name, elements in variables.items()}, scored, draws)
+    named = {name: at for variable in kept for name, at in variables[variable].items()}
+    stats = {stat: header.index(column) for column, stat in STATS.items() if column in header}
+    used = [*named.values(), *stats.values()]
+    if not used:
+        return no_parameters()
+    batches = [rows for head in files for rows in parse(head.path, _rows(head, head.warmup_rows()), len(header), used)]
+    if sum(map(len, batches)) != draws:
+        return no_parameters()
+    columns = dict(zip(used, np.ascontiguousarray(np.concatenate(batches).T), strict=True))
+    return {name: columns[at] for name, at in named.items()}, {name: columns[at] for name, at in stats.items()}
+
+
+def _variables(header: Sequence[str]) -> dict[str, dict[str, int]]:
+    """By variable, the column of each element, under the name that Stan's language gives it: `r[1,2]` for `r.1.2`."""
+    found: dict[str, dict[str, int]] = {}
+    for at, column in enumerate(header):
+        if column.endswith("__") or column.lower().strip(".") in BOOKKEEPING:
+            continue
+        if element := ELEMENT.fullmatch(column):
+            index = ",".join(re.findall(r"\d+", element[2]))
+            found.setdefault(element[1], {})[f"{element[1]}[{index}]"] = at
+        else:
+            found.setdefault(column.partition("[")[0], {})[column] = at
+    return found
 
 
 def _check_one_run(heads: Sequence[Head]) -> None:

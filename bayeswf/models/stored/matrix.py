@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 from bayeswf.core.arrays import PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.held import Held
-from bayeswf.models.stored.source import LogLikelihood, arrays_among, spans
+from bayeswf.models.stored.source import LAYOUT, LogLikelihood, arrays_among, spans
 
-LAYOUT = "A matrix has a row for each draw and a column for each observation."
 BOOKKEEPING = {"", "unnamed: 0", "chain", "draw", "iteration", "sample", "index", "chain__", "iter__", "draw__"}
 
 SAMPLED = 100  # rows and columns that show a matrix's orientation; with fewer columns it cannot be transposed draws

@@ -1,17 +1,17 @@
 """What every reader returns."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import permutations, product
+from itertools import accumulate, permutations, product
 from math import prod
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
-from bayeswf.core.arrays import PANEL_CELLS, Floats
+from bayeswf.core.arrays import MEMO_CELLS, PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place, listing, nearest
 
 COUNTED = re.compile(r"\D*(\d{1,12})\D*")  # V12
@@ -19,6 +19,16 @@ INDICES = re.compile(r"\d+(, \d+)+")  # 3, 12
 ELEMENT = re.compile(r"([^\W\d]\w*)((?:\.\d{1,12})+|\[\d{1,12}(?:, ?\d{1,12})*\])")
 LOG_LIK_NAMES = ("log_lik", "loglik")
 KINDS = "compare reads run folders, results.json, ArviZ's .nc and zarr, Stan's .csv, and matrices as .npy or .csv."
+LAYOUT = "A matrix has a row for each draw and a column for each observation."
+JOINTLY = " Repeat it to score variables of one shape jointly, row by row."
+REPLICATE = re.compile(r"y_?(rep|pred)", re.IGNORECASE)
+FEWEST_DRAWS = 100  # with fewer, the tail of the importance weights is too short to fit
+
+type Named = dict[str, Floats]
+
+
+def no_parameters() -> tuple[Named, Named]:
+    return {}, {}
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,8 @@ class LogLikelihood:
     Draws are ordered chain by chain; `chains` is None where the file does not tell them apart. The observations
     form an array of `shape`, and come with its last index fastest. `dimensions` name its axes, `coordinates` label
     each axis, and `observed` holds their values by variable, where the file has these. The matrix is the sum of the
-    file's `variables`, and `passed_over` are its others.
+    file's `variables`, and `passed_over` are its others. `parameters` reads the draws of each other scalar by name,
+    and the sampler's `lp` and `diverging` where the file has them.
     """
 
     file: str
@@ -42,6 +53,7 @@ class LogLikelihood:
     dimensions: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     passed_over: tuple[str, ...] = ()
+    parameters: Callable[[], tuple[Named, Named]] = no_parameters
 
     @property
     def size(self) -> int:
@@ -58,6 +70,25 @@ class LogLikelihood:
         numbers = [int(match[1]) for match in plain if match]
         counting = any(numbers == list(range(start, start + len(plain))) for start in (0, 1))
         return () if counting or all(INDICES.fullmatch(label) for label in self.labels) else self.labels
+
+
+def check_size(fit: LogLikelihood) -> None:
+    if fit.draws < FEWEST_DRAWS or not fit.size:
+        cause = f"this has {fit.draws} draws of {fit.size} observations; a score needs {FEWEST_DRAWS} draws or more."
+        raise InputError(cause, Place(fit.file), LAYOUT)
+
+
+def reported(sizes: Mapping[str, int], scored: Sequence[str], draws: int) -> list[str]:
+    """Those of a file's variables that are neither log-likelihoods nor replicates, less the largest if memory is short.
+
+    Their number of elements does not tell them apart: the eight schools have an effect for each observation.
+    """
+    others = [name for name in sizes if name not in scored and not name.startswith(LOG_LIK_NAMES)]
+    others = [name for name in others if not REPLICATE.fullmatch(name)]
+    smallest_first = sorted(others, key=sizes.__getitem__)
+    totals = accumulate(sizes[name] * draws for name in smallest_first)
+    kept = {name for name, total in zip(smallest_first, totals, strict=True) if total <= MEMO_CELLS}
+    return [name for name in others if name in kept]
 
 
 def is_zarr(path: Path) -> bool:
@@ -107,7 +138,7 @@ def choose(available: Sequence[str], likely: Sequence[str], wanted: Sequence[str
     raise InputError(
         f"there are several log-likelihoods: {listing(likely, 10)}.",
         place,
-        "Choose with --variable NAME. Repeat it to score variables of one shape jointly, row by row.",
+        f"Choose with --variable NAME.{JOINTLY}",
     )
 
 

@@ -23,7 +23,7 @@ def read_frame_fields(held: Held, spec: DataSpec) -> list[Field]:
         raise InputError(f"A table must be a path or a pandas DataFrame, and this is {kind_of(frame)}.", place)
     if frame.columns.nlevels > 1:
         raise InputError("The columns have several levels of names.", place, "Give each column one name.")
-    refuse_size(*frame.shape, held)
+    refuse_size(len(frame), len(frame.columns), held)
     columns = [
         (name, pd.Series(frame.index.get_level_values(at)))
         for at, name in enumerate(frame.index.names)
