@@ -1,21 +1,31 @@
 """What callers of the Python API may pass, as what the layers below take. Anything else is an InputError."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from numbers import Integral, Real
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
+from bayeswf.core.arguments import names, number, refuse, text, whole
 from bayeswf.core.errors import InputError
-from bayeswf.core.held import Held, Source, is_a, is_draws, is_frame, kind_of
+from bayeswf.core.held import Held, Source, is_a, is_draws, is_frame
 from bayeswf.core.results import Results
 
 if TYPE_CHECKING:
     from bayeswf.run.finished import Run
 
-
-def refuse(argument: str, value: object, expected: str) -> NoReturn:
-    raise InputError(f"`{argument}` must be {expected}, and this is {kind_of(value)}.")
+__all__ = [
+    "fits",
+    "names",
+    "number",
+    "optional_path",
+    "path",
+    "refuse",
+    "results_in",
+    "run_or_path",
+    "table",
+    "text",
+    "whole",
+]
 
 
 def path(argument: str, value: object, expected: str = "a path") -> Path:
@@ -31,40 +41,6 @@ def optional_path(argument: str, value: object) -> Path | None:
 def table(argument: str, value: object, called: str) -> Source:
     """`called` is what messages call a DataFrame."""
     return Held(called, value) if is_frame(value) else path(argument, value, "a path or a pandas DataFrame")
-
-
-def text(argument: str, value: object) -> str | None:
-    if value is not None and not isinstance(value, str):
-        refuse(argument, value, "a string")
-    return value
-
-
-def names(argument: str, value: object) -> tuple[str, ...]:
-    """A lone string is one name."""
-    if value is None or isinstance(value, str):
-        return () if value is None else (value,)
-    if not isinstance(value, Collection):
-        refuse(argument, value, "a name or a list of names")
-    for name in value:
-        if not isinstance(name, str):
-            refuse(f"{argument}[...]", name, "a name")
-    return tuple(map(str, value))
-
-
-def whole(argument: str, value: object, least: int) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        refuse(argument, value, "a whole number")
-    if int(value) < least:
-        raise InputError(f"`{argument}` must be {least} or more, and this is {value}.")
-    return int(value)
-
-
-def number(argument: str, value: object) -> float:
-    if not isinstance(value, Real):
-        refuse(argument, value, "a number")
-    return float(value)
 
 
 def is_run(value: object) -> bool:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
-from bayeswf.core.display import Displayed
+from bayeswf.core.display import Tabled
 
 FORMAT_VERSION = 2  # of run folders and baselines; each earlier one has a migration in store/
 
@@ -293,7 +293,7 @@ class GateOutcome(Record):
     details: tuple[str, ...] = ()
 
 
-class Results(Record, Displayed):
+class Results(Record, Tabled):
     """A whole run. `checks` are those that span the models; `thresholds` is the workflow's `gate` key."""
 
     format_version: int = FORMAT_VERSION

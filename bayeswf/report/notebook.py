@@ -1,11 +1,14 @@
-"""Results and predictions as the output of a notebook's cell: a fragment of HTML with no script and no style sheet."""
+"""Results in a notebook: as DataFrames, and as a cell's output, which is HTML with no script and no style sheet."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
 
+import pandas as pd
+
+from bayeswf.core.arguments import names, number, refuse
 from bayeswf.core.results import Results
 from bayeswf.core.text import counted, printable
-from bayeswf.report import document, verdict
+from bayeswf.report import document, tables, verdict
 from bayeswf.report.markdown import FIRST
 from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
 from bayeswf.run.finished import Run
@@ -33,6 +36,13 @@ def as_text(shown: Results | Run | Prediction) -> str:
     if isinstance(shown, Prediction):
         return "\n".join([repr(shown.table), *(finding.message for finding in shown.findings)])
     return verdict.sentence(_results_of(shown))
+
+
+def as_frame(shown: Results | Run, table: object, models: object, parameters: object, interval: object) -> pd.DataFrame:
+    if not isinstance(table, str):
+        refuse("table", table, "a table's name")
+    view = tables.view_of(shown, names("models", models), names("parameters", parameters), number("interval", interval))
+    return pd.DataFrame(tables.records(view, table))
 
 
 def _results_of(shown: Results | Run) -> Results:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bayeswf.core.display import Displayed
+from bayeswf.core.display import Tabled
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Results
@@ -11,7 +11,7 @@ from bayeswf.workflow.spec import Workflow
 
 
 @dataclass(frozen=True)
-class Run(Displayed):
+class Run(Tabled):
     """`fits` lacks a model whose fit failed."""
 
     workflow: Workflow

@@ -127,6 +127,15 @@ def test_results_show_as_tables_in_which_names_stay_text(run):
     assert run.results._repr_html_() == run._repr_html_()
 
 
+def test_results_come_as_frames_of_unrounded_numbers(run):
+    scores = run.results.validation["loo"].models
+    assert run.results.to_frame().set_index("model").elpd.to_dict() == {name: s.elpd for name, s in scores.items()}
+    (slope,) = run.to_frame("parameters", models="line", parameters="b_x", interval=0.5).itertuples()
+    assert slope.q25 == np.quantile(run.fits["line"].parameters()["b_x"], 0.25)
+    with pytest.raises(bayeswf.InputError, match="no table 'score'"):
+        run.to_frame("score")
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

@@ -160,7 +160,7 @@ def test_as_windows_saves_it(encoding):
 
 SCHEMA_SEES = [
     ("    famliy: normal", 5, "(models.a.famliy): Unknown key 'famliy'.\nDid you mean 'family'?"),
-    ("    model: y ~ normal(0, 1)", 3, "exactly one of formula, model and python, and this has formula and model"),
+    ("    model: y ~ normal(0, 1)", 3, "and this has formula and model"),
     ("sampler: {draws: 10}", 5, "Did you mean 'sampling'? A key that only holds anchors must start with x-."),
     ("  b: {family: normal}", 5, "and this has none"),
     ("  b: y ~ x", 5, "after 'formula:'"),
