@@ -21,11 +21,11 @@ CLEAR_ELPD = SMALL_DIFFERENCE
 CLEAR_ERRORS = 2
 """A lead is clear if it is at least this much elpd and this many standard errors (Sivula, Magnusson and Vehtari)."""
 
-LUCKY_WINS = 0.05
-"""The chance, shared among all the candidates, that luck alone may give one of them a clear lead.
+LUCK = 0.05
+"""The chance, shared among all the candidates, that luck alone may give a clear lead.
 
 The best of many equally good models leads by chance (McLatchie and Vehtari 2024). `benchmarks/selection.py` counts how
-often one is still called a clear winner.
+often one of them is still called a clear winner, or clearly worse.
 """
 
 CLEAR_LOG_BF = math.log(3)
@@ -70,18 +70,18 @@ def notable_lead(entry: Score | Evidence) -> float:
     return CLEAR_ELPD if isinstance(entry, Score) else CLEAR_LOG_BF
 
 
-def clear_errors(candidates: int) -> float:
-    """The standard errors of a clear lead, for the best of so many: 2 of two, 2.6 of ten and 3.0 of forty."""
-    return max(CLEAR_ERRORS, NormalDist().inv_cdf(1 - LUCKY_WINS / candidates))
+def clear_errors(chances: int) -> float:
+    """The standard errors of a clear lead, where luck had so many chances to give one: 2 for two, and 3.0 for forty."""
+    return max(CLEAR_ERRORS, NormalDist().inv_cdf(1 - LUCK / chances))
 
 
-def clear_lead(rival: Score | Evidence, candidates: int = 2) -> float:
-    """The least lead by which the best of so many candidates is clearly better than this rival.
+def clear_lead(rival: Score | Evidence, chances: int = 2) -> float:
+    """The least lead by which the best model is clearly better than this rival. Of two models, either could have led.
 
     A Bayes factor is not a test, and says the same of two models whatever others there are.
     """
     if isinstance(rival, Score):
-        return max(CLEAR_ELPD, clear_errors(candidates) * rival.se_diff)
+        return max(CLEAR_ELPD, clear_errors(chances) * rival.se_diff)
     return CLEAR_LOG_BF
 
 
@@ -94,15 +94,28 @@ def standing(validation: Validation) -> Standing | None:
 
 def _standing(best: str, models: Mapping[str, Score | Evidence]) -> Standing:
     rivals = {name: entry for name, entry in models.items() if name != best and math.isfinite(deficit(entry))}
-    close, beaten, by_luck = [], [], []
-    for name, entry in rivals.items():
-        if deficit(entry) >= clear_lead(entry, len(rivals) + 1):
-            beaten.append(name)
-        else:
-            close.append(name)
-            if deficit(entry) >= clear_lead(entry):
-                by_luck.append(name)
-    return Standing(best, close, beaten, by_luck)
+    close = _contenders(rivals)
+    beaten = [name for name in rivals if name not in close]
+    return Standing(best, close, beaten, [name for name in close if deficit(rivals[name]) >= clear_lead(rivals[name])])
+
+
+def _contenders(rivals: Mapping[str, Score | Evidence]) -> list[str]:
+    """The rivals that the best model does not clearly beat.
+
+    Of m models, any could have led all the others by luck, which is m chances. For one to trail another there are
+    m (m - 1). Those that are clearly worse even so drop out and no longer count, as in Holm's procedure (1979).
+    """
+
+    def unbeaten(names: list[str], chances: int) -> list[str]:
+        return [name for name in names if deficit(rivals[name]) < clear_lead(rivals[name], chances)]
+
+    left = list(rivals)
+    while unbeaten(left, count := len(left) + 1):
+        fewer = unbeaten(left, count * (count - 1))
+        if fewer == left:
+            return left
+        left = fewer
+    return []
 
 
 def noise_decides(rival: Score | Evidence, mcse: float) -> bool:
@@ -200,12 +213,11 @@ def _selection_bias(ranked: Mapping[str, Score], method: str) -> Iterator[Findin
         return
     yield Finding(
         code="selection-bias",
-        severity="warning",
+        severity="warning" if found.by_luck == found.close else "note",
         message=f"Under {method}, '{found.best}' would be clearly better than {listing(map(repr, found.by_luck))} if "
-        f"no other model had been tried. The best of {found.candidates} can lead so by luck: it needs "
-        f"{clear_errors(found.candidates):.2f} standard errors, not {CLEAR_ERRORS}.",
-        advice="Expect less of it on new data. Confirm the lead on rows that played no part in the choice, or put the "
-        "candidates' terms in one model with a shrinkage prior.",
+        f"no other model had been tried. Among {found.candidates} candidates, luck alone can give such a lead.",
+        advice="Confirm the lead on rows that played no part in the choice, or put the candidates' terms in one "
+        "model with a shrinkage prior.",
     )
 
 

@@ -39,6 +39,17 @@ def test_a_lead_that_is_clear_alone_is_not_among_forty():
     assert "predicts best" in verdict(results(field(40, lead=8))) and codes(field(40, lead=8)) == []
 
 
+def test_hopeless_candidates_do_not_raise_the_bar():
+    scores = field(2) | {f"bad{at}": behind(100, 10) for at in range(38)}
+    assert "predicts best" in verdict(results(scores)) and codes(scores) == []
+
+
+def test_the_worst_of_many_equals_is_not_clearly_worse_than_the_luckiest():
+    ties = field(39, lead=1)
+    assert ranking.standing(results(ties | {"last": behind(35, 10)}).validation["loo"]).beaten == []
+    assert ranking.standing(results(ties | {"last": behind(45, 10)}).validation["loo"]).beaten == ["last"]
+
+
 def test_each_close_rival_has_its_own_lead():
     run = results({"mod": GOOD, "re": behind(3.3, 2), "fe": behind(82.6, 45), "flat": behind(90, 9)})
     assert verdict(run) == (
