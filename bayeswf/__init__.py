@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bayeswf.api import (
         apply_gate,
         compare,
+        estimate_effects,
         exit_status,
         load_draws,
         load_results,
@@ -34,6 +35,7 @@ __all__ = [
     "Run",
     "apply_gate",
     "compare",
+    "estimate_effects",
     "exit_status",
     "load_draws",
     "load_results",

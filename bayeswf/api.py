@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from xarray import DataArray, DataTree
 
     from bayeswf.run.context import Progress
+    from bayeswf.run.effects.answers import Effects
     from bayeswf.run.finished import Run
     from bayeswf.run.predict import Prediction
     from bayeswf.run.runner import Prepared
@@ -223,6 +224,7 @@ def predict_rows(
     *,
     model: str | None = None,
     stack: bool = False,
+    groups: str = "observed",
     interval: float = 0.9,
     draws: int | None = None,
     seed: int | None = None,
@@ -234,9 +236,51 @@ def predict_rows(
 
     opened, rows = load_run(run), arguments.table("new", new, "new rows")
     draws, seed = arguments.whole("draws", draws, 1), arguments.whole("seed", seed, 0)
-    predictor = prepare(opened, rows, verdict(opened.results), arguments.text("model", model), stack, draws, seed)
+    predictor = prepare(
+        opened, rows, verdict(opened.results), arguments.text("model", model), stack, draws, seed, groups
+    )
     summary = predictor.summary(arguments.number("interval", interval))
     return replace(summary, table=pd.concat(predictor.draws(), ignore_index=True)) if draws else summary
+
+
+def estimate_effects(
+    run: "PathLike | Run",
+    column: str | None = None,
+    *,
+    models: Names = (),
+    by: str | None = None,
+    at: Mapping[str, object] | None = None,
+    groups: str = "observed",
+    data: "PathLike | DataFrame | None" = None,
+    weights: str | None = None,
+    interval: float = 0.9,
+    plot: PathLike | None = None,
+) -> "Effects":
+    """What a column does to the expected response, in each model and their stacked mix. See the result's `table`.
+
+    `at` has a value or a list of values for each column to set. `plot` names an SVG, PDF or PNG file to draw.
+    """
+    from bayeswf.run.effects import estimate
+    from bayeswf.run.effects.answers import Question
+
+    question = Question(
+        column=arguments.text("column", column),
+        by=arguments.text("by", by),
+        at=arguments.values("at", at),
+        groups=arguments.text("groups", groups) or "observed",
+        data=None if data is None else arguments.table("data", data, "data"),
+        weights=arguments.text("weights", weights),
+        interval=arguments.number("interval", interval),
+    )
+    if figure := arguments.optional_path("plot", plot):
+        from bayeswf.report.html import effects as drawing
+
+        drawing.check_target(figure)
+    with one_blas_thread():
+        effects = estimate(load_run(run), question, arguments.names("models", models))
+    if figure:
+        drawing.save(effects, figure)
+    return effects
 
 
 def show_tables(

@@ -1,7 +1,7 @@
 """What callers of the Python API may pass, as what the layers below take. Anything else is an InputError."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ __all__ = [
     "run_or_path",
     "table",
     "text",
+    "values",
     "whole",
 ]
 
@@ -41,6 +42,19 @@ def optional_path(argument: str, value: object) -> Path | None:
 def table(argument: str, value: object, called: str) -> Source:
     """`called` is what messages call a DataFrame."""
     return Held(called, value) if is_frame(value) else path(argument, value, "a path or a pandas DataFrame")
+
+
+def values(argument: str, value: object) -> dict[str, list[str]]:
+    """By column, one value or several, each as it would be typed."""
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        refuse(argument, value, "a mapping from columns to values")
+    found = {}
+    for name, own in value.items():
+        several = own if isinstance(own, Collection) and not isinstance(own, str) else [own]
+        found[str(name)] = [str(each) for each in several]
+    return found
 
 
 def is_run(value: object) -> bool:

@@ -1,12 +1,12 @@
 """Results on standard output, in the format asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import click
 
-from bayeswf.core.results import Results
-from bayeswf.evaluate.outcome import exit_status
+from bayeswf.core.results import Finding, Results
+from bayeswf.evaluate.outcome import DONE, UNRELIABLE, exit_status
 
 
 @contextmanager
@@ -48,3 +48,14 @@ def show(results: Results, form: str) -> int:
 
         click.echo(to_json(results).encode())
     return exit_status(results)
+
+
+def warn(findings: Sequence[Finding]) -> int:
+    """Print the findings of a command that reads a saved run on standard error, and return their exit status."""
+    from rich.console import Console
+
+    from bayeswf.report import document, terminal
+
+    if findings:
+        click.echo("\n" + terminal.render([document.findings(findings)], Console(stderr=True)), err=True, nl=False)
+    return UNRELIABLE if any(finding.severity == "error" for finding in findings) else DONE

@@ -1,9 +1,8 @@
 """`bayeswf predict`."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,15 +10,19 @@ from bayeswf.core.errors import InputError, Place
 from bayeswf.core.text import printable
 from bayeswf.store.whole import write_whole
 
-if TYPE_CHECKING:
-    from bayeswf.core.results import Finding
-
 
 @click.command("predict", short_help="Predict new rows from a saved run.")
 @click.argument("run", type=click.Path(path_type=Path))
 @click.argument("new", type=click.Path(path_type=Path))
 @click.option("--model", metavar="NAME", help="The model that predicts.  [default: the best]")
 @click.option("--stack", is_flag=True, help="Mix the models by their stacking weights.")
+@click.option(
+    "--groups",
+    type=click.Choice(["observed", "typical"]),
+    default="observed",
+    show_default=True,
+    help="The groups that the file names, or groups at their population's centre.",
+)
 @click.option("--interval", type=float, default=0.9, show_default=True, help="The probability inside each interval.")
 @click.option("--draws", type=click.IntRange(1), metavar="N", help="Write N draws of each row, not a summary.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Replace the run's seed.")
@@ -36,6 +39,7 @@ def command(
     new: Path,
     model: str | None,
     stack: bool,
+    groups: str,
     interval: float,
     draws: int | None,
     seed: int | None,
@@ -47,7 +51,7 @@ def command(
 
     NEW needs only the columns that the model reads, and no response. Its groups may be known or new.
     """
-    from bayeswf.evaluate import outcome
+    from bayeswf.cli.output import warn
     from bayeswf.report import predictions, terminal, verdict
     from bayeswf.run import predict, saved
 
@@ -55,7 +59,7 @@ def command(
     if out and out.exists() and not (force and out.is_file()):
         raise InputError("this file exists.", Place(str(out)), "Choose another --out, or replace it with --force.")
     opened = saved.reopen(run)
-    predictor = predict.prepare(opened, new, verdict.sentence(opened.results), model, stack, draws, seed)
+    predictor = predict.prepare(opened, new, verdict.sentence(opened.results), model, stack, draws, seed, groups)
     summary = predictor.summary(interval)
     frames = predictor.draws() if draws else [summary.table]
     if form == "table":
@@ -66,8 +70,7 @@ def command(
             predictions.as_csv(frames) if form == "csv" else predictions.as_json(about, summary.findings, frames), out
         )
         click.echo(printable(f"Predicted from {predictions.source(summary.weights)}."), err=True)
-    _warn(summary.findings)
-    return outcome.UNRELIABLE if any(finding.severity == "error" for finding in summary.findings) else outcome.DONE
+    return warn(summary.findings)
 
 
 def _format(form: str | None, out: Path | None, draws: int | None) -> str:
@@ -85,12 +88,3 @@ def _write(parts: Iterable[str], out: Path | None) -> None:
     else:
         for part in parts:
             click.echo(part.encode(), nl=False)
-
-
-def _warn(findings: "Sequence[Finding]") -> None:
-    from rich.console import Console
-
-    from bayeswf.report import document, terminal
-
-    if findings:
-        click.echo("\n" + terminal.render([document.findings(findings)], Console(stderr=True)), err=True, nl=False)

@@ -29,8 +29,8 @@ def command(
 ) -> None:
     """Print the tables of the run folder or results.json RUN, with no row left out.
 
-    The tables are gate, fits, parameters, hypotheses, comparison, metrics, by, pareto, repairs, checks and findings;
-    and pointwise, which is printed only if it is named.
+    The tables are gate, fits, parameters, hypotheses, comparison, metrics, by, pareto, repairs, effects, checks and
+    findings; and pointwise, which is printed only if it is named.
     """
     from bayeswf.evaluate.outcome import unreliable_fits
     from bayeswf.report import tables

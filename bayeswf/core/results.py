@@ -109,6 +109,30 @@ class Check(Record):
     table: tuple[tuple[str | int | float | None, ...], ...] = ()
 
 
+class EffectSummary(Record):
+    mean: Number
+    sd: Number
+    median: Number
+    q5: Number
+    q95: Number
+    p_positive: Number
+
+
+class Effect(Record):
+    """What a column does to the expected `outcome`, averaged over the rows.
+
+    By level, the `means` with the column set to it, and its `contrasts` and `ratios` against the first.
+    `slope` is for one unit of a numeric column.
+    """
+
+    column: str
+    outcome: str
+    means: dict[str, EffectSummary] = {}
+    contrasts: dict[str, EffectSummary] = {}
+    ratios: dict[str, EffectSummary] = {}
+    slope: EffectSummary | None = None
+
+
 class ModelResult(Record):
     """One model's fit to all rows. `health` is None where the fit failed, and a finding then says why.
 
@@ -126,6 +150,7 @@ class ModelResult(Record):
     checks: dict[str, Check] = {}
     columns: tuple[str, ...] = ()
     group_effects: tuple[str, ...] = ()
+    effects: dict[str, Effect] = {}
     par: tuple[Number, ...] = Field(default=(), exclude=True)
     lean: tuple[Number, ...] = Field(default=(), exclude=True)
 
@@ -307,5 +332,6 @@ class Results(Record, Tabled):
     models: dict[str, ModelResult]
     validation: dict[str, Validation] = {}
     checks: dict[str, Check] = {}
+    stacked_effects: dict[str, Effect] = {}
     thresholds: dict[str, JsonValue] = {}
     findings: tuple[Finding, ...] = ()

@@ -25,6 +25,13 @@ def failed_requirements(results: Results) -> list[tuple[str | None, str]]:
     return [(model, name) for model, name, check in all_checks(results) if check.required and not check.passed]
 
 
+def ranked(results: Results) -> list[str]:
+    """The models, best first."""
+    method = verdict_method(results.validation)
+    scored = results.validation[method].models if method else {}
+    return [name for name in dict.fromkeys([*scored, *results.models]) if name in results.models]
+
+
 def unreliable_fits(results: Results) -> list[str]:
     return [name for name, model in results.models.items() if model.health is None or not model.health.reliable]
 

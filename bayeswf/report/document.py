@@ -23,7 +23,7 @@ def sections(results: Results, most: int = 8) -> list[Section]:
     for method, validation in results.validation.items():
         parts += [comparison.comparison(method, results), comparison.pareto(method, validation)]
     others = [finding for finding in results.findings if not gate.owns(finding)]
-    parts += [checks(results), findings(others), verdict.section(results)]
+    parts += [*effects(results), checks(results), findings(others), verdict.section(results)]
     return list(legends_once(section for section in parts if section.blocks))
 
 
@@ -32,6 +32,15 @@ def legends_once(parts: Iterable[Section]) -> Iterator[Section]:
     for section in parts:
         yield replace(section, blocks=[block for block in section.blocks if block not in said])
         said += [block for block in section.blocks if isinstance(block, Paragraph) and block.tone == "muted"]
+
+
+def effects(results: Results) -> list[Section]:
+    if not any(model.effects for model in results.models.values()):
+        return []
+    from bayeswf.report.effects import sections as of_column  # most runs have none, and need not load predictions
+    from bayeswf.run.effects.recorded import from_results
+
+    return [section for found in from_results(results) for section in of_column(found)]
 
 
 def checks(results: Results) -> Section:

@@ -28,7 +28,9 @@ def narrowed(results: Results, models: Sequence[str], patterns: Sequence[str]) -
         for method, validation in results.validation.items()
     }
     findings = tuple(finding for finding in results.findings if not models or finding.model in (None, *models))
-    return results.model_copy(update={"models": kept, "validation": validations, "findings": findings})
+    mixed = {} if models else results.stacked_effects
+    update = {"models": kept, "validation": validations, "stacked_effects": mixed, "findings": findings}
+    return results.model_copy(update=update)
 
 
 def _matching(patterns: Sequence[str], names: Sequence[str]) -> set[str]:

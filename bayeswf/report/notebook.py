@@ -8,9 +8,10 @@ import pandas as pd
 from bayeswf.core.arguments import names, number, refuse
 from bayeswf.core.results import Results
 from bayeswf.core.text import counted, printable
-from bayeswf.report import document, tables, verdict
+from bayeswf.report import document, effects, tables, verdict
 from bayeswf.report.markdown import FIRST
 from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
+from bayeswf.run.effects.answers import Effects
 from bayeswf.run.finished import Run
 from bayeswf.run.predict import Prediction
 
@@ -27,13 +28,16 @@ STYLES: dict[Tone, str] = {
 NO_MATHEMATICS = "mathjax_ignore tex2jax_ignore"
 
 
-def as_html(shown: Results | Run | Prediction) -> str:
-    parts = _prediction(shown) if isinstance(shown, Prediction) else _results(_results_of(shown))
+def as_html(shown: Results | Run | Prediction | Effects) -> str:
+    if isinstance(shown, Effects):
+        parts = _effects(shown)
+    else:
+        parts = _prediction(shown) if isinstance(shown, Prediction) else _results(_results_of(shown))
     return f'<div class="bayeswf {NO_MATHEMATICS}">\n' + "\n".join(parts) + "\n</div>"
 
 
-def as_text(shown: Results | Run | Prediction) -> str:
-    if isinstance(shown, Prediction):
+def as_text(shown: Results | Run | Prediction | Effects) -> str:
+    if isinstance(shown, Prediction | Effects):
         return "\n".join([repr(shown.table), *(finding.message for finding in shown.findings)])
     return verdict.sentence(_results_of(shown))
 
@@ -66,6 +70,12 @@ def _prediction(prediction: Prediction) -> Iterator[str]:
     yield prediction.table.to_html(index=False, max_rows=MOST_ROWS, escape=True, border=0)
     if prediction.findings:
         yield from _open(document.findings(prediction.findings))
+
+
+def _effects(found: Effects) -> Iterator[str]:
+    for section in [*document.legends_once(effects.sections(found)), document.findings(found.findings)]:
+        if section.blocks:
+            yield from _open(section)
 
 
 def _open(section: Section) -> Iterator[str]:

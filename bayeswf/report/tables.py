@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
@@ -26,7 +28,10 @@ from bayeswf.report import (
 from bayeswf.report.fits import STORED_INTERVAL, Intervals
 from bayeswf.report.narrowing import narrowed
 from bayeswf.report.sections import Section, TextTable
-from bayeswf.run.intervals import Source, parameter_ends, results_of
+from bayeswf.run.intervals import Source, parameter_ends, results_of, run_of
+
+if TYPE_CHECKING:
+    from bayeswf.run.effects.answers import Effects
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class View:
     intervals: Intervals
     verdict: Section
     usual: Sequence[str]  # the tables to give where none is named
+    effects: "Callable[[], Sequence[Effects]]"  # at any but the stored interval, they are worked out again
 
 
 def _posteriors(view: View) -> Iterator[Section]:
@@ -87,6 +93,27 @@ def _pointwise(view: View) -> Iterator[Section]:
         yield Section("pointwise", f"Pointwise elpd ({method})", blocks, method)
 
 
+def _effects(view: View) -> Iterator[Section]:
+    for found in view.effects():
+        from bayeswf.report.effects import sections as of_column
+
+        yield from of_column(found)
+
+
+def _effect_rows(view: View) -> Iterator[tidy.Row]:
+    return ({"column": found.question.column, **record} for found in view.effects() for record in found.records)
+
+
+def _effects_of(source: Source, results: Results, interval: float) -> "Sequence[Effects]":
+    if not any(model.effects for model in results.models.values()):
+        return []
+    from bayeswf.run.effects import recorded
+
+    if interval == STORED_INTERVAL:
+        return recorded.from_results(results)
+    return recorded.at_interval(run_of(source), results, interval)
+
+
 def _findings(view: View) -> list[Section]:
     return [document.findings([finding for finding in view.results.findings if not gate.owns(finding)])]
 
@@ -110,6 +137,7 @@ TABLES = {
     "pareto": Shown(_pareto, lambda view: tidy.pareto(view.results)),
     "repairs": Shown(_repairs, lambda view: tidy.repairs(view.results)),
     "pointwise": Shown(_pointwise, lambda view: tidy.pointwise(view.results)),
+    "effects": Shown(_effects, _effect_rows),
     "checks": Shown(lambda view: [document.checks(view.results)], lambda view: tidy.checks(view.results)),
     "findings": Shown(_findings, lambda view: tidy.findings(view.results)),
 }
@@ -192,4 +220,5 @@ def view_of(source: Source, models: Sequence[str], patterns: Sequence[str], inte
     whole = results_of(source)
     results = narrowed(whole, models, patterns)
     ends = {} if interval == STORED_INTERVAL else parameter_ends(source, results, interval)
-    return View(results, Intervals(interval, ends), verdict.section(whole), ["parameters"] if patterns else USUAL)
+    usual, effects = ["parameters"] if patterns else USUAL, cache(lambda: _effects_of(source, results, interval))
+    return View(results, Intervals(interval, ends), verdict.section(whole), usual, effects)

@@ -1,7 +1,6 @@
 """The intervals of a run's parameters, of any width, from its stored draws."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,6 @@ from bayeswf.core.results import Results
 from bayeswf.store import results_file
 
 if TYPE_CHECKING:
-    from bayeswf.core.protocols.model import Stored
     from bayeswf.run.finished import Run
 
 type Source = "str | os.PathLike[str] | Run | Results"
@@ -27,7 +25,7 @@ def results_of(source: Source) -> Results:
 
 def parameter_ends(source: Source, wanted: Results, mass: float) -> dict[str, dict[str, tuple[float, float]]]:
     """For the models and parameters that `wanted` lists, the ends of the central interval that holds this mass."""
-    fits, ends = _fits(source), {}
+    fits, ends = run_of(source).fits, {}
     for name, model in wanted.models.items():
         if model.parameters:
             by_name = fits[name].parameters()
@@ -38,9 +36,9 @@ def parameter_ends(source: Source, wanted: Results, mass: float) -> dict[str, di
     return ends
 
 
-def _fits(source: Source) -> "Mapping[str, Stored]":
+def run_of(source: Source) -> "Run":
     from bayeswf.run.saved import reopen
 
     if isinstance(source, Results):
         raise InputError("Results alone hold 90% intervals, and no draws.", remedy="Give the run, or its folder.")
-    return reopen(Path(source)).fits if isinstance(source, str | os.PathLike) else source.fits
+    return reopen(Path(source)) if isinstance(source, str | os.PathLike) else source

@@ -51,6 +51,10 @@ def prepare(source: Path | Written, only: Sequence[str] = (), run_code: bool = T
     study, findings = build_study(workflow, only, run_code)
     findings += validation.precheck(workflow, study)
     checks.precheck(workflow, study)
+    if workflow.effects:
+        from bayeswf.run.effects import recorded
+
+        recorded.precheck(workflow, study)
     return Prepared(workflow, study, tuple(findings))
 
 
@@ -86,7 +90,12 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
         thresholds=workflow.gate.model_dump(mode="json") if workflow.gate else {},
         findings=tuple(dict.fromkeys(findings)),
     )
-    return Run(workflow, study, results, fits)
+    finished = Run(workflow, study, results, fits)
+    if not workflow.effects:
+        return finished
+    from bayeswf.run.effects import recorded
+
+    return recorded.with_effects(finished)
 
 
 def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord:

@@ -282,6 +282,7 @@ class Workflow(Spec):
         validate_default=True,
         description="How models are scored. The first method gives the verdict.",
     )
+    effects: Texts = Field(default=(), description="Columns whose effect on the response every model is to give.")
     gate: GateSpec | None = None
 
     _path: Path = PrivateAttr(default=Path("workflow.yaml"))

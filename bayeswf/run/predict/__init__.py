@@ -19,6 +19,8 @@ from bayeswf.run.predict.new_rows import NewRows, read_new_rows
 from bayeswf.run.predict.summary import Response, ResponseSummary, summarise
 from bayeswf.store.cache import digest
 
+GROUPS = ("observed", "typical")  # a new group is one whose label the fit has not seen
+
 _IN_RANGE = "Check that scales and probabilities stay in range at these values, and for new levels."
 _FAULTS = {
     "no-prediction": Finding(
@@ -118,6 +120,8 @@ class Predictor:
 
     def _beside_cells(self, results: pd.DataFrame) -> pd.DataFrame:
         """Each row's line and cells, then its results. A column whose name is taken gains an underscore."""
+        if self.new.lacking:
+            results = results.assign(**{name: np.nan for name in results.columns if name.startswith("predicted")})
         cells, taken = self.new.cells.loc[results.index], {"line", *results.columns}
         names = [_unused(name, taken | set(cells.columns)) if name in taken else name for name in cells.columns]
         parts = [pd.DataFrame({"line": self.new.table.lines[results.index]}), cells.set_axis(names, axis=1), results]
@@ -138,15 +142,18 @@ def prepare(
     stack: bool = False,
     size: int | None = None,
     seed: int | None = None,
+    groups: str = "observed",
 ) -> Predictor:
     """`size` is the number of draws to use; the seed is by default the run's.
 
     `verdict` is the run's verdict in words, which a warning quotes if an untrusted ranking chooses the model.
     """
     seed = (run.results.seed or 0) if seed is None else seed
+    if groups not in GROUPS:
+        raise InputError(f"There are no '{groups}' groups to predict.", remedy=f"Choose from {listing(GROUPS)}.")
     weights = mix.choose(run.results, model, stack)
-    fitted = {name: mix.forecaster_of(run, name) for name in weights}
-    new = read_new_rows(path, run.workflow.data, run.study.table, list(fitted.values()))
+    fitted = {name: mix.forecaster_of(run, name, typical=groups == "typical") for name in weights}
+    new = read_new_rows(path, run.workflow.data, run.study.table, int(run.study.rows[0]), list(fitted.values()))
     moved = {name: each.on(new.table, _seed(seed, "levels", name)) for name, each in fitted.items()}
     findings = [*mix.doubts(run.results, weights, model is not None, verdict), *new.findings]
     for each in moved.values():

@@ -1,7 +1,7 @@
 """Which models predict, and the draws that each gives."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -43,14 +43,18 @@ def _stacking_weights(results: Results) -> dict[str, float]:
     raise InputError("The run has no stacking weights.", remedy="Add loo or kfold to its validation, or give --model.")
 
 
-def forecaster_of(run: Run, name: str) -> Forecaster:
+def forecaster_of(run: Run, name: str, typical: bool = False) -> Forecaster:
     if name not in run.fits:
         raise InputError(f"The fit of '{name}' failed, so it cannot predict.", remedy="Choose another with --model.")
     fit = run.fits[name]
     if fit.offers.new_rows is None:
         excuse = fit.model.offers.no_new_rows or Excuse()
         raise InputError(f"'{name}' {excuse.cause}.", remedy=excuse.remedy)
-    return fit.offers.new_rows
+    forecaster = fit.offers.new_rows.typical() if typical else fit.offers.new_rows
+    if forecaster is None:
+        cause = f"'{name}' does not show which of its parameters are the effects of groups, so it has no typical group."
+        raise InputError(cause, remedy="Leave out --groups typical, or choose another with --model.")
+    return forecaster
 
 
 def share_out(
@@ -73,15 +77,19 @@ def share_out(
     return shares
 
 
-def doubts(results: Results, weights: Mapping[str, float], named: bool, verdict: str) -> Iterator[Finding]:
-    """What the run itself says against these predictions. `named` is true where the user chose the model."""
-    for name in weights:
+def unreliable(results: Results, names: Iterable[str]) -> Iterator[Finding]:
+    for name in names:
         if (health := results.models[name].health) and not health.reliable:
             message = f"The fit is unreliable, and so are its predictions: {'; '.join(health.faults)}."
             advice = "Mend the fit as the run's findings say, or choose another --model."
             yield Finding(
                 code="predicted-from-unreliable", severity="error", model=name, message=message, advice=advice
             )
+
+
+def doubts(results: Results, weights: Mapping[str, float], named: bool, verdict: str) -> Iterator[Finding]:
+    """What the run itself says against these predictions. `named` is true where the user chose the model."""
+    yield from unreliable(results, weights)
     if not named and len(results.models) > 1 and not outcome.trusted(results):
         advice = "Mend the comparison as the run's findings say, or choose with --model."
         yield Finding(code="unreliable-choice", severity="warning", message=verdict, advice=advice)

@@ -13,7 +13,8 @@ from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import label_uses
 from bayeswf.core.table import Table
-from bayeswf.core.text import counted
+from bayeswf.core.text import counted, joined
+from bayeswf.run.predict.copies import filled
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.data import append_rows, other_sheet
 
@@ -24,7 +25,8 @@ LARGEST_EXACT_INTEGER = 2**53  # in a double
 class NewRows:
     """`rows` are the file's positions in `table`, and `wanted` those that are not just history for lags.
 
-    `cells` is the file as it is shown beside the predictions, indexed by `rows`.
+    `cells` is the file as it is shown beside the predictions, indexed by `rows`. It may be `lacking` columns that
+    only the noise reads. A fitted row's values then stand in for them, so the means are right and the draws are not.
     """
 
     table: Table
@@ -32,21 +34,26 @@ class NewRows:
     wanted: Ints
     cells: pd.DataFrame
     findings: Sequence[Finding]
+    lacking: Sequence[str] = ()
 
 
-def read_new_rows(path: Source, spec: DataSpec, stored: Table, models: Sequence[Forecaster]) -> NewRows:
-    """`stored` is the table that the models were fitted to."""
+def read_new_rows(path: Source, spec: DataSpec, stored: Table, like: int, models: Sequence[Forecaster]) -> NewRows:
+    """`stored` is the table that the models were fitted to, and `like` one of the fitted rows."""
     needs = [model.needs for model in models]
     needed = list(dict.fromkeys(name for each in needs for name in each.columns))
     history = sorted({name for each in needs for name in each.lagged_responses})
     events = {name for each in needs for name in each.events}
 
     sheet = other_sheet(path, spec, stored)
+    for_means = {name for each in needs for name in each.columns if name not in each.noise}
+    lacking = [name for name in needed if name not in sheet and name not in for_means]
+    needed = [name for name in needed if name not in lacking]
     sound = [*needed, *(name for name in history if name in sheet)]
     table = append_rows(stored, spec, path, sound, label_uses([each.roles for each in needs], stored))
     rows = np.arange(len(stored), len(table))
 
-    _check_complete(table, rows, [name for name in needed if name not in events])
+    check_complete(table, rows, [name for name in needed if name not in events])
+    table = filled(table, rows, lacking, like)
     for model in models:
         forms = model.responses
         _check_labels(table, rows, {name: forms[name].text for name in history if forms[name].text})
@@ -56,7 +63,11 @@ def read_new_rows(path: Source, spec: DataSpec, stored: Table, models: Sequence[
 
     shown = {name: _shown(table, name, rows) if name in needed else sheet.cells[name].tolist() for name in sheet.cells}
     findings += _history_notes(table, rows, wanted, history)
-    return NewRows(table, rows, wanted, pd.DataFrame(shown, index=rows), findings)
+    if lacking:
+        message = f"The file has no {joined(lacking)}, which the noise needs, so there are expectations alone."
+        advice = "To predict observations too, add what is lacking."
+        findings.append(Finding(code="means-only", severity="note", message=message, advice=advice))
+    return NewRows(table, rows, wanted, pd.DataFrame(shown, index=rows), findings, lacking)
 
 
 def _predictable(
@@ -87,7 +98,7 @@ def _history_notes(table: Table, rows: Ints, wanted: Ints, history: Sequence[str
         yield Finding(code="responses-given", severity="note", message=message, advice=advice)
 
 
-def _check_complete(table: Table, rows: Ints, columns: Sequence[str]) -> None:
+def check_complete(table: Table, rows: Ints, columns: Sequence[str]) -> None:
     for name in columns:
         if len(gaps := rows[table.column(name).missing[rows]]):
             cause = f"A value that the prediction needs is missing (in {len(gaps):,} of {len(rows):,} rows)."

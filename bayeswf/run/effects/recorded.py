@@ -1,0 +1,111 @@
+"""The workflow's `effects`: checked before sampling, and kept in the results without any value of a numeric column."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from bayeswf.core.errors import InputError, nearest
+from bayeswf.core.protocols.study import Study
+from bayeswf.core.results import Effect, EffectSummary, Finding, Results
+from bayeswf.evaluate.outcome import ranked
+from bayeswf.run.effects import estimate
+from bayeswf.run.effects.answers import MIX, Answer, Effects, Estimand, Quantity, Question
+from bayeswf.run.effects.estimands import Effort
+from bayeswf.run.finished import Run
+from bayeswf.workflow.spec import Workflow
+
+_WITHOUT_CURVES = Effort(curve_cells=0)  # a curve's ends would tell cells of the data
+_SAID_ALREADY = "predicted-from-unreliable"
+
+
+def precheck(workflow: Workflow, study: Study) -> None:
+    predictors = sorted(study.columns.difference(study.responses))
+    if any(model.offers.new_rows for model in study.models.values()) or study.responses:
+        for at, name in enumerate(workflow.effects):
+            place = workflow.place("effects", at)
+            study.table.column(name, place)
+            if name not in predictors:
+                raise InputError(f"No model has '{name}' as a predictor.", place, nearest(name, predictors))
+
+
+def with_effects(run: Run) -> Run:
+    """Fits that took long are not lost to an effect that cannot be had: it becomes a finding."""
+    by_model: dict[str, dict[str, Effect]] = {}
+    findings = list(run.results.findings)
+    for column in dict.fromkeys(run.workflow.effects):
+        try:
+            effects = estimate(run, Question(column), effort=_WITHOUT_CURVES)
+        except InputError as error:
+            message = f"{column}: {error.cause}"
+            findings.append(Finding(code="no-effect", severity="warning", message=message, advice=error.remedy))
+            continue
+        findings += [finding for finding in effects.findings if finding.code != _SAID_ALREADY]
+        for model in effects.models:
+            by_model.setdefault(model, {}).update(records(effects, model))
+    models = {
+        name: result.model_copy(update={"effects": by_model.get(name, {})})
+        for name, result in run.results.models.items()
+    }
+    update = {"models": models, "stacked_effects": by_model.get(MIX, {}), "findings": tuple(dict.fromkeys(findings))}
+    return replace(run, results=run.results.model_copy(update=update))
+
+
+def at_interval(run: Run, wanted: Results, interval: float) -> list[Effects]:
+    """As `from_results`, but worked out again from the draws."""
+    found = []
+    for kept in from_results(wanted):
+        only = () if MIX in kept.models else kept.models
+        found.append(estimate(run, replace(kept.question, interval=interval), only, _WITHOUT_CURVES))
+    return found
+
+
+def records(effects: Effects, model: str) -> dict[str, Effect]:
+    """Under the column's name for the first outcome, and as `COLUMN on OUTCOME` for any other."""
+    by_outcome: dict[str, list[Answer]] = {}
+    for answer in effects.answers:
+        if answer.model == model:
+            by_outcome.setdefault(answer.of.outcome, []).append(answer)
+    column, found = str(effects.question.column), {}
+    for outcome, answers in by_outcome.items():
+        found[f"{column} on {outcome}" if found else column] = Effect(
+            column=column,
+            outcome=outcome,
+            means=_summaries(answers, "mean"),
+            contrasts=_summaries(answers, "difference"),
+            ratios=_summaries(answers, "ratio"),
+            slope=_summaries(answers, "slope").get(""),
+        )
+    return found
+
+
+def _summaries(answers: Iterable[Answer], quantity: Quantity) -> dict[str, EffectSummary]:
+    return {
+        each.of.level: EffectSummary(
+            mean=each.mean, sd=each.sd, median=each.median, q5=each.low, q95=each.high, p_positive=each.p_positive
+        )
+        for each in answers
+        if each.of.quantity == quantity
+    }
+
+
+def from_results(results: Results) -> list[Effects]:
+    """For each column, what `with_effects` kept, with the best model first."""
+    kept = {name: results.models[name].effects for name in ranked(results)} | {MIX: results.stacked_effects}
+    answers: dict[str, list[Answer]] = {}
+    for model, effects in kept.items():
+        for effect in effects.values():
+            answers.setdefault(effect.column, []).extend(_answers(model, effect))
+    return [Effects(Question(column), own, {}, results.rows) for column, own in answers.items()]
+
+
+def _answers(model: str, effect: Effect) -> Iterator[Answer]:
+    reference = next(iter(effect.means), "")
+    parts: Mapping[Quantity, Mapping[str, EffectSummary]] = {
+        "mean": effect.means,
+        "difference": effect.contrasts,
+        "ratio": effect.ratios,
+        "slope": {"": effect.slope} if effect.slope else {},
+    }
+    for quantity, summaries in parts.items():
+        for level, each in summaries.items():
+            of = Estimand(effect.outcome, (), quantity, level, reference if quantity in ("difference", "ratio") else "")
+            yield Answer(model, of, each.mean, each.sd, each.median, each.q5, each.q95, each.p_positive)
