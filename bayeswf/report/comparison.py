@@ -80,7 +80,7 @@ def _ranking(scores: Mapping[str, Score]) -> list[TextBlock]:
     own = [[fixed(score.elpd), fixed(score.se), fixed(score.p), fixed(score.mcse, 2)] for score in scores.values()]
     has_p = any(math.isfinite(score.p) for score in scores.values())
     legend = "Higher elpd predicts better" + ("; p is the effective number of parameters." if has_p else ".")
-    if len(scores) == 1:
+    if len(scores) == 1 and not any(score.elpd_diff < 0 for score in scores.values()):
         return [_marked(("elpd", "se", "p", "mcse"), own, scores), _legend(legend, scores)]
     rows = []
     for place, score in enumerate(scores.values()):

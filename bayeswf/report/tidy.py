@@ -50,7 +50,8 @@ def fits(results: Results) -> Iterator[Row]:
 def comparison(results: Results) -> Iterator[Row]:
     for method, validation in results.validation.items():
         for name, entry in validation.models.items():
-            yield {"method": method, "model": name, **_plain(entry)}
+            figures = {key: value for key, value in _plain(entry).items() if key != "pointwise"}
+            yield {"method": method, "model": name, **figures}
 
 
 def metrics(results: Results) -> Iterator[Row]:

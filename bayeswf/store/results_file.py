@@ -13,15 +13,28 @@ from pydantic_core import to_json as to_strict_json
 
 from bayeswf.core import controls
 from bayeswf.core.errors import InputError, Place
-from bayeswf.core.results import FORMAT_VERSION, Results
+from bayeswf.core.results import FORMAT_VERSION, Results, Validation
 from bayeswf.core.version import VERSION
 
 NAME, ROWS_NAME = "results.json", "rows.json"
+FEWEST_IN_LEVEL, LEVEL_DECIMALS = 10, 2  # with these, very many sets of units fit the figures of a level of `by`
 
 
 def to_json(results: Results) -> str:
     """One line for each record or array of plain values, so that a committed baseline is short and can be diffed."""
-    return _lay_out(json.loads(results.model_dump_json()), "\n")
+    content = json.loads(results.model_dump_json())
+    for validation in content["validation"].values():
+        for entry in validation["models"].values():
+            _blur(entry.get("by", {}))
+    return _lay_out(content, "\n")
+
+
+def _blur(levels: dict[str, dict[str, Any]]) -> None:
+    """Beside the pointwise scores, the exact sum of a level, or any sum of a few units, tells which units are in it."""
+    is_safe = all(level["n"] >= FEWEST_IN_LEVEL for level in levels.values())
+    for level in levels.values():
+        for key in ("elpd_diff", "se_diff"):
+            level[key] = round(level[key], LEVEL_DECIMALS) if is_safe and level[key] is not None else None
 
 
 def rows_json(results: Results, text: bytes) -> str:
@@ -29,9 +42,14 @@ def rows_json(results: Results, text: bytes) -> str:
     private = {
         "data": results.data and {"cells": results.data.cells},
         "models": {name: {"par": model.par, "lean": model.lean} for name, model in results.models.items()},
-        "validation": {name: {"members": v.members, "split": v.split} for name, v in results.validation.items()},
+        "validation": {name: _of_units(validation) for name, validation in results.validation.items()},
     }
     return to_strict_json({"results": zlib.crc32(text), "private": private}, inf_nan_mode="null").decode()
+
+
+def _of_units(validation: Validation) -> dict[str, object]:
+    by_level = {name: {"by": score.by} for name, score in validation.scores().items() if score.by}
+    return {"members": validation.members, "split": validation.split, "models": by_level}
 
 
 def _with_rows(content: dict[str, Any], file: Path, text: bytes) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The metrics against closed forms and a bootstrap, and `by` and the paired differences through real workflows."""
 
+import json
 import math
 
 import numpy as np
@@ -10,11 +11,12 @@ from records import GOOD, POOR, results, score
 from scipy import special, stats
 
 from bayeswf import InputError, compare, run_workflow
-from bayeswf.core.results import Estimate
+from bayeswf.core.results import Estimate, Share
 from bayeswf.evaluate.gate import judge
 from bayeswf.run.runner import prepare
 from bayeswf.stats import metrics
 from bayeswf.stats.compare import total_se
+from bayeswf.store.results_file import to_json
 
 LEVELS = (np.arange(500) + 0.5) / 500
 EVEN = np.full((1, 500), 1 / 500)
@@ -97,7 +99,7 @@ def test_by_splits_the_difference_and_changes_no_score(tmp_path):
     found = run_workflow(path, out=tmp_path / "run").results
     best, flat = found.validation["loo"].models.values()
     gaps = np.subtract(flat.pointwise.elpd, best.pointwise.elpd)
-    levels = {"(missing)": "", "north": "north", "south": "south", "(rare levels)": "east"}
+    levels = {"(missing)": "", "north": "north", "south": "south", "east": "east"}
     assert flat.by.keys() == levels.keys()
     for level, cell in levels.items():
         own = gaps[data.site == cell]
@@ -111,6 +113,14 @@ def test_by_splits_the_difference_and_changes_no_score(tmp_path):
     plain = run_workflow(path, baseline=found).results
     assert plain.validation["loo"].models["flat"].elpd == flat.elpd
     assert all(outcome.passed for outcome in plain.gate)
+
+
+@pytest.mark.parametrize(("fewest", "stored"), [(10, -1.23), (9, None)])
+def test_results_json_does_not_tell_which_rows_are_in_a_level(fewest, stored):
+    by = {level: Share(n=n, elpd_diff=-1.23456, se_diff=1) for level, n in (("few", fewest), ("many", 100))}
+    run = results({"a": GOOD, "b": score(POOR, by=by, elpd_diff=(POOR - GOOD).sum())})
+    public = json.loads(to_json(run))["validation"]["loo"]["models"]["b"]["by"]
+    assert [level["elpd_diff"] for level in public.values()] == [stored, stored]
 
 
 def test_margins_do_not_outlive_their_best_model():
@@ -130,6 +140,21 @@ def test_binary_metrics_are_the_same_for_labels_and_codes_and_pool_the_rows_of_g
             found.append([estimate.value for estimate in validation.models["m"].metrics.values()])
     assert np.ptp(found, axis=0) == pytest.approx(0, abs=0.04)  # two rows in 54
     assert found[0][2] == pytest.approx(mann_whitney((data.won == "yes").to_numpy(), data.x), abs=0.05)
+
+
+@pytest.mark.slow
+def test_by_and_metrics_under_holdout_and_lfo(tmp_path):
+    asked = {"by": "half", "metrics": ["crps", "r2"]}
+    methods = [{"holdout": {"path": "test.csv", **asked}}, {"lfo": {"last": 12, **asked}}]
+    path, data = write(tmp_path, MODELS, methods, data={"path": "d.csv", "time": "t"})
+    data = data.assign(t=np.arange(54), half=np.resize(["odd", "even"], 54))
+    data[:40].to_csv(tmp_path / "d.csv", index=False)
+    data[40:].to_csv(tmp_path / "test.csv", index=False)
+    for validation in run_workflow(path).results.validation.values():
+        _, second = validation.models.values()
+        assert [share.n for share in second.by.values()] == [validation.n / 2] * 2
+        assert sum(share.elpd_diff for share in second.by.values()) == pytest.approx(second.elpd_diff)
+        assert second.metric_diffs["crps"].value > 0 and second.metric_diffs["r2"].se > 0
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
+from bayeswf.core.arrays import Ints, members
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import Estimate, Score, Share, Validation
@@ -15,8 +15,7 @@ from bayeswf.workflow.spec import CrossValidation, Method
 type Influences = Mapping[str, Sequence[float]]
 """By metric, what each unit adds to its error: see `stats.metrics.Measured`."""
 
-FEWEST_ROWS = 3  # of a level on its own: results.json is shared, and a rarer level's score would point at its rows
-RARE, NO_LEVEL = "(rare levels)", "(missing)"
+NO_LEVEL = "(missing)"
 
 
 def levels_of(method: Method, study: Study, units: Units, place: Place | None = None) -> dict[str, Ints]:
@@ -30,15 +29,12 @@ def levels_of(method: Method, study: Study, units: Units, place: Place | None = 
         (unit,) = units.describe(owners[mixed[:1]])
         cause = f"{method.name} scores the rows of {unit} together, and '{method.by}' varies among them."
         raise InputError(cause, place, f"Name a column that is constant in each {units.kind}, or use loo or kfold.")
-    sizes = np.bincount(codes[np.unique(rows, return_index=True)[1]])
-    is_rare = sizes < FEWEST_ROWS
-    levels = {str(labels[code]) or NO_LEVEL: np.flatnonzero(of_units == code) for code in np.flatnonzero(~is_rare)}
-    if 2 * sizes[is_rare].sum() > sizes.sum() or not any(labels):
-        cause = f"Most of the scored rows have no value of '{method.by}' that {FEWEST_ROWS} or more of them share."
+    if not any(labels):
+        raise InputError(f"None of the scored rows has a value of '{method.by}'.", place, "Name another column.")
+    if 2 * len(labels) > len(rows) and method.by not in method.groups:
+        cause = f"'{method.by}' has {len(labels):,} values in {len(rows):,} rows, too many to split the rows by."
         raise InputError(cause, place, "Name a column of labels. For a measurement, add a column of its bands.")
-    if is_rare.any():
-        levels[RARE] = np.flatnonzero(is_rare[of_units])
-    return levels
+    return {label or NO_LEVEL: level for label, level in zip(labels.tolist(), members(of_units), strict=True)}
 
 
 def with_margins(
