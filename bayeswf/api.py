@@ -206,7 +206,7 @@ def load_draws(run: "PathLike | Run", model: str, *, groups: Names = ()) -> "Dat
     run, groups = arguments.run_or_path(run), arguments.names("groups", groups)
     if not isinstance(model, str):
         arguments.refuse("model", model, "a model's name")
-    if groups and isinstance(run, str | os.PathLike):
+    if isinstance(run, str | os.PathLike) and (groups or folder.lacks_log_lik(Path(run), model)):
         run = load_run(run)
     if isinstance(run, str | os.PathLike):
         content = folder.draws_path(Path(run), model).read_bytes()

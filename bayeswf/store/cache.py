@@ -51,7 +51,14 @@ def library_versions() -> dict[str, str]:
 
 @cache
 def source_key() -> str:
-    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+    hasher = hashlib.sha256()
+    for folder, subfolders, names in Path(__file__).parents[1].walk():
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith(".py"):
+                with io.FileIO(folder / name) as file:
+                    hasher.update(file.readall())
+    return hasher.hexdigest()
 
 
 @cache
@@ -84,10 +91,13 @@ class Cache:
     def get(self, kind: str, key: str) -> Arrays | None:
         path = self._path(kind, key)
         try:
-            with zipfile.ZipFile(path) as archive:  # each member is read whole, so its checksum is tested
+            with zipfile.ZipFile(path) as archive:  # each member is read to its end, so its checksum is tested
 
                 def read(name: str) -> np.ndarray:
-                    return np.load(io.BytesIO(archive.read(f"{name}.npy")))
+                    with archive.open(f"{name}.npy") as member:
+                        array = np.lib.format.read_array(member)
+                        member.read()
+                    return array
 
                 arrays = {name: read(name) for name in read("contents").tolist()}
         except Exception:  # damage can surface from zipfile as almost any error

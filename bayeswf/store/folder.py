@@ -1,13 +1,15 @@
 """The run folder: `results.json`, a netCDF file of draws for each model, and the state that reopens the run."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
+from bayeswf.core.arrays import MOST_LOG_LIK_CELLS
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.protocols.fit import Fit
 from bayeswf.core.protocols.model import Stored
-from bayeswf.core.results import Results
+from bayeswf.core.results import Results, Score
 from bayeswf.store import publish, results_file, state
 from bayeswf.store.cache import digest
 from bayeswf.store.fits import fit_digest
@@ -32,7 +34,10 @@ def check_out(folder: Path, models: Iterable[str], baseline: Path | None = None)
 
 def save(folder: Path, results: Results, fits: Mapping[str, Stored], saved: state.SavedState) -> None:
     files, text = draws_names(results.models), results_file.to_json(results) + "\n"
-    outputs = {files[name]: _draws(fit, saved.fits[name], results.versions) for name, fit in fits.items()}
+    scored = _with_log_lik(results, fits)
+    outputs = {
+        files[name]: _draws(fit, saved.fits[name], results.versions, name in scored) for name, fit in fits.items()
+    }
     outputs[state.NAME] = publish.OutputFile(partial(state.write_state, state=saved))
     rows = results_file.rows_json(results, text.encode())
     outputs[results_file.ROWS_NAME] = publish.OutputFile(lambda path: path.write_bytes(rows.encode()))
@@ -40,14 +45,35 @@ def save(folder: Path, results: Results, fits: Mapping[str, Stored], saved: stat
     publish.publish(folder, outputs)
 
 
-def _draws(fit: Stored, stored: Fit, versions: Mapping[str, str]) -> publish.OutputFile:
+def _with_log_lik(results: Results, fits: Mapping[str, Stored]) -> set[str]:
+    """The models whose files get their log-likelihood, which is usually many times the size of their draws.
+
+    The best models share one budget. One that could not compute it again from the folder has a budget to itself.
+    """
+    scores = next((each.models for each in results.validation.values()), {})
+    elpds = {name: score.elpd for name, score in scores.items() if isinstance(score, Score) and score.elpd > -math.inf}
+    chosen, room = set(), MOST_LOG_LIK_CELLS
+    for name in sorted(fits, key=lambda name: -elpds.get(name, -math.inf)):
+        fit = fits[name]
+        cells = len(fit.rows) * fit.size
+        if not fit.offers.pointwise or cells > MOST_LOG_LIK_CELLS:
+            continue
+        if fit.model.offers.restoring is None:
+            chosen.add(name)
+        elif cells <= room:
+            chosen.add(name)
+            room -= cells
+    return chosen
+
+
+def _draws(fit: Stored, stored: Fit, versions: Mapping[str, str], with_log_lik: bool) -> publish.OutputFile:
     def write(path: Path) -> None:
         from bayeswf.store.netcdf import write_netcdf
 
-        write_netcdf(path, fit)
+        write_netcdf(path, fit, with_log_lik)
 
     lines = fit.model.table.lines[fit.rows]
-    return publish.OutputFile(write, digest(versions, fit.model.fingerprint, lines, fit_digest(stored)))
+    return publish.OutputFile(write, digest(versions, fit.model.fingerprint, lines, with_log_lik, fit_digest(stored)))
 
 
 def open_folder(path: Path) -> tuple[Path, Results]:
@@ -88,3 +114,12 @@ def draws_path(path: Path, model: str) -> Path:
         raise InputError(f"the fit of '{model}' failed, so it has no draws.", Place(str(folder)))
     _check_belongs(file := folder / draws_names(results.models)[model])
     return file
+
+
+def lacks_log_lik(path: Path, model: str) -> bool:
+    """Whether the model's file has no log-likelihood, although it is small enough to have had one."""
+    import h5py
+
+    with h5py.File(draws_path(path, model)) as file:
+        cells = file["sample_stats/lp"].size * max(each.size for each in file["observed_data"].values())
+        return "log_likelihood" not in file and cells <= MOST_LOG_LIK_CELLS

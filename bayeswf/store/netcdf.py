@@ -1,14 +1,20 @@
-"""A posterior as a netCDF file that ArviZ opens. Written with h5netcdf alone, as importing xarray would cost more."""
+"""A posterior as a netCDF file that ArviZ opens.
+
+It is written with h5py alone: netCDF-4 is HDF5 in which each dimension is a "scale" with an id. Through h5netcdf or
+xarray, saving a small fit takes longer than making it.
+"""
 
 import io
-from collections.abc import Buffer, Collection, Mapping, Sequence
+from collections.abc import Buffer, Collection, Iterator, Mapping, Sequence
+from itertools import count, product
 from pathlib import Path
+from typing import NamedTuple
 
-import h5netcdf
 import h5py
 import numpy as np
+from numpy.typing import DTypeLike
 
-from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, Floats, blocks
+from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, PANEL_CELLS, Floats, blocks
 from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.protocols.censoring import censored_kinds, censored_range
 from bayeswf.core.protocols.model import Stored
@@ -24,15 +30,25 @@ FURTHER_GROUPS: dict[str, DrawsCapability[object]] = {
 }
 
 
+class NetcdfFile(NamedTuple):
+    root: h5py.File
+    dimension_ids: Iterator[int]
+
+
+class _Dimension(NamedTuple):
+    scale: h5py.Dataset
+    size: int
+    id: int
+
+
 class NetcdfGroup:
     """A netCDF group, which gives each variable and dimension a legal name of its own."""
 
-    def __init__(self, file: h5netcdf.File, name: str, reserved: Sequence[str] = ()) -> None:
-        self._group = file.create_group(name)
+    def __init__(self, file: NetcdfFile, name: str, reserved: Sequence[str] = ()) -> None:
+        self._group, self._ids = file.root.create_group(name, track_order=True), file.dimension_ids
         self._group.attrs.update(inference_library="bayeswf", inference_library_version=VERSION)
         self._taken, self._reserved = set[str](), set(reserved)
-        self._dimensions: dict[tuple[str, bytes], str] = {}
-        self._sizes: dict[str, int] = {}
+        self._dimensions: dict[tuple[str, bytes], _Dimension] = {}
 
     def _claim(self, name: str, avoid: set[str]) -> str:
         name = name.replace("/", "%2F").replace("\0", "%00")
@@ -41,31 +57,43 @@ class NetcdfGroup:
         self._taken.add(name)
         return name
 
-    def dimension(self, name: str, labels: np.ndarray) -> str:
+    def dimension(self, name: str, labels: np.ndarray) -> _Dimension:
         key = name, labels.tobytes()
         if key not in self._dimensions:
-            avoided = set() if name in ("chain", "draw") else self._reserved
-            claimed = self._dimensions[key] = self._claim(name, avoided)
-            self._group.dimensions[claimed] = self._sizes[claimed] = len(labels)
+            claimed = self._claim(name, set() if name in ("chain", "draw") else self._reserved)
             if labels.dtype.kind == "U":
-                self._group.create_variable(claimed, (claimed,), h5py.string_dtype(), labels.astype(object))
-            else:
-                self._group.create_variable(claimed, (claimed,), labels.dtype, labels)
+                labels = labels.astype(h5py.string_dtype())
+            scale = self._group.create_dataset(claimed, data=labels)
+            scale.make_scale(claimed)
+            dimension = self._dimensions[key] = _Dimension(scale, len(labels), next(self._ids))
+            scale.attrs["_Netcdf4Dimid"] = np.int32(dimension.id)
         return self._dimensions[key]
 
-    def draws(self, chains: int, size: int) -> tuple[str, str]:
+    def draws(self, chains: int, size: int) -> tuple[_Dimension, _Dimension]:
         return self.dimension("chain", np.arange(chains)), self.dimension("draw", np.arange(size // chains))
 
-    def variable(self, name: str, dimensions: Sequence[str], values: np.ndarray) -> h5netcdf.Variable:
-        shape = [self._sizes[dimension] for dimension in dimensions]
-        return self._group.create_variable(self._claim(name, set()), dimensions, data=values.reshape(shape))
+    def _empty(self, name: str, dimensions: Sequence[_Dimension], dtype: DTypeLike) -> h5py.Dataset:
+        variable = self._group.create_dataset(self._claim(name, set()), [each.size for each in dimensions], dtype)
+        for axis, dimension in enumerate(dimensions):
+            h5py.h5ds.attach_scale(variable.id, dimension.scale.id, axis)
+        return variable
 
-    def by_chain(self, name: str, dimensions: Sequence[str], members: Sequence[Floats]) -> None:
-        """A variable from its members' draws, of which only one chain's are copied at a time."""
-        variable = self._group.create_variable(self._claim(name, set()), dimensions, np.float64)
-        chains, *shape = (self._sizes[dimension] for dimension in dimensions)
-        for chain in range(chains):
-            variable[chain] = np.stack([each.reshape(chains, -1)[chain] for each in members], axis=-1).reshape(shape)
+    def variable(self, name: str, dimensions: Sequence[_Dimension], values: np.ndarray) -> h5py.Dataset:
+        variable = self._empty(name, dimensions, values.dtype)
+        variable.write_direct(np.ascontiguousarray(values).reshape(variable.shape))
+        return variable
+
+    def of_members(self, name: str, dimensions: Sequence[_Dimension], members: Sequence[Floats]) -> None:
+        """A variable from its members' draws. Of a large one, only a few draws are copied at a time."""
+        chains, draws = dimensions[0].size, dimensions[1].size
+        if len(members) * chains * draws <= PANEL_CELLS:
+            self.variable(name, dimensions, np.array(members, dtype=np.float64).T)
+            return
+        variable, step = self._empty(name, dimensions, np.float64), max(1, PANEL_CELLS // len(members))
+        for chain, start in product(range(chains), range(0, draws, step)):
+            stop = min(start + step, draws)
+            panel = np.array([each[chain * draws + start : chain * draws + stop] for each in members]).T
+            variable[chain, start:stop] = panel.reshape(stop - start, *variable.shape[2:])
 
 
 class _FileThatDefersErrors(io.FileIO):
@@ -90,10 +118,10 @@ class _FileThatDefersErrors(io.FileIO):
             return 0
 
 
-def write_netcdf(path: Path, fit: Stored) -> None:
+def write_netcdf(path: Path, fit: Stored, with_log_lik: bool) -> None:
     with _FileThatDefersErrors(path, "w+") as file:
         try:
-            _write(file, fit)
+            _write(file, fit, ["log_likelihood"] if with_log_lik else [])
         finally:
             if file.failure:
                 raise file.failure
@@ -107,21 +135,24 @@ def as_netcdf(fit: Stored, groups: Collection[str] = (), seed: int | None = None
         if FURTHER_GROUPS[name].find(fit.offers) is None:
             remedy = "A `python:` model needs its code for this: give the Run that run_workflow returned, not a folder."
             raise InputError(f"The model '{fit.model.name}' cannot give the group {name}.", remedy=remedy)
+    if fit.offers.pointwise and (groups or len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS):
+        groups = [*groups, "log_likelihood"]
     _write(content := io.BytesIO(), fit, groups, seed)
     return content.getvalue()
 
 
-def _write(target: io.IOBase, fit: Stored, further: Collection[str] = (), seed: int | None = None) -> None:
-    """The groups posterior, sample_stats, observed_data and, if it is small enough, log_likelihood."""
+def _write(target: io.IOBase, fit: Stored, further: Collection[str], seed: int | None = None) -> None:
+    """The groups posterior, sample_stats, and observed_data, and these of `FURTHER_GROUPS`."""
     chains, model = fit.health.chains, fit.model
     lines = model.table.lines[fit.rows]
-    with h5netcdf.File(target, "w") as file:
+    with h5py.File(target, "w", track_order=True) as root:
+        file = NetcdfFile(root, count())
         _posterior(file, fit.parameters(), fit)
         _sample_stats(NetcdfGroup(file, "sample_stats"), fit)
         observed = NetcdfGroup(file, "observed_data", model.responses)
         for name, values in model.observed(fit.rows).items():
             observed.variable(name, [observed.dimension("line", lines)], values)
-        if (further or len(fit.rows) * fit.size <= MOST_LOG_LIK_CELLS) and fit.offers.pointwise:
+        if "log_likelihood" in further:
             group = NetcdfGroup(file, "log_likelihood", model.responses)
             dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
             group.variable("_".join(model.responses), dimensions, _log_lik(fit))
@@ -131,7 +162,7 @@ def _write(target: io.IOBase, fit: Stored, further: Collection[str] = (), seed: 
             _replicates(NetcdfGroup(file, "posterior_predictive", model.responses), fit, np.random.default_rng(seed))
 
 
-def _log_prior(file: h5netcdf.File, fit: Stored) -> None:
+def _log_prior(file: NetcdfFile, fit: Stored) -> None:
     """Of the top-level parameters alone: power-scaling a hierarchy's inner priors would count them twice."""
     names, densities = (
         [info.name for info in fit.model.parameter_info if info.top_level],
@@ -155,7 +186,7 @@ def _replicates(group: NetcdfGroup, fit: Stored, rng: np.random.Generator) -> No
         group.variable(name, dimensions, replicates)
 
 
-def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Stored) -> None:
+def _posterior(file: NetcdfFile, parameters: Mapping[str, Floats], fit: Stored) -> None:
     found = families(parameters)
     group = NetcdfGroup(file, "posterior", [family.name for family in found])
     index = {info.name: info.index[0] for info in fit.model.parameter_info if len(info.index) == 1}
@@ -165,7 +196,7 @@ def _posterior(file: h5netcdf.File, parameters: Mapping[str, Floats], fit: Store
         dimensions = list(draws)
         if family.labels:
             dimensions.append(group.dimension(index.get(family.name, f"{family.name}_dim"), np.array(family.labels)))
-        group.by_chain(family.name, dimensions, values)
+        group.of_members(family.name, dimensions, values)
 
 
 def _sample_stats(group: NetcdfGroup, fit: Stored) -> None:

@@ -4,7 +4,6 @@ from dataclasses import fields
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.densities.random import Numeric
@@ -94,10 +93,10 @@ def _has_predictors(structure: Structure, name: str) -> bool:
 def _unbounded(x: Floats, low: Floats, high: Floats) -> Floats:
     if np.isinf(high).all():
         return x if np.isinf(low).all() else np.log(x - low)
-    return np.log(high - x) if np.isinf(low).all() else logit((x - low) / (high - low))
+    return np.log(high - x) if np.isinf(low).all() else np.log(x - low) - np.log(high - x)
 
 
 def _bounded(free: Floats, low: Floats, high: Floats) -> Floats:
     if np.isinf(high).all():
         return free if np.isinf(low).all() else low + np.exp(free)
-    return high - np.exp(free) if np.isinf(low).all() else low + (high - low) * expit(free)
+    return high - np.exp(free) if np.isinf(low).all() else low + (high - low) / (1 + np.exp(-free))
