@@ -5,13 +5,10 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import batched
+from itertools import batched, zip_longest
 
-from rich import box
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from bayeswf.core.text import MISSING, printable
@@ -23,7 +20,6 @@ NARROWEST = 40  # ...and with fewer, no table has room
 LEAST_WRAPPED = 16  # a column of text is never wrapped narrower than this
 # The gap between columns and whether numbers are set tight, in the order tried. A table that fits none gets the last.
 SETTINGS = (2, False), (2, True), (1, True), (2, False)
-ASCII_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 
 
 def show(sections: Sequence[Section]) -> None:
@@ -72,16 +68,35 @@ def _tables(grid: TextTable, console: Console) -> Iterator[RenderableType]:
         ]
         if len(parts := _share_out(least, console.width, gap)) == 1:
             break
-    lines = ASCII_HEAD if console.options.ascii_only else box.SIMPLE_HEAD
     for part, chosen in enumerate(parts):
-        table = Table(box=lines, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap - 1))
         excess = sum(widths[at] + gap for at in chosen) - gap - console.width
         cuts = _cuts({at: widths[at] - least[at] for at in chosen}, excess)
-        for at in chosen:
-            table.add_column(Text(columns[at][0]), width=widths[at] - cuts[at], overflow="fold")
-        for row in range(len(grid.rows)):
-            table.add_row(*(Text(columns[at][row + 1]) for at in chosen), style=STYLES[grid.tone(row)])
-        yield Padding(table, (1 if part else 0, 0, 0, 0), expand=False)
+        if part:
+            yield Text()
+        yield _table(grid, [columns[at] for at in chosen], [widths[at] - cuts[at] for at in chosen], gap, console)
+
+
+def _table(grid: TextTable, columns: Sequence[list[str]], widths: Sequence[int], gap: int, console: Console) -> Text:
+    """Each column starts with its title. This is many times quicker than rich's Table, over thousands of rows."""
+
+    def lines(cells: Sequence[str], from_bottom: bool = False) -> str:
+        stacks = [_wrapped(cell, width, console) for cell, width in zip(cells, widths, strict=True)]
+        if from_bottom:
+            height = max(map(len, stacks))
+            stacks = [[""] * (height - len(stack)) + stack for stack in stacks]
+        rows = zip_longest(*stacks, fillvalue="")
+        return "\n".join((" " * gap).join(map(set_cell_size, row, widths)) for row in rows)
+
+    titles, *rows = zip(*columns, strict=True)
+    rule = ("-" if console.options.ascii_only else "─") * (sum(widths) + gap * (len(widths) - 1))
+    body = [(f"\n{lines(cells)}", STYLES[grid.tone(at)]) for at, cells in enumerate(rows)]
+    return Text.assemble((lines(titles, from_bottom=True), "bold"), f"\n{rule}", *body, no_wrap=True, overflow="ignore")
+
+
+def _wrapped(cell: str, width: int, console: Console) -> list[str]:
+    if "\n" not in cell and cell_len(cell) <= width:
+        return [cell]
+    return [line.plain for line in Text(cell).wrap(console, width, overflow="fold")]
 
 
 def _least_width(cells: Sequence[str], room: int) -> int:
