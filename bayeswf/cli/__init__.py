@@ -25,6 +25,7 @@ COMMANDS = (
     "validate",
     "explain",
     "show",
+    "effects",
     "predict",
     "report",
     "init",

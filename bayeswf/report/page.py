@@ -6,6 +6,7 @@ from bayeswf.core.errors import InputError, Place
 from bayeswf.core.results import Results
 from bayeswf.report import html
 from bayeswf.run import saved
+from bayeswf.run.effects import overview
 from bayeswf.run.finished import Run
 from bayeswf.run.predict import curves
 from bayeswf.store import results_file
@@ -50,4 +51,5 @@ def _exhibits(source: Path | Run | Results) -> html.Exhibits:
         return html.Exhibits(lacking=f"Curves, densities, traces and pairs need the run's draws: {error.cause}")
     fits = {name: run.fits[name] for name in html.plotted(run.results) if name in run.fits}
     group = curves.grouping(list(fits.values()))
-    return html.Exhibits(fits, {name: curves.fitted(fit, group) for name, fit in fits.items()})
+    fitted = {name: curves.fitted(fit, group) for name, fit in fits.items()}
+    return html.Exhibits(fits, fitted, list(overview.main_effects(run, list(fits))))

@@ -74,6 +74,7 @@ def test_the_page_has_every_plot_needs_nothing_and_keeps_text_as_text(grouped, c
     assert page.plots.keys() == {
         *("Distance from the best", f"Where {BEST} gains and loses", "Pareto k", "y along x", "Shrinkage"),
         *("Parameters by model", "Effects by level", "Posteriors", "Traces", "Pairs"),
+        "y, row by row",  # x is an offset in the best model, which so has no curve and no effect
         *("Data and simulations", "Statistics", "Recovery", "Ranks", "Power-scaling", "Which model wins"),
     }
     assert page.text.index(bayeswf.verdict(saved.results)) < page.text.index("elpd_diff")

@@ -10,10 +10,12 @@ from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Health, Results
 from bayeswf.core.text import counted, joined, printable
 from bayeswf.evaluate import outcome
+from bayeswf.evaluate.outcome import ranked
 from bayeswf.report import document
-from bayeswf.report.html import canvas, checks, curves, draws, estimates, scores
+from bayeswf.report.html import canvas, checks, curves, draws, effects, estimates, scores
 from bayeswf.report.html.canvas import Plot
 from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, Tone
+from bayeswf.run.effects.answers import Effects
 from bayeswf.run.predict.fitted import FitPlot
 
 SIGNATURE = '<meta name="generator" content="bayeswf">'
@@ -31,6 +33,7 @@ class Exhibits:
 
     fits: Mapping[str, Stored] = field(default_factory=dict)
     fitted: Mapping[str, Sequence[FitPlot]] = field(default_factory=dict)
+    effects: Sequence[Effects] = ()
     lacking: str = ""
 
 
@@ -60,13 +63,6 @@ class Chapter:
     link: str
     title: str
     content: Sequence[Content]
-
-
-def ranked(results: Results) -> list[str]:
-    """The models, best first."""
-    method = outcome.verdict_method(results.validation)
-    scored = results.validation[method].models if method else {}
-    return [name for name in dict.fromkeys([*scored, *results.models]) if name in results.models]
 
 
 def plotted(results: Results) -> list[str]:
@@ -107,6 +103,7 @@ def _chapters(results: Results, exhibits: Exhibits, sections: Sections) -> Itera
     yield from (_method("Comparison", method, results, sections) for method in results.validation if method == first)
     yield Chapter("Findings", "Findings", _blocks(sections, "findings"))
     yield Chapter("Fit", "The fit to the data", list(_fit(exhibits)))
+    yield Chapter("Effects", "Effects of the predictors", list(_effects(results, exhibits)))
     yield Chapter("Estimates", "Estimates", [*estimates.across_models(models), *estimates.shrinkage(models, results)])
     yield Chapter("Checks", "Checks", list(_checks(results)))
     yield from (_method(method, method, results, sections) for method in results.validation if method != first)
@@ -135,6 +132,17 @@ def _fit(exhibits: Exhibits) -> Iterator[Content]:
     with_plots = [name for name, plots in exhibits.fitted.items() if plots]
     for name in with_plots:
         yield Fold(name, [curves.plot(each) for each in exhibits.fitted[name]], open=name == with_plots[0])
+
+
+def _effects(results: Results, exhibits: Exhibits) -> Iterator[Content]:
+    """Each column's plot, and after it the tables that the workflow asked for."""
+    tables = list(document.legends_once(document.effects(results)))
+    drawn = {found.question.column: found for found in exhibits.effects}
+    models = [name for name in ranked(results) if any(name in found.models for found in exhibits.effects)]
+    for column in dict.fromkeys([*(section.subject for section in tables), *drawn]):
+        if column in drawn:
+            yield effects.plot(drawn[column], models)
+        yield from (block for section in tables if section.subject == column for block in section.blocks)
 
 
 def _checks(results: Results) -> Iterator[Content]:

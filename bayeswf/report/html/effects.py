@@ -20,6 +20,7 @@ MOST_PANELS = 24
 FORMATS = (".svg", ".pdf", ".png")
 DODGE = 0.6  # the share of the gap between two levels that their models' intervals take up
 ROW_INCHES = 0.11  # for one interval
+KEY_INCHES, LETTER_INCHES = 0.65, 0.075  # of an entry in the legend
 
 type Panels = dict[str, list[Answer]]
 
@@ -32,6 +33,9 @@ def check_target(path: Path) -> None:
 
 
 def save(effects: Effects, path: Path) -> None:
+    if (count := _panel_count(effects)) > MOST_PANELS:
+        cause = f"The plot would have {count:,} panels, and the limit is {MOST_PANELS}."
+        raise InputError(cause, remedy="Ask for fewer subgroups or values, or plot the CSV yourself.")
     with canvas.drawing():
         figure(effects, _colours(effects.models)).savefig(path, dpi=200)
 
@@ -42,6 +46,10 @@ def plot(effects: Effects, models: Sequence[str]) -> Plot:
         f"The expected response with {effects.question.column} set to each value, {population(effects)}, "
         f"and its {100 * effects.question.interval:g}% interval."
     )
+    if _panel_count(effects) > MOST_PANELS:
+        caption += f" These are the first {MOST_PANELS} panels."
+    if len(effects.models) == 1:
+        caption += f" The model is {effects.models[0]}."
     return finish(figure(effects, _colours(models)), f"Effect of {effects.question.column}", caption)
 
 
@@ -58,7 +66,9 @@ def figure(effects: Effects, colours: dict[str, str]) -> Figure:
         drawn = _intervals(answers, colours, effects.question.column)
     if len(colours) > 1:
         keys = [Line2D([], [], color=colour, linewidth=2) for colour in colours.values()]
-        drawn.legend(keys, map(label, colours), loc="outside upper center", ncols=min(len(colours), 4))
+        names = [label(name) for name in colours]
+        across = int(drawn.get_figwidth() / (KEY_INCHES + LETTER_INCHES * max(map(len, names))))
+        drawn.legend(keys, names, loc="outside upper center", ncols=max(1, across))
     return drawn
 
 
@@ -70,10 +80,13 @@ def _split(titled: Sequence[tuple[str, Answer]]) -> Panels:
     found: Panels = {}
     for title, answer in titled:
         found.setdefault(title, []).append(answer)
-    if len(found) > MOST_PANELS:
-        cause = f"The plot would have {len(found):,} panels, and the limit is {MOST_PANELS}."
-        raise InputError(cause, remedy="Ask for fewer subgroups or values, or plot the CSV yourself.")
-    return found
+    return dict(list(found.items())[:MOST_PANELS])
+
+
+def _panel_count(effects: Effects) -> int:
+    estimands = {answer.of for answer in effects.answers}
+    curves = {(of.outcome, of.given) for of in estimands if of.quantity == "curve"}
+    return len(curves or {(of.outcome, of.quantity) for of in estimands if of.quantity in ("mean", "difference")})
 
 
 def _curves(answers: Sequence[Answer], colours: dict[str, str], effects: Effects) -> Figure:
@@ -85,14 +98,14 @@ def _curves(answers: Sequence[Answer], colours: dict[str, str], effects: Effects
     shared = all(outcome.startswith("P(") for outcome in outcomes) or not several
     drawn, grid = panels(len(by_panel), 4 if len(by_panel) <= 12 else 6, height, sharex=True, sharey=shared)
     for axes, (title, own) in zip(grid, by_panel.items(), strict=True):
-        for model, colour in colours.items():
+        for model, colour in reversed(colours.items()):  # the best lies on top
             points = [(each.of.x, each.mean, each.low, each.high) for each in own if each.model == model]
             x, mean, low, high = np.array(points).reshape(-1, 4).T
             if model == MIX:
                 axes.plot(x, low, x, high, color=colour, linewidth=0.7, linestyle=":")
             else:
                 axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
-            axes.plot(x, mean, color=colour, linestyle="--" if model == MIX else "-")
+            axes.plot(x, mean, color=colour, **({"linestyle": "--", "zorder": 3} if model == MIX else {}))
         axes.set_title(label(title, 40), size=9, pad=3)
     if effects.dates:
         grid[0].xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))

@@ -34,7 +34,7 @@ def estimate(run: Run, question: Question, only: Sequence[str] = (), effort: Eff
     _check(question)
     models, findings = _forecasters(run, only, question.groups)
     table, rows, name = run.study.table, run.study.rows, question.column
-    planned = plan(question, table, rows, [model.needs for model in models.values()])
+    planned = plan(question, table, rows, list(models.values()))
     users = [each for each, model in models.items() if name is None or _reads(model, name)]
     weights = {} if only else _weights(run, models)
     models = {each: model for each, model in models.items() if each in users or each in weights}
@@ -43,7 +43,9 @@ def estimate(run: Run, question: Question, only: Sequence[str] = (), effort: Eff
     if question.data is None:
         people = population.of_fit(table, rows, question)
     else:
-        given = {*filter(None, [name]), *question.at, *(column for own in renewed.values() for column in own)}
+        given = {*question.at, *(column for own in renewed.values() for column in own)}
+        if name and not planned.step:  # a slope is taken at each row's own value
+            given.add(name)
         people = population.of_file(table, int(rows[0]), run.workflow.data, question, list(models.values()), given)
 
     drawn: dict[str, Drawn] = {}
@@ -101,7 +103,7 @@ def _forecasters(run: Run, only: Sequence[str], groups: str) -> tuple[dict[str, 
     models, refusals = {}, {}
     for name in only or outcome.ranked(run.results):
         try:
-            models[name] = mix.forecaster_of(run, name, typical=groups == "typical")
+            models[name] = mix.forecaster_of(run, name, groups)
         except InputError as error:
             refusals[name] = error
     if refusals and (only or not models):
@@ -124,13 +126,12 @@ def _weights(run: Run, models: Mapping[str, Forecaster]) -> dict[str, float]:
 
 
 def _group_columns(models: Mapping[str, Forecaster], question: Question) -> dict[str, list[str]]:
-    """By model, the columns that do nothing but tell its groups apart."""
+    """By model, the columns that are to get a new label."""
     found = {}
     for name, model in models.items():
-        roles, typical = model.needs.roles, model.typical()
-        found[name] = sorted(roles.groups.difference(typical.needs.columns if typical else roles.numbers))
-        if roles.groups and not found[name] and not (model.needs.lags or model.needs.has_states):
-            cause = f"'{name}' reads {joined(sorted(roles.groups))} as more than a group, so it can have no new one."
+        roles, found[name] = model.needs.roles, mix.group_columns(model)
+        if stuck := roles.groups & roles.numbers if found[name] else roles.groups:
+            cause = f"'{name}' reads {joined(sorted(stuck))} as more than a group, so it can have no new one."
             raise InputError(cause, remedy="Take --groups typical, or give the group a column of its own.")
         if clash := {question.column, *question.at}.intersection(found[name]):
             raise InputError(f"'{clash.pop()}' cannot be both set and new.", remedy="Leave out --groups new.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, listing, nearest
-from bayeswf.core.protocols.prediction import RowNeeds
+from bayeswf.core.protocols.prediction import Forecaster, RowNeeds
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Column, Table, label_values, number_label
 from bayeswf.run.effects.answers import Question
@@ -38,15 +38,18 @@ class Plan:
     findings: Sequence[Finding]
 
 
-def plan(question: Question, table: Table, rows: Ints, needs: Sequence[RowNeeds]) -> Plan:
-    """`rows` are the fitted ones, and `needs` those of the models that answer."""
-    name = question.column
+def plan(question: Question, table: Table, rows: Ints, models: Sequence[Forecaster]) -> Plan:
+    """`rows` are the fitted ones."""
+    name, needs = question.column, [model.needs for model in models]
     labels = {column for each in needs for column in each.roles.labels}
-    for column in filter(None, [name, *question.at]):
-        _check_settable(column, table, needs)
-    cells = {column: _cells(table.column(column).take(rows), column, texts, column in labels)
-             for column, texts in question.at.items()}  # fmt: skip
-    findings = [found for column in cells for found in _beyond(table.column(column).take(rows), column, cells[column])]
+    for changed in filter(None, [name, *question.at]):
+        _check_settable(changed, table, needs)
+    cells, findings = {}, []
+    for other, texts in question.at.items():
+        fitted = table.column(other).take(rows)
+        cells[other] = _cells(fitted, other, texts, other in labels)
+        if not any(other in model.plot_hints.offsets for model in models):
+            findings += _beyond(fitted, other, cells[other])
     conditions = _conditions({column: own for column, own in cells.items() if column != name})
     if name is None:
         return Plan(None, conditions, {}, {}, None, findings)

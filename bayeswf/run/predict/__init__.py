@@ -152,7 +152,7 @@ def prepare(
     if groups not in GROUPS:
         raise InputError(f"There are no '{groups}' groups to predict.", remedy=f"Choose from {listing(GROUPS)}.")
     weights = mix.choose(run.results, model, stack)
-    fitted = {name: mix.forecaster_of(run, name, typical=groups == "typical") for name in weights}
+    fitted = {name: mix.forecaster_of(run, name, groups) for name in weights}
     new = read_new_rows(path, run.workflow.data, run.study.table, int(run.study.rows[0]), list(fitted.values()))
     moved = {name: each.on(new.table, _seed(seed, "levels", name)) for name, each in fitted.items()}
     findings = [*mix.doubts(run.results, weights, model is not None, verdict), *new.findings]

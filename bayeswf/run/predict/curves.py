@@ -10,16 +10,15 @@ from bayeswf.core.arrays import Bools, Floats, Ints, blocks, members, thinned
 from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.prediction import Forecaster
-from bayeswf.core.table import Column, Table
+from bayeswf.core.table import Table
 from bayeswf.core.text import joined
+from bayeswf.run.predict.copies import numbers_like, set_to, with_copies
 from bayeswf.run.predict.fitted import FitPlot, Panel
 from bayeswf.run.predict.summary import Response, quantiles
 
 # What a page can show and still be read.
 MOST_RESPONSES = 4
 MOST_PANELS = 24
-MOST_AXES = 2  # predictors to draw a curve along, if there are FEW_PANELS, and otherwise one
-FEW_PANELS = 4
 MOST_POINTS = 3000  # dots in all the panels of a plot
 MOST_ROWS = 120  # bars in a plot row by row
 MOST_NAMED = 40  # bars that each have a name on the axis
@@ -105,53 +104,37 @@ class _Plotter:
         if time and needs.lags:
             yield from self._forecasts(time)
             return
-        axes = [time] if time and (needs.has_states or not self.varying) else self._axes()
-        for column in axes:
-            yield from self._curves(column)
-        if not axes or set(self.varying) - {axes[0]}:
+        axis = time if time and (needs.has_states or not self.varying) else self._sole_predictor()
+        if axis:
+            yield from self._curves(axis)
+        if not axis or set(self.varying) - {axis}:
             yield from self._row_by_row()
 
-    def _axes(self) -> list[str]:
-        """The numeric predictors that go most closely with the response."""
-        rows, strength = self.fit.rows, {}
-        y = self.fit.model.observed(rows)[self.responses[0].name]
-        for name in self.varying:
-            x = self.table.column(name).numbers
-            if x is None or name in self.forecaster.plot_hints.not_continuous or len(np.unique(x[rows])) <= 2:
-                continue
-            strength[name] = np.nan_to_num(abs(np.corrcoef(x[rows], y)[0, 1])) if np.ptp(y) else 0
-        count = MOST_AXES if len(self.shown) <= FEW_PANELS else 1
-        return sorted(strength, key=lambda name: -strength[name])[:count]
+    def _sole_predictor(self) -> str | None:
+        """Only if nothing else differs within a panel is a curve the fit to its dots. Effects show the rest."""
+        if len(self.varying) != 1:
+            return None
+        name, hints = self.varying[0], self.forecaster.plot_hints
+        x = self.table.column(name).numbers
+        if x is None or name in hints.not_continuous | hints.offsets or len(np.unique(x[self.fit.rows])) <= 2:
+            return None
+        return name
 
-    def _typical(self, rows: Ints, held: Sequence[str]) -> int:
-        """The row nearest the middle of the held columns; a real row, so that its levels are a known combination."""
-        distance = np.zeros(len(rows))
-        for name in held:
-            codes = self._codes(name, rows)
-            if self.table.column(name).numbers is None:
-                distance += codes != np.bincount(codes).argmax()
-            else:
-                distance += np.abs(codes - np.median(codes)) / max(1, np.ptp(codes))
-        return int(rows[distance.argmin()])
-
-    def _with_grid(self, column: str, held: Sequence[str]) -> tuple[Table, list[Ints]]:
-        """The table with copies of each panel's typical row in which `column` runs over its range, and those rows."""
+    def _with_grid(self, column: str) -> tuple[Table, list[Ints]]:
+        """The table with copies of each panel's first row in which `column` runs over its range, and those rows."""
         table, needs, x = self.table, self.forecaster.needs, self.table.numbers(column)
         count = CURVE_POINTS_WITH_STATES if needs.has_states else CURVE_POINTS
         spans = self.shown if needs.has_states or column == table.time else [self.fit.rows] * len(self.shown)
         grid = np.concatenate([np.linspace(x[rows].min(), x[rows].max(), count) for rows in spans])
-        copies = np.repeat([self._typical(rows, held) for rows in self.shown], count)
-        longer = table.take(np.concatenate([np.arange(len(table)), copies]))
-        changed = {column: grid} | {name: np.zeros(len(grid)) for name in needs.events}
-        for name, new in changed.items():
-            extended = Column(np.concatenate([table.numbers(name), new]), spelling=table.column(name).spelling)
-            longer = longer.with_columns({name: extended})
-        return longer, list(np.arange(len(table), len(longer)).reshape(-1, count))
+        changed = {column: grid} | {name: np.zeros(1) for name in needs.events}
+        scenario = {name: set_to(numbers_like(table.column(name), new)) for name, new in changed.items()}
+        longer, copies = with_copies(table, np.repeat([rows[0] for rows in self.shown], count), [scenario])
+        return longer, list(copies.reshape(-1, count))
 
     def _curves(self, column: str) -> Iterator[FitPlot]:
         held = [name for name in self.varying if name != column]
-        longer, grids = self._with_grid(column, held)
-        remarks = [f"The bands fix {joined(held)} as in a typical row, so the dots spread wider."] if held else []
+        longer, grids = self._with_grid(column)
+        remarks = [f"The bands fix {joined(held)} as in each panel's first row."] if held else []
         forecaster = self.forecaster.on(longer, seed=0)
         for response, panels in self._panels(forecaster, longer.numbers(column), grids, self.shown):
             if response.name not in self.fit.model.discrete:

@@ -43,18 +43,40 @@ def _stacking_weights(results: Results) -> dict[str, float]:
     raise InputError("The run has no stacking weights.", remedy="Add loo or kfold to its validation, or give --model.")
 
 
-def forecaster_of(run: Run, name: str, typical: bool = False) -> Forecaster:
+def forecaster_of(run: Run, name: str, groups: str = "observed") -> Forecaster:
+    """Under "typical" `groups` it gives those. Under "new" it can give them, once the rows are relabelled."""
     if name not in run.fits:
         raise InputError(f"The fit of '{name}' failed, so it cannot predict.", remedy="Choose another with --model.")
     fit = run.fits[name]
     if fit.offers.new_rows is None:
         excuse = fit.model.offers.no_new_rows or Excuse()
         raise InputError(f"'{name}' {excuse.cause}.", remedy=excuse.remedy)
-    forecaster = fit.offers.new_rows.typical() if typical else fit.offers.new_rows
+    forecaster = fit.offers.new_rows.typical() if groups == "typical" else fit.offers.new_rows
     if forecaster is None:
         cause = f"'{name}' does not show which of its parameters are the effects of groups, so it has no typical group."
         raise InputError(cause, remedy="Leave out --groups typical, or choose another with --model.")
+    if groups != "observed":
+        _refuse_unpooled(run, name, fit.offers.new_rows, groups)
     return forecaster
+
+
+def group_columns(model: Forecaster) -> list[str]:
+    """Those that do nothing but tell its pooled groups apart."""
+    roles, typical = model.needs.roles, model.typical()
+    own_ends = set(typical.needs.columns if typical else roles.numbers)
+    if model.needs.lags or model.needs.has_states:  # then the series' column is read for the order of the rows too
+        own_ends &= roles.numbers
+    return sorted(roles.groups - own_ends)
+
+
+def _refuse_unpooled(run: Run, name: str, model: Forecaster, groups: str) -> None:
+    """A model that keeps apart the groups that a rival pools would answer for the observed ones, as if for others."""
+    rivals = [fit.offers.new_rows for fit in run.fits.values() if fit.offers.new_rows]
+    roles = model.needs.roles
+    apart = roles.labels.intersection(model.needs.columns) - roles.groups - model.needs.noise
+    if unpooled := [column for rival in rivals for column in group_columns(rival) if column in apart]:
+        cause = f"'{name}' does not pool the levels of {unpooled[0]}, so it knows no {groups} one."
+        raise InputError(cause, remedy=f"Leave out --groups {groups}, or choose a model that pools them with --model.")
 
 
 def share_out(

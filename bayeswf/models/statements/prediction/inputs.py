@@ -77,7 +77,8 @@ def offset_columns(structure: Structure) -> frozenset[str]:
             continue
         seen.add(expr)
         facts = structure.facts(expr)
-        if not facts.unknowns:
+        has_coefficient = isinstance(expr, Call) and expr.function == "*"  # though a known one, as in 0.8 * x
+        if not facts.unknowns and not has_coefficient:
             fixed |= facts.columns
         elif isinstance(expr, Name) and expr.id in structure.definitions:
             pending.append(structure.definitions[expr.id].value)
