@@ -11,7 +11,7 @@ from bayeswf.core.results import Finding, Health, Summary
 from bayeswf.inference.convergence import MOST_NAMED
 from bayeswf.inference.density import Sampled
 from bayeswf.inference.samplers import SAMPLERS
-from bayeswf.inference.tails import heavy_tails
+from bayeswf.inference.tails import has_suspects, heavy_tails
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, SETTLED_APART_RHAT, UNMIXED_RHAT
 
 MOST_SEARCHED = 300  # of the parameters that mix worst, for correlations, whose number grows with the square
@@ -33,8 +33,8 @@ def fit_findings(fit: Stored, summaries: Mapping[str, Summary]) -> list[Finding]
         message = f"{health.failed_solves:,} ODE solves failed, warm-up included, and their proposals were rejected."
         advice = "That does no harm in warm-up. With divergences, use priors that rule out solutions which blow up."
         findings.append(Finding(code="failed-solves", severity="note", model=name, message=message, advice=advice))
-    if health.reliable and isinstance(fit, Sampled):
-        shapes = heavy_tails(fit.density, fit.position, fit.parameters())
+    if health.reliable and isinstance(fit, Sampled) and has_suspects(values := fit.parameters()):
+        shapes = heavy_tails(fit.density, fit.position, values)
         if shapes:
             findings.append(_heavy_tail(name, shapes))
     return findings

@@ -1,11 +1,12 @@
 """The registry of samplers. Each is a module beside this one, with the members of `Sampler`."""
 
+from dataclasses import replace
 from typing import Protocol
 
 from bayeswf.core.protocols.fit import Sampling
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Finding, Health
-from bayeswf.inference import nuts
+from bayeswf.inference import collapsed, nuts
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import Density
 from bayeswf.inference.threads import Cores, Report
@@ -15,9 +16,10 @@ class Sampler(Protocol):
     CAUTION: str
     """The key of `sampling` that, when raised, makes the method slower and surer. Advice names it."""
 
-    def sample(self, density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains:
+    def sample(self, density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains | None:
         """Draws, or FitError. They depend on the density, the settings and the seed, and not on the threads.
 
+        A method that suits only some densities gives None for the rest, and `GENERAL` then samples.
         `convergence.diagnose` makes the part of their health that all methods share.
         """
 
@@ -28,15 +30,17 @@ class Sampler(Protocol):
         """What to try, where a fit is unreliable for a reason of the method's own."""
 
 
-SAMPLERS: dict[str, Sampler] = {"nuts": nuts}
-DEFAULT = "nuts"
+SAMPLERS: dict[str, Sampler] = {"collapsed": collapsed, "nuts": nuts}
+DEFAULT, GENERAL = "collapsed", "nuts"
 
 
 def caution(sampling: Sampling) -> str:
-    return SAMPLERS[sampling.method or DEFAULT].CAUTION
+    return SAMPLERS[sampling.method or GENERAL].CAUTION
 
 
 def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report = lambda *_: None) -> Chains:
     """Draws by the method that `sampling` names, whose name their health then bears."""
     method = sampling.method or DEFAULT
-    return SAMPLERS[method].sample(density, sampling, seed, cores, report).with_health(method=method)
+    if chains := SAMPLERS[method].sample(density, sampling, seed, cores, report):
+        return chains.with_health(method=method)
+    return sample(density, replace(sampling, method=GENERAL), seed, cores, report)

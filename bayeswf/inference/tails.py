@@ -30,6 +30,11 @@ MOST_MEASURED = 30  # coordinates; with more, measuring every axis costs too muc
 PACES = np.geomspace(1e-3, 1e3, 60)  # along an axis, in the SDs that its curvature implies
 
 
+def has_suspects(values: Mapping[str, Floats]) -> bool:
+    """Whether `heavy_tails` has anything to look into, which needs no density to tell."""
+    return bool((kurtosis(list(values.values())) > FOLLOW_KURTOSIS).any())
+
+
 def heavy_tails(density: Density, position: Floats, values: Mapping[str, Floats]) -> dict[str, float]:
     """The Pareto k of each such quantity, by name, heaviest first. `values` are those at `position`."""
     names, draws = list(values), list(values.values())

@@ -89,7 +89,7 @@ def test_modes_that_chains_cannot_cross_are_flagged_and_named(tmp_path):
 
 def test_divergences_are_located(tmp_path):
     text = "a ~ normal(0, 1)\nb ~ normal(0, 1)\ny ~ normal(b, where(a > 0.8, -1, 1))"
-    found = results(tmp_path, {"y": [0.0, 1.0]}, {"m": text}, sampling={"draws": 300})
+    found = results(tmp_path, {"y": [0.0, 1.0]}, {"m": text}, sampling={"draws": 300, "method": "nuts"})
     (finding,) = (each for each in found.findings if each.code == "fit-unreliable")
     assert "diverged" in finding.message and "a is large" in finding.message
     assert any("smaller steps" in remedy for remedy in found.models["m"].health.remedies)
@@ -150,7 +150,7 @@ def test_a_start_is_found_where_many_effects_must_all_be_positive(tmp_path):
 
 
 def test_a_near_miss_keeps_its_draws_and_makes_the_chains_longer(tmp_path, monkeypatch):
-    model, rows = build(tmp_path, LINE, {"formula": "y ~ x"})
+    model, rows = build(tmp_path, LINE, {"formula": "y ~ x"}, sampling={"method": "nuts"})
     with context.RunContext(5) as plain:
         first = plain.fit(model, rows, "test", sampling=replace(model.sampling, remedies=0))
     for module in (convergence, attempts):

@@ -3,9 +3,9 @@
 A protocol that gives back draws or a model takes their type as a parameter, `D` or `M`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -179,6 +179,29 @@ class PosteriorDensity[D](Protocol):
 
     def at(self, position: Floats) -> D:
         """The draws that stand at other coordinates."""
+
+
+class RowsLeftOut(Protocol):
+    """Rows with a normal vector of coefficients and effects integrated out, in some draws of the rest: the scales."""
+
+    @property
+    def size(self) -> int:
+        """The number of those draws."""
+
+    @property
+    def integrates_all(self) -> bool:
+        """Whether every parameter that has levels is in the vector."""
+
+    def log_densities(self, rows: Ints) -> tuple[Floats, Floats]:
+        """Training rows by draws: given the scales and the other rows, and given the scales and all rows."""
+
+    def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats] | None:
+        """The first of those in new draws of the scales, and the log ratios that take them to a fit without the row."""
+
+
+class LeavingOut(Protocol):
+    def rows_left_out(self, rng: np.random.Generator, spread: Callable[..., Any]) -> RowsLeftOut | None:
+        """None where that would be slow or inexact. `spread` is a `map` that may use several threads."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from bayeswf.core.protocols.capabilities import (
     FakeResponses,
     FreshEffects,
     IntegrableEffects,
+    LeavingOut,
     Limits,
     LinearDesign,
     Means,
@@ -82,6 +83,7 @@ class DrawsOffers:
     new_rows: Forecaster | None = None
 
     density: "PosteriorDensity[Draws] | None" = None
+    leaving_out: LeavingOut | None = None
     limits: Limits | None = None
     design: LinearDesign | None = None
     top_level_prior: TopLevelPrior | None = None

@@ -13,13 +13,14 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
+from bayeswf.evaluate.validation.closed_form import redraw_scales, rows_left_out, score_in_closed_form
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models
-from bayeswf.evaluate.validation.repair import left_out, repair
+from bayeswf.evaluate.validation.repair import left_out, refit_the_rest, repair
 from bayeswf.evaluate.validation.requirements import leak_findings
 from bayeswf.evaluate.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.evaluate.validation.summary import Attempt
-from bayeswf.evaluate.validation.units import Repair, Units
+from bayeswf.evaluate.validation.units import Note, Repair, Units
 from bayeswf.evaluate.validation.walls import blame_reweighted
 from bayeswf.evaluate.validation.within_group import integrate_influential
 from bayeswf.stats import psis
@@ -52,6 +53,27 @@ def evaluate(
 
 
 def _attempt(method: Loo, job: Job) -> Attempt:
+    """Without repair, the score is that of plain importance sampling, as other tools give it."""
+    return (_in_closed_form(method, job) if method.repair else None) or _reweighted(method, job)
+
+
+def _in_closed_form(method: Loo, job: Job) -> Attempt | None:
+    if (exact := rows_left_out(job)) is None:
+        return None
+    first, rows = score_in_closed_form(job, exact), job.units.rows(job.units.all)
+    own = own_effects(job.posterior, rows)
+    if not np.isfinite(first.elpd).all() or (own and not exact.integrates_all):
+        return None
+    outcomes = first.take(job.units.all)
+    for unit in np.flatnonzero(np.isin(rows, list(own))):
+        outcomes.notes[unit] = Note(Repair.INTEGRATION, levels=own[rows[unit]])
+    if job.metrics:
+        outcomes = replace(outcomes, errors=_reweighted(method, job).outcomes.errors)
+    outcomes, refits = refit_the_rest(job, redraw_scales(job, exact, outcomes), method.max_refits)
+    return Attempt(replace(outcomes, lpd=first.lpd), first, psis.threshold(job.posterior.size), refits)
+
+
+def _reweighted(method: Loo, job: Job) -> Attempt:
     """Every row with its own effect is integrated, whatever its k: repairing only the high ones biases the sum."""
     posterior, threshold = job.posterior, psis.threshold(job.posterior.size)
     first = score_conditionally(job, posterior, job.units.all, left_out(job))

@@ -31,6 +31,7 @@ WAVE = 16  # units matched at once: enough to fill the threads, and few enough t
 LEAST_MATCHED = 0.25  # the share of a wave that must succeed, since the next wave's units are harder still
 MOST_MATCHES = 256  # each evaluates the density at every draw several times, so many cost more than kfold
 DRAWS_A_COORDINATE = 4  # with fewer, the moments that would be matched are mostly noise
+_REDRAWN = Repair.MOMENT_MATCHING, Repair.SCALES
 
 
 def left_out(job: Job) -> Estimator:
@@ -42,11 +43,17 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
     if job.posterior.health.max_rhat > UNMIXED_RHAT:
         return outcomes, 0
     if job.units.kind == "row":
-        outcomes = integrate_given_peers(job, outcomes, _mildest_first(job, outcomes))
-    outcomes = _match_moments(job, outcomes)
+        outcomes = integrate_given_peers(job, outcomes, mildest_first(job, outcomes))
+    return refit_the_rest(job, _match_moments(job, outcomes), max_refits)
+
+
+def refit_the_rest(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int]:
+    """The last step of `repair`."""
+    if job.posterior.health.max_rhat > UNMIXED_RHAT:
+        return outcomes, 0
     outcomes = _demand_refits(outcomes, np.union1d(_holding_a_reference(job), job.walls))
     allowed = max_refits if job.model.offers.refits else 0
-    worst_first = _mildest_first(job, outcomes)[::-1]
+    worst_first = mildest_first(job, outcomes)[::-1]
     chosen = np.concatenate([worst_first, _roughly_matched(outcomes)])[:allowed]
     refitted = job.context.map(partial(_refit, job, outcomes), chosen.tolist(), job.progress("refits"))
     return blame_reweighted(outcomes.put(chosen, refitted), job.walls), len(chosen)
@@ -85,9 +92,9 @@ def _too_high(job: Job, outcomes: Outcomes) -> Bools:
     return ~(outcomes.k <= psis.threshold(job.posterior.size))
 
 
-def _mildest_first(job: Job, outcomes: Outcomes) -> Ints:
+def mildest_first(job: Job, outcomes: Outcomes) -> Ints:
     suspect = (outcomes.lpd - outcomes.elpd > SUSPECT_P) & (outcomes.k > SUSPECT_K)
-    settled = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes]) | outcomes.faulty
+    settled = np.array([note.repair in _REDRAWN for note in outcomes.notes]) | outcomes.faulty
     chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]
 
@@ -101,7 +108,7 @@ def _roughly_matched(outcomes: Outcomes) -> Ints:
 
 def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
     """Work up from the mildest units, in waves, until a wave mostly fails."""
-    density, chosen = job.posterior.offers.density, _mildest_first(job, outcomes)[:MOST_MATCHES]
+    density, chosen = job.posterior.offers.density, mildest_first(job, outcomes)[:MOST_MATCHES]
     if not len(chosen) or density is None or len(density.position) > job.posterior.size / DRAWS_A_COORDINATE:
         return outcomes
     heights = density.log_density(density.position)

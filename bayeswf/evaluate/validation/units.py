@@ -68,6 +68,7 @@ class Fault(StrEnum):
 class Repair(StrEnum):
     INTEGRATION = "integration"
     GROUP_INTEGRATION = "group integration"
+    SCALES = "new draws of the scales"
     MOMENT_MATCHING = "moment matching"
     REFIT = "refit"
     BRIDGE = "bridge sampling"

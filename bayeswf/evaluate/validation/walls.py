@@ -44,7 +44,7 @@ def _holding(units: Units, rows: Ints) -> Ints:
 def _in_likelihood(posterior: Posterior, units: Units) -> Ints:
     """The units that are the first to become impossible when a parameter moves a little beyond the draws."""
     density, none = posterior.offers.density, units.all[:0]
-    if density is None:
+    if density is None or posterior.offers.leaving_out:  # no normal row is impossible
         return none
     probes = walls.probes(density.position)
     if not (beyond := ~np.isfinite(density.log_density(probes))).any():

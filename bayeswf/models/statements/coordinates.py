@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -19,13 +20,15 @@ from bayeswf.store.cache import Arrays
 class Coordinates:
     """`information` and `pull` say how far each coordinate is centred (see `prior.Prior`).
 
-    `tolerance` is that of the blocks which approximate, as the ODE solver does.
+    `tolerance` is that of the blocks which approximate, as the ODE solver does. The coordinates of a parameter
+    in `plain` are its values, which no kernel takes: `into` turns them into coordinates that one does.
     """
 
     layout: Layout
     information: Floats
     pull: Floats
     tolerance: float = TOLERANCE
+    plain: frozenset[str] = frozenset()
 
     @classmethod
     def untuned(cls, layout: Layout) -> Self:
@@ -33,11 +36,18 @@ class Coordinates:
 
     @classmethod
     def tuned(cls, layout: Layout, tuning: Arrays) -> Self:
-        return cls(layout, tuning["information"], tuning["pull"], float(tuning["tolerance"]))
+        plain = frozenset(compress(layout.levels, tuning["plain"]))
+        return cls(layout, tuning["information"], tuning["pull"], float(tuning["tolerance"]), plain)
 
     @property
     def tuning(self) -> Arrays:
-        return {"information": self.information, "pull": self.pull, "tolerance": np.array(self.tolerance)}
+        plain = np.array([name in self.plain for name in self.layout.levels], dtype=bool)
+        return {
+            "information": self.information,
+            "pull": self.pull,
+            "tolerance": np.array(self.tolerance),
+            "plain": plain,
+        }
 
     def centred(self, span: slice, information: Floats, pull: Floats) -> Self:
         """With these for one parameter. A level for which they are unusable is left uncentred."""
@@ -60,8 +70,22 @@ class Coordinates:
         return [np.broadcast_to(part, free.shape) for part in sample.compute(nodes, self.layout.levels[name], given)]
 
     def levels(self, name: str, sample: StatementDraws, position: Floats) -> Levels:
-        (values,) = self.parts(name, [self.layout.model.program.priors[name].value], sample, position)
+        values = position[self.layout.spans[name]]
+        if name not in self.plain:
+            (values,) = self.parts(name, [self.layout.model.program.priors[name].value], sample, position)
         return sample.levels_at(name, self.layout.levels[name], values)
+
+    def into(self, other: Self, position: Floats) -> Floats:
+        """The same draws in other coordinates, of which none is plain."""
+        sample, moved = self.unfold(position), np.empty_like(position)
+        for name, prior in self.layout.model.program.priors.items():
+            span = self.layout.spans[name]
+            unbounded = (
+                position[span] if name in self.plain else self.parts(name, [prior.unbounded], sample, position)[0]
+            )
+            shift, stretch = other.parts(name, [prior.shift, prior.stretch], sample, position)
+            moved[span] = (unbounded - shift) / stretch
+        return moved
 
     def unfold(self, position: Floats, seed: int = 0) -> StatementDraws:
         """The parameters' values at this position, each worked out from those before it."""

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
-from bayeswf.inference.chains import Chains
+from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.density import Audit
 from bayeswf.inference.geometry import Curvature
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.layout import Item, Layout
+from bayeswf.models.statements.normal.collapsed import CollapsedModel
+from bayeswf.models.statements.normal.system import System
+from bayeswf.models.statements.normal.terms import Terms, find_terms
 from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
 from bayeswf.models.statements.regression import is_regression
 from bayeswf.models.statements.starts import Starts
@@ -21,6 +24,7 @@ from bayeswf.models.statements.structure.structure import Index
 from bayeswf.store.cache import Arrays, digest
 
 AUDITED_DRAWS = 40  # each is worked out twice, once at a far higher cost
+TUNING_DRAWS = 32  # at which the curvature is measured, for draws that came without coordinates
 TIGHTENING = 1000  # of the tolerance, so that the tighter density may stand for the exact one
 LEAST_TOLERANCE = 1e-13  # below this, rounding outweighs a solver's own error
 LAST_TIGHTENED = 1e-11  # a tolerance that fails at this or less is not tightened again
@@ -136,9 +140,29 @@ class StatementDensity(Unfolding):
     def values(self, position: Floats) -> dict[str, Floats]:
         return self.unfold(position).parameters(defined=False)
 
+    @cached_property
+    def _terms(self) -> Terms | None:
+        return find_terms(self.layout.model.program)
+
+    @cached_property
+    def _system(self) -> System | None:
+        return System.of(self.layout, self._terms) if self._terms else None
+
+    @property
+    def collapsed(self) -> CollapsedModel | None:
+        return CollapsedModel(self._system) if self._system else None
+
+    def _placed(self, coordinates: Coordinates, position: Floats) -> tuple["StatementDensity", Floats]:
+        """Plain values are put into coordinates in which the posterior is nearly normal, as bridge sampling needs."""
+        if not coordinates.plain:
+            return StatementDensity(coordinates), position
+        untuned = StatementDensity.untuned(self.layout)
+        tuned, _ = untuned.retuned(coordinates.into(untuned.coordinates, spaced_draws(position, TUNING_DRAWS)))
+        return tuned, coordinates.into(tuned.coordinates, position)
+
     def posterior(self, chains: Chains) -> StatementPosterior:
-        density = StatementDensity(Coordinates.tuned(self.layout, chains.tuning))
-        sample = density.unfold(chains.position, int(digest(chains.position[:, 0]), 16))
+        coordinates = Coordinates.tuned(self.layout, chains.tuning)
+        sample = coordinates.unfold(chains.position, int(digest(chains.position[:, 0]), 16))
         return StatementPosterior(
             sample.model,
             sample.design,
@@ -147,8 +171,8 @@ class StatementDensity(Unfolding):
             sample.known,
             sample.seed,
             sample.tolerance,
-            density=density,
-            position=chains.position,
+            place=partial(self._placed, coordinates, chains.position),
+            find_system=(lambda: self._system) if self._terms else None,
             health=chains.health,
             sample_stats=chains.stats,
         )

@@ -46,7 +46,17 @@ class StatementDraws(Values):
 
     def _named(self, name: str) -> dict[str, Floats]:
         rows = self.design.representatives(self.design.structure.index_of(name), self.rows)
-        values = self.full(self.design.at(rows, self).value(Name(name)), rows)
+        known, levels = self.known.get(name), self.design.levels(self.design.structure.index_of(name), rows)
+        if (
+            known
+            and known.picks is None
+            and known.dropped is None
+            and not self.is_novel
+            and np.array_equal(known.levels, levels)
+        ):
+            values = known.values  # not a copy, since they may be most of the memory
+        else:
+            values = self.full(self.design.at(rows, self).value(Name(name)), rows)
         return dict(zip(self.design.reported_names(name, rows), values, strict=True))
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:

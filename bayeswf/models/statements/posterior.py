@@ -1,8 +1,10 @@
 """A statement model's draws together with the density that they came from: `protocol.Posterior`."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from bayeswf.inference.density import ModelDensity
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.limits import limits
+from bayeswf.models.statements.normal.left_out import NormalRows
+from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.slopes import slopes
 
 
@@ -50,12 +54,34 @@ class Unfolding(ModelDensity):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StatementPosterior(FittedSample):
-    density: Unfolding
-    position: Floats
+    """Two things are worked out only if they are wanted: `place` gives a density and the draws in its coordinates, and
+    `find_system` the normal vector, for a model that has one."""
+
+    place: Callable[[], tuple[Unfolding, Floats]]
+    find_system: Callable[[], System | None] | None
 
     @property
     def offers(self) -> DrawsOffers:
-        return replace(super().offers, density=self, limits=self, design=self, top_level_prior=self, prior_ranges=self)
+        offers = replace(
+            super().offers, density=self, limits=self, design=self, top_level_prior=self, prior_ranges=self
+        )
+        return replace(offers, leaving_out=self) if self.find_system else offers
+
+    @cached_property
+    def _placed(self) -> tuple[Unfolding, Floats]:
+        return self.place()
+
+    @property
+    def density(self) -> Unfolding:
+        return self._placed[0]
+
+    @property
+    def position(self) -> Floats:
+        return self._placed[1]
+
+    def rows_left_out(self, rng: np.random.Generator, spread: Callable[..., Any]) -> NormalRows | None:
+        system = self.find_system() if self.find_system else None
+        return NormalRows.of(system, self, rng, spread) if system else None
 
     def log_density(self, position: Floats) -> Floats:
         return self.density.entry().evaluate(position, gradients=False)[0]

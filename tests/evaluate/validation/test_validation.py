@@ -54,6 +54,12 @@ class Normal:
             assert inside[0] <= score.metrics["coverage"].value <= inside[1]
 
 
+@pytest.fixture(autouse=True)
+def without_closed_forms(monkeypatch):
+    """Normal models stand here for all others, since their answers are known."""
+    monkeypatch.setattr("bayeswf.evaluate.validation.loo.rows_left_out", lambda _: None)
+
+
 @pytest.fixture
 def data():
     """Eight groups of four rows, and a ninth of one."""

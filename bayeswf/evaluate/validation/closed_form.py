@@ -1,0 +1,51 @@
+"""Leaving rows out of a conditionally normal model: its coefficients and effects exactly, its scales by reweighting."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeswf.core.arrays import Ints
+from bayeswf.core.protocols.capabilities import RowsLeftOut
+from bayeswf.evaluate.validation.job import Job
+from bayeswf.evaluate.validation.matrix import in_blocks
+from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, mildest_first
+from bayeswf.evaluate.validation.scoring import no_errors
+from bayeswf.evaluate.validation.units import Outcomes, Repair
+from bayeswf.stats import elpd, psis
+from bayeswf.stats.thresholds import UNMIXED_RHAT
+
+
+def rows_left_out(job: Job) -> RowsLeftOut | None:
+    offered = job.posterior.offers.leaving_out
+    return offered.rows_left_out(job.rng("mixings"), job.context.map) if offered else None
+
+
+def score_in_closed_form(job: Job, rows: RowsLeftOut) -> Outcomes:
+    """With no errors for the metrics."""
+
+    def score(units: Ints) -> Outcomes:
+        given_others, given_all = rows.log_densities(job.units.rows(units))
+        estimates = elpd.leave_out(given_others, job.posterior.health.chains)[0]
+        return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=no_errors(job, len(units)))
+
+    return in_blocks(score, job.units.all, rows.size, job.context.map)
+
+
+def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
+    """Score each row that moves the scales too far for reweighting, from draws of the scales that are made for it."""
+    if job.posterior.health.max_rhat > UNMIXED_RHAT:
+        return outcomes
+
+    def redrawn(unit: int) -> Outcomes:
+        before = outcomes.take(np.array([unit]))
+        if (drawn := rows.reweighed(int(job.units.members[unit][0]), job.rng("scales", unit))) is None:
+            return before
+        log_lik, log_ratios = drawn
+        found = elpd.weighted(log_lik[None], log_ratios[None], chains=1)[0]
+        if not (found.k[0] <= psis.threshold(len(log_lik)) and found.mcse[0] <= MATCHED_ERROR):
+            return before
+        note = replace(before.notes[0], repair=Repair.SCALES, error=float(found.mcse[0]))
+        return Outcomes.of(replace(found, lpd=before.lpd, influence=0 * found.influence), note, before.errors)
+
+    chosen = mildest_first(job, outcomes)[::-1][:MOST_MATCHES]
+    return outcomes.put(chosen, job.context.map(redrawn, chosen.tolist(), job.progress("draws of the scales")))

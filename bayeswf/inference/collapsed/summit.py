@@ -1,0 +1,91 @@
+"""The peak of a density of a few coordinates, by Newton's method on differences, from several starts at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeswf.core.arrays import Bools, Floats
+
+type LogDensity = Callable[[Floats], Floats]
+"""From coordinates by points to the log density of each point, which is -inf where it is undefined."""
+
+MOST_STEPS = 40  # a scale that starts a million times too small or large takes about ten
+STRIDES = np.array([1 / 64, 1 / 8, 1 / 2, 1, 2.5, 8])  # the multiples of Newton's step that are tried
+LONGEST = 2.0  # of Newton's steps, and of the SDs: coordinates are in units of their prior
+PROBE = 0.05  # the step of a difference, in conditional SDs
+ARRIVED = 0.01  # in log density; a step that gains less ends the climb
+SAME = 1.0  # in SDs: a start that comes this near to a higher one is on the same slope
+RIVAL = 12  # in log mass. Another peak within this of the best may hold some draws, given the error of Laplace's method
+
+
+@dataclass(frozen=True)
+class Summit:
+    """`root` times its transpose is the covariance that the curvature at `point` implies."""
+
+    point: Floats
+    root: Floats
+    is_alone: bool
+
+
+@np.errstate(all="ignore")
+def climb(log_density: LogDensity, starts: Floats) -> Summit | None:
+    """The peak with most mass, or None if the density is nowhere finite. `starts` is coordinates by points."""
+    heights = log_density(starts)
+    points, heights = starts.T[np.isfinite(heights)], heights[np.isfinite(heights)]
+    if not len(points):
+        return None
+    count, size = points.shape
+    probes, roots = np.full((count, size), 1e-3), np.tile(np.eye(size), (count, 1, 1))
+    moving, kept = np.ones(count, dtype=bool), np.ones(count, dtype=bool)
+    for _ in range(MOST_STEPS):
+        if not len(at := np.flatnonzero(moving)):
+            break
+        slope, curvature = derivatives(log_density, points[at], heights[at], probes[at])
+        roots[at], widths = root_of(curvature)
+        was_coarse = (probes[at] > 10 * PROBE * widths).any(axis=1)
+        probes[at] = PROBE * widths
+        step = np.matvec(roots[at], np.vecmat(slope, roots[at]))
+        step /= np.maximum(1, np.abs(step).max(axis=1, keepdims=True) / LONGEST)
+        line = points[at, None] + STRIDES[:, None] * step[:, None]
+        tried = log_density(line.reshape(-1, size).T).reshape(len(at), -1)
+        gain = tried.max(axis=1) - heights[at]
+        points[at[gain > 0]] = line[np.arange(len(at)), tried.argmax(axis=1)][gain > 0]
+        heights[at] += np.maximum(gain, 0)
+        moving[at] = (gain > ARRIVED) | was_coarse
+        kept &= ~_follows(points, heights, roots, kept)
+        moving &= kept
+    masses = np.where(kept, heights + np.linalg.slogdet(roots)[1], -np.inf)
+    best = masses.argmax()
+    return Summit(points[best], roots[best], bool(np.count_nonzero(masses > masses[best] - RIVAL) == 1))
+
+
+@np.errstate(all="ignore")
+def derivatives(log_density: LogDensity, points: Floats, heights: Floats, probes: Floats) -> tuple[Floats, Floats]:
+    """The gradient and minus the Hessian at each of `points`, which is points by coordinates; 0 where undefined."""
+    count, size = points.shape
+    axes, (i, j) = np.eye(size), np.triu_indices(size, 1)
+    stencil = points[:, None] + probes[:, None] * np.vstack([axes, -axes, axes[i] + axes[j]])
+    changes = log_density(stencil.reshape(-1, size).T).reshape(count, -1) - heights[:, None]
+    ahead, behind, across = np.split(changes, [size, 2 * size], axis=1)
+    curvature = -(ahead + behind)[:, None] * axes
+    curvature[:, i, j] = curvature[:, j, i] = ahead[:, i] + ahead[:, j] - across
+    slope, curvature = (ahead - behind) / (2 * probes), curvature / (probes[:, None] * probes[:, :, None])
+    return np.where(np.isfinite(slope), slope, 0), np.where(np.isfinite(curvature), curvature, 0)
+
+
+def root_of(curvature: Floats) -> tuple[Floats, Floats]:
+    """A root of each inverse, also where the density is flat or convex, and the SD along each coordinate."""
+    widths = np.maximum(np.abs(curvature.diagonal(axis1=1, axis2=2)), LONGEST**-2) ** -0.5
+    values, vectors = np.linalg.eigh(curvature * widths[:, None] * widths[:, :, None])
+    axes = widths[:, :, None] * vectors
+    longest = LONGEST / np.linalg.norm(axes, axis=1)
+    return axes * np.minimum(np.abs(values) ** -0.5, longest)[:, None], widths
+
+
+def _follows(points: Floats, heights: Floats, roots: Floats, kept: Bools) -> Bools:
+    """Whether each point is near to a higher one, by the SDs of both."""
+    distances = np.linalg.norm(np.linalg.solve(roots, (points[None] - points[:, None]).mT), axis=1)
+    rank = np.argsort(np.argsort(-heights, kind="stable"))
+    is_near = np.maximum(distances, distances.T) < SAME
+    return np.asarray((is_near & (rank[None] < rank[:, None]) & kept).any(axis=1))

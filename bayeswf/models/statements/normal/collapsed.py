@@ -1,0 +1,140 @@
+"""A statement model with its normal vector integrated out: `inference.collapsed.model.Collapsed`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeswf.compiler.graph import Depends, Node, apply, exp, leaf, log
+from bayeswf.compiler.normal_vectors import NormalVectors
+from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, thinned
+from bayeswf.models.statements.coordinates import Coordinates
+from bayeswf.models.statements.draws import StatementDraws
+from bayeswf.models.statements.normal.system import WEIGHT_WORK, System
+from bayeswf.models.statements.regression import noise_scales
+from bayeswf.models.statements.starts import QUIET, Starts
+from bayeswf.models.statements.values import Levels
+from bayeswf.store.cache import Arrays
+
+_LOG_MIXING = leaf("log mixing", depends=Depends.ROW | Depends.UNKNOWN)
+GRADIENTS = 10  # for a draw of NUTS, on a posterior that gives it no trouble
+LEAST_STEP = 16  # points worked out at once, however large the model, since each call of NumPy has its own cost
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """Some points as the model reads them. `log_prior` is their density, and `factors` is factors by points."""
+
+    sample: StatementDraws
+    mixings: dict[Node, Floats]
+    log_prior: Floats
+    factors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class CollapsedModel:
+    """A point has the coordinates of the scales, and then the log of each mixing precision."""
+
+    system: System
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """Those of a position, in which the vector stands as it is."""
+        names = frozenset(term.name for term in self.system.terms.priors)
+        return replace(Coordinates.untuned(self.system.layout), plain=names)
+
+    @property
+    def tuning(self) -> Arrays:
+        return self.coordinates.tuning
+
+    @cached_property
+    def places(self) -> Ints:
+        """Of the scales, in a position."""
+        is_scale = np.ones(self.system.layout.size, dtype=bool)
+        is_scale[self.system.coordinates] = False
+        return np.flatnonzero(is_scale)
+
+    @property
+    def size(self) -> int:
+        return len(self.places) + sum(len(self.system.layout.levels[term.name]) for term in self.system.mixed)
+
+    @property
+    def vectors(self) -> NormalVectors:
+        assert self.system.vectors
+        return self.system.vectors
+
+    @property
+    def work(self) -> float:
+        return self.system.vectors.work + self.system.weight_work if self.system.vectors else np.inf
+
+    @property
+    def rival_work(self) -> float:
+        return GRADIENTS * sum(len(each) * len(each.products) for each in self.system.residuals)
+
+    def starts(self, rng: np.random.Generator, scattered: int) -> Floats:
+        """With a scale of noise held low the data overrule the priors, which is where a second mode may be."""
+        layout, starts = self.system.layout, Starts.of(Coordinates.untuned(self.system.layout))
+        quiet = [layout.spans[name].start for name in noise_scales(layout.design.structure)]
+        position = np.repeat(starts.home[:, None], 1 + len(quiet), axis=1)
+        position[quiet, 1 + np.arange(len(quiet))] -= QUIET * starts.step[quiet]
+        points = np.hstack([position, starts.scattered(rng, scattered)])[self.places]
+        return np.vstack([points, np.zeros((self.size - len(points), points.shape[1]))])
+
+    @np.errstate(all="ignore")
+    def scales(self, points: Floats) -> Scales:
+        layout, known, mixings = self.system.layout, dict[str, Levels](), {}
+        sample, log_prior, first = replace(layout.empty, size=points.shape[1], known=known), 0.0, 0
+        for name in self.system.terms.scales:
+            prior, sites = layout.model.program.priors[name], layout.levels[name]
+            given = self.coordinates.given(name) | {prior.free: points[first : first + len(sites)]}
+            value, log_density = sample.compute([prior.value, prior.log_density], sites, given)
+            known[name] = sample.levels_at(name, sites, value)
+            log_prior, first = log_prior + sample.full(log_density, sites).sum(axis=0), first + len(sites)
+        for term in self.system.mixed:
+            assert term.mixing
+            sites, half = layout.levels[term.name], term.mixing.freedom / 2
+            density = half * (log(half) + _LOG_MIXING - exp(_LOG_MIXING)) - apply("lgamma", half)
+            own = points[first : first + len(sites)]
+            mixings[term.mixing.leaf] = np.exp(own)
+            log_prior = log_prior + sample.compute([density], sites, {_LOG_MIXING: own})[0].sum(axis=0)
+            first += len(sites)
+        return Scales(sample, mixings, log_prior + np.zeros(sample.size), self.system.factors.at(sample, mixings))
+
+    def parts(self, count: int, cells: float = 0) -> Iterator[slice]:
+        """Cut so many points into runs whose weights, and so many further cells for each, are quick to reach."""
+        step = max(LEAST_STEP, int(TASK_CELLS / (cells + self.system.weight_work / WEIGHT_WORK)))
+        return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+    @np.errstate(all="ignore")
+    def log_density(self, points: Floats) -> Floats:
+        logp = np.empty(points.shape[1])
+        for part in self.parts(len(logp)):
+            scales = self.scales(points[:, part])
+            integral = self.vectors.log_integral(self.system.weights(scales.factors))
+            logp[part] = scales.log_prior + self.system.log_constant(scales.factors) + integral
+        return np.where(np.isfinite(logp), logp, -np.inf)
+
+    def complete(self, points: Floats, rng: np.random.Generator, position: Floats) -> None:
+        system = self.system
+        position[self.places] = points[: len(self.places)]
+        for part in self.parts(points.shape[1], system.size):
+            drawn = self.vectors.draw(system.weights(self.scales(points[:, part]).factors), rng)
+            drawn += system.origin[:, None]
+            position[system.coordinates, part] = drawn
+
+    def centred(self, point: Floats) -> "CollapsedModel":
+        system = self.system.centred(self.scales(point[:, None]).factors)
+        return self if system is self.system else CollapsedModel(system)
+
+    def values(self, position: Floats, most: int) -> dict[str, Floats]:
+        layout, sample, found = self.system.layout, self.coordinates.unfold(position), dict[str, Floats]()
+        for name, sites in layout.levels.items():
+            kept = thinned(np.arange(len(sites)), most if name in self.coordinates.plain else len(sites))
+            labels = layout.design.reported_names(name, sites[kept])
+            found |= {label: sample.known[name].values[at] for label, at in zip(labels, kept, strict=True)}
+        return found
+
+    def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
+        sample = self.coordinates.unfold(position)
+        return self.system.is_faithful(sample, self.system.mixings_given(sample, rng))
