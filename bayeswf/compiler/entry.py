@@ -1,4 +1,4 @@
-"""C entry points to a log density: calling one for many points, and changing its coordinates linearly."""
+"""C entry points to a log density, and calling one for many points."""
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping
@@ -28,20 +28,8 @@ class ManySlot(IntEnum):
     LOGP = 6
 
 
-class AffineSlot(IntEnum):
-    """What the functions `affine` and `position` read. Each sparse product has the four slots of `Writer.scatter`."""
-
-    FUNCTION = 0
-    DATA = 1
-    CENTRE = 2
-    POSITION = 3
-    SLOPE = 4
-    FORWARD = 5
-    BACKWARD = 9
-
-
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_double)] * 3, ctypes.c_void_p)
-_DEFINED, _UNDEFINED, _FATAL = 0, 1, -1  # what an entry returns; nutpie rejects the second and stops at the third
+_DEFINED, UNDEFINED, _FATAL = 0, 1, -1  # what an entry returns; nutpie rejects the second and stops at the third
 
 
 class Slots:
@@ -139,43 +127,6 @@ class Entry:
         return np.where(np.isfinite(logp), logp, -np.inf), np.concatenate(slopes).T if slopes else np.empty((0, 0))
 
 
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """position = centre + M u. The sparse matrix M is triangular once its rows and columns are put in some order."""
-
-    centre: Floats
-    rows: Ints
-    columns: Ints
-    weights: Floats
-
-    @classmethod
-    def identity(cls, size: int) -> "Affine":
-        return cls(np.zeros(size), np.arange(size), np.arange(size), np.ones(size))
-
-    def apply(self, u: Floats) -> Floats:
-        position = np.repeat(self.centre[:, None], u.shape[1], axis=1)
-        np.add.at(position, self.rows, self.weights[:, None] * u[self.columns])
-        return position
-
-    def wrap(self, inner: Entry) -> Entry:
-        """The density of u, short of the constant Jacobian. It reports a value or gradient that is not finite."""
-        items: dict[int, Filling] = {
-            AffineSlot.FUNCTION: inner.function,
-            AffineSlot.DATA: inner.data,
-            AffineSlot.CENTRE: self.centre,
-            AffineSlot.POSITION: np.empty(inner.size),
-            AffineSlot.SLOPE: np.empty(inner.size),
-        }
-        items.update(enumerate(self._product(self.rows, self.columns, inner.size), AffineSlot.FORWARD))
-        items.update(enumerate(self._product(self.columns, self.rows, inner.size), AffineSlot.BACKWARD))
-        slots = Slots.named(items)
-        return Entry(inner.size, address("affine"), slots.address, (slots, inner), inner.failures, inner.errors)
-
-    def _product(self, to: Ints, source: Ints, size: int) -> list[Filling]:
-        order = np.argsort(source, kind="stable")  # neighbours then write to different places
-        return [len(order), offsets(to[order], size), offsets(source[order], size), self.weights[order]]
-
-
 @cache
 def address(function: str) -> int:
     return jit.load("entry", "", _source).address(function)
@@ -183,40 +134,12 @@ def address(function: str) -> int:
 
 def _source() -> str:
     module = ir.Module()
-    _write_affine(Writer(module, "affine", DENSITY))
     _write_many(Writer(module, "many", ir.FunctionType(ir.VoidType(), [POINTER])))
-    _write_position(Writer(module, "position", ir.FunctionType(LONG, [LONG, LONG, POINTER, POINTER, POINTER])))
     return str(module)
 
 
-def _write_position(out: Writer) -> None:
-    """nutpie calls this to turn a draw into what it stores; it reads an affine entry's slots."""
-    size, _, u, position, slots = out.function.args
-    centre = out.read(slots, AffineSlot.CENTRE, POINTER)
-    out.fill(position, size, lambda index: out.read(centre, index))
-    out.scatter(slots, AffineSlot.FORWARD, u, position)
-    out.builder.ret(LONG(0))
-
-
-def _write_affine(out: Writer) -> None:
-    builder, (size, u, gradient, logp, slots) = out.builder, out.function.args
-    function, data = out.read(slots, AffineSlot.FUNCTION, LONG), out.read(slots, AffineSlot.DATA, POINTER)
-    centre = out.read(slots, AffineSlot.CENTRE, POINTER)
-    position, slope = out.read(slots, AffineSlot.POSITION, POINTER), out.read(slots, AffineSlot.SLOPE, POINTER)
-    out.fill(position, size, lambda index: out.read(centre, index))
-    out.scatter(slots, AffineSlot.FORWARD, u, position)
-    status = out.call_at(function, DENSITY, [size, position, slope, logp, data])
-    out.fill(gradient, size)
-    out.scatter(slots, AffineSlot.BACKWARD, slope, gradient)
-    zero = out.accumulator()  # 0 times anything that is not finite is NaN
-    out.add_to(zero, builder.fmul(out.read(logp, 0), DOUBLE(0)))
-    with out.loop(size) as index:
-        out.add_to(zero, builder.fmul(out.read(gradient, index), DOUBLE(0)))
-    undefined = builder.fcmp_unordered("!=", builder.load(zero, typ=DOUBLE), DOUBLE(0))
-    builder.ret(builder.select(undefined, LONG(_UNDEFINED), status))
-
-
 def _write_many(out: Writer) -> None:
+    out.keep_small()
     builder, (slots,) = out.builder, out.function.args
     function, data = out.read(slots, ManySlot.FUNCTION, LONG), out.read(slots, ManySlot.DATA, POINTER)
     size, count = out.read(slots, ManySlot.SIZE, LONG), out.read(slots, ManySlot.COUNT, LONG)

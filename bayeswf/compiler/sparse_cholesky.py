@@ -20,14 +20,15 @@ from bayeswf.compiler.entry import Slots, offsets
 from bayeswf.core.arrays import Floats
 from bayeswf.stats.ordering import Ordering
 
-type Step = Literal["factor", "adjoint", "solve", "colour"]
+type Step = Literal["factor", "mend", "adjoint", "solve", "colour"]
 
 STEP = ir.FunctionType(LONG, [POINTER, POINTER, POINTER, LONG])
 """Every step takes `Cholesky.slots`, the entries of L, an array that it overwrites, and a count.
 
 `factor` turns the matrix's entries into L's where they lie, reads neither of the last two, and returns the number of
-pivots that were not positive. The array of `solve` and `colour` is so many vectors, end to end. That of `adjoint` has
-derivatives by the entries of L, which become those by the entries of the matrix.
+pivots that were not positive. `mend` is the same, and its array has the diagonal and then the least pivots. The array
+of `solve` and `colour` is so many vectors, end to end. That of `adjoint` has derivatives by the entries of L, which
+become those by the entries of the matrix.
 """
 
 
@@ -73,6 +74,18 @@ class Cholesky:
             raise np.linalg.LinAlgError("the matrix is not positive definite")
         return lower
 
+    def mended(self, matrix: Floats, least: Floats) -> Floats:
+        """L for a positive definite matrix near this one, with no pivot under `least`, which is by coordinate.
+
+        A negative pivot changes sign, and a small one grows until it can no more swamp the coordinates that follow
+        (Gill and Murray 1974). Neither happens to a positive definite matrix.
+        """
+        lower = np.array(matrix, dtype=np.float64)
+        self._call("mend", lower, np.concatenate([np.maximum(np.abs(lower[self.ordering.diagonal]), least), least]), 0)
+        if not np.isfinite(lower).all():
+            raise np.linalg.LinAlgError("the matrix overflows")
+        return lower
+
     def log_determinant(self, lower: Floats) -> float:
         """That of the matrix."""
         return float(2 * np.log(lower[self.ordering.diagonal]).sum())
@@ -116,7 +129,8 @@ def address(step: Step) -> int:
 
 def _source() -> str:
     module = ir.Module()
-    _Step(module, "factor").factor()
+    _Step(module, "factor").factor(mend=False)
+    _Step(module, "mend").factor(mend=True)
     _Step(module, "adjoint").adjoint()
     _Step(module, "solve").solve()
     _Step(module, "colour").colour()
@@ -129,22 +143,33 @@ class _Step(Writer):
         self.keep_small()
         slots, self.lower, self.array, self.count = self.function.args
         self.size = self.read(slots, _Slot.SIZE, LONG)
-        self.arrays = {slot: self.read(slots, slot, POINTER) for slot in _Slot if slot is not _Slot.SIZE}
+        self.arrays = {slot: self.read(slots, slot, POINTER) for slot in list(_Slot)[1:]}
         self.work = self.arrays[_Slot.WORK]
 
-    def factor(self) -> None:
+    def factor(self, mend: bool) -> None:
         failures = self.accumulator()
         with self._columns() as (column, first, end):
             with self.loop(end, first) as entry:
                 self.write(self.work, self._row(entry), self.read(self.lower, entry))
             with self._updates(column) as (_, weight, entry):
                 self._take(self.work, self._row(entry), self.multiply(weight, self.read(self.lower, entry)))
+            if mend:
+                self._mend_pivot(first, end)
             pivot = self.read(self.work, self._row(first))
             self.add_to(failures, self.number(self.builder.not_(self.holds(pivot, ">", 0))))
             scale = self.divide(DOUBLE(1), self.intrinsic("sqrt", pivot))
             with self.loop(end, first) as entry:
                 self.write(self.lower, entry, self.multiply(self.read(self.work, self._row(entry)), scale))
         self.builder.ret(self.builder.fptosi(self.read(failures, 0), LONG))
+
+    def _mend_pivot(self, first: Value, end: Value) -> None:
+        own, diagonal, least = self._row(first), self.array, self.cell(self.array, self.size)
+        size = self.intrinsic("fabs", self.read(self.work, own))
+        self.write(self.work, own, self.extreme(size, ">", self.read(least, own)))
+        with self.loop(end, self._next(first)) as entry:
+            tie = self.read(self.work, self._row(entry))
+            needed = self.divide(self.multiply(tie, tie), self.read(diagonal, self._row(entry)))
+            self.write(self.work, own, self.extreme(self.read(self.work, own), ">", needed))
 
     def adjoint(self) -> None:
         """The statements of `factor`, each differentiated, in reverse."""

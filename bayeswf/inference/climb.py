@@ -4,14 +4,14 @@ All climbs take their steps together, so a step is one call of the density howev
 """
 
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.compiler.entry import Affine, Entry
-from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.compiler.entry import Entry
+from bayeswf.core.arrays import Bools, Floats
 from bayeswf.inference.geometry import precondition
+from bayeswf.inference.sparsity import Sparsity
 from bayeswf.inference.threads import Stopped
 
 MEMORY = 5  # the steps from which curvature is estimated
@@ -76,11 +76,9 @@ def climb(entry: Entry, starts: Floats, steps: int, stop: threading.Event) -> Cl
     return Climbs(position.T, logp, arrived, arrived & (np.vecdot(gradient, gradient) < STEEP**2), gradients)
 
 
-def climb_holding(entry: Entry, plates: Sequence[Ints], point: Floats, coordinate: int, steps: int) -> Climbs:
+def climb_holding(entry: Entry, sparsity: Sparsity, point: Floats, coordinate: int, steps: int) -> Climbs:
     """One climb from `point`, in which this coordinate stays as it is."""
-    local = precondition(entry, plates, point[:, None])
-    free = local.rows != coordinate
-    held = Affine(local.centre, local.rows[free], local.columns[free], local.weights[free])
+    held = precondition(entry, sparsity, point[:, None]).holding(coordinate)
     end = climb(held.wrap(entry), np.zeros((len(point), 1)), steps, threading.Event())
     return replace(end, position=held.apply(end.position))
 

@@ -4,8 +4,8 @@ A `position` is coordinates by points, as draws are everywhere.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -15,7 +15,11 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.inference.chains import Chains
+from bayeswf.inference.probing import probe
+from bayeswf.inference.sparsity import Sparsity
 from bayeswf.store.cache import Arrays
+
+PROBED_SPREADS = (0.5, 0.2, 0.05, 0.01, 1)  # none is 0, where a product of coordinates would hide their link
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,13 @@ class Density(ABC):
         """Points from all over the prior and somewhat beyond, for finding modes. By default, spreads of 1 to 30."""
         return np.column_stack([self.start(rng, 10 ** rng.uniform(0, 1.5)) for _ in range(count)])
 
-    @property
-    def plates(self) -> Sequence[Ints]:
-        """For each set of levels, its coordinates as levels by parameters. No row may use two levels of one plate."""
-        return ()
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        """Which coordinates share a term. By default it is probed, at the first start where the gradient is finite."""
+        entry, rng = self.entry(), np.random.default_rng(0)
+        points = np.column_stack([self.start(rng, spread) for spread in PROBED_SPREADS])
+        logp, gradient = entry.evaluate(points)
+        return probe(entry, points[:, np.argmax(np.isfinite(logp) & np.isfinite(gradient).all(axis=0))])
 
     @property
     def is_regression(self) -> bool:

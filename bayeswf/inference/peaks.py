@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.compiler.entry import Affine
+from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.climb import Climbs, climb
 from bayeswf.inference.density import Density
-from bayeswf.inference.geometry import undo
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Search:
         spent = 0
         heights: set[float] = set()  # of every top so far, however low
         for done in range(1, effort.rounds + 1):
-            ends = climb(self.entry, undo(self.affine, starts), effort.steps, self.stop)
+            ends = climb(self.entry, self.affine.undo(starts), effort.steps, self.stop)
             self._add(ends, np.arange(drawn), drawn=True)
             worthy = ends.arrived | (ends.logp > max(peak.logp for peak in self.peaks) - NEARLY_UP)
             others = np.flatnonzero(worthy[drawn:]) + drawn
@@ -85,8 +84,8 @@ class Search:
         near = known[:, rng.integers(known.shape[1], size=count)]
         share = np.ones((size, count))  # how far each coordinate goes from near to far
         chances = np.ones(size)  # of a coordinate's being moved: a plate's levels share one parameter's chance
-        for plate in self.density.plates:
-            chances[plate] = 1 / len(plate)
+        for plate in self.density.sparsity.plates:
+            chances[plate] = 1 / max(len(plate), 1)
         for column in range(count // 2, count):
             if column % 3:  # one or two coordinates go all the way
                 share[:, column] = 0

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayeswf.compiler.entry import Affine, Entry
+from bayeswf.compiler.affine import Affine
+from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats
 from bayeswf.inference.chains import spaced_draws
 from bayeswf.inference.climb import climb_holding
 from bayeswf.inference.density import Density
-from bayeswf.inference.geometry import log_volume, precondition
+from bayeswf.inference.geometry import precondition
 from bayeswf.stats.tails import kurtosis, pareto_shape
 
 # From a Pareto k of 1/2 on, the variance is infinite.
@@ -99,13 +100,13 @@ def _follow(density: Density, position: Floats, coordinate: int, name: str, draw
 def _marginal(density: Density, point: Floats, coordinate: int) -> tuple[Floats, float]:
     """With one coordinate held, the top over the others, and their log integral up to a constant; NaN if none."""
     entry = density.entry()
-    end = climb_holding(entry, density.plates, point, coordinate, steps=100)
+    end = climb_holding(entry, density.sparsity, point, coordinate, steps=100)
     if not end.arrived[0]:
         return point, np.nan
     top = end.position
-    local = precondition(entry, density.plates, top)
-    own_width = np.linalg.norm(local.weights[local.rows == coordinate])
-    log_integral = end.logp[0] + log_volume(local) - np.log(own_width)
+    local = precondition(entry, density.sparsity, top)
+    own_width = np.linalg.norm(local.transposed().apply(np.eye(len(point), 1, -coordinate)))
+    log_integral = end.logp[0] + local.log_volume - np.log(own_width)
     if 1 < len(point) <= MOST_MEASURED:
         log_integral += _log_widening(entry, local, top, coordinate, end.logp[0])
     return top[:, 0], log_integral
@@ -117,7 +118,7 @@ def _log_widening(entry: Entry, local: Affine, top: Floats, coordinate: int, hei
     Curvature says nothing of the width of a flat top, such as the one between two classes that a predictor separates.
     """
     size = len(top)
-    factor = local.apply(np.eye(size)) - local.apply(np.zeros((size, 1)))
+    factor = local.linear().apply(np.eye(size))
     keeping = np.linalg.svd(factor[[coordinate]])[2][1:].T
     directions, lengths, _ = np.linalg.svd(factor @ keeping, full_matrices=False)
     paces = np.concatenate([-PACES[::-1], PACES])

@@ -10,7 +10,7 @@ from scipy import stats
 
 from bayeswf.evaluate.outcome import UNRELIABLE, exit_status
 from bayeswf.inference.climb import climb
-from bayeswf.inference.geometry import log_volume, precondition, transposed, undo
+from bayeswf.inference.geometry import precondition
 from bayeswf.inference.nuts import attempts
 
 SQUARES = {"y": [4.1, 3.8, 4.1, 3.9]}
@@ -124,10 +124,10 @@ def test_climbs_reach_the_top_of_a_normal_posterior_and_its_map_can_be_undone(tm
     ends = climb(density.entry(), starts, 100, threading.Event())
     exact = stats.multivariate_normal(covariance @ design.T @ GROUPS["y"], covariance)
     assert ends.arrived.all() and (exact.logpdf(exact.mean) - exact.logpdf(ends.position.T)).max() < 0.02
-    affine = precondition(density.entry(), density.plates, ends.position)
-    assert log_volume(affine) == pytest.approx(np.linalg.slogdet(covariance)[1] / 2)
-    for each in (affine, transposed(affine)):
-        np.testing.assert_allclose(undo(each, each.apply(starts)), starts)
+    affine = precondition(density.entry(), density.sparsity, ends.position)
+    assert affine.log_volume == pytest.approx(np.linalg.slogdet(covariance)[1] / 2)
+    for each in (affine, affine.transposed()):
+        np.testing.assert_allclose(each.undo(each.apply(starts)), starts)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bayeswf.compiler.entry import Affine
+from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import MOST_FIT_CELLS, Floats
 from bayeswf.core.protocols.fit import FitError, Sampling
 from bayeswf.inference.chains import Chains, spaced_draws
@@ -107,7 +107,7 @@ def _pilot(density: Density, rng: np.random.Generator, stop: threading.Event) ->
 
 def _tune(density: Density, points: Floats) -> tuple[Density, Affine, Floats]:
     density, points = density.retuned(points)
-    return density, precondition(density.entry(), density.plates, points), points
+    return density, precondition(density.entry(), density.sparsity, points), points
 
 
 def _run(
@@ -224,7 +224,7 @@ def _retuned(attempt: _Attempt, outcome: _Outcome, draws: int, diverged: bool) -
     health, density = outcome.chains.health, outcome.stricter or attempt.density
     points = spaced_draws(outcome.chains.position, 2 * POINTS)
     if outcome.modes:  # they are known in these coordinates only
-        affine = precondition(density.entry(), density.plates, points)
+        affine = precondition(density.entry(), density.sparsity, points)
     else:
         density, affine, points = _tune(density, points)
     remedies, settings = [Remedy(Change.RETUNED)], replace(attempt.settings, draws=draws, locate=True)

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.compiler.entry import Entry, address
+from bayeswf.compiler.affine import address
+from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.threads import Stopped

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.compiler.entry import Affine
+from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.density import Density
-from bayeswf.inference.geometry import log_volume, precondition, transposed, undo
+from bayeswf.inference.geometry import precondition
 from bayeswf.inference.nuts.chain import ChainSettings, run_chain
 from bayeswf.inference.peaks import GLANCE, THOROUGH, Peak, Search
 from bayeswf.stats.diagnostics import ess_mean
@@ -82,9 +82,9 @@ def find_modes(
     peaks = _distinct(density, peaks, chains)
     if len(peaks) == 1:
         return ()
-    jitter = replace(affine, centre=np.zeros(len(draws))).apply(0.01 * rng.normal(size=(len(draws), 2)))
+    jitter = affine.linear().apply(0.01 * rng.normal(size=(len(draws), 2)))
     maps = [_round_at(density, peak, jitter, affine) for peak in peaks]
-    laplace = np.array([peak.logp + log_volume(own) for peak, own in zip(peaks, maps, strict=True)])
+    laplace = np.array([peak.logp + own.log_volume for peak, own in zip(peaks, maps, strict=True)])
     laplace[~np.isfinite(laplace)] = -np.inf
     order = np.argsort(-laplace)
     contenders = order[laplace[order] > laplace.max() - _negligible(len(draws)) - LAPLACE_ERROR][:MOST_PROBED]
@@ -138,7 +138,7 @@ def _values(density: Density, position: Floats) -> Floats:
 def _round_at(density: Density, peak: Peak, jitter: Floats, usual: Affine) -> Affine:
     """The normal approximation at a peak. Curvature is measured just beside it, where the slope gives a step size."""
     try:
-        own = precondition(density.entry(), density.plates, peak.position[:, None] + jitter)
+        own = precondition(density.entry(), density.sparsity, peak.position[:, None] + jitter)
     except np.linalg.LinAlgError:  # the curvature overflows, as deep in a funnel
         own = usual
     return replace(own, centre=np.ascontiguousarray(peak.position))
@@ -146,7 +146,7 @@ def _round_at(density: Density, peak: Peak, jitter: Floats, usual: Affine) -> Af
 
 def _towards(affine: Affine, offsets: Floats) -> Floats:
     """For each column, the projection that best tells a point so far off from the normal that `affine` describes."""
-    return undo(transposed(affine), undo(affine, affine.centre[:, None] + offsets)).T
+    return affine.transposed().undo(affine.linear().undo(offsets)).T
 
 
 def _probe(
@@ -169,7 +169,7 @@ def _probe(
 
 def _settled(density: Density, chain: Floats, others: Sequence[Affine]) -> Mode | None:
     """Where a chain dwelt that is in none of the probed modes. It is given up only if it too has been weighed."""
-    own = precondition(density.entry(), density.plates, spaced_draws(chain, 8))
+    own = precondition(density.entry(), density.sparsity, spaced_draws(chain, 8))
     return _weighed(density, spaced_draws(chain, 200), own, others)
 
 
@@ -182,8 +182,8 @@ def _weighed(density: Density, draws: Floats, own: Affine, others: Sequence[Affi
         return None
     logp, gradient = density.entry().evaluate(draws)
     height = np.mean(logp - ((draws - own.centre[:, None]) * gradient).sum(axis=0) / 2)
-    widths = np.sqrt(undo(own, draws).std(axis=1) / transposed(own).apply(gradient).std(axis=1))
-    log_mass = float(height + log_volume(own) + np.log(widths).sum())
+    widths = np.sqrt(own.undo(draws).std(axis=1) / own.transposed().apply(gradient).std(axis=1))
+    log_mass = float(height + own.log_volume + np.log(widths).sum())
     gaps = np.column_stack([other.centre - own.centre for other in others])
     theirs = [_towards(other, gap[:, None]) for other, gap in zip(others, gaps.T, strict=True)]
     return Mode(draws, own, np.vstack([_towards(own, gaps), *theirs]), log_mass) if np.isfinite(log_mass) else None

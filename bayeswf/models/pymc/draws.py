@@ -58,12 +58,6 @@ class PythonDensity(ModelDensity):
     def key(self) -> str:
         return digest("python", self.model.compiled.graph.key, self.rows)
 
-    @property
-    def plates(self) -> list[Ints]:
-        """A long vector is taken to hold levels. Where it does not, the sampler is slower and no less right."""
-        spans = self.model.compiled.graph.coordinates.values()
-        return [np.arange(span.start, span.stop)[:, None] for span in spans if span.stop - span.start > LARGE_VARIABLE]
-
     def entry(self) -> Entry:
         return self.model.compiled.entry(self.rows)
 

@@ -8,6 +8,7 @@ from bayeswf.core.errors import Place
 from bayeswf.core.protocols.model import Model
 from bayeswf.language.syntax import Expr
 from bayeswf.models.statements.kernel import Kernel
+from bayeswf.models.statements.nesting import Nesting
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.stages import Stages
 from bayeswf.models.statements.structure.structure import Structure
@@ -18,6 +19,7 @@ class Compiled:
 
     def __init__(self, structure: Structure, time: str | None) -> None:
         self.structure, self.time = structure, time
+        self._kernels: dict[Nesting, Kernel] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Structure, str | None]]:
         return Compiled, (self.structure, self.time)
@@ -26,9 +28,11 @@ class Compiled:
     def program(self) -> Program:
         return Program(self.structure, self.time)
 
-    @cached_property
-    def kernel(self) -> Kernel:
-        return Kernel(Stages.of(self.program))
+    def kernel(self, nesting: Nesting) -> Kernel:
+        if nesting not in self._kernels:
+            priors = {name: self.program.nested_prior(name, outer) for name, outer in nesting}
+            self._kernels[nesting] = Kernel(Stages.of(self.program, priors or self.program.priors))
+        return self._kernels[nesting]
 
 
 class CompiledModel(Model, Protocol):
@@ -38,7 +42,7 @@ class CompiledModel(Model, Protocol):
     def program(self) -> Program: ...
 
     @property
-    def kernel(self) -> Kernel: ...
+    def compiled(self) -> Compiled: ...
 
     @property
     def place(self) -> Place: ...

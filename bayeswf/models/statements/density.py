@@ -1,26 +1,25 @@
 """A statement model's compiled density, on its training rows and in some coordinates, which it can choose anew."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
-from bayeswf.core.arrays import Floats, Ints, evenly_spaced
+from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.density import Audit
-from bayeswf.inference.geometry import Curvature
+from bayeswf.inference.sparsity import Sparsity
+from bayeswf.models.statements.centring import recentred
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
-from bayeswf.models.statements.layout import Item, Layout
+from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.normal.terms import Terms, find_terms
 from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
 from bayeswf.models.statements.regression import is_regression
 from bayeswf.models.statements.starts import Starts
-from bayeswf.models.statements.structure.structure import Index
 from bayeswf.store.cache import Arrays, digest
 
 AUDITED_DRAWS = 40  # each is worked out twice, once at a far higher cost
@@ -52,30 +51,22 @@ class StatementDensity(Unfolding):
         return self.coordinates.tuning
 
     @cached_property
-    def _items(self) -> list[Item]:
-        return self.layout.items(self.coordinates.given)
-
-    @cached_property
     def key(self) -> str:
         layout = self.layout
         labels = [layout.design.reported_names(name, rows) for name, rows in layout.levels.items()]
         batches = [region.batch.key for region in layout.regions.values()]
-        return digest(layout.model.kernel.key, labels, batches, *self._items)
+        return digest(layout.kernel.key, labels, batches, *self.coordinates.items)
 
     @cached_property
-    def plates(self) -> Sequence[Ints]:
-        layout, starts = self.layout, dict[Index, list[int]]()
-        for name, span in layout.spans.items():
-            if (index := layout.design.structure.index_of(name)) and span.stop > span.start:
-                starts.setdefault(index, []).append(span.start)
-        return [levels[:, None] + starts[index] for index in starts for levels in layout.plates(index)]
+    def sparsity(self) -> Sparsity:
+        return self.layout.sparsity
 
     @cached_property
     def is_regression(self) -> bool:
         return is_regression(self.layout.design.structure)
 
     def entry(self) -> Entry:
-        return self.layout.entry(self._items, self.coordinates.tolerance)
+        return self.coordinates.entry()
 
     def unfold(self, position: Floats, seed: int = 0) -> StatementDraws:
         return self.coordinates.unfold(position, seed)
@@ -98,30 +89,8 @@ class StatementDensity(Unfolding):
         return position
 
     def retuned(self, position: Floats) -> tuple["StatementDensity", Floats]:
-        """Match each effect's information and pull to the curvature and slope that the rest of the model gives it.
-
-        Children go first, since how they are centred decides how much their parents hear from the data.
-        """
-        density, sample, position = self, self.unfold(position), position.copy()
-        for name, prior in reversed(self.layout.model.program.priors.items()):
-            span = self.layout.spans[name]
-            if not prior.adaptive or span.start == span.stop:
-                continue
-            nodes = [prior.unbounded, *prior.placement]
-            x, _, stretch, location, scale = density.coordinates.parts(name, nodes, sample, position)
-            curvature = Curvature(density.entry(), position)
-            total = np.empty(len(x))
-            for levels in self.layout.plates(self.layout.design.structure.index_of(name)):
-                total[levels] = curvature.blocks(span.start + levels[:, None])[:, 0, 0]
-            with np.errstate(all="ignore"):
-                weights = stretch**2 / (stretch**2).sum(axis=1, keepdims=True)
-                information = np.maximum(total - ((stretch / scale) ** 2).mean(axis=1), 0) / (stretch**2).mean(axis=1)
-                slope = curvature.gradient[span] / stretch + (x - location) / scale**2
-                pull = (weights * (information[:, None] * x + slope)).sum(axis=1)
-            density = StatementDensity(density.coordinates.centred(span, information, pull))
-            shift, stretch = density.coordinates.parts(name, [prior.shift, prior.stretch], sample, position)
-            position[span] = (x - shift) / stretch
-        return density, position
+        coordinates, position = recentred(self.coordinates, position)
+        return self if coordinates is self.coordinates else StatementDensity(coordinates), position
 
     def audit(self, position: Floats) -> Audit | None:
         """Run the blocks that approximate far more tightly at some draws: would that reweight the posterior?"""

@@ -9,9 +9,14 @@ import numpy as np
 from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.inference.sparsity import Sparsity
 from bayeswf.models.statements.blocks import Batch, Memory
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.draws import StatementDraws
+from bayeswf.models.statements.kernel import Kernel
+from bayeswf.models.statements.links import sparsity_of
+from bayeswf.models.statements.nesting import nesting_of
+from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.stages import (
     WEIGHT,
     BlockCall,
@@ -52,6 +57,15 @@ class Layout:
     levels: Mapping[str, Ints]
 
     @cached_property
+    def kernel(self) -> Kernel:
+        return self.model.compiled.kernel(nesting_of(self.model.program, self.design, self.rows))
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        """As the kernel has them, each after those that it reads."""
+        return self.kernel.stages.priors
+
+    @cached_property
     def spans(self) -> dict[str, slice]:
         ends = np.cumsum([len(rows) for rows in self.levels.values()]).tolist()
         return {name: slice(end - len(self.levels[name]), end) for name, end in zip(self.levels, ends, strict=True)}
@@ -67,7 +81,7 @@ class Layout:
     @cached_property
     def regions(self) -> dict[str, Region]:
         regions, end = {}, self.size + 1
-        for call in self.model.kernel.stages.calls:
+        for call in self.kernel.stages.calls:
             block = self.model.program.blocks[call.block]
             batch = block.batch(self.design, self.design.reached(self.rows).ravel())
             computed = {}
@@ -86,11 +100,11 @@ class Layout:
     def items(self, tuning: Callable[[str], Mapping[Node, Floats]]) -> list[Item]:
         """The slots of all the stages. `tuning` gives the values of a parameter's tuning leaves."""
         items: list[Item] = []
-        for stage in self.model.kernel.stages.before:
+        for stage in self.kernel.stages.before:
             if isinstance(stage, BlockCall):
                 items += self._call_items[stage.block]
             else:
-                name = stage.parameter
+                name = stage.prior.name
                 items += self._storing_items(stage.loop, self.levels[name], self.spans[name].start, tuning(name))
         return items + self._likelihood_items
 
@@ -107,7 +121,7 @@ class Layout:
                 **dict(enumerate(items, len(KernelSlot))),
             }
         )
-        return Entry(self.size, self.model.kernel.address, slots.address, slots, failures)
+        return Entry(self.size, self.kernel.address, slots.address, slots, failures)
 
     @cached_property
     def _plates(self) -> dict[Index, list[Ints]]:
@@ -117,6 +131,10 @@ class Layout:
     def plates(self, index: Index) -> list[Ints]:
         """Positions within the span of a parameter with this index, in sets of which no row uses two."""
         return self._plates[index]
+
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        return sparsity_of(self.design, self.rows, self.spans)
 
     def reference(self, node: Node, rows: Ints) -> Item:
         """Where a value lies in the buffer: one offset, or one for each row."""
@@ -158,7 +176,7 @@ class Layout:
 
         Copies of the last row, with no weight, fill the lanes of the last step.
         """
-        loop = self.model.kernel.stages.likelihood
+        loop = self.kernel.stages.likelihood
         columns, others = self._inputs(loop, self.rows, {WEIGHT: np.ones((1, 1))})
         whole = np.column_stack([columns, *(item for item in others if isinstance(item, np.ndarray))])
         as_bytes = whole.view(f"V{whole.shape[1] * whole.itemsize}")[:, 0]
@@ -172,7 +190,7 @@ class Layout:
 
     @cached_property
     def _call_items(self) -> dict[str, list[Item]]:
-        return {call.block: self._items_of_call(call) for call in self.model.kernel.stages.calls}
+        return {call.block: self._items_of_call(call) for call in self.kernel.stages.calls}
 
     def _items_of_call(self, call: BlockCall) -> list[Item]:
         region, arguments = self.regions[call.block], self.model.program.blocks[call.block].arguments

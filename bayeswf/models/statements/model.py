@@ -17,7 +17,6 @@ from bayeswf.models.statements.compiled import Compiled
 from bayeswf.models.statements.density import StatementDensity
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.fake_responses import FLAG_KINDS, fake_columns
-from bayeswf.models.statements.kernel import Kernel
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.posterior import FittedSample
 from bayeswf.models.statements.program import Program
@@ -97,10 +96,6 @@ class StatementModel:
     @property
     def program(self) -> Program:
         return self.compiled.program
-
-    @property
-    def kernel(self) -> Kernel:
-        return self.compiled.kernel
 
     @cached_property
     def design(self) -> Design:

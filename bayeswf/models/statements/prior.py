@@ -1,5 +1,6 @@
 """A parameter's prior as graphs of the free coordinate that the sampler moves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,6 +18,7 @@ class Prior:
     On the real line it is `unbounded = shift + stretch * z`, where the prior has a rough `location` and `scale`. If the
     data's evidence about it is like a normal density with precision `information` and mean `pull / information`, then z
     is near N(0, 1) whatever its parents are. No information is the non-centred form, and much is the centred one.
+    An effect that is nested in others has a tie to each: the pull falls by that much for each unit of their values.
     """
 
     name: str
@@ -24,6 +26,7 @@ class Prior:
     adaptive: bool  # whether the information and the pull count, as they do where the prior has unknown parents
     free: Node
     tuning: tuple[Node, Node]  # the information and the pull
+    ties: Mapping[str, Node]  # by the name of the outer effect
     location: Node
     scale: Node
     shift: Node
@@ -34,17 +37,22 @@ class Prior:
     log_prior: Node  # of the value, taken from its leaf
 
     @classmethod
-    def of(cls, parameter: Parameter, dist: Dist, value_leaf: Node) -> Self:
+    def of(cls, parameter: Parameter, dist: Dist, value_leaf: Node, outer: Mapping[str, Node] | None = None) -> Self:
+        """`outer` has the values of the effects that it is nested in."""
         name = parameter.name
         levels = Depends.ROW if parameter.index else Depends.NOTHING
         free = leaf("free", name, levels | Depends.UNKNOWN)
         information, pull = leaf("information", name, levels), leaf("pull", name, levels)
+        ties, net_pull = dict[str, Node](), pull
+        for other, other_value in (outer or {}).items():
+            ties[other] = leaf("tie", (name, other), levels)
+            net_pull = net_pull - ties[other] * other_value
         location, scale = dist.standard()
         adaptive = not parameter.top_level and (location.unknown or scale.unknown)
         shift, stretch = location, scale
         if adaptive:
             shrinkage = 1 / (1 + information * square(scale))  # the prior's share of the precision
-            shift, stretch = shrinkage * (location + square(scale) * pull), scale * sqrt(shrinkage)
+            shift, stretch = shrinkage * (location + square(scale) * net_pull), scale * sqrt(shrinkage)
         unbounded = shift + stretch * free
         value, log_density = dist.on_real_line(unbounded)
         return cls(
@@ -53,6 +61,7 @@ class Prior:
             adaptive=adaptive,
             free=free,
             tuning=(information, pull),
+            ties=ties,
             location=location,
             scale=scale,
             shift=shift,

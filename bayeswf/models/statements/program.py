@@ -1,7 +1,7 @@
 """A structure as scalar graphs, in which every number that the user or the data supply is an input.
 
 Leaves: `data` (an entry of `Program.data`), `value` (a parameter, with a `Gather`), `output` (of one of
-`Program.blocks`), and a parameter's `free` coordinate with its `information` and `pull`.
+`Program.blocks`), and a parameter's `free` coordinate with its `information`, `pull` and `tie`s.
 """
 
 from collections.abc import Iterable
@@ -45,6 +45,14 @@ class Program:
         """Those of every block on which these graphs depend, directly or through other blocks."""
         arguments = [node for name in self.blocks_read(roots) for node in self.blocks[name].arguments]
         return arguments + self.block_arguments(arguments) if arguments else []
+
+    def nested_prior(self, name: str, outer: Iterable[str]) -> Prior:
+        """The parameter's prior, in coordinates that follow the `outer` effects."""
+        values = {each: value_leaf(self.structure, each, Gather()) for each in outer}
+        if not values:
+            return self.priors[name]
+        own_value = value_leaf(self.structure, name, Gather())
+        return Prior.of(self.structure.parameters[name], self.priors[name].dist, own_value, values)
 
     def _prior(self, parameter: Parameter) -> Prior:
         own_value = value_leaf(self.structure, parameter.name, Gather())

@@ -3,13 +3,14 @@
 `kernel.py` writes the code that reads the slots, and `layout.py` fills them. Both take every position from here.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
 
 from bayeswf.compiler import simd
 from bayeswf.compiler.graph import Depends, Node, constant, frontier, in_order, leaf
+from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.program import Program
 
 WEIGHT = leaf("weight", depends=Depends.ROW)  # how many equal rows a row stands for
@@ -90,7 +91,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class PriorLoop:
-    parameter: str
+    prior: Prior
     loop: Loop
 
 
@@ -110,7 +111,7 @@ class Stages:
     likelihood: Loop
 
     @classmethod
-    def of(cls, program: Program) -> "Stages":
+    def of(cls, program: Program, priors: Mapping[str, Prior]) -> "Stages":
         before: list[PriorLoop | BlockCall] = []
         called: set[str] = set()
 
@@ -122,12 +123,16 @@ class Stages:
                     call_blocks(arguments)
                     before.append(BlockCall(name, _storing(arguments)))
 
-        for name, prior in program.priors.items():
+        for prior in priors.values():
             loop = Loop(prior.log_density, prior.value, prior.free, prior.free.varies)
             call_blocks(loop.roots)
-            before.append(PriorLoop(name, loop))
+            before.append(PriorLoop(prior, loop))
         call_blocks([program.log_lik])
         return cls(before, Loop(WEIGHT * program.log_lik, lanes=simd.LANES))
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {stage.prior.name: stage.prior for stage in self.before if isinstance(stage, PriorLoop)}
 
     @property
     def calls(self) -> list[BlockCall]:

@@ -36,7 +36,7 @@ class Starts:
         layout, known = coordinates.layout, dict[str, Levels]()
         position, step = np.zeros((layout.size, 1)), np.zeros(layout.size)
         sample = replace(layout.empty, known=known)
-        for name, prior in layout.model.program.priors.items():
+        for name, prior in layout.priors.items():
             span = layout.spans[name]
             shift, stretch, location, scale = coordinates.parts(name, prior.placement, sample, position)
             with np.errstate(all="ignore"):
@@ -58,7 +58,7 @@ class Starts:
         position = rng.normal(size=(layout.size, count)) * rng.choice(WIDTHS, count)
         for column in range(0, count, 4):
             position[:, column] = self.near_home(rng, 1.5)
-        for name, prior in layout.model.program.priors.items():
+        for name, prior in layout.priors.items():
             if prior.dist.parts:
                 span, drawn = layout.spans[name], self._drawn(name, position, rng)
                 chosen = np.isfinite(drawn) & (rng.random(count) < FROM_MIXTURE)
@@ -77,7 +77,7 @@ class Starts:
             point, scale = self.home.copy(), layout.spans[name].start
             point[scale] -= QUIET * self.step[scale]
             with suppress(np.linalg.LinAlgError):  # the curvature overflows
-                top = climb_holding(entry, density.plates, point, scale, CLOSE_FIT_STEPS).position
+                top = climb_holding(entry, density.sparsity, point, scale, CLOSE_FIT_STEPS).position
                 line = np.repeat(top, len(RELEASES), axis=1)
                 line[scale] += RELEASES * self.step[scale]
                 fits.append(line[:, np.argmax(entry.evaluate(line, gradients=False)[0])])
@@ -87,7 +87,7 @@ class Starts:
     def _drawn(self, name: str, position: Floats, rng: np.random.Generator) -> Floats:
         """The coordinates of draws from a parameter's prior, given the others, with any mixture's weights equal."""
         layout, sample = self.coordinates.layout, self.coordinates.unfold(position)
-        prior, rows = layout.model.program.priors[name], layout.levels[name]
+        prior, rows = layout.priors[name], layout.levels[name]
         dist = _evenly_mixed(prior.dist)
         value = draw(dist, sample.compute(list(dist.nodes()), rows), (len(rows), sample.size), rng)
         edges = prior.dist.bounds()

@@ -7,7 +7,7 @@ from modelling import assert_gradient_is_right, build, fit, log_jacobian, points
 from scipy import special, stats
 
 from bayeswf.core.errors import InputError
-from bayeswf.inference.geometry import Curvature
+from bayeswf.inference.curvature import Curvature
 
 PAIRED = "ability[home] ~ normal(0, 2)\ny ~ normal(ability[home] - ability[away], 1)"
 POOLED = "tau ~ half_normal(2)\n" + PAIRED.replace("0, 2", "0, tau")
@@ -136,8 +136,8 @@ def test_no_row_uses_two_levels_of_a_plate(tmp_path):
     model, rows = build(tmp_path, data, PAIRED)
     density = model.density_on(rows)
     curvature, diagonal = Curvature(density.entry(), points(density)), np.full(9, np.nan)
-    for plate in density.plates:
-        diagonal[plate[:, 0]] = curvature.blocks(plate)[:, 0, 0]
+    for levels in density.layout.plates(density.layout.design.structure.index_of(next(iter(density.layout.spans)))):
+        diagonal[levels] = curvature.diagonal(levels)
     np.testing.assert_allclose(diagonal, 1 + 4 * (contrasts(data) ** 2).sum(axis=0), rtol=1e-6)
 
 
