@@ -23,7 +23,7 @@ class _Step(NamedTuple):
 
 
 @lru_cache(maxsize=1024)  # a model has a few sets of roots for each of its parameters
-def _schedule(roots: tuple[Node, ...], given: frozenset[Node]) -> tuple[list[_Step], list[int]]:
+def schedule(roots: tuple[Node, ...], given: frozenset[Node]) -> tuple[list[_Step], list[int]]:
     """The steps, and which of them are the roots."""
     order = in_order(roots, given.__contains__)
     step = {node: position for position, node in enumerate(order)}
@@ -53,7 +53,7 @@ def run(roots: Sequence[Node], leaves: Leaves, given: Mapping[Node, Floats] | No
     Nor is a branch that no row takes in any draw, such as the form that a density has for its far tail.
     """
     given = given or {}
-    steps, results = _schedule(tuple(roots), frozenset(given))
+    steps, results = schedule(tuple(roots), frozenset(given))
     values: list[Floats | float] = []
     untaken: set[Branch] = set()
     for position, (node, reads, dead, within, is_test) in enumerate(steps):

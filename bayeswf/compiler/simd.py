@@ -35,7 +35,7 @@ def _multiply_add(builder: ir.IRBuilder, x: Value, y: Value, z: Value) -> Value:
     return builder.fadd(builder.fmul(x, y, flags=FUSED), z, flags=FUSED)
 
 
-def _polynomial(builder: ir.IRBuilder, x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(builder: ir.IRBuilder, x: Value, coefficients: Sequence[float]) -> Value:
     """By Estrin's scheme, whose steps do not wait for each other."""
     terms = list(map(_all, coefficients))
     while len(terms) > 1:
@@ -56,7 +56,7 @@ def exp(builder: ir.IRBuilder, x: Value) -> Value:
         x = builder.select(builder.fcmp_ordered(test, x, _all(limit)), _all(limit), x)
     k = _rounded(builder, x, 1 / math.log(2))
     rest = _multiply_add(builder, k, _all(-_LOG2_LOW), _multiply_add(builder, k, _all(-_LOG2_HIGH), x))
-    result = _polynomial(builder, rest, [1 / math.factorial(n) for n in range(_EXP_TERMS)])
+    result = polynomial(builder, rest, [1 / math.factorial(n) for n in range(_EXP_TERMS)])
     half = _rounded(builder, k, 0.5)
     for power in (half, builder.fsub(k, half)):
         exponent = builder.bitcast(builder.fadd(power, _all(_ROUNDER + _BIAS)), LONGS)
@@ -79,7 +79,7 @@ def log(builder: ir.IRBuilder, x: Value) -> Value:
     k = builder.bitcast(builder.or_(biased, builder.bitcast(_all(whole), LONGS)), DOUBLES)
     k = builder.fsub(k, builder.select(tiny, _all(whole + _BIAS + _LIFT), _all(whole + _BIAS)))
     s = builder.fdiv(builder.fsub(m, _all(1)), builder.fadd(m, _all(1)))
-    series = _polynomial(builder, builder.fmul(s, s), [2 / (2 * n + 1) for n in range(_ATANH_TERMS)])
+    series = polynomial(builder, builder.fmul(s, s), [2 / (2 * n + 1) for n in range(_ATANH_TERMS)])
     result = _multiply_add(builder, s, series, builder.fmul(k, _all(math.log(2))))
     edge = builder.select(builder.fcmp_ordered("==", x, _all(0)), _all(-math.inf), x)
     edge = builder.select(builder.fcmp_ordered("<", x, _all(0)), _all(math.nan), edge)

@@ -20,6 +20,7 @@ TASK_CELLS = 1 << 20  # 8 MB of replicated data, enough to repay handing it to a
 PANEL_CELLS = 1 << 22  # 32 MB, where each piece is dear to start: a pass through a file, or solving equations anew
 MEMO_CELLS = 1 << 24  # 128 MB of computed values, kept because the next block is likely to ask for them again
 TEXT_BATCH_CELLS = 200_000  # of a table being read; each is a Python string, ten times the size of a number
+COMPILED_CELLS = 5_000_000  # rows by draws, from which scoring them in compiled code repays compiling it
 
 # How much work a check may do. On larger problems it takes fewer draws, so the dearer a cell, the fewer there are.
 ROUTINE_PRIOR_CELLS = 2_000_000  # parameters by prior draws, paid for in every run
@@ -34,9 +35,9 @@ MOST_TABLE_CELLS = 100_000_000  # 800 MB of data; a larger table is refused
 MOST_FIT_CELLS = 200_000_000  # 1.6 GB of coordinates by draws, past which no remedy lengthens the chains
 
 
-def blocks(count: int, draws: int) -> Iterator[slice]:
+def blocks(count: int, draws: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     """Cut `count` rows into slices whose rows-by-draws matrices stay in the processor's cache."""
-    step = max(1, BLOCK_CELLS // max(1, draws))
+    step = max(1, cells // max(1, draws))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 

@@ -89,7 +89,7 @@ def weighted(log_values: Floats, log_ratios: Floats, chains: int) -> tuple[Estim
     weights = np.exp(log_weights)
     terms, elpd = _shares(log_weights + log_values)
     lpd, ess = log_total - math.log(log_values.shape[1]), r_eff / np.vecdot(weights, weights)
-    return Estimates(elpd, lpd, k, ess, _batch_sums(terms - weights)), weights
+    return Estimates(elpd, lpd, k, ess, _influence(terms - weights)), weights
 
 
 @np.errstate(all="ignore")
@@ -108,7 +108,7 @@ def leave_out(log_lik: Floats, chains: int) -> tuple[Estimates, Floats]:
     terms *= 1 / total[:, None]
     terms -= weights
     lpd, ess = log_total - math.log(log_lik.shape[1]), r_eff / np.vecdot(weights, weights)
-    estimates = Estimates(log_total + np.log(total), lpd, k, ess, _batch_sums(terms))
+    estimates = Estimates(log_total + np.log(total), lpd, k, ess, _influence(terms))
     if (underflowed := np.flatnonzero(least < UNDERFLOW)).size:
         exact, weights[underflowed] = weighted(log_lik[underflowed], -log_lik[underflowed], chains)
         estimates = estimates.put(underflowed, [exact])
@@ -121,7 +121,7 @@ def held_out(log_lik: Floats) -> Estimates:
     shares, log_total = _shares(log_lik)
     elpd, ess = log_total - math.log(log_lik.shape[1]), 1 / np.vecdot(shares, shares)
     shares -= 1 / log_lik.shape[1]
-    return Estimates(elpd, elpd, np.full(len(elpd), np.nan), ess, _batch_sums(shares))
+    return Estimates(elpd, elpd, np.full(len(elpd), np.nan), ess, _influence(shares))
 
 
 @np.errstate(all="ignore")
@@ -130,7 +130,7 @@ def waic(log_lik: Floats) -> Estimates:
     plain, draws = held_out(log_lik), log_lik.shape[1]
     squares = np.square(log_lik - log_lik.mean(axis=1, keepdims=True)) / (draws - 1)
     p = squares.sum(axis=1)
-    influence = plain.influence - _batch_sums(squares - p[:, None] / draws)
+    influence = plain.influence - _influence(squares - p[:, None] / draws)
     return Estimates(plain.lpd - p, plain.lpd, plain.k, plain.ess, influence)
 
 
@@ -145,7 +145,12 @@ def _shares(log_values: Floats) -> tuple[Floats, Floats]:
     return shares, (top + np.log(total))[..., 0]
 
 
-def _batch_sums(values: Floats) -> NDArray[np.float32]:
+def batch_sums(values: Floats) -> Floats:
+    """Units by `BATCHES`."""
     if values.shape[1] < BATCHES:
         values = np.pad(values, ((0, 0), (0, BATCHES - values.shape[1])))
-    return np.add.reduceat(values, np.arange(BATCHES) * values.shape[1] // BATCHES, axis=1).astype(np.float32)
+    return np.add.reduceat(values, np.arange(BATCHES) * values.shape[1] // BATCHES, axis=1)
+
+
+def _influence(terms: Floats) -> NDArray[np.float32]:
+    return batch_sums(terms).astype(np.float32)

@@ -1,6 +1,7 @@
 """Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024), for many units at once."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from operator import imul
 
@@ -45,13 +46,17 @@ def smooth_in_place(ratios: Floats, r_eff: Floats | float = 1) -> Floats:
     """As `smooth`, on C-ordered ratios that are not logs and whose largest is 1 in each unit. Returns k."""
     shape, draws = ratios.shape[:-1], ratios.shape[-1]
     ratios = ratios.reshape(-1, draws)
-    efficiency = np.broadcast_to(r_eff, shape).ravel()
-    lengths = np.ceil(np.fmin(0.2 * draws, 3 * np.sqrt(draws / efficiency)))  # the paper's length of a tail
+    lengths = tail_lengths(draws, np.broadcast_to(r_eff, shape).ravel())
     lowest, k = ratios.min(axis=1), np.full(len(ratios), np.inf)
     if len(ratios) and lengths.max() >= SHORTEST_TAIL:
-        k = _replace_tails(ratios, lengths.astype(np.int64), lowest > FLAT)
+        k = _replace_tails(ratios, lengths, lowest > FLAT)
     k = np.where(np.isnan(lowest), np.nan, k)
     return np.where(lowest > FLAT, np.fmin(k, 0), k).reshape(shape)
+
+
+def tail_lengths(draws: int, r_eff: Floats) -> Ints:
+    """How many of each unit's largest ratios make up its tail, by the paper's rule."""
+    return np.ceil(np.fmin(0.2 * draws, 3 * np.sqrt(draws / r_eff))).astype(np.int64)
 
 
 def _replace_tails(ratios: Floats, lengths: Ints, flat: Bools) -> Floats:
@@ -62,7 +67,7 @@ def _replace_tails(ratios: Floats, lengths: Ints, flat: Bools) -> Floats:
     where = np.take_along_axis(where, np.argsort(-cells[where], axis=1), axis=1)
     tail = cells[where]
     cutoff = np.take_along_axis(tail, lengths[:, None], axis=1)
-    k, scale = _fit_pareto(np.maximum(tail - cutoff, 0), lengths)
+    k, scale = fit_pareto(np.maximum(tail - cutoff, 0), lengths, _sum_of_logs)
 
     log_survival = np.log(np.arange(longest + 1) + 0.5) - np.log(lengths)[:, None]
     quantiles = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * log_survival)
@@ -71,27 +76,27 @@ def _replace_tails(ratios: Floats, lengths: Ints, flat: Bools) -> Floats:
     return np.where(fitted, k, np.inf)
 
 
-def _fit_pareto(excess: Floats, lengths: Ints) -> tuple[Floats, Floats]:
+def fit_pareto(excess: Floats, lengths: Ints, sum_of_logs: Callable[[Floats, Floats], Floats]) -> tuple[Floats, Floats]:
     """Shape and scale of a generalised Pareto distribution (Zhang and Stephens 2009), the shape shrunk towards 0.5.
 
     Each row of `excess` holds `lengths` values in falling order and then zeros, which add nothing to the sums.
+    `sum_of_logs(theta, excess)` gives the sum of `log(1 - theta * excess)` for each unit and each of its thetas.
     """
     count, grid_size = lengths[:, None], 30 + np.sqrt(lengths).astype(np.int64)[:, None]
     quartile = np.take_along_axis(excess, count - np.maximum((count + 2) // 4, 1), axis=1)
     steps = np.arange(grid_size.max()) + 0.5
     theta = 1 / excess[:, :1] + (1 - np.sqrt(grid_size / steps)) / (3 * quartile)
 
-    shapes = _sum_of_logs(theta, excess) / count
+    shapes = sum_of_logs(theta, excess) / count
     profile = np.where(steps < grid_size, count * (np.log(-theta / shapes) - shapes - 1), -np.inf)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     best = (weights * theta).sum(axis=1) / weights.sum(axis=1)
 
-    k = np.log1p(-best[:, None] * excess).sum(axis=1) / lengths
+    k = sum_of_logs(best[:, None], excess)[:, 0] / lengths
     return (lengths * k + PRIOR_WEIGHT * PRIOR_K) / (lengths + PRIOR_WEIGHT), -k / best
 
 
 def _sum_of_logs(theta: Floats, excess: Floats) -> Floats:
-    """The sum of `log(1 - theta * excess)` for each unit and theta."""
     padded = np.pad(excess, ((0, 0), (0, -excess.shape[1] % FACTORS_IN_A_LOG)))
     lines = np.stack([np.ones_like(theta), -theta], axis=2)
     points = np.stack([np.ones_like(padded), padded], axis=1)

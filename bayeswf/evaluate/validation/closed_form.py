@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.capabilities import RowsLeftOut
+from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, mildest_first
@@ -25,7 +26,7 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut) -> Outcomes:
 
     def score(units: Ints) -> Outcomes:
         given_others, given_all = rows.log_densities(job.units.rows(units))
-        estimates = elpd.leave_out(given_others, job.posterior.health.chains)[0]
+        estimates = large.leave_out(given_others, job.posterior.health.chains, len(job.units) * rows.size)
         return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=no_errors(job, len(units)))
 
     return in_blocks(score, job.units.all, rows.size, job.context.map)

@@ -1,12 +1,14 @@
 """PSIS-LOO and WAIC from blocks of a log-likelihood matrix, with no model behind it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from bayeswf.core.arrays import BLOCK_CELLS, Floats, Ints, blocks
+from bayeswf.core.arrays import BLOCK_CELLS, COMPILED_CELLS, TASK_CELLS, Floats, Ints, blocks
 from bayeswf.core.results import Finding, Score
+from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.summary import Attempt, summarise
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
 from bayeswf.stats import elpd, psis
@@ -39,7 +41,8 @@ def score_matrix(
     if method == "waic":
         attempt = waic_attempt(log_lik, rows, draws, spread)
     else:
-        first = in_blocks(lambda block: Outcomes.of(elpd.leave_out(log_lik(block), chains)[0]), rows, draws, spread)
+        leave_out = partial(large.leave_out, chains=chains, whole=count * draws)
+        first = in_blocks(lambda block: Outcomes.of(leave_out(log_lik(block))), rows, draws, spread)
         attempt = Attempt(first, first, psis.threshold(draws))
     scored = summarise(name, method, Units("row", rows[:, None], describe), attempt)
     return scored.score, list(scored.findings)
@@ -54,4 +57,5 @@ def in_blocks(score: Callable[[Ints], Outcomes], rows: Ints, draws: int, spread:
     # Once glibc has freed one large array, it stops handing smaller ones back to the system. Without this, page
     # faults on each block's temporaries take as long as the arithmetic.
     np.empty(12 * BLOCK_CELLS)
-    return Outcomes.join(list(spread(score, [rows[block] for block in blocks(len(rows), draws)])))
+    cells = TASK_CELLS if len(rows) * draws >= COMPILED_CELLS else BLOCK_CELLS  # compiled code makes few passes
+    return Outcomes.join(list(spread(score, [rows[block] for block in blocks(len(rows), draws, cells)])))

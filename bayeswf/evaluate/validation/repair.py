@@ -8,6 +8,7 @@ import numpy as np
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.needs import DENSITY, REFITS
+from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.refit import refit_without, without
 from bayeswf.evaluate.validation.scoring import Estimator, joint_log_lik, unit_errors
@@ -35,7 +36,11 @@ _REDRAWN = Repair.MOMENT_MATCHING, Repair.SCALES
 
 
 def left_out(job: Job) -> Estimator:
-    return partial(elpd.leave_out, chains=job.posterior.health.chains)
+    """Only the metrics read the weights, and a large job is much quicker without them."""
+    chains, whole = job.posterior.health.chains, len(job.units) * job.posterior.size
+    if job.metrics:
+        return partial(elpd.leave_out, chains=chains)
+    return lambda log_lik: (large.leave_out(log_lik, chains, whole), np.empty((len(log_lik), 0)))
 
 
 def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int]:

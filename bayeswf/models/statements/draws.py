@@ -76,7 +76,7 @@ class StatementDraws(Values):
         return densities
 
     def log_lik(self, rows: Ints) -> Floats:
-        return self.full(self.compute([self.model.program.log_lik], rows)[0], rows)
+        return self.matrix(self.model.program.log_lik, rows)
 
     def log_cdf(self, rows: Ints) -> dict[str, tuple[Floats, Floats]]:
         pairs = {

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeswf.compiler import sweep
 from bayeswf.compiler.graph import Node
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints
@@ -99,6 +100,32 @@ class Values:
             return self.value(name, self.design.gather(rows, gather))
 
         return run(roots, leaf, given)
+
+    def matrix(self, root: Node, rows: Ints) -> Floats:
+        """A graph at these rows, rows by draws. Where the fit is large, a block of them takes one compiled pass."""
+        if not sweep.repays(len(self.rows) * self.size, len(rows), self.size):
+            return self.full(self.compute([root], rows)[0], rows)
+
+        def inputs(nodes: Sequence[Node]) -> list[Floats | sweep.Gathered]:
+            found: dict[Node, Floats | sweep.Gathered] = {}
+            for node in nodes:
+                if gathered := self._in_place(node, rows):
+                    found[node] = gathered
+            others = [node for node in nodes if node not in found]
+            found.update(zip(others, self.compute(others, rows), strict=True))
+            return [found[node] for node in nodes]
+
+        return sweep.run([root], inputs, len(rows), self.size)[0]
+
+    def _in_place(self, node: Node, rows: Ints) -> sweep.Gathered | None:
+        """An indexed parameter at these rows without a copy, if all their levels are at hand."""
+        if node.op != "value" or not node.varies or self.is_novel:
+            return None
+        name, gather = node.tag
+        if name not in self.design.structure.parameters or (known := self.known[name]).picks is not None:
+            return None
+        places = known.find(self.design.levels(self.design.structure.index_of(name), self.design.gather(rows, gather)))
+        return sweep.Gathered(known.values, places) if (places >= 0).all() else None
 
     def full(self, values: Floats, rows: Ints) -> Floats:
         return (
