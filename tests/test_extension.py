@@ -97,7 +97,7 @@ def test_the_schema_and_explain_know_the_toys(folder, capsys):
     ("changes", "said"),
     [
         ({"toy": {"rate_off": "n"}}, "(models.toy.rate_off): Unknown key 'rate_off'.\nDid you mean 'rate_of'?"),
-        ({"toy": {"shape": 2}}, "exactly one of formula, model, python, fit and rate_of, and this has none"),
+        ({"toy": {"shape": 2}}, "exactly one of formula, model, stan, python, fit and rate_of, and this has none"),
         ({"toy": TOY | {"shape": -1}}, "(models.toy.shape): 'shape' must be above 0"),
         ({"toy": TOY | {"family": "poisson"}}, "'family' applies only to a model with a formula"),
         ({"other": FORMULA | {"shape": 2}}, "'shape' applies only to a model with the key 'rate_of'"),

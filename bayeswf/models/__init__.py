@@ -12,6 +12,7 @@ ADAPTERS = Registry[ModelSpec](
     {
         "formula": "bayeswf.models.statements.formulas.adapter:FormulaSpec",
         "model": "bayeswf.models.statements.adapter:StatementsSpec",
+        "stan": "bayeswf.models.stan.adapter:StanSpec",
         "python": "bayeswf.models.pymc.adapter:PythonSpec",
         "fit": "bayeswf.models.stored.adapter:StoredSpec",
     }

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import yaml
@@ -102,6 +102,14 @@ class Adapter(Protocol):
 
     def candidates[S: ModelSpec](self, entries: Sequence[ModelEntry[S]], look: FirstLook) -> Sequence[Candidate[S]]:
         """One for each entry that has the adapter's key. They come together, so that what they share can be checked."""
+
+
+@runtime_checkable
+class BringsData(Protocol):
+    """An adapter whose models can hold their own data, so that a workflow of them needs no `data`."""
+
+    def own_table[S: ModelSpec](self, entries: Sequence[ModelEntry[S]]) -> Table:
+        """The responses that the models hold, or else one row with no column."""
 
 
 def yaml_lines(spec: ModelSpec, keys: Sequence[str]) -> list[str]:

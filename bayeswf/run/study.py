@@ -13,7 +13,7 @@ from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.inference.samplers import SAMPLERS
 from bayeswf.models import ADAPTERS
-from bayeswf.models.candidate import Adapter, Candidate, CommonGround, FirstLook, ModelEntry, Reading
+from bayeswf.models.candidate import Adapter, BringsData, Candidate, CommonGround, FirstLook, ModelEntry, Reading
 from bayeswf.run import agreement
 from bayeswf.run.rows import final_table, lag_notes, scored_rows, with_dosing
 from bayeswf.workflow.spec import ModelSpec, Workflow
@@ -55,13 +55,33 @@ def _chosen(workflow: Workflow, only: Sequence[str]) -> list[str]:
 
 def _settle(workflow: Workflow, run_code: bool) -> tuple[Candidates, CommonGround, list[Finding]]:
     _check_samplers(workflow)
-    names, held = workflow.mentioned_names(), workflow.held(workflow.data.path)
-    as_read = read_table(workflow.data, workflow.path.parent, workflow.place("data"), names, held)
+    as_read = _read_data(workflow) if workflow.data.path else _own_table(workflow)
     candidates = _candidates(workflow, FirstLook(as_read, may_run_code=run_code))
     agreement.check_responses(list(candidates.values()))
     readings = _readings(candidates)
     table, findings = final_table(as_read, readings, workflow)
     return candidates, _common_ground(table, readings, workflow), findings
+
+
+def _read_data(workflow: Workflow) -> Table:
+    names, held = workflow.mentioned_names(), workflow.held(workflow.data.path)
+    return read_table(workflow.data, workflow.path.parent, workflow.place("data"), names, held)
+
+
+def _own_table(workflow: Workflow) -> Table:
+    """Without `data`, every model must be of a kind that can bring its own, and the first kind makes the table."""
+    kinds = [key for key in ADAPTERS if _entries(workflow, key)]
+    adapters = [ADAPTERS.module(key) for key in kinds]
+    for key, adapter in zip(kinds, adapters, strict=True):
+        if not isinstance(adapter, BringsData):
+            cause = f"The key 'data' is missing, and the model '{_entries(workflow, key)[0].name}' reads a table."
+            raise InputError(cause, workflow.place("data"), "Name the data file, as in `data: sales.csv`.")
+    first: BringsData = adapters[0]
+    return first.own_table(_entries(workflow, kinds[0]))
+
+
+def _entries(workflow: Workflow, key: str) -> list[ModelEntry[ModelSpec]]:
+    return [ModelEntry(name, spec, workflow) for name, spec in workflow.models.items() if key in spec.own_keys()]
 
 
 def _check_samplers(workflow: Workflow) -> None:
@@ -76,8 +96,7 @@ def _candidates(workflow: Workflow, look: FirstLook) -> Candidates:
     """In the workflow's order. An adapter is imported only if a model has its key."""
     found: dict[str, Candidate[ModelSpec]] = {}
     for key in ADAPTERS:
-        entries = [ModelEntry(name, spec, workflow) for name, spec in workflow.models.items() if key in spec.own_keys()]
-        if not entries:
+        if not (entries := _entries(workflow, key)):
             continue
         adapter: Adapter = ADAPTERS.module(key)
         for candidate in adapter.candidates(entries, replace(look, responses=_responses(_readings(found)))):

@@ -30,6 +30,7 @@ def fit_of(draws: Stored) -> Fit:
         discrete=model.discrete,
         parameter_info=tuple(model.parameter_info),
         notes=saving.notes() if saving else {},
+        sources=draws.offers.sources,
     )
 
 
@@ -47,5 +48,11 @@ def variables(names: Sequence[str], values: Floats) -> list[Variable]:
 
 
 def fit_digest(fit: Fit) -> str:
-    described = fit.health.model_dump_json(), fit.encoding, fit.notes, [each.names for each in fit.variables]
+    described = (
+        fit.health.model_dump_json(),
+        fit.encoding,
+        fit.notes,
+        fit.sources,
+        [each.names for each in fit.variables],
+    )
     return digest(described, fit.rows, *(each.values for each in fit.variables), *fit.sample_stats.values())

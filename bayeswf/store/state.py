@@ -80,6 +80,7 @@ def _fit_header(fit: Fit, members: _Members) -> Header:
         "discrete": sorted(fit.discrete),
         "parameters": [[info.name, info.index, info.top_level] for info in fit.parameter_info],
         "notes": fit.notes,
+        "sources": fit.sources,
     }
 
 
@@ -117,6 +118,7 @@ def _fit(header: Header, archive: Arrays) -> Fit:
         discrete=frozenset(header["discrete"]),
         parameter_info=tuple(ParameterInfo(name, tuple(index), top) for name, index, top in header["parameters"]),
         notes=header["notes"],
+        sources=header.get("sources", {}),
     )
 
 

@@ -80,6 +80,9 @@ class DataSpec(Spec):
         return value
 
 
+NO_DATA = DataSpec.model_construct(path="")  # of a workflow whose models bring their own
+
+
 class SamplingSpec(Spec):
     """Settings of the sampler."""
 
@@ -203,11 +206,12 @@ def _refuse_unknown_keys(given: Mapping[str, object], kinds: Mapping[str, type[M
 
 def _refuse_misplaced_keys(foreign: Mapping[str, object], kinds: Mapping[str, type[ModelSpec]]) -> None:
     """An empty one may stay, as when `group: null` undoes what an anchor brought."""
-    for word, kind in kinds.items():
-        for key in kind.own_keys():
-            if foreign.get(key) not in EMPTY:
-                called = kind.called or f"a model with the key '{word}'"
-                raise BadKeyError((key,), f"'{key}' applies only to {called}.", kind.remedy_elsewhere)
+    for key, item in foreign.items():
+        owners = {word: kind for word, kind in kinds.items() if key in kind.own_keys()}
+        if owners and item not in EMPTY:
+            kind, words = next(iter(owners.values())), " or ".join(f"'{word}'" for word in owners)
+            called = kind.called or f"a model with the key {words}"
+            raise BadKeyError((key,), f"'{key}' applies only to {called}.", kind.remedy_elsewhere)
 
 
 def _read_methods(value: object, info: ValidationInfo) -> list[Method]:
@@ -268,7 +272,7 @@ class Workflow(Spec):
     """A bayeswf workflow: data, candidate models, and how to check and compare them."""
 
     data: Annotated[DataSpec, BeforeValidator(_read_data, json_schema_input_type=str | DataSpec)] = Field(
-        description="The data file, or a mapping with its path and how to read it."
+        default=NO_DATA, description="The data file, or a mapping with its path and how to read it."
     )
     seed: int = whole(0, 2**63 - 1, "The seed of all random draws.", DEFAULT_SEED)
     priors: Expressions = Field(default={}, description="Priors for every formula model that has the parameter.")

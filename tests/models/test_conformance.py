@@ -43,7 +43,8 @@ class Groups:
         }
 
     def law(self, values, rows):
-        effects = np.array([values[f"r_g_Intercept[{group}]"] for group in GROUP[rows]])
+        by_group = [draws for name, draws in values.items() if name.startswith("r_g")]  # Stan numbers its levels
+        effects = np.array(by_group)[np.searchsorted(np.unique(GROUP), GROUP[rows])]
         return stats.norm(values["Intercept"] + effects, ERROR[rows, None])
 
     def posterior_mean(self, rows):
@@ -97,6 +98,21 @@ def build(data):
         pm.Normal("y", mean + effects[codes], data.s.to_numpy(), observed=data.y)
     return model
 """
+STAN = """
+data { int N; int J; array[N] int g; vector[N] s; vector[N] y; }
+parameters { real Intercept; real<lower=0> sd_g_Intercept; vector<multiplier=sd_g_Intercept>[J] r_g_Intercept; }
+model {
+  Intercept ~ normal(0, 2);
+  sd_g_Intercept ~ normal(0, 1);
+  r_g_Intercept ~ normal(0, sd_g_Intercept);
+  y ~ normal(Intercept + r_g_Intercept[g], s);
+}
+generated quantities {
+  vector[N] mu = Intercept + r_g_Intercept[g], log_lik;
+  array[N] real y_rep = normal_rng(mu, s);
+  for (n in 1:N) log_lik[n] = normal_lpdf(y[n] | mu[n], s[n]);
+}
+"""
 
 
 def stan_draws():
@@ -110,6 +126,7 @@ PRIORS = {"Intercept": "normal(0, 2)", "sd": "half_normal(1)"}
 CASES = {
     "formula": Case(Groups(), {"formula": "y | se(s) ~ 1 + (1 | g)", "priors": PRIORS}),
     "model": Case(Counts(), {"model": "rate ~ gamma(3, 1)\nn ~ poisson(rate)"}),
+    "stan": Case(Groups(), {"stan": "g.stan", "inputs": {"J": "levels(g)", "g": "index(g)"}}, {"g.stan": STAN}),
     "python": Case(Groups(), {"python": "groups.py:build"}, {"groups.py": PYTHON}),
     "fit": Case(Counts(), {"fit": "draws.csv", "response": "n", "discrete": True}, {"draws.csv": stan_draws()}),
     "rate_of": Case(Counts(), {"rate_of": "n", "shape": 3}),

@@ -65,7 +65,7 @@ class Fit:
 
     It holds values on their own scale under their reported names, and no coordinate or position that an engine chose,
     so later engines can read it. `responses`, `discrete` and `parameter_info` describe a model whose code is not run
-    again. `notes` are the adapter's own.
+    again. `notes` and `sources` are the adapter's own: numbers, and texts such as a program.
     """
 
     variables: Sequence[Variable]
@@ -77,6 +77,7 @@ class Fit:
     discrete: frozenset[str] = frozenset()
     parameter_info: tuple[ParameterInfo, ...] = ()
     notes: Mapping[str, float] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def size(self) -> int:

@@ -40,9 +40,9 @@ class ModelOffers:
     """A model's capabilities. It has none but those that it names.
 
     With `test_rows` it can score the rows of a holdout file. With `normalised_prior` its priors integrate to 1;
-    without, `prior_faults` may say why not, by parameter, as `no_new_rows` may say why it cannot predict. The last
-    block promises the fields of `DrawsOffers` that have the same names, so that a method can be refused before there
-    are any draws.
+    without, `prior_faults` may say why not, by parameter, as `no_new_rows` may say why it cannot predict, and
+    `excuses` why it lacks any need, by `Need.gives`. The last block promises the fields of `DrawsOffers` that have the
+    same names, so that a method can be refused before there are any draws.
     """
 
     refits: Refits | None = None
@@ -57,6 +57,7 @@ class ModelOffers:
     normalised_prior: bool = False
     prior_faults: Mapping[str, str] = field(default_factory=dict)
     no_new_rows: Excuse | None = None
+    excuses: Mapping[str, Excuse] = field(default_factory=dict)
 
     pointwise: bool = False
     cdfs: bool = False
@@ -71,7 +72,10 @@ class ModelOffers:
 
 @dataclass(frozen=True, kw_only=True)
 class DrawsOffers:
-    """The capabilities of some draws. Only the draws of a fit that was made in this run have the last block."""
+    """The capabilities of some draws. Only the draws of a fit that was made in this run have the last block.
+
+    `sources` are texts for a saved run to keep, which `Restoring.restore` finds in `Fit.sources`.
+    """
 
     pointwise: PointwiseScores | None = None
     cdfs: Cdfs | None = None
@@ -89,6 +93,7 @@ class DrawsOffers:
     top_level_prior: TopLevelPrior | None = None
     prior_ranges: PriorRanges | None = None
     saving: Saving | None = None
+    sources: Mapping[str, str] = field(default_factory=dict)
 
 
 class Draws(Protocol):

@@ -26,6 +26,9 @@ def require(model: Model, needs: Iterable[Need], asker: str, place: Place | None
     """Refuse the model for the first of `needs` that it does not meet. A `cause` replaces the usual one."""
     for need in needs:
         if not need.is_met(model):
+            if excuse := model.offers.excuses.get(need.gives):
+                own = f"{asker} needs {need.gives}, and the model '{model.name}' {excuse.cause}."
+                raise InputError(own, place, excuse.remedy)
             usual = f"{asker} needs {need.gives}, which the model '{model.name}' cannot give."
             raise InputError(cause or usual, place, remedy)
 

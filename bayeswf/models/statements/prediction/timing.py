@@ -1,6 +1,6 @@
 """Where in time new rows may stand, for models with lags or differential equations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -21,8 +21,15 @@ def predictable(table: Table, rows: Ints, structure: Structure, responses: Seque
         _check_doses(table, rows, structure.dose_columns)
     if not structure.overall.reach:
         return rows, []
+    return predictable_by_lags(table, rows, structure.overall.history, structure.overall.steps, responses)
+
+
+def predictable_by_lags(
+    table: Table, rows: Ints, history: int, steps: Collection[int], responses: Sequence[str]
+) -> tuple[Ints, list[Finding]]:
+    """The same for any model that looks back by these `steps`, and needs a `history` of so many rows."""
     _check_order(table, rows)
-    return _with_history(table, rows, structure, responses), list(_check_steps(table, rows))
+    return _with_history(table, rows, history, steps, responses), list(_check_steps(table, rows))
 
 
 def _refuse(table: Table, rows: Ints, cause: str, remedy: str, column: str | None = None) -> None:
@@ -70,14 +77,13 @@ def _check_order(table: Table, rows: Ints) -> None:
     _refuse(table, rows[times[rows] < ends[codes[rows]]], cause, "Remove the row, or give it a series of its own.")
 
 
-def _with_history(table: Table, rows: Ints, structure: Structure, responses: Sequence[str]) -> Ints:
+def _with_history(table: Table, rows: Ints, history: int, steps: Collection[int], responses: Sequence[str]) -> Ints:
     """The rows whose lags all fall on a row. The others must give the responses, to serve as history."""
-    history = structure.overall.history
     short = table.lagged(history)[rows] < 0 if history else np.zeros(len(rows), dtype=bool)
     serves = np.ones(len(rows), dtype=bool)
     for name in responses:
         serves &= ~table.column(name).missing[rows]
-    after_gap = table.lag_was_dropped(set(structure.overall.steps))[rows]
+    after_gap = table.lag_was_dropped(set(steps))[rows]
     cause = "A lag of this row falls on a row of the run's data that was dropped for a missing value."
     remedy = "Begin the file at the dropped time if the series ends with it, or give this row's response and go on."
     _refuse(table, rows if after_gap.all() else rows[after_gap & ~serves], cause, remedy)
