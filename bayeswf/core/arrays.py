@@ -21,6 +21,12 @@ PANEL_CELLS = 1 << 22  # 32 MB, where each piece is dear to start: a pass throug
 MEMO_CELLS = 1 << 24  # 128 MB of computed values, kept because the next block is likely to ask for them again
 TEXT_BATCH_CELLS = 200_000  # of a table being read; each is a Python string, ten times the size of a number
 COMPILED_CELLS = 5_000_000  # rows by draws, from which scoring them in compiled code repays compiling it
+COPIED_ROWS = 200_000  # changed copies of a table's rows, handed to a model together
+
+# How much work an effect may do, in rows by scenarios by draws. Past it there are fewer draws, down to a floor.
+EFFECT_CELLS = 100_000_000  # for means and slopes, which are over every row: about a second
+CURVE_CELLS = 30_000_000  # for a curve, which then takes a sample of the rows too
+SKETCH_CELLS = 2_000_000  # the same, for each of a report's plots
 
 # How much work a check may do. On larger problems it takes fewer draws, so the dearer a cell, the fewer there are.
 ROUTINE_PRIOR_CELLS = 2_000_000  # parameters by prior draws, paid for in every run
@@ -30,6 +36,7 @@ PIT_CELLS = 20_000_000  # rows by draws, each of which needs only its distributi
 
 # How large a thing may grow.
 MOST_LOG_LIK_CELLS = 5_000_000  # 40 MB of pointwise log-likelihood in a run folder; more is computed on demand
+MOST_EFFECT_CELLS = 20_000_000  # 160 MB of one model's averaged means by draws
 MOST_BRIDGE_CELLS = 40_000_000  # coordinates by draws for a marginal likelihood, which makes several copies of them
 MOST_TABLE_CELLS = 100_000_000  # 800 MB of data; a larger table is refused
 MOST_FIT_CELLS = 200_000_000  # 1.6 GB of coordinates by draws, past which no remedy lengthens the chains

@@ -312,3 +312,11 @@ def test_a_model_that_does_not_pool_its_groups_has_no_typical_or_new_one(tmp_pat
         estimate_effects(case.run, groups="new", models="apart")
     with pytest.raises(InputError, match="does not pool the levels of g"):
         case.predict({"g": ["a"]}, groups="typical", model="apart")
+
+
+@pytest.mark.slow
+def test_a_cell_that_no_row_has_is_named(tmp_path_factory):
+    frame = {"soil": list("aabbaa"), "seed": list("ppppqq"), "y": [1, 2, 3, 4, 5, 6]}
+    case = Case(tmp_path_factory, frame, {"m": "mu[soil, seed] ~ normal(0, 5)\ny ~ normal(mu[soil, seed], 1)"})
+    assert "b,q" in codes(estimate_effects(case.run, "soil"))["predicted-from-prior"]
+    assert not estimate_effects(case.run, "soil", at={"seed": "p"}).findings

@@ -103,9 +103,10 @@ def _curves(answers: Sequence[Answer], colours: dict[str, str], effects: Effects
             x, mean, low, high = np.array(points).reshape(-1, 4).T
             if model == MIX:
                 axes.plot(x, low, x, high, color=colour, linewidth=0.7, linestyle=":")
+                axes.plot(x, mean, color=colour, linestyle="--", zorder=3)
             else:
                 axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
-            axes.plot(x, mean, color=colour, **({"linestyle": "--", "zorder": 3} if model == MIX else {}))
+                axes.plot(x, mean, color=colour)
         axes.set_title(label(title, 40), size=9, pad=3)
     if effects.dates:
         grid[0].xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))

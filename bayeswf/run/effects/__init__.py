@@ -52,13 +52,15 @@ def estimate(run: Run, question: Question, only: Sequence[str] = (), effort: Eff
     for each, model in models.items():
         seed = int(digest(run.results.seed or 0, "levels", each), 16)
         groups = new_groups(people.table, renewed.get(each, ()))
+        estimator = Estimator(Averager(model, people, seed), planned, groups, question.by, effort)
         try:
-            drawn[each] = Estimator(Averager(model, people, seed), planned, groups, question.by, effort).draws()
+            drawn[each] = estimator.draws()
         except InputError as error:
             if only or len(users) == 1:
                 raise
             findings.append(_left_out(each, error))
             continue
+        findings += estimator.caveats()
         if question.data is not None:
             findings += model.on(people.table, seed).caveats(people.rows)
     if not drawn.keys() & users:

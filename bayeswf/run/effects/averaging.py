@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.core.arrays import PANEL_CELLS, Floats, Ints, blocks, thinned
+from bayeswf.core.arrays import COPIED_ROWS, PANEL_CELLS, Floats, Ints, blocks, thinned
 from bayeswf.core.protocols.prediction import Forecaster, Means
-from bayeswf.run.effects.budgets import COPIED_ROWS
 from bayeswf.run.effects.population import Population
 from bayeswf.run.predict.copies import Scenario, with_copies, with_other_pasts
 from bayeswf.run.predict.summary import Response

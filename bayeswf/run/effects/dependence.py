@@ -23,7 +23,7 @@ def findings(question: Question, answers: Sequence[Answer], weights: Mapping[str
     disputes = [pair for own in rivals.values() for pair in combinations(own, 2) if _disagree(*pair)]
     if not disputes:
         return
-    first, second = max(disputes, key=lambda pair: _gravity(*pair, weights))
+    first, second = max(disputes, key=lambda pair: _gravity(pair[0], pair[1], weights))
     of = first.of
     which = [f"{name} = {value}" for name, value in of.given] + ([of.name] if question.column else [])
     where = f" ({', '.join(which)})" if which else ""

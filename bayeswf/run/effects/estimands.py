@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, draws_within
+from bayeswf.core.arrays import COPIED_ROWS, CURVE_CELLS, EFFECT_CELLS, MOST_EFFECT_CELLS, Floats, draws_within, thinned
 from bayeswf.core.errors import InputError
+from bayeswf.core.results import Finding
 from bayeswf.run.effects.answers import Estimand
 from bayeswf.run.effects.averaging import Averager, outcomes
-from bayeswf.run.effects.budgets import CURVE_CELLS, EFFECT_CELLS, MOST_EFFECT_CELLS
 from bayeswf.run.effects.plan import Plan
-from bayeswf.run.predict.copies import Scenario, raised_by, set_to
+from bayeswf.run.predict.copies import Scenario, raised_by, set_to, with_copies
 
 LEAST_DRAWS = 1000  # the Monte Carlo error of a mean is then about 3% of its SD
 LEAST_CURVE_ROWS = 50  # of each subgroup
+SOLVE_COST = 100  # a row of a differential equation costs about this many of a regression
 TRIAL_DRAWS = 16  # to see whether a slope depends on its step
 JUMP = 0.1  # a slope that changes by this share when its step is doubled is a jump's, which halves
+
+UNSEEN = ("new-level", "predicted-from-prior")  # the findings of levels that a fit has not seen
 
 type Drawn = dict[Estimand, Floats]
 
@@ -52,6 +55,19 @@ class Estimator:
         if plan.grid and self.effort.curve_cells:
             found |= self._curve(plan.column)
         return found
+
+    def caveats(self) -> Iterator[Finding]:
+        """Setting a column may make combinations of levels that the fit has not seen, as of `soil:variety`."""
+        plan, model, population = self.plan, self.averager.model, self.averager.population
+        levels: list[Scenario] = [{str(plan.column): change} for change in plan.levels.values()]
+        scenarios = [{**condition, **level} for condition in plan.conditions.values() for level in levels or [{}]]
+        labels = model.needs.roles.labels.intersection(model.needs.columns)
+        if labels.isdisjoint(scenarios[0]):
+            return
+        rows = population.distinct(sorted(labels - scenarios[0].keys() - self.groups.keys())).rows
+        table, copies = with_copies(population.table, thinned(rows, 1 + COPIED_ROWS // len(scenarios)), scenarios)
+        found = model.on(table, self.averager.seed).caveats(copies.ravel())
+        yield from (finding for finding in found if finding.code in UNSEEN)
 
     def _at_levels(self, column: str) -> Drawn:
         """Ratios are of means that are positive in every draw."""
@@ -91,6 +107,10 @@ class Estimator:
             found.update(self._named(values, Estimand("", (), "curve", label, x=x)))
         return found
 
+    @property
+    def _solves(self) -> bool:
+        return self.averager.model.needs.has_states
+
     def _merged(self, constant: Sequence[str]) -> Averager:
         return self.averager.merged([*constant, *self.groups, *next(iter(self.plan.conditions.values()))])
 
@@ -98,13 +118,19 @@ class Estimator:
         """Over every row, with fewer draws if the rows are very many."""
         averager = self._merged(constant)
         cells = len(averager.population.rows) * len(scenarios) * len(self.plan.conditions)
-        count = draws_within(self.effort.cells, cells, self.effort.least_draws, averager.model.size)
+        count = draws_within(
+            self.effort.cells, cells * (SOLVE_COST if self._solves else 1), self.effort.least_draws, averager.model.size
+        )
         return self._averages(averager.with_draws(count), scenarios)
 
     def _sampled(self, scenarios: Sequence[Scenario], column: str) -> Floats:
         """With fewer draws, and then over a sample of the rows, as far as the budget of a curve demands."""
         averager, points = self._merged([column]), len(scenarios) * len(self.plan.conditions)
         population, budget = averager.population, self.effort.curve_cells
+        if self._solves:  # a series is solved whole, so fewer of its rows would save little
+            cells, least = len(population.rows) * points * SOLVE_COST, self.effort.least_draws // 4
+            count = draws_within(budget, cells, least, averager.model.size)
+            return self._averages(averager.with_draws(count), scenarios)
         count = draws_within(budget, len(population.rows) * points, self.effort.least_draws, averager.model.size)
         most = max(LEAST_CURVE_ROWS, budget // (count * points * len(population.labels)))
         middle = {**self.groups, **next(iter(self.plan.conditions.values())), **scenarios[len(scenarios) // 2]}

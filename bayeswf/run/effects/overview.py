@@ -5,13 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayeswf.core.arrays import thinned
+from bayeswf.core.arrays import SKETCH_CELLS, thinned
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.run.effects import estimate, population
 from bayeswf.run.effects.answers import Effects, Question
 from bayeswf.run.effects.averaging import ORDERING_DRAWS, Averager
-from bayeswf.run.effects.budgets import SKETCH_CELLS
 from bayeswf.run.effects.estimands import Effort
 from bayeswf.run.finished import Run
 from bayeswf.run.predict.copies import Scenario, set_to

@@ -74,9 +74,9 @@ def _check_settable(name: str, table: Table, needs: Sequence[RowNeeds]) -> None:
         raise InputError(f"No model's mean reads a predictor '{name}'.", remedy=nearest(name, used))
     if any(name in each.events for each in needs):
         raise InputError(f"'{name}' holds doses, which cannot be set in every row.", remedy="Use `predict` instead.")
-    if name == table.time and any(each.lags or each.has_states for each in needs):
+    if name in (table.time, table.series) and any(each.lags or each.has_states for each in needs):
         cause = f"'{name}' puts the rows in order, so it cannot be set in every row."
-        raise InputError(cause, remedy=f"For the mean at each time, leave it out and give --by {name}.")
+        raise InputError(cause, remedy=f"For the mean at each of its values, leave it out and give --by {name}.")
 
 
 def _changes(cells: Mapping[str, Column]) -> dict[str, Change]:

@@ -34,8 +34,9 @@ class Population:
         """Rows that are equal in these columns become one, with their weights added."""
         cells = self.subgroups
         for name in columns:
-            labels, codes = self.table.column(name).factor
-            cells = np.unique(cells * len(labels) + codes[self.rows], return_inverse=True)[1]
+            column = self.table.column(name).take(self.rows)
+            values, codes = np.unique(column.labels if column.numbers is None else column.numbers, return_inverse=True)
+            cells = np.unique(cells * len(values) + codes, return_inverse=True)[1]
         _, first, inverse = np.unique(cells, return_index=True, return_inverse=True)
         return self._with(first, np.bincount(inverse, self.weights))
 

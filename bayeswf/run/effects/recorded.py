@@ -64,7 +64,7 @@ def records(effects: Effects, model: str) -> dict[str, Effect]:
     for answer in effects.answers:
         if answer.model == model:
             by_outcome.setdefault(answer.of.outcome, []).append(answer)
-    column, found = str(effects.question.column), {}
+    column, found = str(effects.question.column), dict[str, Effect]()
     for outcome, answers in by_outcome.items():
         found[f"{column} on {outcome}" if found else column] = Effect(
             column=column,
