@@ -21,7 +21,7 @@ from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import AlreadyFitted, Fittable
 from bayeswf.inference.executor import Executor, Task
 from bayeswf.inference.samplers import sample
-from bayeswf.inference.threads import Cores, Stopped
+from bayeswf.inference.threads import Cores, Pool, Stopped
 from bayeswf.store.cache import Arrays, Cache, as_array, digest, size_bound
 
 
@@ -52,7 +52,7 @@ class Local:
 
     def __init__(self, width: int, progress: Callable[[Progress], None]) -> None:
         self.width = width
-        self._cores = Cores(ThreadPoolExecutor(width), threading.Event())
+        self._cores = Cores(Pool(width), threading.Event())
         self._progress = progress
 
     def sample(self, task: Task) -> Chains:

@@ -4,7 +4,6 @@ import pickle
 import sys
 import threading
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import version
 
@@ -13,7 +12,7 @@ from distributed import get_worker
 from bayeswf.core.errors import InputError
 from bayeswf.core.version import VERSION
 from bayeswf.inference.samplers import sample
-from bayeswf.inference.threads import Cores
+from bayeswf.inference.threads import Cores, Pool
 from bayeswf.store.cache import Arrays, library_versions, source_key
 
 SAME_SOFTWARE = (
@@ -51,9 +50,9 @@ class _Unwanted(threading.Event):
 
 
 @cache
-def _pool(threads: int) -> ThreadPoolExecutor:
+def _pool(threads: int) -> Pool:
     """The chains of all of a worker's fits share its threads, so a lone fit uses several and many use no more."""
-    return ThreadPoolExecutor(threads)
+    return Pool(threads)
 
 
 def fit(wanted: Mapping[str, str], parcel: bytes) -> Arrays:

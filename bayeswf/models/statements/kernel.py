@@ -13,13 +13,13 @@ from llvmlite import ir
 
 from bayeswf.compiler import jit, simd
 from bayeswf.compiler.array_function import ROUTINE
+from bayeswf.compiler.chunks import CHUNKED, PASS
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
 from bayeswf.compiler.graph import Depends, Node, apply, in_order, leaf, replaced
 from bayeswf.models.statements.stages import BlockCall, CallSlot, KernelSlot, Loop, LoopSlot, RoutineSlot, Stages
 from bayeswf.store.cache import digest
 
-_PASS = ir.FunctionType(DOUBLE, [POINTER] * 5)  # a loop's slots, position, gradient, values, adjoints; gives its term
 _COPY = ir.FunctionType(ir.VoidType(), [POINTER] * 2)  # a block's `CallSlot`s, and the values or the adjoints
 
 
@@ -95,7 +95,8 @@ class _Density(Writer):
         self.fill(self.adjoints, self.read(self.slots, KernelSlot.BUFFER_SIZE, LONG))
         for stage, slots in placed:
             self._forward(stage, slots)
-        for stage, slots in reversed(placed):
+        self._likelihood(_Shape.of(stages.likelihood), placed[-1][1])
+        for stage, slots in reversed(placed[:-1]):
             self._backward(stage, slots)
         self.write(logp, 0, self.read(self.total, 0))
         self.builder.ret(LONG(0))
@@ -113,6 +114,18 @@ class _Density(Writer):
             self.builder.call(self._scatter, [slots, self.adjoints])
         else:
             self.add_to(self.total, self._call_pass(stage, _Pass.backward, slots))
+
+    def _likelihood(self, shape: _Shape, slots: Value) -> None:
+        chunked = self.read(self.slots, KernelSlot.CHUNKED, LONG)
+        with self.builder.if_else(self.builder.icmp_signed("==", chunked, LONG(0))) as (whole, in_chunks):
+            with whole:
+                self._backward(shape, slots)
+            with in_chunks:
+                function = self._passes[shape, _Pass.backward.__name__]
+                function.attributes.add("noinline")  # or it would be compiled twice
+                own = self.read(self.slots, KernelSlot.CHUNKED_SLOTS, POINTER)
+                arguments = [own, function, self.position, self.gradient, self.stored, self.adjoints]
+                self.add_to(self.total, self.call_at(chunked, CHUNKED, arguments))
 
     @cached_property
     def _gather(self) -> ir.Function:
@@ -162,7 +175,7 @@ class _Pass(Writer):
     """A function that runs once through a loop."""
 
     def __init__(self, module: ir.Module, name: str, shape: _Shape) -> None:
-        super().__init__(module, name, _PASS)
+        super().__init__(module, name, PASS)
         self.function.linkage = "internal"
         for argument in self.function.args:
             argument.add_attribute("noalias")

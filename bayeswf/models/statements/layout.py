@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
+from bayeswf.compiler.chunks import chunk_count, chunked
 from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
@@ -112,12 +114,15 @@ class Layout:
         """The kernel with working space of its own."""
         values, adjoints, failures = np.zeros(self.buffer_size), np.zeros(self.buffer_size), np.zeros(1, dtype=np.int64)
         routines = [_routines(region, values, adjoints, failures, tolerance) for region in self.regions.values()]
+        function, argument = chunked(self._chunks, self.buffer_size) if len(self._chunks) > 1 else (0, 0)
         slots = Slots.named(
             {
                 KernelSlot.VALUES: values,
                 KernelSlot.ADJOINTS: adjoints,
                 KernelSlot.BUFFER_SIZE: self.buffer_size,
                 KernelSlot.ROUTINES: Slots(routines),
+                KernelSlot.CHUNKED: function,
+                KernelSlot.CHUNKED_SLOTS: argument,
                 **dict(enumerate(items, len(KernelSlot))),
             }
         )
@@ -187,6 +192,17 @@ class Layout:
         columns[:, loop.columns.index(WEIGHT)] = np.pad(counts, padding)
         by_step = np.ascontiguousarray(columns.reshape(-1, loop.lanes, len(loop.columns)).mT)
         return _loop_items(0, by_step, [item[chosen] if isinstance(item, np.ndarray) else item for item in others])
+
+    @cached_property
+    def _chunks(self) -> list[Slots]:
+        """The likelihood's slots for each stretch of its steps."""
+        items, lanes = self._likelihood_items, self.kernel.stages.likelihood.lanes
+        by_step, others = np.asarray(items[LoopSlot.COLUMNS]), items[len(LoopSlot) :]
+        count, chunks = chunk_count(lanes * len(by_step), self.buffer_size), []
+        for start, stop in pairwise(np.arange(count + 1) * len(by_step) // count):
+            own = [item[lanes * start : lanes * stop] if isinstance(item, np.ndarray) else item for item in others]
+            chunks.append(Slots(_loop_items(0, by_step[start:stop], own)))
+        return chunks
 
     @cached_property
     def _call_items(self) -> dict[str, list[Item]]:

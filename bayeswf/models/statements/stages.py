@@ -23,6 +23,8 @@ class KernelSlot(IntEnum):
     ADJOINTS = auto()  # its twin, for the derivatives of the density by those
     BUFFER_SIZE = auto()
     ROUTINES = auto()  # for each block, the address of its `RoutineSlot`s
+    CHUNKED = auto()  # a function that runs the likelihood's loop in chunks, or 0 if that is short
+    CHUNKED_SLOTS = auto()
 
 
 class RoutineSlot(IntEnum):
