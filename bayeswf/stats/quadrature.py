@@ -36,7 +36,11 @@ class ProductRule:
 
 @dataclass(frozen=True)
 class SamplingRule:
-    """Importance sampling from antithetic Student-t points, fresh for each draw so that their errors average out."""
+    """Importance sampling from antithetic Student-t points, fresh for each draw so that their errors average out.
+
+    The weights are scaled to integrate the normal approximation exactly, so only the departure from that is noisy.
+    That leaves a bias of about 0.001 with 16 points, and too much with fewer.
+    """
 
     count: int
 
@@ -46,8 +50,9 @@ class SamplingRule:
     def points(self, integrand: Integrand, draws: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         nu = 4 + integrand.width
         half = rng.standard_t(nu, (integrand.size, self.count // 2, draws))
-        constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu * math.pi) / 2
-        factors = integrand.by_part((nu + 1) / 2 * np.log1p(half**2 / nu) - constant)
+        factors = integrand.by_part((nu + 1) / 2 * np.log1p(half**2 / nu))
+        normal = -integrand.by_part(half**2 + math.log(2 * math.pi)) / 2
+        factors -= log_mean_exp((factors + normal).swapaxes(1, 2))[:, None]
         return np.concatenate([half, -half], axis=1), np.concatenate([factors, factors], axis=1)
 
 
@@ -88,7 +93,7 @@ def ladder(width: int) -> Ladder:
         return Ladder([*gaussian, sinh_grid(0.5, 5)], sinh_grid(0.25, 5), sinh_grid(0.5, 5))
     if width == 3:
         return Ladder([*gaussian[:3], SamplingRule(256)], sinh_grid(0.4, 4), sinh_grid(0.57, 4))
-    return Ladder([SamplingRule(count) for count in (4, 16, 64, 256)], SamplingRule(1024), SamplingRule(1024))
+    return Ladder([SamplingRule(count) for count in (16, 64, 256)], SamplingRule(1024), SamplingRule(1024))
 
 
 def apply(

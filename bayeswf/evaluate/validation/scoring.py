@@ -1,5 +1,6 @@
 """Scoring units from one set of draws, with one rule for effects: those of a unit alone are integrated out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import Effects, summed_log_lik
 from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Draws
-from bayeswf.core.protocols.needs import FRESH_EFFECTS, MEANS, POINTWISE, SIMULATION
+from bayeswf.core.protocols.needs import EFFECTS, FRESH_EFFECTS, MEANS, POINTWISE, SIMULATION
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.units import PLAIN, Fault, Note, Outcomes
@@ -25,6 +26,7 @@ INTEGRAL_ERROR = 0.1  # in a unit's log score; an integral that is less accurate
 MANY_NEW_ROWS = 200  # with more rows of new levels, integrating every one would take longer than the fit
 PRECISE = 0.03  # a plain score with a smaller Monte Carlo error would gain little from an integral
 SLOW_INTEGRALS = 50  # more than this many take long enough to show their progress
+BATCH_UNITS = 16  # rows integrated at once, which spreads the cost of a call; all get the rule of the hardest
 
 
 def unseen(log_lik: Floats) -> tuple[elpd.Estimates, Floats]:
@@ -93,8 +95,43 @@ def score_unseen(job: Job, draws: Draws, units: Ints) -> Outcomes:
 
 
 def score_each(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
-    label = job.progress("integrals") if len(units) > SLOW_INTEGRALS and draws is job.posterior else ""
-    return job.context.map(lambda unit: score_jointly(job, draws, unit, estimator), units.tolist(), label)
+    """Many single rows go in batches, of rows far apart, which are the least likely to share an effect."""
+    is_slow = len(units) > SLOW_INTEGRALS
+    label = job.progress("integrals") if is_slow and draws is job.posterior else ""
+    count = math.ceil(len(units) / BATCH_UNITS) if is_slow and job.units.kind == "row" else len(units)
+    batches = [units[first::count] for first in range(count)]
+    scored = job.context.map(lambda batch: _score_batch(job, draws, batch, estimator), batches, label)
+    return [scored[at % count][at // count] for at in range(len(units))]
+
+
+def _score_batch(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
+    """A batch that cannot be integrated as one is halved."""
+    if len(units) == 1:
+        return [score_jointly(job, draws, int(units[0]), estimator)]
+    if (together := _integrals_apart(job, draws, job.units.rows(units))) is None:
+        return [each for half in np.array_split(units, 2) for each in _score_batch(job, draws, half, estimator)]
+    scored = []
+    for unit, log_lik, note in zip(units.tolist(), *together, strict=True):
+        estimates, weights = estimator(log_lik[None])
+        scored.append(Outcomes.of(estimates, note, unit_errors(job, draws, unit, weights, note)))
+    return scored
+
+
+def _integrals_apart(job: Job, draws: Draws, rows: Ints) -> tuple[Floats, list[Note]] | None:
+    """What `joint_log_lik` gives for each row alone. None if one has a fault, or the rows own an effect together."""
+    levels = own_effects(draws, rows)
+    if len(levels) < len(rows) or (effects := EFFECTS.of(draws).effects(rows)) is None:
+        return None
+    if sorted(effects.names) != sorted(name for names in levels.values() for name in names):
+        return None
+    integrand = integrand_of(effects)
+    parts = integrand.part_of[integrand.touches[: len(rows)].max(axis=1)]
+    if sorted(parts.tolist()) != list(range(len(integrand.parts))):
+        return None
+    integral = integrate(integrand, draws.size, job.rng("integral", int(rows[0])), apart=True)
+    if integral.undefined or not integral.error <= INTEGRAL_ERROR:
+        return None
+    return integral.log_value[parts], [Note(levels=levels[row], error=integral.error) for row in rows.tolist()]
 
 
 def full_lpd(job: Job) -> Floats:

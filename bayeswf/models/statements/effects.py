@@ -96,7 +96,7 @@ class UnitEffects:
         everything = len(draws) == base.size and np.array_equal(draws, np.arange(base.size))
 
         def picked(fixed: Mapping[Node, Floats]) -> dict[Node, Floats]:
-            return {node: v if everything or v.shape[1] == 1 else v[:, draws] for node, v in fixed.items()}
+            return {node: v if everything or v.shape[1] == 1 else v.take(draws, axis=1) for node, v in fixed.items()}
 
         terms = np.empty((len(self.rows) + len(z), len(draws)))
         for name, firsts in self.own.items():
