@@ -71,6 +71,7 @@ class Health(Record):
     max_rhat: Number
     min_ess_bulk: Number
     min_ess_tail: Number
+    strays: int = 0  # parameters past a limit of R-hat or ESS by chance, where nothing else is past one
     failed_solves: int = 0
     unweighed_modes: int = 0  # the modes with mass, where the chains missed some or did not move between them
     remedies: tuple[str, ...] = ()

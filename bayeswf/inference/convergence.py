@@ -3,35 +3,67 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Bools, Floats, Ints, blocks, members
 from bayeswf.core.errors import listing
 from bayeswf.core.results import Health
 from bayeswf.stats.diagnostics import convergence
-from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, STRAY_SHARE, leeway, rhat_limit
 
 MOST_NAMED = 3  # parameters in one fault, the worst first
 
 
-def diagnose(values: Mapping[str, Floats], chains: int, max_rhat: float = MAX_RHAT, min_ess: int = MIN_ESS) -> Health:
+def diagnose(values: Mapping[str, Floats], chains: int, min_ess: int | None = None) -> Health:
     """From each scalar's draws, chain after chain. A sampler adds its own faults and figures to this."""
-    names, draws = np.array(list(values)), np.array(list(values.values()))
-    summary = convergence(draws, chains)
+    names, draws = np.array(list(values)), list(values.values())
+    parts = [convergence(np.array(draws[block]), chains) for block in blocks(len(draws), len(draws[0]))]
+    summary = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return judge(names, summary, chains, len(draws[0]) // chains, min_ess or MIN_ESS)
+
+
+def judge(names: NDArray[np.str_], summary: Mapping[str, Floats], chains: int, length: int, min_ess: int) -> Health:
+    """From each scalar's R-hat and ESS, in chains of this `length`."""
+    max_rhat = rhat_limit(len(names), chains, length)
     rhat = np.nan_to_num(summary["rhat"], nan=np.inf, posinf=np.inf)  # NaN: no chain ever moved
     bulk, tail = np.nan_to_num(summary["ess_bulk"]), np.nan_to_num(summary["ess_tail"])
     ess = np.minimum(bulk, tail)
+    with np.errstate(divide="ignore"):
+        excused = _by_chance(names, np.maximum((rhat - 1) / (max_rhat - 1), min_ess / ess))
     faults = []
-    if unmixed := np.count_nonzero(rhat > max_rhat):
-        worst = names[np.argsort(-rhat)[:unmixed]]
-        faults.append(f"R-hat is up to {rhat.max():.3f}, for {listing(worst, MOST_NAMED)}")
-    if scarce := np.count_nonzero(ess < min_ess):
-        worst = names[np.argsort(ess)[:scarce]]
-        faults.append(f"ESS is down to {int(ess.min())}, for {listing(worst, MOST_NAMED)}")
+    if len(worst := _worst_first(rhat, (rhat > max_rhat) & ~excused)):
+        faults.append(f"R-hat is up to {rhat[worst[0]]:.3f}, for {listing(names[worst], MOST_NAMED)}")
+    if len(worst := _worst_first(-ess, (ess < min_ess) & ~excused)):
+        faults.append(f"ESS is down to {int(ess[worst[0]])}, for {listing(names[worst], MOST_NAMED)}")
+    strays = 0 if faults else int(np.count_nonzero((rhat > MAX_RHAT) | (ess < min_ess)))
+    remark = f"{strays:,} of {len(names):,} parameters missed a limit, but by no more than chance explains"
     return Health(
         chains=chains,
-        draws=draws.shape[1] // chains,
+        draws=length,
         max_rhat=rhat.max(),
         min_ess_bulk=bulk.min(),
         min_ess_tail=tail.min(),
+        strays=strays,
         faults=tuple(faults),
+        remarks={"R-hat and ESS": remark} if strays else {},
     )
+
+
+def is_mixed(health: Health) -> bool:
+    """Whether R-hat and ESS are no fault of this fit."""
+    return health.strays > 0 or (health.max_rhat <= MAX_RHAT and health.min_ess >= MIN_ESS)
+
+
+def _by_chance(names: NDArray[np.str_], shortfall: Floats) -> Bools:
+    """The levels with a `shortfall` over 1, where few of their parameter's have one and none has much more."""
+    excused = np.zeros(len(names), dtype=bool)
+    for levels in members(np.array([name.partition("[")[0] for name in names.tolist()])):
+        missed = levels[shortfall[levels] > 1]
+        if len(missed) <= STRAY_SHARE * len(levels) and shortfall[levels].max() <= leeway(len(levels)):
+            excused[missed] = True
+    return excused
+
+
+def _worst_first(badness: Floats, chosen: Bools) -> Ints:
+    positions = np.flatnonzero(chosen)
+    return positions[np.argsort(-badness[positions], kind="stable")]

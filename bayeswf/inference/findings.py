@@ -8,11 +8,11 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Finding, Health, Summary
-from bayeswf.inference.convergence import MOST_NAMED
+from bayeswf.inference.convergence import MOST_NAMED, is_mixed
 from bayeswf.inference.density import Sampled
 from bayeswf.inference.samplers import SAMPLERS
 from bayeswf.inference.tails import has_suspects, heavy_tails
-from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, SETTLED_APART_RHAT, UNMIXED_RHAT
+from bayeswf.stats.thresholds import MAX_RHAT, SETTLED_APART_RHAT, UNMIXED_RHAT
 
 MOST_SEARCHED = 300  # of the parameters that mix worst, for correlations, whose number grows with the square
 STRONG_CORRELATION = 0.9  # of ranks: one parameter then explains four fifths of the other
@@ -80,7 +80,7 @@ def _advice(health: Health, correlated: bool) -> str:
         return own
     if correlated:
         return "The data tell these parameters apart poorly: drop one, or give them tighter priors."
-    if health.max_rhat > MAX_RHAT or health.min_ess < MIN_ESS:
+    if not is_mixed(health):
         return "Raise sampling.draws, or tighten the priors of these parameters."
     return "Rescale the states, or smooth any jump in the rates."  # only the density's audit is left to have failed
 

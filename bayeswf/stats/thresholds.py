@@ -1,5 +1,8 @@
 """Where R-hat and the effective sample size (ESS) are cut, and why. Vehtari et al. (2021) give the first two."""
 
+import math
+from statistics import NormalDist
+
 MAX_RHAT = 1.01
 """Above this a fit is unreliable."""
 
@@ -20,6 +23,31 @@ SETTLED_APART_RHAT = 1.2
 
 HOPELESS_RHAT = 1.5
 """One of four chains that never meets the rest gives this. If a remedy leaves it so, no other is tried."""
+
+STRAY_SHARE = 0.05
+"""Of one parameter's levels, so many may miss the cuts of R-hat and ESS by chance. So with under 20, none may."""
+
+
+def rhat_limit(quantities: int, chains: int, draws: int) -> float:
+    """`MAX_RHAT`, unless chains of so few `draws` would pass that in one fit of a hundred though independent.
+
+    The variance between half-chains is then a chi-square, whose quantile is Wilson and Hilferty's (1931). Each
+    quantity has two R-hats. Four chains of 1,000 draws keep `MAX_RHAT` for any number of quantities.
+    """
+    freedom, length = 2 * chains - 1, max(draws // 2, 1)
+    variance, z = 2 / (9 * freedom), -NormalDist().inv_cdf(0.01 / (2 * quantities))
+    between = (1 - variance + z * math.sqrt(variance)) ** 3
+    return min(max(math.sqrt(1 + (between - 1) / length), MAX_RHAT), ROUGH_RHAT)
+
+
+def leeway(levels: int) -> float:
+    """By what factor the worst of so many levels may miss those cuts, in R-hat's excess over 1 and in ESS.
+
+    For four chains that excess is near a multiple of a chi-square with 7 degrees of freedom, and the inverse of the
+    ESS moves with it. This follows the ratio of that law's upper quantiles at 0.05 / levels and at 0.05, so that many
+    levels raise no more false alarms than one scalar does.
+    """
+    return 1 + 0.17 * math.log(levels)
 
 
 def stray_divergences(draws: int) -> int:

@@ -14,7 +14,7 @@ from bayeswf.core.results import Finding, Score
 from bayeswf.evaluate.validation import score_matrix
 from bayeswf.models.stored.source import LogLikelihood
 from bayeswf.stats import diagnostics
-from bayeswf.stats.thresholds import MAX_RHAT, least_stored_ess, stray_divergences
+from bayeswf.stats.thresholds import least_stored_ess, rhat_limit, stray_divergences
 
 FEWEST_IN_CHAIN = 10  # draws, for R-hat and the ESS to mean anything
 BLOCKS_AT_ONCE = 32  # enough to keep the threads busy, while little of the file is in memory
@@ -90,7 +90,7 @@ def _faults(fit: LogLikelihood, totals: Floats) -> Iterator[str]:
         yield f"{fit.divergences} of {fit.draws} draws diverged"
     if fit.chains is None or fit.draws < FEWEST_IN_CHAIN * fit.chains:
         return
-    if (rhat := diagnostics.rhat(totals[None], fit.chains)[0]) > MAX_RHAT:
+    if (rhat := diagnostics.rhat(totals[None], fit.chains)[0]) > rhat_limit(1, fit.chains, fit.draws // fit.chains):
         yield f"the R-hat of the total log-likelihood is {rhat:.3f}"
     if (ess := diagnostics.ess_bulk(totals[None], fit.chains)[0]) < least_stored_ess(fit.chains):
         yield f"the bulk ESS of the total log-likelihood is {ess:.0f}"

@@ -20,9 +20,9 @@ from bayeswf.core.results import Health
 from bayeswf.evaluate.validation.job import Job, fit_doubt
 from bayeswf.evaluate.validation.scoring import no_errors, score_unseen
 from bayeswf.evaluate.validation.units import Fault, Note, Outcomes, Repair
+from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.samplers import caution
 from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
-from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 
 ROUGH = 0.2
 NOISY = 0.3
@@ -116,8 +116,7 @@ def _evidence_with(job: Job, fit: Posterior, rows: Ints, label: str) -> BridgeEs
 
 
 def _only_marked(health: Health) -> bool:
-    mixed = health.max_rhat <= MAX_RHAT and health.min_ess >= MIN_ESS
-    return mixed and health.marked > 0 and len(health.faults) == 1
+    return is_mixed(health) and health.marked > 0 and len(health.faults) == 1
 
 
 def _evidence(job: Job, fit: Posterior, label: str, walled: bool = False) -> BridgeEstimate:

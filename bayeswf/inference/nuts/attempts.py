@@ -12,6 +12,7 @@ from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import MOST_FIT_CELLS, Floats
 from bayeswf.core.protocols.fit import FitError, Sampling
 from bayeswf.inference.chains import Chains, spaced_draws
+from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import precondition
 from bayeswf.inference.nuts.chain import ChainSettings, Trace, run_chain
@@ -19,7 +20,7 @@ from bayeswf.inference.nuts.diagnosis import diagnose, stranded_chains
 from bayeswf.inference.nuts.modes import Mode, are_weighed, describe, find_modes, visits
 from bayeswf.inference.nuts.remedies import Change, Remedy
 from bayeswf.inference.threads import Cores, Report
-from bayeswf.stats.thresholds import HOPELESS_RHAT, MAX_RHAT, MIN_ESS, NEAR_MISS_RHAT, UNMIXED_RHAT, stray_divergences
+from bayeswf.stats.thresholds import HOPELESS_RHAT, MIN_ESS, NEAR_MISS_RHAT, UNMIXED_RHAT, stray_divergences
 
 MAX_GROWTH = 16  # remedies take at most this many times the draws asked for
 ACCEPTS = (0.95, 0.99)  # the targets that remedies try in turn, for smaller steps
@@ -153,7 +154,7 @@ def _joined(parts: Sequence[Floats], earlier: Floats | None) -> Floats:
 def _draws_wanted(chains: Chains, sampling: Sampling) -> int:
     """For each chain, to mend R-hat and ESS within the bounds; no more than it has if they need no mending."""
     health = chains.health
-    if health.min_ess >= MIN_ESS and health.max_rhat <= MAX_RHAT and not health.unweighed_modes:
+    if is_mixed(health) and not health.unweighed_modes:
         return health.draws
     most = min(MAX_GROWTH * sampling.draws, MOST_FIT_CELLS // (health.chains * len(chains.position)))
     shortfall = math.ceil(2 * MIN_ESS / max(health.min_ess, 1))  # aim at twice the bound, as ESS is noisy

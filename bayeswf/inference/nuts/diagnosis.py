@@ -41,12 +41,13 @@ def diagnose(
         meaning="where they gather, the sampler could not explore",
         all_clear="No draw diverged.",
     )
+    remarks = {"tree depth": f"{counted(depth_hits, 'draw')} reached the limit"} if depth_hits else {}
     own = {
         "faults": tuple(faults),
         "failed_solves": sum(trace.failed_solves for trace in traces),
         "marks": marks,
         "figures": {"divergent": str(divergences), "E-BFMI": fixed(min_ebfmi, 2)},
-        "remarks": {"tree depth": f"{counted(depth_hits, 'draw')} reached the limit"} if depth_hits else {},
+        "remarks": shared.remarks | remarks,
         "divergences": divergences,
         "max_depth_hits": depth_hits,
         "min_ebfmi": min_ebfmi,

@@ -14,6 +14,7 @@ from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.chains import Chains, spaced_draws
+from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import precondition
 from bayeswf.inference.nuts.chain import ChainSettings, run_chain
@@ -202,7 +203,8 @@ def are_weighed(modes: Sequence[Mode], chains: Chains) -> bool:
     held = np.array([mode.holds(chains.position) for mode in modes], dtype=float)
     share, ess = held.mean(axis=1), ess_mean(held, chains.health.chains)
     often = (ess >= MIN_ESS) & (ess * share >= LEAST_VISITS)
-    return chains.health.max_rhat <= MAX_RHAT and bool((often & (share > VISITED * shares(modes))).all())
+    agree = chains.health.max_rhat <= MAX_RHAT or is_mixed(chains.health)
+    return agree and bool((often & (share > VISITED * shares(modes))).all())
 
 
 def describe(density: Density, modes: Sequence[Mode]) -> str:

@@ -8,7 +8,7 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.results import Health, Marks
 from bayeswf.inference import convergence
 from bayeswf.models.stored.source import LogLikelihood
-from bayeswf.stats.thresholds import NEAR_MISS_RHAT, least_stored_ess, stray_divergences
+from bayeswf.stats.thresholds import least_stored_ess, stray_divergences
 
 METHOD = "stored"
 TOTAL = "total_log_lik"  # stands in for the parameters of a file that has none
@@ -18,14 +18,10 @@ LEAST_DISTINCT = 0.05  # the share of a quantity's draws that must differ
 
 
 def diagnose(fit: LogLikelihood, values: Mapping[str, Floats], totals: Floats, stats: Mapping[str, Floats]) -> Health:
-    """Of the parameters and of each draw's total log-likelihood. Chains that the file does not tell apart are one.
-
-    The largest of many R-hats often passes 1.01 by noise alone. A run's own chains are then made longer, which these
-    cannot be, so the cut is that of a near miss.
-    """
+    """Of the parameters and of each draw's total log-likelihood. Chains that the file does not tell apart are one."""
     varied = {name: draws for name, draws in values.items() if len(np.unique(draws)) > LEAST_DISTINCT * len(draws)}
     chains = fit.chains or 1
-    health = convergence.diagnose(varied | {TOTAL: totals}, chains, NEAR_MISS_RHAT, least_stored_ess(chains))
+    health = convergence.diagnose(varied | {TOTAL: totals}, chains, least_stored_ess(chains))
     own: dict[str, object] = {"method": METHOD}
     if fit.divergences > stray_divergences(fit.draws):
         own["faults"] = (*health.faults, f"{fit.divergences} of {fit.draws} draws diverged")
