@@ -30,7 +30,8 @@ def sections(effects: Effects) -> Iterator[Section]:
 
 def _thinned(answers: Sequence[Answer]) -> list[Answer]:
     grid = sorted({answer.of.x for answer in answers if answer.of.x is not None})
-    return [answer for answer in answers if answer.of.x is None or answer.of.x in grid[::CURVE_STRIDE]]
+    kept = {None, *grid[::CURVE_STRIDE], *grid[-1:]}
+    return [answer for answer in answers if answer.of.x in kept]
 
 
 def _table(answers: Sequence[Answer], effects: Effects) -> TextTable:
@@ -57,10 +58,10 @@ def _table(answers: Sequence[Answer], effects: Effects) -> TextTable:
         own = [rows[of].get(model) for model in models]
         places_shown = decimals[of.outcome, of.quantity]
         cells = _statistics(own[0], places_shown) if len(own) == 1 else [_span(each, places_shown) for each in own]
-        body.append([", ".join(words), *cells])
+        body.append(["; ".join(words), *cells])
     heads = ["outcome"] if len(outcomes) > 1 else []
     heads += [name for name, _ in ordered[0].given] + ([column] if column else [])
-    return TextTable([", ".join(heads), *titles], body).without_blank_columns()
+    return TextTable(["; ".join(heads), *titles], body).without_blank_columns()
 
 
 def _decimals(answers: Sequence[Answer]) -> dict[tuple[str, str], int]:

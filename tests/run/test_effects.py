@@ -79,10 +79,11 @@ def test_at_by_ratios_and_curves_are_sums_over_the_draws(trial):
     assert_draws(one(at, "ratio", risk="0"), (a + b) / a)
     assert set(codes(at)) == {"extrapolated"}
 
+    assert_draws(one(estimate_effects(trial.run, "risk", at={"treated": True}), "slope", "adjusted"), c + d, rel=1e-6)
     by = estimate_effects(trial.run, "risk", models="adjusted", by="treated")
     assert_draws(one(by, "slope", treated="1"), c + d, rel=1e-6)
-    top = trial.frame.risk.max()
-    assert_draws(one(by, "curve", treated="0", level=f"{top:.6g}"), a + c * top)
+    top = float(trial.run.study.table.numbers("risk").max())
+    assert_draws(one(by, "curve", treated="0", level=repr(top)), a + c * top)
 
 
 def test_a_model_without_the_column_enters_the_mix_as_no_effect(trial, monkeypatch):
@@ -124,6 +125,7 @@ def test_predict_gives_means_alone_without_a_column_of_the_noise(trial):
         ("risk", {"by": "ward"}, "no column 'ward'"),
         ("risk", {"weights": "n"}, "--data"),
         ("risk", {"groups": "usual"}, "no 'usual' groups"),
+        ("risk", {"groups": "new"}, "pools its groups"),
         ("risk", {"interval": 95}, "between 0 and 1"),
         ("risk", {"plot": "plot.gif"}, "SVG, PDF or PNG"),
         ("risk", {"data": pd.DataFrame({"risk": [1]})}, "no column 'treated'"),

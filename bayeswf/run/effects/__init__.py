@@ -33,6 +33,9 @@ def estimate(run: Run, question: Question, only: Sequence[str] = (), effort: Eff
     """For the models in `only`, or else for all that can answer, and for their mix if that has all its weight."""
     _check(question)
     models, findings = _forecasters(run, only, question.groups)
+    if question.groups != "observed" and not any(model.needs.roles.groups for model in models.values()):
+        cause = f"No model that can answer pools its groups, so there is no {question.groups} one."
+        raise InputError(cause, remedy=f"Leave out --groups {question.groups}.")
     table, rows, name = run.study.table, run.study.rows, question.column
     planned = plan(question, table, rows, list(models.values()))
     users = [each for each, model in models.items() if name is None or _reads(model, name)]

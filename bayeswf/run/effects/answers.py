@@ -10,6 +10,7 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.display import Displayed
 from bayeswf.core.held import Source
 from bayeswf.core.results import Finding
+from bayeswf.core.table import number_label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +43,7 @@ class Estimand:
     """One number. `outcome` is a response, or the chance of one of its categories, as in `P(grade=A)`.
 
     `given` has the columns of `at` and `by`, each with its value. `level` is the value of the column in question,
-    which a difference or ratio holds against `reference`. On a curve it is also the number `x`.
+    which a difference or ratio holds against `reference`. On a curve it is the number `x`, rounded.
     """
 
     outcome: str
@@ -113,7 +114,8 @@ class Effects(Displayed):
         records = []
         for answer in self.answers:
             of = answer.of
-            labels = {"quantity": of.quantity, "level": of.level or None, "reference": of.reference or None}
+            level = of.level if of.x is None or self.dates else number_label(of.x)
+            labels = {"quantity": of.quantity, "level": level or None, "reference": of.reference or None}
             numbers = {name: getattr(answer, name) for name in ("mean", "sd", "median", "low", "high", "p_positive")}
             numbers = {name: None if np.isnan(value) else value for name, value in numbers.items()}
             taken = {"model", "outcome", *labels, *numbers}

@@ -8,6 +8,8 @@ import numpy as np
 from bayeswf.core.arrays import COPIED_ROWS, CURVE_CELLS, EFFECT_CELLS, MOST_EFFECT_CELLS, Floats, draws_within, thinned
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import Finding
+from bayeswf.core.table import number_label
+from bayeswf.core.text import decimals_for
 from bayeswf.run.effects.answers import Estimand
 from bayeswf.run.effects.averaging import Averager, outcomes
 from bayeswf.run.effects.plan import Plan
@@ -102,8 +104,11 @@ class Estimator:
     def _curve(self, column: str) -> Drawn:
         grid, found = self.plan.grid, dict[Estimand, Floats]()
         averages = self._sampled([{column: set_to(cell)} for cell in grid.values()], column)
+        decimals = decimals_for(max(grid) - min(grid), 3)
         for (x, cell), values in zip(grid.items(), averages, strict=True):
-            label = f"{x:.6g}" if cell.text is None else str(cell.text[0]).removesuffix("T00:00:00.000000")
+            label = number_label(round(x, decimals))
+            if cell.text is not None:
+                label = np.datetime_as_string(np.datetime64(cell.text[0], "s"), unit="auto")
             found.update(self._named(values, Estimand("", (), "curve", label, x=x)))
         return found
 

@@ -16,6 +16,7 @@ from bayeswf.run.effects.answers import Question
 from bayeswf.run.predict.copies import Change, Scenario, numbers_like, set_to
 
 CURVE_POINTS = 21  # twentieths of the range
+TRUTHS = {"false": 0.0, "true": 1.0}  # as a table's cells are read
 MOST_LEVELS = 200  # more are groups, whose means `by` gives at a far lower cost
 MOST_CONDITIONS = 200  # combinations of the values in `at`
 # The step of a slope's finite difference, in SDs of the column. Its error is about as large a share of the slope.
@@ -65,6 +66,8 @@ def plan(question: Question, table: Table, rows: Ints, models: Sequence[Forecast
     if name in labels:
         return Plan(name, conditions, _changes(_levels(column, name)), {}, _step(numbers), findings)
     grid = np.linspace(numbers.min(), numbers.max(), CURVE_POINTS).tolist()
+    if column.text is not None and not (numbers % 1).any():  # dates with no time of day
+        grid = np.unique(np.round(grid)).tolist()
     return Plan(name, conditions, {}, {x: numbers_like(column, np.array([x])) for x in grid}, _step(numbers), findings)
 
 
@@ -116,6 +119,8 @@ def _cells(column: Column, name: str, texts: Sequence[str], is_label: bool) -> d
 
 
 def _number(column: Column, name: str, text: str) -> float:
+    if text.casefold() in TRUTHS:
+        return TRUTHS[text.casefold()]
     is_date = column.text is not None
     try:
         value = float((np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D") if is_date else text)
