@@ -20,7 +20,7 @@ from llvmlite import ir
 
 from bayeswf.compiler import jit
 from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Value, Writer
-from bayeswf.compiler.entry import Slots, offsets
+from bayeswf.compiler.entry import Filling, Slots, offsets
 from bayeswf.compiler.simd import DOUBLES, LANES
 from bayeswf.core.arrays import BLOCK_CELLS, Floats, Ints
 from bayeswf.stats.ordering import Ordering, runs
@@ -49,18 +49,53 @@ class _Slot(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class NormalVectors:
-    """M is the sum of `values * weights[weight_of]` at `places`. The appended 1 is last in the `ordering`.
+class WeightedSums:
+    """So many sums, each of the `values * weights[weight_of]` at its place. `weights` is `weight_count` by columns."""
 
-    `weights` is `weight_count` by vectors. The results are NaN for a matrix that is not positive definite. `pull`, if
-    given, is coordinates by vectors, the appended one included, and is added to M's last row.
-    """
-
-    ordering: Ordering
+    count: int
     places: Ints
     weight_of: Ints
     values: Floats
     weight_count: int
+
+    @cached_property
+    def _slots(self) -> Slots:
+        used = np.flatnonzero(self.values)
+        used = used[np.argsort(self.weight_of[used], kind="stable")]  # neighbours then write to different places
+        own: dict[int, Filling] = {
+            _Slot.ENTRIES: self.count,
+            _Slot.TERMS: len(used),
+            _Slot.WEIGHTS: self.weight_count,
+            _Slot.PLACES: offsets(self.places[used], self.count),
+            _Slot.WEIGHT_OF: offsets(self.weight_of[used], self.weight_count),
+            _Slot.VALUES: self.values[used],
+        }
+        return Slots(own.get(slot, 0) for slot in _Slot)
+
+    def in_lanes(self, weights: Floats) -> Floats:
+        """Batches by sums by lanes."""
+        if len(weights) != self.weight_count:
+            raise ValueError(f"expected {self.weight_count} weights by columns, not {weights.shape}")
+        weights = _in_lanes(weights)
+        sums = np.empty((len(weights), self.count, LANES))
+        _call("assemble", self._slots, sums, weights)
+        return sums
+
+    def __call__(self, weights: Floats) -> Floats:
+        """Sums by columns."""
+        return _in_columns(self.in_lanes(weights))[:, : weights.shape[1]]
+
+
+@dataclass(frozen=True, eq=False)
+class NormalVectors:
+    """M has these `entries` in the pattern of the `ordering`, in which the appended 1 is last.
+
+    `weights` has a column for each vector. The results are NaN for a matrix that is not positive definite. `pull`, if
+    given, is coordinates by vectors, the appended one included, and is added to M's last row.
+    """
+
+    ordering: Ordering
+    entries: WeightedSums
 
     @property
     def size(self) -> int:
@@ -81,7 +116,7 @@ class NormalVectors:
     def work(self) -> float:
         """The cost of one factorisation, in multiplications."""
         dense = self.size - self._sparse
-        sparse = len(self.places) + len(self.ordering.rows) + self._pair_counts.sum() + PIVOT_WORK * self.size
+        sparse = len(self.entries.places) + self.entries.count + self._pair_counts.sum() + PIVOT_WORK * self.size
         return float(sparse + dense**3 / 6 / LAPACK_GAIN + COPY_WORK * dense**2 / 2)
 
     @cached_property
@@ -92,42 +127,31 @@ class NormalVectors:
         entries = runs(ends - below, below)
         later = np.repeat(ends, below) - entries
         targets = ordering.places(ordering.rows[np.repeat(entries, later)], ordering.rows[runs(entries, later)])
-        used = np.flatnonzero(self.values)
-        used = used[np.argsort(self.places[used], kind="stable")]
-        return Slots.named(
-            {
-                _Slot.SIZE: self.size,
-                _Slot.SPARSE: self._sparse,
-                _Slot.ENTRIES: count,
-                _Slot.TERMS: len(used),
-                _Slot.WEIGHTS: self.weight_count,
-                _Slot.STARTS: offsets(ordering.starts, count + 1),
-                _Slot.ROWS: offsets(ordering.rows, ordering.size),
-                _Slot.PAIR_STARTS: offsets(np.cumsum(self._pair_counts) - self._pair_counts, len(targets) + 1),
-                _Slot.TARGETS: offsets(targets, count),
-                _Slot.PLACES: offsets(self.places[used], count),
-                _Slot.WEIGHT_OF: offsets(self.weight_of[used], self.weight_count),
-                _Slot.VALUES: self.values[used],
-            }
-        )
+        own: dict[int, Filling] = {
+            _Slot.SIZE: self.size,
+            _Slot.SPARSE: self._sparse,
+            _Slot.ENTRIES: count,
+            _Slot.STARTS: offsets(ordering.starts, count + 1),
+            _Slot.ROWS: offsets(ordering.rows, ordering.size),
+            _Slot.PAIR_STARTS: offsets(np.cumsum(self._pair_counts) - self._pair_counts, len(targets) + 1),
+            _Slot.TARGETS: offsets(targets, count),
+        }
+        return Slots(own.get(slot, 0) for slot in _Slot)
 
     @cached_property
     def _last_row(self) -> Ints:
         return self.ordering.places(np.arange(self.size + 1), np.full(self.size + 1, self.size))
 
-    def log_integral(self, weights: Floats, pull: Floats | None = None) -> Floats:
-        """The log of the integral of exp(-v'Mv / 2) over x, for each vector."""
-        result = np.empty(weights.shape[1])
+    def integrate(
+        self, weights: Floats, rng: np.random.Generator | None = None, pull: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The log of the integral of exp(-v'Mv / 2) over x; and with `rng` a draw of x, as coordinates by vectors."""
+        logs, drawn = np.empty(weights.shape[1]), np.empty((self.size if rng else 0, weights.shape[1]))
         for part, lower, log_root in self._factors(weights, pull):
-            _store(result[None, part], (-log_root - lower[:, -1] / 2)[:, None])
-        return result + self.size * math.log(2 * math.pi) / 2
-
-    def draw(self, weights: Floats, rng: np.random.Generator, pull: Floats | None = None) -> Floats:
-        """Coordinates by vectors."""
-        result = np.empty((self.size, weights.shape[1]))
-        for part, lower, _ in self._factors(weights, pull):
-            _store(result[:, part], self._coloured(lower, rng.standard_normal((len(lower), self.size + 1, LANES))))
-        return result
+            _store(logs[None, part], (-log_root - lower[:, -1] / 2)[:, None])
+            if rng:
+                _store(drawn[:, part], self._coloured(lower, rng.standard_normal((len(lower), self.size + 1, LANES))))
+        return logs + self.size * math.log(2 * math.pi) / 2, drawn
 
     def means(self, weights: Floats) -> Floats:
         """Coordinates by vectors."""
@@ -142,13 +166,13 @@ class NormalVectors:
                 inverse = np.zeros_like(lower)
                 for packed, inverted in zip(self._dense_blocks(lower), self._dense_blocks(inverse), strict=True):
                     _invert_dense(packed, inverted)
-                self._call("invert", lower, inverse)
+                _call("invert", self._slots, lower, inverse)
                 _store(covariances[:, part], inverse[:, places])
         return means, covariances
 
     def _coloured(self, lower: Floats, white: Floats) -> Floats:
         white[:, -1] = 1
-        self._call("substitute", lower, white)
+        _call("substitute", self._slots, lower, white)
         return white[:, :-1]
 
     def _factors(self, weights: Floats, pull: Floats | None = None) -> Iterator[tuple[slice, Floats, Floats]]:
@@ -156,20 +180,14 @@ class NormalVectors:
 
         The last entry of a factor is not rooted: it is the least value of v'Mv.
         """
-        if len(weights) != self.weight_count:
-            raise ValueError(f"expected {self.weight_count} weights by vectors, not {weights.shape}")
-        step = LANES * max(1, BLOCK_CELLS // (LANES * len(self.ordering.rows)))
+        step = LANES * max(1, BLOCK_CELLS // (LANES * self.entries.count))
         for start in range(0, weights.shape[1], step):
             part = slice(start, start + step)
-            in_lanes = _in_lanes(weights[:, part])
-            lower, log_root = (
-                np.empty((len(in_lanes), len(self.ordering.rows), LANES)),
-                np.empty((len(in_lanes), LANES)),
-            )
-            self._call("assemble", lower, in_lanes)
+            lower = self.entries.in_lanes(weights[:, part])
+            log_root = np.empty((len(lower), LANES))
             if pull is not None:
                 lower[:, self._last_row] += _in_lanes(pull[:, part])
-            self._call("factor", lower, log_root)
+            _call("factor", self._slots, lower, log_root)
             for at, packed in enumerate(self._dense_blocks(lower)):
                 log_root.flat[at] += _factor_dense(packed)
             yield part, lower, log_root
@@ -180,8 +198,13 @@ class NormalVectors:
             return []
         return [lane for batch in matrices[:, self.ordering.starts[self._sparse] :] for lane in batch.T]
 
-    def _call(self, step: Step, matrices: Floats, other: Floats) -> None:
-        _function(step)(self._slots.address, len(matrices), matrices.ctypes.data, other.ctypes.data)
+
+def _call(step: Step, slots: Slots, matrices: Floats, other: Floats) -> None:
+    _function(step)(slots.address, len(matrices), matrices.ctypes.data, other.ctypes.data)
+
+
+def _in_columns(in_lanes: Floats) -> Floats:
+    return in_lanes.swapaxes(0, 1).reshape(in_lanes.shape[1], -1)
 
 
 def _in_lanes(columns: Floats) -> Floats:
@@ -192,7 +215,7 @@ def _in_lanes(columns: Floats) -> Floats:
 
 
 def _store(columns: Floats, in_lanes: Floats) -> None:
-    columns[:] = in_lanes.swapaxes(0, 1).reshape(len(columns), -1)[:, : columns.shape[1]]
+    columns[:] = _in_columns(in_lanes)[:, : columns.shape[1]]
 
 
 def _unpacked(packed: Floats) -> Floats:

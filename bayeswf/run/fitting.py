@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, blocks
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Model, Posterior
@@ -45,12 +46,12 @@ def fit_model(
 
     claims = tuple(workflow.hypotheses(model.name))
     key = ["summary", model.fingerprint, digest(rows, claims)]
-    result, findings = context.remember(key, tuple[ModelResult, list[Finding]], partial(_summary, fit, claims))
+    result, findings = context.remember(key, tuple[ModelResult, list[Finding]], partial(_summary, fit, claims, context))
 
     hypotheses = dict(result.hypotheses)
     for text in inherited:
         with suppress(InputError):
-            hypotheses |= _hypotheses(fit, [text])
+            hypotheses |= _hypotheses(fit, [text], context)
     for_gate: dict[str, object] = {"hypotheses": hypotheses, "group_effects": _group_effects(model, result.parameters)}
     if workflow.validation:
         key = ["par and lean", model.fingerprint, digest(rows, study.test_rows)]
@@ -64,26 +65,29 @@ def _failure(model: Model, error: FitError) -> Finding:
     return Finding(code="fit-failed", severity="error", model=model.name, message=message, advice=advice)
 
 
-def _summary(fit: Posterior, claims: Sequence[str]) -> tuple[ModelResult, list[Finding]]:
-    parameters = _summaries(fit.parameters(), fit.health.chains)
-    hypotheses = _hypotheses(fit, claims)
+def _summary(fit: Posterior, claims: Sequence[str], context: Context) -> tuple[ModelResult, list[Finding]]:
+    parameters = _summaries(fit.parameters(), fit.health.chains, context)
+    hypotheses = _hypotheses(fit, claims, context)
     result = ModelResult(parameters=parameters, divergences=fit.health.marked, health=fit.health, hypotheses=hypotheses)
     return result, fit_findings(fit, parameters)
 
 
-def _hypotheses(fit: Posterior, claims: Sequence[str]) -> dict[str, Hypothesis]:
-    truths = _summaries({text: fit.evaluate(text) for text in claims}, fit.health.chains)
+def _hypotheses(fit: Posterior, claims: Sequence[str], context: Context) -> dict[str, Hypothesis]:
+    truths = _summaries({text: fit.evaluate(text) for text in claims}, fit.health.chains, context)
     return {text: Hypothesis(probability=truth.mean, mcse=truth.mcse) for text, truth in truths.items()}
 
 
-def _summaries(draws: Mapping[str, Floats], chains: int) -> dict[str, Summary]:
-    if not draws:
-        return {}
-    statistics = summarise(np.array(list(draws.values())), chains)
-    return {
-        name: Summary(**{statistic: values[position].item() for statistic, values in statistics.items()})
-        for position, name in enumerate(draws)
-    }
+def _summaries(draws: Mapping[str, Floats], chains: int, context: Context) -> dict[str, Summary]:
+    """In blocks, since one copy of all the draws may not fit in memory beside them."""
+
+    def of_block(block: slice) -> list[Summary]:
+        statistics = summarise(np.array(rows[block]), chains)
+        columns = [values.tolist() for values in statistics.values()]
+        return [Summary(**dict(zip(statistics, each, strict=True))) for each in zip(*columns, strict=True)]
+
+    rows = list(draws.values())
+    parts = context.map(of_block, list(blocks(len(rows), len(rows[0])))) if rows else []
+    return dict(zip(draws, chain.from_iterable(parts), strict=True))
 
 
 def _par_and_lean(fit: Posterior, study: Study) -> dict[str, tuple[float, ...]]:

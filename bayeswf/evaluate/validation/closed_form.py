@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import RowsLeftOut
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
@@ -14,6 +14,10 @@ from bayeswf.evaluate.validation.scoring import no_errors
 from bayeswf.evaluate.validation.units import Outcomes, Repair
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.thresholds import UNMIXED_RHAT
+
+EVEN = 0.25
+"""An SD of a row's log ratios. Large data get few draws of the scales, from which a tail's shape is mostly noise; but
+those scales are nearly normal, and ratios as even as this then have no tail to fit."""
 
 
 def rows_left_out(job: Job) -> RowsLeftOut | None:
@@ -26,10 +30,22 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut) -> Outcomes:
 
     def score(units: Ints) -> Outcomes:
         given_others, given_all = rows.log_densities(job.units.rows(units))
-        estimates = large.leave_out(given_others, job.posterior.health.chains, len(job.units) * rows.size)
+        chains, whole = job.posterior.health.chains, len(job.units) * rows.size
+        if rows.size == job.posterior.size:
+            estimates = large.leave_out(given_others, chains, whole)
+        else:
+            estimates, uneven = _unsmoothed(given_others), np.flatnonzero(~(given_others.std(axis=1) < EVEN))
+            if len(uneven):
+                estimates = estimates.put(uneven, [elpd.leave_out(given_others[uneven], chains)[0]])
         return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=no_errors(job, len(units)))
 
     return in_blocks(score, job.units.all, rows.size, job.context.map)
+
+
+def _unsmoothed(log_lik: Floats) -> elpd.Estimates:
+    """Plain importance sampling, with a k of 0."""
+    inverse = elpd.held_out(-log_lik)
+    return replace(inverse, elpd=-inverse.elpd, k=np.zeros(len(log_lik)), influence=-inverse.influence)
 
 
 def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:

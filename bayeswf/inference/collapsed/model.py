@@ -1,5 +1,6 @@
 """What the collapsed sampler asks of a model. A *point* holds the scales alone, and a position all coordinates."""
 
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -36,14 +37,44 @@ class Collapsed(Protocol):
     def complete(self, points: Floats, rng: np.random.Generator, position: Floats) -> None:
         """Fill `position` with these points, and with a draw of the vector given each."""
 
+    @property
+    def part_count(self) -> int:
+        """Of the parts of the vector that can be drawn in turn, each given the rest; 0 if it does not come apart."""
+
+    @property
+    def sweep_work(self) -> float:
+        """The cost of `given_rest` at one point, for all the parts together."""
+
+    def first_vectors(self, count: int) -> Floats:
+        """So many vectors from which to start, in a form that only the next two methods read."""
+
+    def given_rest(
+        self, part: int, points: Floats, vectors: Floats, rng: np.random.Generator | None
+    ) -> tuple[Floats, Floats]:
+        """For each point, the log density with this part integrated out, and with `rng` a vector with it drawn anew.
+
+        The `vectors`, which give the rest, repeat until there is one for each point.
+        """
+
+    def position(self, points: Floats, vectors: Floats) -> Floats: ...
+
     def centred(self, point: Floats) -> "Collapsed":
         """The same density, in a form that loses few digits near this point."""
 
     def values(self, position: Floats, most: int) -> dict[str, Floats]:
-        """As `Density.values`: every scale, and at most so many levels of each other parameter."""
+        """As `Density.values`: every scale, and the so many levels of each other parameter that mix worst."""
 
     def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
         """Whether it agrees with the model's own density at these few draws."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Positions chain after chain, a log density of each, and the share of the proposals that was accepted."""
+
+    position: Floats
+    logp: Floats
+    accepted: float
 
 
 @runtime_checkable

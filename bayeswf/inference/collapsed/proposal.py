@@ -84,7 +84,7 @@ def adapt(log_density: LogDensity, centre: Floats, root: Floats, count: int, rng
     return proposal
 
 
-def fitted(points: Floats, weights: Floats, rng: np.random.Generator) -> Proposal:
+def fitted(points: Floats, weights: Floats, rng: np.random.Generator, most: int = MOST_COMPONENTS) -> Proposal:
     """By EM. The largest weights are cut back, so that enough points are left to fit (Koblents and Míguez 2015)."""
     size, count = points.shape
     cap = np.sort(weights)[-min(count, max(2 * size + 2, math.isqrt(count) // 2))]
@@ -94,7 +94,7 @@ def fitted(points: Floats, weights: Floats, rng: np.random.Generator) -> Proposa
     centred = points - centre[:, None]
     covariance = (centred * weights) @ centred.T
     root = np.linalg.cholesky(covariance)
-    components = int(np.clip(effective / (POINTS_A_NUMBER * size * (size + 3) / 2), 1, MOST_COMPONENTS))
+    components = int(np.clip(effective / (POINTS_A_NUMBER * size * (size + 3) / 2), 1, most))
     seeds = centre + centred[:, rng.choice(count, components, p=weights)].T / 2
     mixture = Proposal(np.full(components, 1 / components), seeds, np.tile(root, (components, 1, 1)))
     for _ in range(EM_STEPS):

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.compiler.graph import Depends, Node, apply, exp, leaf, log
+from bayeswf.compiler.graph import Depends, Node, apply, exp, frontier, leaf, log
 from bayeswf.compiler.normal_vectors import NormalVectors
-from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, thinned
+from bayeswf.compiler.pencil import Pencil
+from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, blocks
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
+from bayeswf.models.statements.normal.parts import Part, parts_of
 from bayeswf.models.statements.normal.system import WEIGHT_WORK, System
 from bayeswf.models.statements.regression import noise_scales
 from bayeswf.models.statements.starts import QUIET, Starts
@@ -60,7 +62,7 @@ class CollapsedModel:
         return len(self.places) + sum(len(self.system.layout.levels[term.name]) for term in self.system.mixed)
 
     @property
-    def vectors(self) -> NormalVectors:
+    def vectors(self) -> NormalVectors | Pencil:
         assert self.system.vectors
         return self.system.vectors
 
@@ -81,13 +83,24 @@ class CollapsedModel:
         points = np.hstack([position, starts.scattered(rng, scattered)])[self.places]
         return np.vstack([points, np.zeros((self.size - len(points), points.shape[1]))])
 
+    @cached_property
+    def _fixed(self) -> dict[str, dict[Node, Floats]]:
+        """For each scale, the parts of its prior that no point changes."""
+        layout, found = self.system.layout, {}
+        for name in self.system.terms.scales:
+            prior = layout.model.program.priors[name]
+            nodes = frontier([prior.value, prior.log_density], lambda node: not node.unknown)
+            values = layout.empty.compute(nodes, layout.levels[name], self.coordinates.given(name))
+            found[name] = dict(zip(nodes, values, strict=True))
+        return found
+
     @np.errstate(all="ignore")
     def scales(self, points: Floats) -> Scales:
         layout, known, mixings = self.system.layout, dict[str, Levels](), {}
         sample, log_prior, first = replace(layout.empty, size=points.shape[1], known=known), 0.0, 0
         for name in self.system.terms.scales:
             prior, sites = layout.model.program.priors[name], layout.levels[name]
-            given = self.coordinates.given(name) | {prior.free: points[first : first + len(sites)]}
+            given = self._fixed[name] | {prior.free: points[first : first + len(sites)]}
             value, log_density = sample.compute([prior.value, prior.log_density], sites, given)
             known[name] = sample.levels_at(name, sites, value)
             log_prior, first = log_prior + sample.full(log_density, sites).sum(axis=0), first + len(sites)
@@ -101,7 +114,7 @@ class CollapsedModel:
             first += len(sites)
         return Scales(sample, mixings, log_prior + np.zeros(sample.size), self.system.factors.at(sample, mixings))
 
-    def parts(self, count: int, cells: float = 0) -> Iterator[slice]:
+    def runs(self, count: int, cells: float = 0) -> Iterator[slice]:
         """Cut so many points into runs whose weights, and so many further cells for each, are quick to reach."""
         step = max(LEAST_STEP, int(TASK_CELLS / (cells + self.system.weight_work / WEIGHT_WORK)))
         return (slice(start, min(start + step, count)) for start in range(0, count, step))
@@ -109,19 +122,53 @@ class CollapsedModel:
     @np.errstate(all="ignore")
     def log_density(self, points: Floats) -> Floats:
         logp = np.empty(points.shape[1])
-        for part in self.parts(len(logp)):
+        for part in self.runs(len(logp)):
             scales = self.scales(points[:, part])
-            integral = self.vectors.log_integral(self.system.weights(scales.factors))
+            integral = self.vectors.integrate(self.system.weights(scales.factors))[0]
             logp[part] = scales.log_prior + self.system.log_constant(scales.factors) + integral
         return np.where(np.isfinite(logp), logp, -np.inf)
 
     def complete(self, points: Floats, rng: np.random.Generator, position: Floats) -> None:
         system = self.system
         position[self.places] = points[: len(self.places)]
-        for part in self.parts(points.shape[1], system.size):
-            drawn = self.vectors.draw(system.weights(self.scales(points[:, part]).factors), rng)
+        for part in self.runs(points.shape[1], system.size):
+            drawn = self.vectors.integrate(system.weights(self.scales(points[:, part]).factors), rng)[1]
             drawn += system.origin[:, None]
             position[system.coordinates, part] = drawn
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        return parts_of(self.system)
+
+    @property
+    def part_count(self) -> int:
+        return len(self._parts)
+
+    @property
+    def sweep_work(self) -> float:
+        return sum(part.vectors.work + len(part.outer.places) + self.system.weight_work for part in self._parts)
+
+    def first_vectors(self, count: int) -> Floats:
+        return np.vstack([np.zeros((self.system.size, count)), np.ones(count)])
+
+    @np.errstate(all="ignore")
+    def given_rest(
+        self, part: int, points: Floats, vectors: Floats, rng: np.random.Generator | None
+    ) -> tuple[Floats, Floats]:
+        own, scales = self._parts[part], self.scales(points)
+        weights = self.system.weights(scales.factors)
+        integral, drawn = own.vectors.integrate(weights, rng, own.pulled(weights, vectors))
+        logp = scales.log_prior + self.system.log_constant(scales.factors) + integral
+        if rng:
+            vectors = np.tile(vectors, len(logp) // vectors.shape[1])
+            vectors[own.coordinates] = drawn
+        return np.where(np.isfinite(logp), logp, -np.inf), vectors
+
+    def position(self, points: Floats, vectors: Floats) -> Floats:
+        position = np.empty((self.system.layout.size, points.shape[1]))
+        position[self.places] = points[: len(self.places)]
+        position[self.system.coordinates] = vectors[:-1] + self.system.origin[:, None]
+        return position
 
     def centred(self, point: Floats) -> "CollapsedModel":
         system = self.system.centred(self.scales(point[:, None]).factors)
@@ -130,7 +177,9 @@ class CollapsedModel:
     def values(self, position: Floats, most: int) -> dict[str, Floats]:
         layout, sample, found = self.system.layout, self.coordinates.unfold(position), dict[str, Floats]()
         for name, sites in layout.levels.items():
-            kept = thinned(np.arange(len(sites)), most if name in self.coordinates.plain else len(sites))
+            kept = np.arange(len(sites))
+            if name in self.coordinates.plain and len(sites) > most:
+                kept = np.sort(np.argsort(-_persistence(sample.known[name].values))[:most])
             labels = layout.design.reported_names(name, sites[kept])
             found |= {label: sample.known[name].values[at] for label, at in zip(labels, kept, strict=True)}
         return found
@@ -138,3 +187,12 @@ class CollapsedModel:
     def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
         sample = self.coordinates.unfold(position)
         return self.system.is_faithful(sample, self.system.mixings_given(sample, rng))
+
+
+def _persistence(values: Floats) -> Floats:
+    """The correlation of each row's draws with those just before, which rises too if the chains disagree."""
+    found = np.empty(len(values))
+    for block in blocks(len(values), values.shape[1]):
+        centred = values[block] - values[block].mean(axis=1, keepdims=True)
+        found[block] = np.vecdot(centred[:, 1:], centred[:, :-1]) / np.vecdot(centred, centred)
+    return found

@@ -10,101 +10,35 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, blocks, evenly_spaced
-from bayeswf.inference.collapsed.attempt import CHEAP, MOST_SCALES, pilot_size
+from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
+from bayeswf.inference.collapsed.attempt import MOST_SCALES
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
 from bayeswf.inference.collapsed.summit import climb
+from bayeswf.inference.collapsed.walks import CHEAP, pilot_size
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
+from bayeswf.models.statements.normal.moments import Leverages, Moments
 from bayeswf.models.statements.normal.residuals import Residuals
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.values import Values
 
-LEAST_DRAWS = 64  # so many serve only for large data, in which no one row moves the scales
+LEAST_DRAWS = 32  # so many serve only for large data, in which no one row moves the scales
 WORK = 1.5e9  # multiplications, within which every draw is used
 MOST_WORK = 3e10  # for the least draws; past it, the general way is quicker
-CELL_WORK = 150  # for a row in a draw, with the estimator's share
-INVERSE_WORK = 3  # of a factor and its inverse, in factors
+CELL_WORK = 100  # for a row in a draw, with the estimator's share
 AUDITED_DRAWS = 4
 LEAST_SLACK = 1e-9  # of 1 - h; a smaller one has lost its digits
 PIECES = 8  # of the draws, for the threads
 REWEIGHED_POINTS = 4000  # they leave an error near 0.01
 
 
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """Given each draw of the scales: the factors, the vector's mean with a 1 appended, and its covariances.
-
-    Those are kept for the pairs of coordinates in `keys`.
-    """
-
-    factors: Floats
-    means: Floats
-    keys: Ints
-    covariances: Floats
-
-    @classmethod
-    def of(cls, system: System, factors: Floats, keys: Ints) -> "Moments":
-        assert system.vectors
-        places = system.vectors.ordering.places(*np.divmod(keys, system.size + 1))
-        means, covariances = system.vectors.moments(system.weights(factors), places)
-        return cls(factors, np.vstack([means, np.ones(factors.shape[1])]), keys, covariances)
-
-    @classmethod
-    def join(cls, parts: Sequence["Moments"]) -> "Moments":
-        factors, means = np.hstack([part.factors for part in parts]), np.hstack([part.means for part in parts])
-        return cls(factors, means, parts[0].keys, np.hstack([part.covariances for part in parts]))
-
-    def between(self, one: Ints, other: Ints) -> Floats:
-        return self.covariances[np.searchsorted(self.keys, _keys(one, other, len(self.means)))]
-
-    @np.errstate(all="ignore")
-    def log_densities(self, rows: Residuals) -> tuple[Floats, Floats]:
-        """Rows by draws: given the other rows, and given all."""
-        squares, leverage = rows.at(self.factors, self.means) ** 2, self._leverages(rows)
-        height, slack = rows.constant[:, None] + np.log(self.factors[rows.root]), 1 - leverage
-        slack[slack < LEAST_SLACK] = np.nan
-        leverage += 1
-        return height + (np.log(slack) - squares / slack) / 2, height - (np.log(leverage) + squares / leverage) / 2
-
-    def _leverages(self, rows: Residuals) -> Floats:
-        values, factor, coordinate = rows.steady
-        own, total = self.factors[factor], np.zeros((len(rows), self.means.shape[1]))
-        for draws in blocks(total.shape[1], max(len(rows), len(factor)) * len(factor)):
-            matrices = self.covariances[:, draws].T[:, self._steady_places(coordinate)]
-            matrices *= own[:, draws].T[:, None] * own[:, draws].T[:, :, None]
-            total[:, draws] = np.einsum("dik,ik->id", values @ matrices, values)
-        if not rows.unsteady:
-            return total
-        moving = np.flatnonzero(coordinate < rows.size)
-        earlier = [(values[:, [at]] * own[at], coordinate[[at]]) for at in moving]
-        for each in rows.unsteady:
-            slope = each.values[:, None] * self.factors[each.factor]
-            shared = slope * self.between(each.coordinate, each.coordinate) / 2
-            for other_slope, other in earlier:
-                shared += other_slope * self.between(each.coordinate, other)
-            total += 2 * slope * shared
-            earlier.append((slope, each.coordinate))
-        return total
-
-    @cached_property
-    def _known_places(self) -> dict[bytes, Ints]:
-        return {}
-
-    def _steady_places(self, coordinate: Ints) -> Ints:
-        if (key := coordinate.tobytes()) not in self._known_places:
-            self._known_places[key] = np.searchsorted(
-                self.keys, _keys(coordinate[:, None], coordinate, len(self.means))
-            )
-        return self._known_places[key]
-
-
-def _keys(one: Ints, other: Ints, count: int) -> Ints:
-    return np.minimum(one, other) * count + np.maximum(one, other)
-
-
-def _pairs_read(rows: Residuals) -> Ints:
-    cross = rows.cross_products()
-    return np.unique(_keys(cross.one, cross.other, rows.size + 1))
+@np.errstate(all="ignore")
+def _log_densities(leverages: Leverages, moments: Moments, rows: Residuals) -> tuple[Floats, Floats]:
+    """Rows by draws: given the other rows, and given all."""
+    squares, leverage = rows.at(moments.factors, moments.means) ** 2, leverages.at(moments, rows)
+    height, slack = rows.constant[:, None] + np.log(moments.factors[rows.root]), 1 - leverage
+    slack[slack < LEAST_SLACK] = np.nan
+    leverage += 1
+    return height + (np.log(slack) - squares / slack) / 2, height - (np.log(leverage) + squares / leverage) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +46,7 @@ class NormalRows:
     """`capabilities.RowsLeftOut`."""
 
     system: System
+    leverages: Leverages
     moments: Moments
 
     @classmethod
@@ -125,23 +60,24 @@ class NormalRows:
         """From as many of the draws as are worth their cost. None where a row has several terms, or rounding harms."""
         if len(system.terms.likelihoods) > 1 or system.vectors is None:
             return None
-        rows = system.residuals[-1]
-        cell_work = CELL_WORK + 10 * len(rows.unsteady) * len(rows.products) + len(rows.products) ** 2 / 7
-        work = INVERSE_WORK * system.vectors.work + system.weight_work + len(rows) * cell_work
-        if work * LEAST_DRAWS > max(MOST_WORK, len(rows) * sample.size * CELL_WORK):
-            return None
         few = sample.select(evenly_spaced(sample.size, AUDITED_DRAWS))
         mixings = system.mixings_given(few, rng)
         system = system.centred(system.factors.at(few, mixings)[:, :1])
+        rows = system.residuals[-1]
+        leverages = Leverages.of(system, rows)
+        work = leverages.work(rows) + len(rows) * CELL_WORK
+        if work * LEAST_DRAWS > max(MOST_WORK, len(rows) * sample.size * CELL_WORK):
+            return None
         if not system.is_faithful(few, mixings):
             return None
-        keys = _pairs_read(system.residuals[-1])
-        count = max(LEAST_DRAWS, int(min(WORK / work, MEMO_CELLS / (len(keys) + system.factors.count))))
+        count = max(LEAST_DRAWS, int(min(WORK / work, MEMO_CELLS / (len(leverages.keys) + system.factors.count))))
         if count < sample.size:
             sample = sample.select(evenly_spaced(sample.size, count - count % LEAST_DRAWS))
         factors = system.factors.at(sample, system.mixings_given(sample, rng))
-        pieces = np.array_split(np.arange(sample.size), PIECES if system.vectors.work > CHEAP else 1)
-        return cls(system, Moments.join(list(spread(lambda own: Moments.of(system, factors[:, own], keys), pieces))))
+        pieces = np.array_split(np.arange(sample.size), PIECES if sample.size >= LEAST_DRAWS and work > CHEAP else 1)
+        return cls(
+            system, leverages, Moments.join(list(spread(lambda own: leverages.moments(factors[:, own]), pieces)))
+        )
 
     @property
     def size(self) -> int:
@@ -160,7 +96,7 @@ class NormalRows:
         return self.system.residuals[-1].take(places)
 
     def log_densities(self, rows: Ints) -> tuple[Floats, Floats]:
-        return self.moments.log_densities(self._residuals(rows))
+        return _log_densities(self.leverages, self.moments, self._residuals(rows))
 
     @cached_property
     def _model(self) -> CollapsedModel:
@@ -178,11 +114,11 @@ class NormalRows:
         model, own = self._model, self._residuals(np.array([row]))
         if self._whole is None:
             return None
-        keys = _pairs_read(own)
+        leverages = Leverages.of(self.system, own)
 
         def log_lik(points: Floats) -> Floats:
-            parts = (model.scales(points[:, part]).factors for part in model.parts(points.shape[1], self.system.size))
-            return np.concatenate([Moments.of(self.system, each, keys).log_densities(own)[0][0] for each in parts])
+            parts = (model.scales(points[:, part]).factors for part in model.runs(points.shape[1], self.system.size))
+            return np.concatenate([_log_densities(leverages, leverages.moments(each), own)[0][0] for each in parts])
 
         @np.errstate(all="ignore")
         def without(points: Floats) -> Floats:

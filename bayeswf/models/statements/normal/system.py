@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from bayeswf.compiler.graph import Node
-from bayeswf.compiler.normal_vectors import NormalVectors
+from bayeswf.compiler.normal_vectors import LAPACK_FROM, NormalVectors, WeightedSums
+from bayeswf.compiler.pencil import Pencil
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.residuals import CrossProducts, Factors, Residuals
@@ -110,11 +111,22 @@ class System:
         if (ordering := self._orderings[block.tobytes()]) is None:
             return None
         first, _, weight_of = self._pairs
-        return NormalVectors(ordering, ordering.places(one, other), weight_of[inside], cross.values[inside], len(first))
+        places = ordering.places(one, other)
+        entries = WeightedSums(len(ordering.rows), places, weight_of[inside], cross.values[inside], len(first))
+        return NormalVectors(ordering, entries)
 
     @cached_property
-    def vectors(self) -> NormalVectors | None:
-        return self.vectors_of(np.arange(self.size))
+    def vectors(self) -> NormalVectors | Pencil | None:
+        return self._pencil() or self.vectors_of(np.arange(self.size))
+
+    def _pencil(self) -> Pencil | None:
+        """For a long vector of which each row reads most, all under one factor."""
+        rows, cross = self.residuals[-1], self.cross_products
+        _, factor, coordinate = rows.steady
+        factors = factor[coordinate < self.size]
+        if rows.unsteady or not LAPACK_FROM <= self.size <= 2 * len(factors) or np.ptp(factors):
+            return None
+        return Pencil.of(self.size, cross.one, cross.other, self.weight_of, cross.values)
 
     @property
     def weight_of(self) -> Ints:

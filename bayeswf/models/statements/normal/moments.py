@@ -1,0 +1,93 @@
+"""The mean and the variance of each row's residual over its SD, given all rows and each of some draws of the scales."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayeswf.compiler.pencil import BLAS_GAIN, Pencil
+from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.models.statements.normal.residuals import Residuals
+from bayeswf.models.statements.normal.system import System
+
+INVERSE_WORK = 3  # of a factor and its inverse, in factors
+PAIR_WORK = 10  # in multiplications, for NumPy to add one pair of products to a row's variance
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Each array has a column for each draw. `means` are the vector's, with a 1 appended.
+
+    `spreads` are its covariances for the pairs of coordinates that some rows read, or its variances in the basis of a
+    pencil.
+    """
+
+    factors: Floats
+    means: Floats
+    spreads: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.hstack(each) for each in zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Leverages:
+    """Works out the `Moments` that some rows need, and from those their variances, which are their leverages."""
+
+    system: System
+    keys: Ints  # of the pairs of coordinates, in order
+
+    @classmethod
+    def of(cls, system: System, rows: Residuals) -> Self:
+        if isinstance(system.vectors, Pencil):
+            return cls(system, np.arange(system.size))
+        cross = rows.cross_products()
+        return cls(system, np.unique(_keys(cross.one, cross.other, system.size + 1)))
+
+    def work(self, rows: Residuals) -> float:
+        """For one draw, in multiplications."""
+        vectors = self.system.vectors
+        assert vectors
+        if isinstance(vectors, Pencil):
+            return vectors.work + 2 * len(rows) * vectors.size / BLAS_GAIN
+        by_row = PAIR_WORK * len(rows.unsteady) * len(rows.products) + len(rows.products) ** 2 / BLAS_GAIN
+        return INVERSE_WORK * vectors.work + self.system.weight_work + len(rows) * by_row
+
+    def moments(self, factors: Floats) -> Moments:
+        vectors, weights = self.system.vectors, self.system.weights(factors)
+        assert vectors
+        if isinstance(vectors, Pencil):
+            means, spreads = vectors.means(weights), vectors.in_basis(weights)[1]
+        else:
+            means, spreads = vectors.moments(weights, vectors.ordering.places(*np.divmod(self.keys, vectors.size + 1)))
+        return Moments(factors, np.vstack([means, np.ones(factors.shape[1])]), spreads)
+
+    def at(self, moments: Moments, rows: Residuals) -> Floats:
+        """Rows by draws."""
+        values, factor, coordinate = rows.steady
+        moving = np.flatnonzero(coordinate < rows.size)
+        values, own, coordinate = values[:, moving], moments.factors[factor[moving]], coordinate[moving]
+        if isinstance(pencil := self.system.vectors, Pencil):
+            return np.square(values @ pencil.basis[coordinate]) @ moments.spreads * own[0] ** 2
+        total, places = np.zeros((len(rows), own.shape[1])), self._places(coordinate[:, None], coordinate)
+        for draws in blocks(own.shape[1], max(len(rows), len(moving)) * len(moving)):
+            matrices = moments.spreads[:, draws].T[:, places] * own[:, draws].T[:, None] * own[:, draws].T[:, :, None]
+            total[:, draws] = np.einsum("dik,ik->id", values @ matrices, values)
+        earlier = [(values[:, [at]] * own[at], coordinate[[at]]) for at in range(len(moving)) if rows.unsteady]
+        for each in rows.unsteady:
+            slope = each.values[:, None] * moments.factors[each.factor]
+            shared = slope * moments.spreads[self._places(each.coordinate, each.coordinate)] / 2
+            for other_slope, other in earlier:
+                shared += other_slope * moments.spreads[self._places(each.coordinate, other)]
+            total += 2 * slope * shared
+            earlier.append((slope, each.coordinate))
+        return total
+
+    def _places(self, one: Ints, other: Ints) -> Ints:
+        return np.searchsorted(self.keys, _keys(one, other, self.system.size + 1))
+
+
+def _keys(one: Ints, other: Ints, count: int) -> Ints:
+    return np.minimum(one, other) * count + np.maximum(one, other)

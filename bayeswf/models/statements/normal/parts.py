@@ -1,0 +1,92 @@
+"""The vector in parts that are each quick to factor, where crossed factors make the whole too dear.
+
+Each part has one large factor, those nested in it or round it, and all the coefficients and small factors, with which
+it would otherwise mix slowly (Papaspiliopoulos, Roberts and Zanella 2020).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeswf.compiler.normal_vectors import NormalVectors, WeightedSums
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.models.statements.normal.system import System
+from bayeswf.models.statements.structure.structure import Index
+
+SMALL = 40  # coordinates on an axis; so few add little to any part
+NESTED = 2  # times the links that strict nesting would make, up to which two axes share a part
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some `coordinates` of the vector, given the rest.
+
+    `outer` sums the cross-products with the rest, for each pair of a weight and a coordinate. `pull` takes those to
+    the part's last row, once they are multiplied by that weight, and by that coordinate unless it is in the part.
+    """
+
+    coordinates: Ints
+    vectors: NormalVectors
+    outer: WeightedSums
+    weight_of: Ints
+    multiplier_of: Ints
+    pull: WeightedSums
+
+    @classmethod
+    def of(cls, system: System, coordinates: Ints) -> "Part | None":
+        if (vectors := system.vectors_of(coordinates)) is None:
+            return None
+        cross, last = system.cross_products, system.size
+        row_of = np.full(last + 1, len(coordinates))
+        row_of[coordinates] = np.arange(len(coordinates))
+        is_outside = np.append(row_of[:last] == len(coordinates), False)
+        used = is_outside[cross.one] | is_outside[cross.other]
+        one, other = cross.one[used], cross.other[used]
+        near, far = np.where(is_outside[other], one, other), np.where(is_outside[other], other, one)
+        twice = (row_of[near] == len(coordinates)) & (near != far)  # the corner has no mirror image
+        keys, places = np.unique(system.weight_of[used] * (last + 1) + near, return_inverse=True)
+        weight_of, near = np.divmod(keys, last + 1)
+        outer = WeightedSums(len(keys), places, far, cross.values[used] * (1 + twice), last + 1)
+        pull = WeightedSums(len(coordinates) + 1, row_of[near], np.arange(len(keys)), np.ones(len(keys)), len(keys))
+        return cls(coordinates, vectors, outer, weight_of, np.where(is_outside[near], near, last), pull)
+
+    def pulled(self, weights: Floats, v: Floats) -> Floats:
+        """What the rest of `v`, which has a 1 appended, adds to the last row. Its columns repeat to match `weights`."""
+        sums = self.outer(v) * v[self.multiplier_of]
+        return self.pull(np.tile(sums, weights.shape[1] // v.shape[1]) * weights[self.weight_of])
+
+
+def parts_of(system: System) -> list[Part]:
+    """Each coordinate is in at least one. There are none if the vector does not come apart."""
+    structure, axes = system.layout.design.structure, dict[Index, int]()
+    axis_of = np.empty(system.size, dtype=np.int64)
+    widths: dict[int, int] = {}  # the parameters on each axis
+    first = 0
+    for term in system.terms.priors:
+        axis, count = axes.setdefault(structure.index_of(term.name), len(axes)), len(system.layout.levels[term.name])
+        axis_of[first : first + count], widths[axis] = axis, widths.get(axis, 0) + 1
+        first += count
+    sizes, links = np.bincount(axis_of), _links(system, axis_of)
+    large = [axis for axis in np.argsort(-sizes).tolist() if sizes[axis] > SMALL and axis != axes.get(())]
+
+    def are_nested(finer: int, coarser: int) -> bool:
+        return bool(links[finer, coarser] <= NESTED * sizes[finer] * widths[coarser])
+
+    families: list[list[int]] = []
+    for axis in large:
+        if own := next((each for each in families if all(are_nested(finer, axis) for finer in each)), None):
+            own.append(axis)
+        else:
+            families.append([axis])
+    if len(families) < 2:
+        return []
+    parts = [Part.of(system, np.flatnonzero(np.isin(axis_of, own) | ~np.isin(axis_of, large))) for own in families]
+    return [part for part in parts if part] if all(parts) else []
+
+
+def _links(system: System, axis_of: Ints) -> Ints:
+    """Axes by axes: how many cross-products join the two."""
+    cross, count = system.cross_products, axis_of.max() + 1
+    inner = (cross.one < system.size) & (cross.other < system.size)
+    links = np.bincount(axis_of[cross.one[inner]] * count + axis_of[cross.other[inner]], minlength=count**2)
+    return np.asarray(links.reshape(count, count) + links.reshape(count, count).T)
