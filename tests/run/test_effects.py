@@ -282,7 +282,7 @@ def test_each_category_of_an_ordinal_response_has_its_effect(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_report_draws_the_main_predictors_and_no_offset(tmp_path_factory):
+def test_the_report_draws_the_main_predictors_and_no_offset(tmp_path_factory, monkeypatch):
     rng = np.random.default_rng(5)
     frame = {name: rng.normal(size=150) for name in "abcde"} | {"years": rng.lognormal(size=150)}
     frame["arm"] = rng.choice(["$p$", "<q>"], 150)
@@ -296,6 +296,10 @@ def test_the_report_draws_the_main_predictors_and_no_offset(tmp_path_factory):
     for suffix, start in ((".svg", b"<?xml"), (".pdf", b"%PDF"), (".png", b"\x89PNG")):
         estimate_effects(case.run, "e", by="arm", plot=case.folder / f"e{suffix}")
         assert (case.folder / f"e{suffix}").read_bytes().startswith(start)
+
+    monkeypatch.setattr("bayeswf.models.statements.prediction.inputs.offset_columns", lambda _: frozenset())
+    unhinted = overview.main_effects(bayeswf.load_run(case.folder / "run"), ["m"])
+    assert [found.question.column for found in unhinted] == columns
 
 
 @pytest.mark.slow

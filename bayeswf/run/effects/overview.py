@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayeswf.core.arrays import SKETCH_CELLS, thinned
+from bayeswf.core.arrays import SKETCH_CELLS, Floats, thinned
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.prediction import Forecaster
 from bayeswf.run.effects import estimate, population
@@ -22,6 +22,7 @@ MOST_LEVELS = 20
 
 SKETCH = Effort(curve_cells=SKETCH_CELLS, least_draws=500, is_sketch=True)
 SIZING_ROWS = 50  # enough to tell a large effect from a small one
+KNOWN = 1e-9  # no posterior is so narrow a share of its mean
 SIZING_QUANTILES = (0.1, 0.5, 0.9)  # the middle one finds an effect that rises and falls
 
 
@@ -48,11 +49,11 @@ def _main_predictors(run: Run, models: Mapping[str, Forecaster]) -> list[str]:
         passed_over.update(own)
         by_model.append((model, own))
     room = max(0, MOST_COLUMNS - len(named))
-    found = [column for _, own in by_model for column in own]
-    if 0 < room < len(found):
-        sizes = {column: size for model, own in by_model for column, size in _sizes(run, model, own).items()}
-        found.sort(key=lambda column: -sizes.get(column, 0))
-    return named + found[:room]
+    sizes: dict[str, float] = {}
+    for model, own in by_model:
+        if room and own:
+            sizes |= _sizes(run, model, own)
+    return named + sorted(sizes, key=lambda column: -sizes[column])[:room]
 
 
 def _suits(run: Run, model: Forecaster, name: str) -> bool:
@@ -65,7 +66,7 @@ def _suits(run: Run, model: Forecaster, name: str) -> bool:
 
 
 def _sizes(run: Run, model: Forecaster, columns: Sequence[str]) -> dict[str, float]:
-    """The range of the first outcome's mean over each column's usual values."""
+    """The range of the first outcome's mean over each column's usual values. An offset has none."""
     table, rows = run.study.table, run.study.rows
     scenarios: list[Scenario] = []
     for name in columns:
@@ -77,7 +78,19 @@ def _sizes(run: Run, model: Forecaster, columns: Sequence[str]) -> dict[str, flo
         scenarios += [{name: set_to(column.take(np.array([row])))} for row in first]
     few = population.of_fit(table, thinned(rows, SIZING_ROWS), Question())
     try:
-        means = Averager(model, few, seed=0).with_draws(ORDERING_DRAWS).averages(scenarios)[:, 0, 0].mean(axis=1)
+        means = Averager(model, few, seed=0).with_draws(ORDERING_DRAWS).averages(scenarios)[:, 0, 0]
     except InputError:
         return {}
-    return {name: float(np.nan_to_num(np.ptp(means[[name in each for each in scenarios]]))) for name in columns}
+    by_column = {name: means[[name in each for each in scenarios]] for name in columns}
+    return {name: np.nan_to_num(np.ptp(own.mean(axis=1))) for name, own in by_column.items() if not _is_known(own)}
+
+
+@np.errstate(all="ignore")
+def _is_known(means: Floats) -> bool:
+    """Whether a column's values, by draws, differ or stand in a ratio that is the same in every draw.
+
+    That tells an offset where a model's code is closed to us, and gives no hint of one.
+    """
+    if len(means) < 2 or (means == means[0]).all():  # it may yet move another outcome
+        return False
+    return any(np.allclose(each, each[:, :1], rtol=KNOWN, atol=0) for each in (means - means[0], means / means[0]))
