@@ -199,7 +199,15 @@ class RowsLeftOut(Protocol):
         """The first of those in new draws of the scales, and the log ratios that take them to a fit without the row."""
 
 
+class UnitsLeftOut(Protocol):
+    def log_density(self, rows: Ints) -> Floats:
+        """Of these training rows together, given the other rows and each of some draws of the scales."""
+
+
 class LeavingOut(Protocol):
+    def units_left_out(self, count: int, rng: np.random.Generator) -> UnitsLeftOut | None:
+        """None where so many units would be slow or inexact."""
+
     def rows_left_out(self, rng: np.random.Generator, spread: Callable[..., Any]) -> RowsLeftOut | None:
         """None where that would be slow or inexact. `spread` is a `map` that may use several threads."""
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.capabilities import RowsLeftOut
+from bayeswf.core.protocols.needs import EFFECTS
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, mildest_first
 from bayeswf.evaluate.validation.scoring import no_errors
-from bayeswf.evaluate.validation.units import Outcomes, Repair
+from bayeswf.evaluate.validation.units import PLAIN, Note, Outcomes, Repair
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
@@ -40,6 +41,23 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut) -> Outcomes:
         return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=no_errors(job, len(units)))
 
     return in_blocks(score, job.units.all, rows.size, job.context.map)
+
+
+def score_units_in_closed_form(job: Job) -> Outcomes | None:
+    """Each unit jointly, with no errors for the metrics. None if the model has no such form."""
+    offered = job.posterior.offers.leaving_out
+    if offered is None or (units := offered.units_left_out(len(job.units), job.rng("mixings"))) is None:
+        return None
+
+    def score(rows: Ints) -> Outcomes:
+        effects = EFFECTS.of(job.posterior).effects(rows)
+        estimates = elpd.leave_out(units.log_density(rows)[None], job.posterior.health.chains)[0]
+        return Outcomes.of(
+            estimates, Note(levels=tuple(effects.names)) if effects else PLAIN, no_errors(job, len(rows))
+        )
+
+    outcomes = Outcomes.join(job.context.map(score, list(job.units.members)))
+    return outcomes if np.isfinite(outcomes.elpd).all() else None
 
 
 def _unsmoothed(log_lik: Floats) -> elpd.Estimates:

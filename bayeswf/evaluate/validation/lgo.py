@@ -17,10 +17,11 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import EFFECTS, POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
+from bayeswf.evaluate.validation.closed_form import score_units_in_closed_form
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.margins import levels_of
 from bayeswf.evaluate.validation.refit import refit_without
-from bayeswf.evaluate.validation.repair import left_out, repair
+from bayeswf.evaluate.validation.repair import left_out, refit_the_rest, repair
 from bayeswf.evaluate.validation.requirements import leak_findings
 from bayeswf.evaluate.validation.scoring import full_lpd, score_each
 from bayeswf.evaluate.validation.summary import Attempt
@@ -77,8 +78,12 @@ def _groups(method: Lgo, workflow: Workflow, study: Study) -> Units:
 
 
 def _from_full_fit(job: Job) -> Attempt:
-    first = Outcomes.join(score_each(job, job.posterior, job.units.all, left_out(job)))
-    outcomes, refits = repair(job, first, len(job.units))
+    """The metrics need weights for whole draws, which the closed form does not give."""
+    if not job.metrics and (first := score_units_in_closed_form(job)):
+        outcomes, refits = refit_the_rest(job, first, len(job.units))
+    else:
+        first = Outcomes.join(score_each(job, job.posterior, job.units.all, left_out(job)))
+        outcomes, refits = repair(job, first, len(job.units))
     return Attempt(replace(outcomes, lpd=full_lpd(job)), first, psis.threshold(job.posterior.size), refits)
 
 

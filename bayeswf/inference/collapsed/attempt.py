@@ -64,7 +64,7 @@ def advice(health: Health) -> str | None:
 
 
 def _prepare(density: Density, chains: int, rng: np.random.Generator, cores: Cores) -> walks.Walker | Sweeper | None:
-    """Sweeps look for no second mode, so they serve only a regression."""
+    """Sweeps look only briefly for a second mode, so they serve only a regression."""
     model = density.collapsed if isinstance(density, Collapsible) else None
     if model is None or model.size > MOST_SCALES:
         return None

@@ -21,11 +21,15 @@ RIVAL = 12  # in log mass. Another peak within this of the best may hold some dr
 
 @dataclass(frozen=True)
 class Summit:
-    """`root` times its transpose is the covariance that the curvature at `point` implies."""
+    """`root` times its transpose is the covariance that the curvature at `point` implies.
+
+    It `is_alone` if no other of the `peaks` that were found may have mass.
+    """
 
     point: Floats
     root: Floats
     is_alone: bool
+    peaks: int = 1
 
 
 @np.errstate(all="ignore")
@@ -57,7 +61,8 @@ def climb(log_density: LogDensity, starts: Floats) -> Summit | None:
         moving &= kept
     masses = np.where(kept, heights + np.linalg.slogdet(roots)[1], -np.inf)
     best = masses.argmax()
-    return Summit(points[best], roots[best], bool(np.count_nonzero(masses > masses[best] - RIVAL) == 1))
+    is_alone = np.count_nonzero(masses > masses[best] - RIVAL) == 1
+    return Summit(points[best], roots[best], bool(is_alone), int(kept.sum()))
 
 
 @np.errstate(all="ignore")

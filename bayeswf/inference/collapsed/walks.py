@@ -15,7 +15,10 @@ from bayeswf.inference.threads import Cores, Stopped
 
 CHEAP = 100_000  # multiplications for a point, up to which the search and the proposal get all the points they can use
 PILOT, LEAST_PILOT = 1500, 400  # points in a round that fits the proposal
-SCATTERED, GLANCE = 24, 4  # starts from all over the prior: for any model, and for a regression
+SCATTERED, GLANCE = 96, 4  # starts from all over the prior: for any model, and for a regression
+SEARCH_WORK = 4e6  # of a point times the starts, past which a model gets fewer, down to `LEAST_SCATTERED`
+LEAST_SCATTERED = 12
+RUGGED = 3  # peaks. Where so many are found there may be more, which takes the longer search of the general sampler
 LEAST_ACCEPTED = 0.2  # with fewer proposals accepted, the proposal fits too badly for its tails to be trusted
 REPEATED = 0.1  # the share of draws that may repeat the scales of the draw before
 LONGEST_STAY = 12  # the draws for which a point may be expected to hold a chain, where the proposal is too thin
@@ -64,7 +67,9 @@ def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) 
     """The peak, and the model in a form that keeps its digits there."""
     if not model.size:
         return model.centred(np.empty(0)), Summit(np.empty(0), np.empty((0, 0)), is_alone=True)
-    scattered = SCATTERED if not is_regression else GLANCE if model.work < CHEAP else 0
+    scattered = int(np.clip(SEARCH_WORK / model.work, LEAST_SCATTERED, SCATTERED))
+    if is_regression:
+        scattered = GLANCE if model.work < CHEAP else 0
     starts = model.starts(rng, scattered)
     model = model.centred(starts[:, 0])
     summit = climb(model.log_density, starts)
@@ -76,7 +81,7 @@ def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) 
 def prepare(model: Collapsed, is_regression: bool, rng: np.random.Generator) -> Walker | None:
     """None if the scales have several modes, or no proposal fits them."""
     model, summit = _summit_of(model, is_regression, rng)
-    if summit is None or not summit.is_alone:
+    if summit is None or not summit.is_alone or (summit.peaks >= RUGGED and not is_regression):
         return None
     proposal = adapt(model.log_density, summit.point, summit.root, pilot_size(model), rng)
     points = proposal.draw(pilot_size(model) // 2, rng)

@@ -18,6 +18,7 @@ from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.limits import limits
 from bayeswf.models.statements.normal.left_out import NormalRows
 from bayeswf.models.statements.normal.system import System
+from bayeswf.models.statements.normal.units_left_out import NormalUnits
 from bayeswf.models.statements.slopes import slopes
 
 
@@ -78,6 +79,10 @@ class StatementPosterior(FittedSample):
     @property
     def position(self) -> Floats:
         return self._placed[1]
+
+    def units_left_out(self, count: int, rng: np.random.Generator) -> NormalUnits | None:
+        system = self.find_system() if self.find_system else None
+        return NormalUnits.of(system, self, count, rng) if system else None
 
     def rows_left_out(self, rng: np.random.Generator, spread: Callable[..., Any]) -> NormalRows | None:
         system = self.find_system() if self.find_system else None

@@ -148,6 +148,22 @@ def test_loo_of_a_walk_written_as_scalar_steps_agrees_with_quadrature(tmp_path):
     assert score.reliable and score.mcse < 0.1 and abs(score.elpd - exact.sum()) < ERRORS * score.mcse
 
 
+def test_lgo_of_groups_that_cross_the_effects_agrees_with_quadrature(tmp_path):
+    data, text = table(), SCALES + "v[h] ~ normal(0, 1000)\nu[g] ~ normal(0, tau)\ny ~ normal(v[h] + u[g], s)"
+    score = results(tmp_path, data, {"m": text}, validation={"lgo": {"group": "g"}}).validation["lgo"].models["m"]
+    grid = [(s, tau) for s in np.linspace(0.6, 2.8, 16) for tau in np.arange(0.1, 4, 0.2)]
+    covariances = np.array([1e6 * same(data["h"]) + tau**2 * same(data["g"]) + s**2 * np.eye(36) for s, tau in grid])
+
+    def log_evidence(kept):
+        own, y = covariances[:, kept][:, :, kept], data["y"][kept]
+        heights = -(np.linalg.slogdet(2 * np.pi * own)[1] + np.linalg.solve(own, y) @ y) / 2
+        return logsumexp(heights + halfnorm.logpdf(grid).sum(axis=1))
+
+    exact = sum(log_evidence(data["g"] >= 0) - log_evidence(data["g"] != group) for group in range(9))
+    assert (score.reliable, score.integrated) == (True, 9)
+    assert score.mcse < 0.15 and abs(score.elpd - exact) < ERRORS * score.mcse
+
+
 def test_the_numbers_do_not_depend_on_jobs(tmp_path):
     model = {"formula": "y ~ x + (1 | g)"}
     one, other = (loo(tmp_path, table(), model, options=RunOptions(jobs=jobs, reuse=False)) for jobs in (1, 3))

@@ -124,8 +124,7 @@ class CollapsedModel:
         logp = np.empty(points.shape[1])
         for part in self.runs(len(logp)):
             scales = self.scales(points[:, part])
-            integral = self.vectors.integrate(self.system.weights(scales.factors))[0]
-            logp[part] = scales.log_prior + self.system.log_constant(scales.factors) + integral
+            logp[part] = scales.log_prior + self.system.log_integral(scales.factors)
         return np.where(np.isfinite(logp), logp, -np.inf)
 
     def complete(self, points: Floats, rng: np.random.Generator, position: Floats) -> None:

@@ -25,7 +25,6 @@ LEAST_DRAWS = 32  # so many serve only for large data, in which no one row moves
 WORK = 1.5e9  # multiplications, within which every draw is used
 MOST_WORK = 3e10  # for the least draws; past it, the general way is quicker
 CELL_WORK = 100  # for a row in a draw, with the estimator's share
-AUDITED_DRAWS = 4
 LEAST_SLACK = 1e-9  # of 1 - h; a smaller one has lost its digits
 PIECES = 8  # of the draws, for the threads
 REWEIGHED_POINTS = 4000  # they leave an error near 0.01
@@ -58,17 +57,12 @@ class NormalRows:
         spread: Callable[[Callable[[Ints], Moments], Sequence[Ints]], Iterable[Moments]],
     ) -> "NormalRows | None":
         """From as many of the draws as are worth their cost. None where a row has several terms, or rounding harms."""
-        if len(system.terms.likelihoods) > 1 or system.vectors is None:
+        if len(system.terms.likelihoods) > 1 or not system.vectors or not (checked := system.checked(sample, rng)):
             return None
-        few = sample.select(evenly_spaced(sample.size, AUDITED_DRAWS))
-        mixings = system.mixings_given(few, rng)
-        system = system.centred(system.factors.at(few, mixings)[:, :1])
-        rows = system.residuals[-1]
+        system, rows = checked, checked.residuals[-1]
         leverages = Leverages.of(system, rows)
         work = leverages.work(rows) + len(rows) * CELL_WORK
         if work * LEAST_DRAWS > max(MOST_WORK, len(rows) * sample.size * CELL_WORK):
-            return None
-        if not system.is_faithful(few, mixings):
             return None
         count = max(LEAST_DRAWS, int(min(WORK / work, MEMO_CELLS / (len(leverages.keys) + system.factors.count))))
         if count < sample.size:
@@ -85,7 +79,7 @@ class NormalRows:
 
     @property
     def integrates_all(self) -> bool:
-        return not any(map(self.system.layout.design.structure.index_of, self.system.terms.scales))
+        return self.system.has_all_levels
 
     @cached_property
     def _sorter(self) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 from bayeswf.compiler.graph import Node
 from bayeswf.compiler.normal_vectors import LAPACK_FROM, NormalVectors, WeightedSums
 from bayeswf.compiler.pencil import Pencil
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.residuals import CrossProducts, Factors, Residuals
 from bayeswf.models.statements.normal.terms import Term, Terms
@@ -17,6 +17,7 @@ from bayeswf.models.statements.values import Values
 from bayeswf.stats.ordering import Ordering, TooFull
 
 MOST_FACTOR_CELLS = 10_000_000  # entries of a factor, which is held for several draws at once
+AUDITED_DRAWS = 4
 AGREEMENT = 1e-3  # between two routes to the change in a log density; it would reweight no draw by more than 0.1%
 SAFE_SQUARES = 1e8  # rounding leaves a sum of this size right to a millionth
 WEIGHT_WORK = 20  # in multiplications, for each factor or weight that NumPy works out
@@ -58,6 +59,11 @@ class System:
         return len(self.coordinates)
 
     @property
+    def has_all_levels(self) -> bool:
+        """Whether every parameter on an axis is in the vector."""
+        return not any(map(self.layout.design.structure.index_of, self.terms.scales))
+
+    @property
     def mixed(self) -> list[Term]:
         """The priors that are mixtures of normals."""
         return [term for term in self.terms.priors if term.mixing]
@@ -77,6 +83,26 @@ class System:
         moved = replace(self, residuals=[each.moved(mean) for each in self.residuals], origin=self.origin + mean)
         moved._orderings.update(self._orderings)
         return moved
+
+    def checked(self, sample: Values, rng: np.random.Generator) -> "System | None":
+        """In a form that keeps its digits at these draws, unless it fails `is_faithful` even so."""
+        few = sample.select(evenly_spaced(sample.size, AUDITED_DRAWS))
+        mixings = self.mixings_given(few, rng)
+        system = self.centred(self.factors.at(few, mixings)[:, :1])
+        return system if system.is_faithful(few, mixings) else None
+
+    def without(self, rows: Ints) -> "System":
+        """With the same vector, whose levels that only these rows read are left to their priors."""
+        kept, first = np.flatnonzero(~np.isin(self.layout.rows, rows)), len(self.terms.priors)
+        rest = replace(self, residuals=[*self.residuals[:first], *(each.take(kept) for each in self.residuals[first:])])
+        rest._orderings.update(self._orderings)
+        return rest
+
+    @np.errstate(all="ignore")
+    def log_integral(self, factors: Floats) -> Floats:
+        """For each draw, the log density of the responses with the vector integrated out."""
+        assert self.vectors
+        return self.log_constant(factors) + self.vectors.integrate(self.weights(factors))[0]
 
     @cached_property
     def cross_products(self) -> CrossProducts:
