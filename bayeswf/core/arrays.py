@@ -39,6 +39,7 @@ MOST_LOG_LIK_CELLS = 5_000_000  # 40 MB of pointwise log-likelihood in a run fol
 MOST_EFFECT_CELLS = 20_000_000  # 160 MB of one model's averaged means by draws
 MOST_BRIDGE_CELLS = 40_000_000  # coordinates by draws for a marginal likelihood, which makes several copies of them
 MOST_TABLE_CELLS = 100_000_000  # 800 MB of data; a larger table is refused
+MOST_FACTOR_CELLS = 10_000_000  # 80 MB of a Cholesky factor, which is held for several draws at once
 MOST_FIT_CELLS = 200_000_000  # 1.6 GB of coordinates by draws, past which no remedy lengthens the chains
 
 

@@ -86,7 +86,7 @@ NO_DATA = DataSpec.model_construct(path="")  # of a workflow whose models bring 
 class SamplingSpec(Spec):
     """Settings of the sampler."""
 
-    method: Text | None = Field(default=None, description="The sampler; nuts by default.")
+    method: Text | None = Field(default=None, description="The sampler; collapsed where that serves, and else nuts.")
     chains: int | None = whole(1, 64, "The number of chains; 4 by default.")
     draws: int | None = whole(10, 100_000, "The draws kept from each chain; 1000 by default.")
     warmup: int | None = whole(10, 100_000, "The tuning steps of each chain.")

@@ -9,14 +9,13 @@ import numpy as np
 from bayeswf.compiler.graph import Node
 from bayeswf.compiler.normal_vectors import LAPACK_FROM, NormalVectors, WeightedSums
 from bayeswf.compiler.pencil import Pencil
-from bayeswf.core.arrays import Floats, Ints, evenly_spaced
+from bayeswf.core.arrays import MOST_FACTOR_CELLS, Floats, Ints, evenly_spaced
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.residuals import CrossProducts, Factors, Residuals
 from bayeswf.models.statements.normal.terms import Term, Terms
 from bayeswf.models.statements.values import Values
 from bayeswf.stats.ordering import Ordering, TooFull
 
-MOST_FACTOR_CELLS = 10_000_000  # entries of a factor, which is held for several draws at once
 AUDITED_DRAWS = 4
 AGREEMENT = 1e-3  # between two routes to the change in a log density; it would reweight no draw by more than 0.1%
 SAFE_SQUARES = 1e8  # rounding leaves a sum of this size right to a millionth
