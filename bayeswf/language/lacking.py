@@ -13,14 +13,15 @@ def _table(remedies: Mapping[str, str]) -> dict[str, str]:
 
 TERMS = _table(
     {
-        "s t2 te ti gp hsgp ns rcs": "For a smooth curve, write bs(x, df=5), which is not penalised.",
+        "gp hsgp ns rcs": "For a smooth curve, write s(x).",
+        "te ti": "For a smooth surface, write t2(x, z).",
         "cs cse": "A predictor has one effect for all categories. For one in each, use family: categorical.",
         "mo": "Write factor(x) for a free effect of each level, or x for equal steps.",
         "me": "Write statements: exact[row] ~ normal(mu, tau) and x ~ normal(exact[row], sd_x).",
         "mi": "Gaps are not imputed. To leave such rows out of every model, set data.missing: drop.",
         "gr": "Write (1 | group). For an SD in each stratum, write statements: u[group] ~ normal(0, tau[stratum]).",
         "mm mmc": "Write statements: u[a] ~ normal(0, tau), and (u[a] + u[b]) / 2 in the predictor.",
-        "ar ma arma": "Name data.time, and use earlier responses as predictors: y ~ x + lag(y, 1).",
+        "ma arma": "Write ar(p=2), or statements: m = mu + theta * lag(e, 1, fill=0) and e = y - m.",
         "cosy": "Write (1 | group), which gives a group's rows one positive correlation.",
         "unstr fcor car sar": f"Rows are independent given the parameters. {_PYTHON}",
         "C as.factor ordered": "Write factor(x).",

@@ -100,9 +100,9 @@ def test_the_linear_predictor_is_treatment_coded(tmp_path):
     ],
 )
 def test_bases_equal_those_of_r_inside_and_beyond_the_training_range(function, width, from_r):
-    bases = [Basis(function, None, width, 3, column) for column in range(1, width + 1)]
-    learnt = bases[0].learn(np.array([1.0, 2, 4, 7, 11, 12, 20, 21, 30]))
-    np.testing.assert_allclose(np.transpose([b.apply(np.array([11.0, 35]), learnt) for b in bases]), from_r, atol=1e-10)
+    basis = Basis(function, None, width, 3)
+    learnt = basis.learn([np.array([1.0, 2, 4, 7, 11, 12, 20, 21, 30])])
+    np.testing.assert_allclose(basis.apply([np.array([11.0, 35])], learnt).T, from_r, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ PRIOR = "a ~ normal(0, 1)\n"
         ({"formula": "y ~ f", "hypotheses": "b_f[d] > 0"}, "no level 'd'"),
         ({"formula": "y ~ 1 + x | g"}, "no brackets"),
         ({"formula": "y ~ g + (1 | g)"}, r"For a trend, write I\(g\)"),
-        ({"formula": "y ~ s(x)"}, r"write bs\("),
+        ({"formula": "y ~ ns(x)"}, r"write s\("),
         ({"formula": "y ~ as.factor(g)"}, r"Write factor\(x\)"),
         ({"formula": "y ~ (" + " + ".join(f"I(x + {k})" for k in range(1500)) + ") / z"}, "more than 20 variables"),
         ({"formula": "y ~ " + " + ".join(["(x + z + t + g + p + k + f)^7"] * 2000)}, "more than 2,000 terms"),

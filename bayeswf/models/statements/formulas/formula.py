@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from bayeswf.language import lacking
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import CONSTANTS
 from bayeswf.language.parse import parse_expression, parse_formula
-from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, label, names, unparse
+from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Tilde, call, label, names, unparse
+from bayeswf.models.statements.formulas import special
 from bayeswf.models.statements.formulas.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
 from bayeswf.models.statements.formulas.priors import PriorBook
@@ -27,7 +29,7 @@ _NO = (Name("FALSE"), Name("false"), Number(0))
 type Locate = Callable[..., Place]
 
 
-def lower_formula(spec: FormulaSpec, table: Table, book: PriorBook, locate: Locate) -> list[Tilde]:
+def lower_formula(spec: FormulaSpec, table: Table, book: PriorBook, locate: Locate) -> list[Statement]:
     """The priors, then the likelihood. `locate(*keys)` gives the place of one of the model's keys."""
     return _Lowering(spec, table, book, locate).statements()
 
@@ -72,20 +74,34 @@ class _Lowering:
         self.target, self.additions = read_response(left, self.place)
         named = {*names(left), self.spec.group}
         self.dot_columns = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
-        self.terms = read_terms(right, self.place, self.dot_columns)
+        self.terms = self._read_terms(right, self.place)
         self.columns_read = names(left) + self.terms.columns()
         self.trials = self._trials()
         self.y = template(self.family.response, {"y": self.target, "n": self.trials})
         self.data = {"y": self.y, "u": plausible_spread(self.y, self.additions, self.table)}
-        self.priors: list[Tilde] = []
+        self.priors: list[Statement] = []
 
-    def statements(self) -> list[Tilde]:
+    def _read_terms(self, right: Expr, place: Place) -> Terms:
+        return special.set_apart(read_terms(right, place, self.dot_columns), place)
+
+    def statements(self) -> list[Statement]:
+        self._check_errors()
         self._check_columns(self.columns_read, self.place)
         law = self._categorical() if self.family_name == "categorical" else self._law()
         assert isinstance(law, Call)
         self._check_names()
         law = replace(law, keywords=tuple(law_keywords(self.additions).items()))
         return [*self.priors, Tilde((self.target,), law, self.place)]
+
+    def _check_errors(self) -> None:
+        """A term such as ar() needs each row's error, which only an uncensored response round a mean has."""
+        for term in special.of_errors(self.terms):
+            if "sigma" not in self.family.auxiliary or self.additions.keys() & {"cens", "left_cens"}:
+                raise InputError(
+                    f"'{unparse(term)}' needs an uncensored response of a family with sigma, such as normal.",
+                    self.place,
+                    "Write statements, with a latent series in the predictor: u[time] ~ ar1(rho, tau).",
+                )
 
     def _check_columns(self, columns: Sequence[str], place: Place) -> None:
         for column in columns:
@@ -98,7 +114,8 @@ class _Lowering:
                 self.table.column(column, place)
 
     def _check_names(self) -> None:
-        declared = [target.id for prior in self.priors for target in prior.targets if isinstance(target, Name)]
+        targets = (line.targets if isinstance(line, Tilde) else [line.target] for line in self.priors)
+        declared = [target.id for target in chain(*targets) if isinstance(target, Name)]
         if clashes := set(declared).intersection(self.columns_read):
             raise InputError(
                 f"The column '{min(clashes)}' has the name of one of this model's parameters.",
@@ -150,7 +167,7 @@ class _Lowering:
         self._check_trends(terms)
         link = LINKS[self.link]
         predictor = self._predictor(terms, self.place, link.centre, link.unit, self._scale(self.link), prefix)
-        return predictor.write(terms, unpooled, intercept), predictor
+        return special.with_addends(predictor.write(terms, unpooled, intercept), predictor, terms), predictor
 
     def _check_trends(self, terms: Terms) -> None:
         """A grouping column is categorical, where lme4 would read `year + (1 | year)` as a trend."""
@@ -166,7 +183,7 @@ class _Lowering:
     def _law(self) -> Expr:
         if self.family_name == "ordered_logistic":
             return self._ordinal()
-        values = {"mu": template(LINKS[self.link].inverse, {"eta": self._main()[0]}), "n": self.trials}
+        values = {"mu": self._mean(), "n": self.trials}
         auxiliary = dict(self.family.auxiliary)
         known = self._known_errors()
         if known and known.get("sigma", Name("FALSE")) in _NO:
@@ -177,6 +194,13 @@ class _Lowering:
             both = "sqrt(x^2 + sigma^2)" if "sigma" in values else "x"
             values["sigma"] = template(both, values | {"x": known["x"]})
         return template(self.family.law, values)
+
+    def _mean(self) -> Expr:
+        eta, predictor = self._main()
+        mean = template(LINKS[self.link].inverse, {"eta": eta})
+        for term in special.of_errors(self.terms):
+            mean = special.OF_ERRORS[term.function](predictor, term, mean, self.y)
+        return mean
 
     def _known_errors(self) -> Mapping[str, Expr]:
         if "se" in self.additions and "sigma" not in self.family.auxiliary:
@@ -194,7 +218,9 @@ class _Lowering:
             if name not in auxiliary:
                 cause = f"'{name}' is no parameter of this {self.family_name} model."
                 raise InputError(cause, place, nearest(name, auxiliary))
-            terms = read_terms(right, place, self.dot_columns)
+            terms = self._read_terms(right, place)
+            if misplaced := special.of_errors(terms):
+                raise InputError(f"'{unparse(misplaced[0])}' belongs in the formula of the response.", place)
             self._check_columns(terms.columns(), place)
             self.columns_read += terms.columns()
             formulas[name] = terms, place
@@ -208,7 +234,8 @@ class _Lowering:
             return Name(name)
         terms, place = formula
         predictor = self._predictor(terms, place, row.centre, _AUXILIARY_UNIT, scale, f"{name}_")
-        return template(LINKS[row.link].inverse, {"eta": predictor.write(terms, {})})
+        eta = special.with_addends(predictor.write(terms, {}), predictor, terms)
+        return template(LINKS[row.link].inverse, {"eta": eta})
 
     def _refuse_further_parameters(self) -> None:
         """For a family with none, which can take neither a second formula nor known errors."""

@@ -8,10 +8,10 @@ from math import prod
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.table import Table
-from bayeswf.language.distributions import template
+from bayeswf.language.distributions import Domain, template
 from bayeswf.language.functions import bind_arguments
 from bayeswf.language.parse import MAX_STATEMENTS
-from bayeswf.language.syntax import Call, Expr, Name, Number, Text, Tilde, call, label, product, total
+from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Text, Tilde, call, label, product, total
 from bayeswf.models.statements.formulas.defaults import Coefficient, Sizes
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.terms import MAX_TERMS, GroupTerms, Term, Terms, is_wide, term_name
@@ -20,7 +20,7 @@ from bayeswf.models.statements.structure.joint import MAX_CORRELATED
 from bayeswf.models.statements.structure.laws import read_law
 from bayeswf.models.statements.structure.structure import without_contrast
 
-_WIDTH = 2.5  # a default prior's SD, in units of the predictor's scale for one SD of the variable
+WIDTH = 2.5  # a default prior's SD, in units of the predictor's scale for one SD of the variable
 _FACTOR_SPAN = 2  # a 0/1 column has an SD of about a half, so a step from one level to another counts as two
 
 
@@ -40,7 +40,7 @@ class PredictorWriter:
     scale: str
     prefix: str = ""
     shares_keys: bool = False
-    statements: list[Tilde] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
     cutpoint: Expr | None = None
 
     def write(self, terms: Terms, unpooled: dict[Term, Expr], intercept: bool = True) -> Expr:
@@ -61,20 +61,27 @@ class PredictorWriter:
                 keys = self._keys(f"b_{term_name(item.term)}", "b")
             else:
                 mean = self._less(shifts) if intercept else total(shifts)
-                default = call("normal", mean, call("rounded", call("*", _WIDTH, sizes.of(item, centred))))
+                default = call("normal", mean, call("rounded", call("*", WIDTH, sizes.of(item, centred))))
                 keys = self._keys("Intercept")
             if item in names:
-                self._add(self.book.statement([names[item]], keys, default, self.place, self.scale))
+                self.add(self.book.statement([names[item]], keys, default, self.place, self.scale))
             else:
                 self.cutpoint = default
         addends = [product([name, *item.values]) for item, name in names.items()]
         addends += [addend for group in terms.groups for addend in self._group_effects(group)]
         return total([*addends, *terms.offsets])
 
-    def _add(self, statement: Tilde) -> None:
+    def add(self, statement: Statement) -> None:
         self.statements.append(statement)
         if len(self.statements) >= MAX_STATEMENTS:
             raise InputError(f"The formula needs more than {MAX_STATEMENTS:,} statements.", self.place, "Simplify it.")
+
+    def add_prior(
+        self, name: Name, keys: Sequence[str], default: Expr, domain: Domain = "real", has_scale: bool = True
+    ) -> None:
+        """`keys` run from the most specific, and lack the prefix. With `has_scale`, it is in the predictor's units."""
+        scale = self.scale if has_scale else ""
+        self.add(self.book.statement([name], self._keys(*keys), default, self.place, scale, domain))
 
     def _less(self, shifts: Sequence[Expr]) -> Expr:
         return total([self.centre, *(call("neg", shift) for shift in shifts)])
@@ -89,7 +96,7 @@ class PredictorWriter:
             name += f"[{item.suffix}]"
         return Name(name, (*item.index, unpooled[item.term]) if item.term in unpooled else item.index)
 
-    def _factor(self, variable: Expr) -> Expr | None:
+    def factor(self, variable: Expr) -> Expr | None:
         """What gives a categorical variable its levels; None for a numeric one."""
         if isinstance(variable, Call) and variable.function == "factor":
             return bind_arguments(variable, ("x",), 1, self.place)["x"]
@@ -114,7 +121,7 @@ class PredictorWriter:
         earlier: dict[frozenset[Expr], set[frozenset[Expr]]] = {}  # sets of factors, by their numeric variables
         found: list[Coefficient] = []
         for term in terms:
-            factors = {variable: levels for variable in term if (levels := self._factor(variable)) is not None}
+            factors = {variable: levels for variable in term if (levels := self.factor(variable)) is not None}
             spanned = earlier.setdefault(frozenset(term).difference(factors), set())
             index = []
             for variable, levels in factors.items():
@@ -123,21 +130,21 @@ class PredictorWriter:
                 index.append(call("contrast", levels) if is_spanned else levels)
             spanned.add(frozenset(factors))
             choices = [self._columns(variable) for variable in term if variable not in factors]
-            self._check_width(len(found) + prod(map(len, choices)))
+            self.check_width(len(found) + prod(map(len, choices)))
             for columns in combine(*choices):
                 suffix = ",".join(number for number, _ in columns if number)
                 found.append(Coefficient(term, tuple(value for _, value in columns), tuple(index), suffix))
         return found
 
-    def _check_width(self, count: int) -> None:
+    def check_width(self, count: int) -> None:
         if count > MAX_TERMS:
             raise InputError(f"The formula expands to more than {MAX_TERMS:,} columns.", self.place, "Simplify it.")
 
     def _default(self, item: Coefficient, sizes: Sizes, offsets: Sequence[Expr] | None) -> Expr:
         """`offsets` are given where there is no intercept: then a term may have to carry the response's level too."""
-        width: Expr = call("*", _WIDTH if item.values else _WIDTH * _FACTOR_SPAN, sizes.of(item))
+        width: Expr = call("*", WIDTH if item.values else WIDTH * _FACTOR_SPAN, sizes.of(item))
         if offsets is not None:
-            level: Expr = call("*", _WIDTH, call("abs", self._less(offsets)))
+            level: Expr = call("*", WIDTH, call("abs", self._less(offsets)))
             size = template("sqrt(mean(x)^2 + spread(x)^2)", {"x": product(item.values)})
             width = call("+", width, call("/", level, size) if item.values else level)
         return call("normal", 0, call("rounded", width))
@@ -153,7 +160,7 @@ class PredictorWriter:
             if column is not levels:
                 labels = labels[1:]  # the first is the reference
             choices.append([(text, call("==", column, Text(text))) for text in labels])
-        self._check_width(prod(map(len, choices)))
+        self.check_width(prod(map(len, choices)))
         dummies = []
         for picked in combine(*choices):
             name = term_name(item.term) + item.suffix + ",".join(text for text, _ in picked)
@@ -163,7 +170,7 @@ class PredictorWriter:
 
     def _group_effects(self, group: GroupTerms) -> list[Expr]:
         name = term_name(group.group)
-        index = tuple(self._factor(variable) or variable for variable in group.group)
+        index = tuple(self.factor(variable) or variable for variable in group.group)
         coefficients = self._coefficients(group.terms)
         sizes = Sizes(coefficients, self.unit)
         columns, sds = {}, []
@@ -175,7 +182,7 @@ class PredictorWriter:
                 sds.append(sd)
                 keys = self._keys(f"sd_{name}_{text}", f"sd_{name}", "sd")
                 default = call("half_student_t", 3, width)
-                self._add(self.book.statement([sd], keys, default, self.place, self.scale, "positive"))
+                self.add(self.book.statement([sd], keys, default, self.place, self.scale, "positive"))
         effects = [Name(f"{self.prefix}r_{name}_{text}", index) for text in columns]
         if group.correlated and len(effects) > 1:
             lists = ([Number(0.0)] * len(sds), sds, self._correlations(name, list(columns)))

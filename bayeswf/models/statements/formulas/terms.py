@@ -32,14 +32,17 @@ class GroupTerms:
 
 @dataclass(frozen=True)
 class Terms:
+    """`special` are those that `special.py` has set apart from the fixed ones."""
+
     fixed: tuple[Term, ...]
     groups: tuple[GroupTerms, ...]
     offsets: tuple[Expr, ...]
+    special: tuple[Call, ...] = ()
 
     def columns(self) -> list[str]:
         """The names that the terms read. One that is only subtracted is not among them."""
         terms = [*self.fixed, *(term for group in self.groups for term in (*group.terms, group.group)), self.offsets]
-        return list(dict.fromkeys(name for variable in chain(*terms) for name in names(variable)))
+        return list(dict.fromkeys(name for variable in chain(*terms, self.special) for name in names(variable)))
 
 
 def term_name(term: Term) -> str:

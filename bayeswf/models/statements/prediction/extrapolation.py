@@ -10,6 +10,7 @@ from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
 from bayeswf.language.syntax import Call, Expr, Name, Number, unparse, walk
 from bayeswf.models.statements.structure.bases import Basis
+from bayeswf.models.statements.structure.splines import Spline
 from bayeswf.models.statements.structure.structure import Structure
 from bayeswf.models.statements.values import Values
 
@@ -41,6 +42,11 @@ def _curved_terms(draws: Values) -> Iterator[tuple[Expr, str]]:
     structure = draws.design.structure
     for node in _nodes_of_likelihoods(structure):
         match node:
+            case Call("s" | "t2"):
+                margins = Spline.read(node, draws.model.place).margins
+                open_ended = (variable for margin in margins if margin.kind != "cc" for variable in margin.of)
+                yield from ((variable, "smooth") for variable in open_ended)
+                continue
             case Call("bs" | "poly"):
                 basis = Basis.read(node, draws.model.place)
                 argument, is_curved = basis.of, basis.width > 1

@@ -13,8 +13,9 @@ from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.functions import REDUCTIONS, bind_arguments, whole_number
 from bayeswf.language.syntax import Call, Expr, Number, unparse
+from bayeswf.models.statements.structure.splines import SPLINES, Spline
 
-BASES = ("scale", "poly", "bs")
+BASES = ("scale", "poly", "bs", *SPLINES)
 MAX_DEGREE = 20  # of poly(), beyond which a spline serves better
 MAX_SPLINE_DEGREE = 5  # nothing above the cubic is usual
 MAX_COLUMNS = 200  # of bs(), which is not penalised
@@ -45,11 +46,15 @@ class Basis:
         return cls(expr.function, given["x"], width, degree, column)
 
     @property
+    def inputs(self) -> tuple[Expr, ...]:
+        return (self.of,)
+
+    @property
     def key(self) -> str:
         return f"{self.function}({unparse(self.of)}, {self.width}, {self.degree})"
 
-    def check(self, x: Floats, place: Place) -> None:
-        if (distinct := len(np.unique(x))) <= self.width:
+    def check(self, inputs: Sequence[Floats], place: Place) -> None:
+        if (distinct := len(np.unique(inputs))) <= self.width:
             raise InputError(
                 f"{self.function}() needs at least {self.width + 1} distinct values, "
                 f"and '{unparse(self.of)}' has {distinct}.",
@@ -57,7 +62,8 @@ class Basis:
                 "Use a simpler term.",
             )
 
-    def learn(self, x: Floats) -> list[float]:
+    def learn(self, inputs: Sequence[Floats]) -> list[float]:
+        (x,) = inputs
         if self.function == "scale":
             return [float(x.mean()), float(REDUCTIONS["spread"].apply(x))]
         if self.function == "bs":
@@ -71,16 +77,22 @@ class Basis:
             learnt += [centre, float(np.linalg.norm(_orthonormal(x, [*learnt, centre, 1.0], degree + 1))) or 1.0]
         return learnt
 
-    def apply(self, x: Floats, learnt: Sequence[float]) -> Floats:
-        assert self.column is not None
+    def apply(self, inputs: Sequence[Floats], learnt: Sequence[float]) -> Floats:
+        """All the columns, along a first axis before those of the input."""
+        (x,) = inputs
         if self.function == "scale":
-            return (x - learnt[0]) / learnt[1]
+            return (x[None] - learnt[0]) / learnt[1]
         if self.function == "poly":
-            return _orthonormal(x, learnt, self.column)
+            return np.array([_orthonormal(x, learnt, degree) for degree in range(1, self.width + 1)])
         from scipy.interpolate import BSpline
 
         knots = np.pad(learnt, self.degree, mode="edge")
-        return BSpline(knots, np.eye(self.width + 1)[self.column], self.degree)(x)
+        return np.moveaxis(BSpline(knots, np.eye(self.width + 1)[:, 1:], self.degree)(x), -1, 0)
+
+
+def read_basis(expr: Call, place: Place) -> Basis | Spline:
+    """A call to any of the `BASES`."""
+    return Spline.read(expr, place) if expr.function in SPLINES else Basis.read(expr, place)
 
 
 def _orthonormal(x: Floats, learnt: Sequence[float], degree: int) -> Floats:

@@ -14,7 +14,7 @@ from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, listed, unparse, walk
 from bayeswf.models.statements.structure.axis import Axis, Gather, apart, at_sites, rows_of, sites_of, views_of
-from bayeswf.models.statements.structure.bases import BASES, Basis
+from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.structure import (
     ENTRY,
     Index,
@@ -70,8 +70,8 @@ class Design:
         for expr, _ in self.structure.expressions():
             for node in reversed([node for node in walk(expr) if self._is_learnt(node)]):
                 assert isinstance(node, Call)
-                if node.function in BASES and (basis := Basis.read(node, _HERE)).key not in learnt:
-                    learnt[basis.key] = basis.learn(design.column(basis.of, rows))
+                if node.function in BASES and (basis := read_basis(node, _HERE)).key not in learnt:
+                    learnt[basis.key] = basis.learn([design.column(each, rows) for each in basis.inputs])
                 elif is_reduction(node) and unparse(node) not in learnt:
                     first, *others = map(
                         design.at(rows).value, node.args if node.function == "spread" else node.args[:1]
@@ -213,6 +213,7 @@ class Frame:
     _summaries: dict[tuple[Expr, bool], Floats] = field(default_factory=dict)  # shared with the frames made for them
     _novel: bool = False
     _named: dict[tuple[str, int], Floats] = field(default_factory=dict, init=False)
+    _bases: dict[tuple[str, int], Floats] = field(default_factory=dict, init=False)
 
     def value(self, expr: Expr, lag: int = 0) -> Floats:
         return evaluate(expr, lambda node: self._node(node, lag))
@@ -243,12 +244,19 @@ class Frame:
                 array, position = entry_parts(node)
                 return self.value(array, lag)[position]
             case Call(function) if function in BASES:
-                basis = Basis.read(node, _HERE)
-                return basis.apply(self.value(basis.of, lag), design.encoding.learnt[basis.key])
+                return self._basis_column(node, lag)
         assert isinstance(node, Call)
         if design.structure.facts(node).unknowns:
             return self._summary(node)
         return np.full((1, 1), design.encoding.learnt[unparse(node)][0])
+
+    def _basis_column(self, node: Call, lag: int) -> Floats:
+        basis = read_basis(node, _HERE)
+        assert basis.column is not None
+        if (key := (basis.key, lag)) not in self._bases:
+            inputs = [self.value(each, lag) for each in basis.inputs]
+            self._bases[key] = basis.apply(inputs, self.design.encoding.learnt[basis.key])
+        return self._bases[key][basis.column - 1]
 
     def _name(self, name: str, lag: int) -> Floats:
         structure, rows = self.design.structure, self.design.shift(self.rows, lag)

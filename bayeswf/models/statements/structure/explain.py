@@ -64,8 +64,10 @@ def _unshadowed(line: Statement, new: Mapping[str, str]) -> Statement:
     def rename(node: Expr) -> Expr | None:
         return replace(node, id=new[node.id]) if isinstance(node, Name) and node.id in new else None
 
-    if not (new and isinstance(line, Tilde)):
+    if not new:
         return line
+    if not isinstance(line, Tilde):
+        return replace(line, value=rewrite(line.value, rename))
     return replace(line, targets=tuple(rewrite(each, rename) for each in line.targets), law=rewrite(line.law, rename))
 
 

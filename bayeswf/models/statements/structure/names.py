@@ -24,7 +24,7 @@ from bayeswf.language.syntax import (
     rewrite,
     unparse,
 )
-from bayeswf.models.statements.structure.bases import BASES, Basis
+from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.laws import Law, check_weights
 from bayeswf.models.statements.structure.structure import ENTRY, Index, without_contrast
 from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
@@ -255,15 +255,20 @@ class Names:
         return call("lag", self.resolve(given["x"], place), steps, *fill)
 
     def _basis(self, node: Call, place: Place) -> Expr:
-        basis = Basis.read(node, place)
+        basis = read_basis(node, place)
         if basis.column is None:
             raise InputError(
                 f"'{unparse(node)}' is {basis.width} columns, and this place takes one.",
                 place,
                 "Pick one with column=1, column=2, ...",
             )
-        resolved = self.resolve(basis.of, place)
-        return rewrite(node, lambda part: resolved if part is basis.of else None)
+
+        def resolved(part: Expr) -> Expr | None:
+            if any(part is each for each in basis.inputs):
+                return self.resolve(part, place)
+            return Call("[]", part.args) if isinstance(part, Call) and part.function == "c" else None
+
+        return rewrite(node, resolved)
 
 
 def _is_whole_index(text: str, index: Index, table: Table) -> bool:

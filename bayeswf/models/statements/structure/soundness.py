@@ -27,7 +27,7 @@ def check_structure(structure: Structure) -> None:
             )
     for expr, place in structure.expressions():
         bases = (node for node in walk(expr) if isinstance(node, Call) and node.function in BASES)
-        _require_data(structure, bases, place, "scale(), poly() and bs() take")
+        _require_data(structure, bases, place, "scale(), poly(), bs(), s() and t2() take")
     for likelihood in structure.likelihoods:
         _require_data(
             structure,

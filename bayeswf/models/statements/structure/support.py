@@ -11,7 +11,7 @@ from bayeswf.core.errors import InputError, Place
 from bayeswf.core.table import number_label
 from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
 from bayeswf.language.syntax import Call, Expr, Name, Number, children, label, unparse, walk
-from bayeswf.models.statements.structure.bases import BASES, Basis
+from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Likelihood
@@ -46,13 +46,15 @@ class Support:
         for each in structure.likelihoods:
             self._interval_cells(each)
         sources = [(each.target, each.place) for each in structure.likelihoods] + list(structure.expressions())
+        checked: set[str] = set()
         for expr, place in sources:
             for part, may_be_infinite in self._known_parts(expr):
                 self._finite(part, place, may_be_infinite)
             for node in walk(expr):
-                if isinstance(node, Call) and node.function in BASES and not structure.facts(node.args[0]).learnt:
-                    basis = Basis.read(node, place)
-                    basis.check(self.design.column(basis.of, self.rows), place)
+                if isinstance(node, Call) and node.function in BASES and self._is_data(*children(node)):
+                    if (basis := read_basis(node, place)).key not in checked:
+                        basis.check([self.design.column(each, self.rows) for each in basis.inputs], place)
+                    checked.add(basis.key)
 
     def check(self, responses: bool = True) -> None:
         structure = self.design.structure
@@ -110,8 +112,8 @@ class Support:
                 is_harmless = levels_off and expr not in self._bounded_arguments
                 yield from self._known_parts(child, may_be_infinite or is_harmless)
 
-    def _is_data(self, expr: Expr) -> bool:
-        facts = self.design.structure.facts(expr)
+    def _is_data(self, *expressions: Expr) -> bool:
+        facts = self.design.structure.facts(*expressions)
         return not facts.unknowns and not facts.learnt
 
     @cached_property
