@@ -301,12 +301,23 @@ def show_tables(
     return render(view, arguments.names("tables", tables), arguments.text("format", format) or "table")
 
 
-def write_report(run: "PathLike | Run | Results", out: PathLike | None = None, *, title: str | None = None) -> Path:
-    """Write the HTML page of a run, a run folder or a results.json, and return its path."""
+def write_report(
+    run: "PathLike | Run | Results",
+    out: PathLike | None = None,
+    *,
+    title: str | None = None,
+    figures: PathLike | None = None,
+    figure_format: str = "svg",
+) -> Path:
+    """Write the HTML page of a run, a run folder or a results.json, and return its path.
+
+    With `figures`, each plot is also saved in that folder, as "svg", "pdf" or "png".
+    """
     from bayeswf.report import page
 
     source = run if isinstance(run, Results) else arguments.run_or_path(run)
-    return page.write(source, arguments.optional_path("out", out or None), arguments.text("title", title))
+    out, figures = arguments.optional_path("out", out or None), arguments.optional_path("figures", figures or None)
+    return page.write(source, out, arguments.text("title", title), figures, figure_format)
 
 
 def verdict(results: "PathLike | Run | Results") -> str:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _erfcx_coefficients() -> list[float]:
     """Of (1 + 2 z) erfcx(z), in powers of t = (z - pivot) / (z + pivot)."""
     from scipy.special import erfcx
 
-    def function(t: np.ndarray) -> np.ndarray:
+    def function(t: Any) -> Any:
         z = _ERFCX_PIVOT * (1 + t) / (1 - t)
         return (1 + 2 * z) * erfcx(z)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.results import Results
 from bayeswf.report import html
+from bayeswf.report.html import figures
 from bayeswf.run import saved
 from bayeswf.run.effects import overview
 from bayeswf.run.finished import Run
@@ -15,7 +16,13 @@ from bayeswf.store.whole import write_whole
 NAME = "report.html"
 
 
-def write(source: Path | Run | Results, out: Path | None = None, title: str | None = None) -> Path:
+def write(
+    source: Path | Run | Results,
+    out: Path | None = None,
+    title: str | None = None,
+    figure_folder: Path | None = None,
+    figure_format: str = "svg",
+) -> Path:
     """By default the page goes beside the results. It replaces an earlier report, and no other file."""
     if isinstance(source, Run):
         results, name, default = source.results, source.workflow.path.stem, Path(NAME)
@@ -27,7 +34,12 @@ def write(source: Path | Run | Results, out: Path | None = None, title: str | No
         name = file.parent.name if is_usual else file.stem
         default = results_file.locate(source).with_name(NAME if is_usual else f"{file.stem}.html")
     _check_target(out := out or default)
-    write_whole(out, [html.render(title or name, results, _exhibits(source))])
+    if figure_folder:
+        figures.check_target(figure_folder, figure_format)
+    page = html.render(title or name, results, _exhibits(source))
+    write_whole(out, [page.text])
+    if figure_folder:
+        figures.save(page.plots, figure_folder, figure_format)
     return out
 
 

@@ -73,7 +73,7 @@ def test_the_page_has_every_plot_needs_nothing_and_keeps_text_as_text(grouped, c
     page = Page((folder / "run" / "report.html").read_text("utf-8"))
     assert page.plots.keys() == {
         *("Distance from the best", f"Where {BEST} gains and loses", "Pareto k", "y along x", "Shrinkage"),
-        *("Parameters by model", "Effects by level", "Posteriors", "Traces", "Pairs"),
+        *("Parameters by model", "Factors by model", "Effects by level", "Posteriors", "Traces", "Pairs"),
         "y, row by row",  # x is an offset in the best model, which so has no curve and no effect
         *("Data and simulations", "Statistics", "Recovery", "Ranks", "Power-scaling", "Which model wins"),
     }
@@ -135,8 +135,8 @@ def test_images_lose_fine_digits_and_unlabelled_ticks_but_no_text():
         image = ElementTree.fromstring(base64.b64decode(canvas.finish(figure, "", "").source.partition(",")[2]))
     assert title in "".join(image.itertext())
     assert not any(re.search(r"\.\d\d", each.get("d", "")) for each in image.iter())
-    assert [axes.xaxis.get_visible() for axes in grid] == [False, False, True, True, True]
-    assert [axes.yaxis.get_visible() for axes in grid] == [True, False, False, True, False]
+    labels = [text.strip() for text in image.itertext()]
+    assert (labels.count("0.3"), labels.count("2.0")) == (3, 2)  # under each column, and beside each row
 
 
 def test_a_large_run_makes_a_small_page():
@@ -148,7 +148,7 @@ def test_a_large_run_makes_a_small_page():
     big = records.model(**{name: k for k in range(5000) for name in (f"a[{k}]", f"b{k}")})
     data = records.data_record({"y": rng.normal(size=rows), "x": np.zeros(rows)})
     results = records.results({"big": rng.normal(1, size=rows), "rival": rival}, data, models={"big": big})
-    source = html.render("large", results, html.Exhibits())
+    source = html.render("large", results, html.Exhibits()).text
     assert {"Pareto k", "Effects by level", "Where big gains and loses"} <= Page(source).plots.keys()
     assert len(source) < 1_500_000
 
@@ -156,7 +156,7 @@ def test_a_large_run_makes_a_small_page():
 def test_a_run_in_which_nothing_could_be_fitted_says_so():
     failure = Finding(code="fit-failed", severity="error", model="m", message="No draws\x1b could be made.")
     model = ModelResult(checks={name: Check(passed=False, summary="Not run.") for name in html.checks._PLOTS})
-    page = Page(html.render("none", Results(rows=3, models={"m": model}, findings=(failure,)), html.Exhibits()))
+    page = Page(html.render("none", Results(rows=3, models={"m": model}, findings=(failure,)), html.Exhibits()).text)
     assert "cannot tell" in page.text and "No draws\\x1b could" in page.text and not page.plots
 
 
@@ -176,15 +176,15 @@ def test_shrinkage_adds_a_deviation_to_its_centre_and_never_mixes_scales():
 
 def test_pairs_mark_the_divergent_draws():
     values = dict(zip("ab", np.random.default_rng(3).normal(size=(2, 400)), strict=True))
-    tree = draws._tree(values, np.isin(np.arange(400), [5, 250, 399]), chains=2)
+    marked = np.isin(np.arange(400), [5, 250, 399])
     with canvas.drawing():
-        plot = draws._pairs(tree, {"backend": "matplotlib", "var_names": ["p0", "p1"]}, None)
+        plot = draws._pairs(values, draws._kept(marked, chains=2), marked, None)
     image = ElementTree.fromstring(base64.b64decode(plot.source.partition(",")[2]))
     assert sum(f"fill: {canvas.RED}" in each.get("style", "") for each in image.iter()) == 3
 
 
 def test_thinning_keeps_every_divergence():
     diverging = np.isin(np.arange(20_000), [7, 10_003, 19_998])
-    tree = draws._tree({"a": np.arange(20_000.0)}, diverging, chains=2)
-    assert tree["posterior"].sizes["draw"] < 1010
-    assert tree["posterior"]["p0"].values[tree["sample_stats"]["diverging"].values].tolist() == [7, 10_003, 19_998]
+    kept = draws._kept(diverging, chains=2)
+    assert kept.shape[1] < draws.MOST_DRAWS + 10
+    assert kept[diverging[kept]].tolist() == [7, 10_003, 19_998]

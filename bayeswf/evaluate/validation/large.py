@@ -50,7 +50,7 @@ def _compiled(log_lik: Floats, chains: int) -> elpd.Estimates:
     influence = elpd.batch_sums(np.full((1, draws), 1 / draws)) - batches / total[:, None]
 
     lengths = psis.tail_lengths(draws, r_eff)
-    tail = _largest(ratios, lengths.max() + 1)
+    tail = _largest(ratios, int(lengths.max()) + 1)
     del ratios
     k, smoothed = _smooth(tail, lengths)
     is_flat = least > psis.FLAT * tail[:, 0]

@@ -44,13 +44,14 @@ class Listing:
 
 @dataclass(frozen=True)
 class Fold:
-    """Content that a click opens."""
+    """Content that a click opens. If it `names_plots`, as a model's does, their files take its title."""
 
     title: str
     content: Sequence["Content"]
     open: bool = False
     badge: str = ""
     tone: Tone = "plain"
+    names_plots: bool = True
 
 
 type Content = TextBlock | Plot | Listing | Fold
@@ -72,7 +73,23 @@ def plotted(results: Results) -> list[str]:
     return list(dict.fromkeys([*names[:MOST_PLOTTED], *unreliable[:MOST_UNRELIABLE]]))
 
 
-def render(title: str, results: Results, exhibits: Exhibits) -> str:
+@dataclass(frozen=True)
+class Page:
+    """The HTML, and each plot with the name of the part of the page that it stands in."""
+
+    text: str
+    plots: Sequence[tuple[str, Plot]]
+
+
+def _plots(part: str, content: Sequence[Content]) -> Iterator[tuple[str, Plot]]:
+    for each in content:
+        if isinstance(each, Plot):
+            yield part, each
+        elif isinstance(each, Fold):
+            yield from _plots(each.title if each.names_plots else part, each.content)
+
+
+def render(title: str, results: Results, exhibits: Exhibits) -> Page:
     sections = {(section.kind, section.subject): section for section in document.sections(results)}
     with canvas.drawing():
         chapters = [chapter for chapter in _chapters(results, exhibits, sections) if chapter.content]
@@ -84,9 +101,10 @@ def render(title: str, results: Results, exhibits: Exhibits) -> str:
     about += f" of {joined(results.data.responses)}" if results.data else ""
     template = environment.from_string((files(__name__) / "page.html").read_text("utf-8"))
     verdict = sections["verdict", None].blocks[0]
-    return template.render(
+    text = template.render(
         title=title, about=about, verdict=verdict, chapters=chapters, results=results, most_rows=MOST_TABLE_ROWS
     )
+    return Page(text, [plot for chapter in chapters for plot in _plots(chapter.link, chapter.content)])
 
 
 type Sections = Mapping[tuple[str, str | None], Section]
@@ -117,12 +135,12 @@ def _method(link: str, method: str, results: Results, sections: Sections) -> Cha
     if method not in outcome.DISPLAY_ONLY:
         content += scores.comparison(validation)
         if differences := list(scores.differences(validation, results)):
-            content.append(Fold(f"Differences by {validation.unit}", differences))
+            content.append(Fold(f"Differences by {validation.unit}", differences, names_plots=False))
     if pareto := [*scores.pareto(validation), *_blocks(sections, "pareto", method)]:
         troubles = [trouble for score in validation.scores().values() for trouble in score.troubles]
         unrepaired = sum(trouble.repair is None for trouble in troubles)
         badge = f"{unrepaired:,} not repaired" if unrepaired else ""
-        content.append(Fold("Pareto k", pareto, bool(unrepaired), badge, "warning"))
+        content.append(Fold("Pareto k", pareto, bool(unrepaired), badge, "warning", names_plots=False))
     return Chapter(link, section.title, content)
 
 

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from arviz_plots import PlotCollection
 from cycler import cycler
-from matplotlib import pyplot, style
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from bayeswf.core.text import printable
+from bayeswf.report.html.layout import arrange
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED)  # for the best models; more could not be told apart
 INK, GREY = "#1f2933", "#8792a0"
 WIDTH = 10.4  # inches: the page's text column
 MOST_VECTOR_POINTS, MOST_VECTOR_VERTICES = 500, 600  # a larger cloud or a longer line is drawn as pixels
@@ -34,12 +34,13 @@ _FINE_DIGITS = re.compile(rb"(?<=\.\d)\d+| (?=\n)")
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs is not a formula
     "svg.fonttype": "none",  # the browser has fonts for every script
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3
     "svg.hashsalt": "bayeswf",
     "font.sans-serif": ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"],
     "font.size": 9.5,
     "axes.titlesize": 10,
     "axes.titley": 1.0,  # or each title is placed by measuring every tick, twice
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED]),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -54,18 +55,23 @@ STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Plot:
-    """An image as a data URI, with its width in inches. The caption says how to read it."""
+    """A figure, and its image as a data URI. The caption says how to read it."""
 
     title: str
     caption: str
     source: str
-    width: float
+    figure: Figure
+
+    @property
+    def width(self) -> float:
+        """In inches."""
+        return self.figure.get_figwidth()
 
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """Our style with no window, whatever the user's matplotlibrc says; their settings come back afterwards."""
-    with style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"), pyplot.ioff():
+    """Our style, whatever the user's matplotlibrc says; their settings come back afterwards."""
+    with style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"):
         yield
 
 
@@ -76,23 +82,10 @@ def finish(figure: Figure, title: str, caption: str) -> Plot:
             cloud.set_rasterized(len(np.asarray(cloud.get_offsets())) > MOST_VECTOR_POINTS)
         for line in axes.lines:
             line.set_rasterized(np.size(line.get_xdata()) > MOST_VECTOR_VERTICES)
-        _spare_ticks(axes)
-    ConstrainedLayoutEngine().execute(figure)
-    figure.set_layout_engine(None)  # or savefig would lay it out again, and draw everything twice
+    arrange(figure)
     figure.savefig(content := io.BytesIO(), format="svg", dpi=120, metadata={"Date": None, "Creator": None})
-    pyplot.close(figure)
     image = _GEOMETRY.sub(lambda found: _FINE_DIGITS.sub(b"", found[0]), content.getvalue())
-    return Plot(title, caption, "data:image/svg+xml;base64," + base64.b64encode(image).decode(), figure.get_figwidth())
-
-
-def _spare_ticks(axes: Axes) -> None:
-    """Ticks are most of the work of drawing. Those without labels go, and the rest are placed less often."""
-    for axis, side in ((axes.xaxis, "labelbottom"), (axes.yaxis, "labelleft")):
-        if not (axis.get_label_text() or axis.get_tick_params().get(side, True)):
-            axis.set_visible(False)
-        axis.set_remove_overlapping_locs(False)
-    for spine in axes.spines.values():
-        spine.set_in_layout(False)
+    return Plot(title, caption, "data:image/svg+xml;base64," + base64.b64encode(image).decode(), figure)
 
 
 def grid_size(count: int, most_across: int, height: float, widest: float = 5.2) -> tuple[int, int, tuple[float, float]]:
@@ -126,8 +119,3 @@ def label(text: str, most: int = 30) -> str:
     """A name that fits a plot. The tables have it in full."""
     text = printable(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-def arviz_figure(collection: PlotCollection) -> Figure:
-    figure: Figure = collection.viz["figure"].item()
-    return figure

@@ -1,4 +1,4 @@
-"""Plots of the checks, from the figures in their records. arviz-plots would need the replicates, which are not kept."""
+"""Plots of the checks, from the figures in their records."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -164,7 +164,7 @@ def _sensitivity(figures: Figures) -> Iterator[Plot]:
     names = [label(name) + (" (conflict)" if each["diagnosis"] == "conflict" else "") for name, each in found.items()]
     axes.set_yticks(places, names)
     axes.set(ylim=(len(found) - 0.4, -0.6), xlabel="sensitivity")
-    figure.legend(loc="outside right upper")
+    figure.legend(loc="upper center", ncols=2)
     caption = "How far each posterior moves when the priors or the likelihood are raised to a power."
     yield finish(figure, "Power-scaling", caption + " A prior's bar beyond the dashed line means that it has a say.")
 

@@ -1,23 +1,21 @@
-"""Plots of a fit's draws, by arviz-plots: densities, traces, and pairs with the draws that the method marked."""
+"""Plots of a fit's draws: densities, traces, and pairs with the draws that the method marked."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any
 
-import arviz_plots
 import numpy as np
-import xarray
-from arviz_base.labels import MapLabeller
+from matplotlib.axes import Axes
 
-from bayeswf.core.arrays import Bools, Floats, thinned
+from bayeswf.core.arrays import Bools, Floats, Ints, thinned
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Marks, Summary
 from bayeswf.core.text import counted
-from bayeswf.report.html.canvas import BLUE, RED, Plot, arviz_figure, few_ticks, finish, grid_size, label
+from bayeswf.report.html.canvas import BLUE, INK, RED, Plot, finish, label, panels
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.names import families
 
-MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 1000  # what one plot can show and still be read
+MOST_PARAMETERS, MOST_PAIRED, MOST_CHAINS, MOST_DRAWS = 8, 4, 6, 500  # what one plot can show and still be read
+DENSITY_POINTS = 256
 LARGEST_DRAW = 1e150  # a density estimate squares the draws
 LEAST_RANGE = 1e-9  # relative to their size; draws that differ by less are a constant with rounding errors
 LONG_TAIL = 30  # the ratio of the largest draws to the median beyond which a positive parameter is shown as a logarithm
@@ -31,16 +29,13 @@ def plots(fit: Stored, summaries: Mapping[str, Summary], is_best: bool) -> Itera
         return
     marks = fit.health.marks
     marked = fit.sample_stats[marks.stat].astype(bool) if marks else np.zeros(fit.size, dtype=bool)
-    tree = _tree(values, marked, fit.health.chains)
-    names = dict(zip(tree["posterior"].data_vars, values, strict=True))
-    labeller = MapLabeller(var_name_map={key: label(name, 28) for key, name in names.items()})
-    common: dict[str, Any] = {"labeller": labeller, "backend": "matplotlib"}
+    kept = _kept(marked, fit.health.chains)
     some = f" These are {len(values)} of {len(summaries):,} quantities, any that mixed badly first."
-    yield _densities(tree, common, some if len(values) < len(summaries) else "")
-    yield _traces(tree, common, marks)
+    yield _densities(values, some if len(values) < len(summaries) else "")
+    yield _traces(values, kept, marked, marks)
     if len(values) > 1 and (is_best or marked.any() or not fit.health.reliable):
-        telling = sorted(names, key=lambda key: -_separation(values[names[key]], marked))
-        yield _pairs(tree, common | {"var_names": telling[:MOST_PAIRED]}, marks)
+        telling = sorted(values, key=lambda name: -_separation(values[name], marked))[:MOST_PAIRED]
+        yield _pairs({name: values[name] for name in telling}, kept, marked, marks)
 
 
 def _chosen(summaries: Mapping[str, Summary], draws: Mapping[str, Floats]) -> list[str]:
@@ -72,58 +67,75 @@ def _separation(draws: Floats, marked: Bools) -> float:
     return abs(np.argsort(np.argsort(draws))[marked].mean() / len(draws) - 0.5) if marked.any() else 0.0
 
 
-def _tree(values: Mapping[str, Floats], marked: Bools, chains: int) -> xarray.DataTree:
-    """Variables are numbered, so that no name can clash with a dimension. Long chains are thinned."""
-    flags = marked.reshape(chains, -1)[:MOST_CHAINS]
-    kept = np.union1d(thinned(np.arange(flags.shape[1]), MOST_DRAWS), np.flatnonzero(flags.any(axis=0))[:MOST_DRAWS])
-    coordinates = {"chain": np.arange(len(flags)), "draw": kept}
-
-    def dataset(variables: Mapping[str, np.ndarray]) -> xarray.Dataset:
-        cut = {key: (("chain", "draw"), x.reshape(chains, -1)[:MOST_CHAINS, kept]) for key, x in variables.items()}
-        return xarray.Dataset(cut, coordinates)
-
-    posterior = dataset({f"p{at}": draws for at, draws in enumerate(values.values())})
-    # arviz-plots draws its marks from the stat of this name, whatever they stand for.
-    return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": dataset({"diverging": marked})})
+def _kept(marked: Bools, chains: int) -> Ints:
+    """The draws to show, chains by draws. Long chains are thinned, but keep the places of their marked draws."""
+    every = np.arange(len(marked)).reshape(chains, -1)[:MOST_CHAINS]
+    with_marks = np.flatnonzero(marked[every].any(axis=0))[:MOST_DRAWS]
+    return every[:, np.union1d(thinned(np.arange(every.shape[1]), MOST_DRAWS), with_marks)]
 
 
-def _wrapped(
-    plot: Callable[..., arviz_plots.PlotCollection], tree: xarray.DataTree, title: str, caption: str, **options: object
-) -> Plot:
-    _, across, size = grid_size(len(tree["posterior"].data_vars), 4, 1.35, widest=3.6)
-    figure = arviz_figure(plot(tree, col_wrap=across, **options))
-    figure.set_size_inches(size)
-    few_ticks(figure.axes)
-    return finish(figure, title, caption)
+def density(draws: Floats) -> tuple[Floats, Floats]:
+    """A grid over the draws' range, and on it a Gaussian kernel estimate with the bandwidth of Silverman (1986).
+
+    The kernel is reflected at both ends, so that a density which is highest at a bound does not fall there.
+    """
+    heights, edges = np.histogram(draws, DENSITY_POINTS, density=True)
+    quartiles = np.quantile(draws, [0.25, 0.75])
+    spread = min(draws.std(), (quartiles[1] - quartiles[0]) / 1.34 or np.inf)
+    bandwidth = max(0.9 * spread * len(draws) ** -0.2 / (edges[1] - edges[0]), 0.5)  # in bins
+    kernel = np.exp(-0.5 * (np.arange(-DENSITY_POINTS, DENSITY_POINTS + 1) / bandwidth) ** 2)
+    smooth = np.convolve(np.pad(heights, DENSITY_POINTS, "symmetric"), kernel / kernel.sum(), "valid")
+    return (edges[:-1] + edges[1:]) / 2, smooth
 
 
-def _densities(tree: xarray.DataTree, common: Mapping[str, object], remark: str) -> Plot:
-    visuals = {"point_estimate_text": False}
-    caption = "The dot is the median, and the bar is the central 90% interval." + remark
-    options = {"kind": "kde", "point_estimate": "median", "ci_kind": "eti", "ci_prob": 0.9, "visuals": visuals}
-    return _wrapped(arviz_plots.plot_dist, tree, "Posteriors", caption, **options, **common)
+def _draw_density(axes: Axes, draws: Floats) -> None:
+    grid, heights = density(draws)
+    axes.plot(grid, heights / heights.max(), color=BLUE)
+    axes.set_ylim(-0.08, 1.05)
+    axes.tick_params(labelleft=False)
+    axes.spines.left.set_visible(False)
 
 
-def _traces(tree: xarray.DataTree, common: Mapping[str, object], marks: Marks | None) -> Plot:
+def _densities(values: Mapping[str, Floats], remark: str) -> Plot:
+    figure, grid = panels(len(values), 4, 1.35, widest=3.6)
+    for axes, (name, draws) in zip(grid, values.items(), strict=True):
+        _draw_density(axes, draws)
+        axes.plot(np.quantile(draws, [0.05, 0.5, 0.95]), [0, 0, 0], color=INK, marker="o", markevery=[1], markersize=4)
+        axes.set_title(label(name, 28))
+    return finish(figure, "Posteriors", "The dot is the median, and the bar is the central 90% interval." + remark)
+
+
+def _traces(values: Mapping[str, Floats], kept: Ints, marked: Bools, marks: Marks | None) -> Plot:
+    figure, grid = panels(len(values), 4, 1.35, widest=3.6, sharex=True)
+    places = kept[0][marked[kept].any(axis=0)]
+    for axes, (name, draws) in zip(grid, values.items(), strict=True):
+        # Without antialiasing the image has few colours, and packs into a fraction of the bytes.
+        axes.plot(kept[0], draws[kept].T, linewidth=0.4, alpha=0.5, antialiased=False)
+        if len(places):
+            axes.vlines(places, 0, 0.06, color=INK, linewidth=0.8, transform=axes.get_xaxis_transform())
+        axes.set_title(label(name, 28))
     caption = "A colour for each chain. Chains that mixed well overlap and show no drift."
     if marks and marks.count:
         caption += f" Black ticks mark {marks.noun}s."
-    # Without antialiasing the image has few colours, and packs into a fraction of the bytes.
-    visuals = {"trace": {"width": 0.4, "alpha": 0.5, "antialiased": False}, "xlabel": False}
-    return _wrapped(arviz_plots.plot_trace, tree, "Traces", caption, visuals=visuals, **common)
+    return finish(figure, "Traces", caption)
 
 
-def _pairs(tree: xarray.DataTree, common: Mapping[str, Any], marks: Marks | None) -> Plot:
-    visuals: dict[Any, Any] = {
-        "scatter": {"color": BLUE, "size": 4, "alpha": 0.25},
-        "divergence": {"color": RED, "size": 18, "alpha": 1},
-    }
-    figure = arviz_figure(arviz_plots.plot_pair(tree, marginal_kind="kde", visuals=visuals, **common))
-    figure.set_size_inches(0.6 + 2 * len(common["var_names"]), 0.6 + 1.3 * len(common["var_names"]))
-    few_ticks(figure.axes)
-    for axes in (axes for axes in figure.axes if axes.lines):  # a density's height is not on the row's scale
-        axes.set_yticks([])
-        axes.locator_params(axis="x", nbins=3)
+def _pairs(values: Mapping[str, Floats], kept: Ints, marked: Bools, marks: Marks | None) -> Plot:
+    """Each pair once, in a triangle."""
+    names, size = list(values), len(values) - 1
+    figure, grid = panels(size**2, size, 1.6 if size > 1 else 2.8, widest=2.6 if size > 1 else 4.5)
+    plain, flagged = kept[~marked[kept]], kept[marked[kept]]
+    for at, axes in enumerate(grid):
+        row, column = divmod(at, size)
+        if column > row:
+            axes.remove()
+            continue
+        x, y = values[names[column]], values[names[row + 1]]
+        axes.plot(x[plain], y[plain], ".", color=BLUE, markersize=3, markeredgewidth=0, alpha=0.25)
+        axes.plot(x[flagged], y[flagged], "o", color=RED, markersize=4, markeredgewidth=0)
+        axes.tick_params(labelbottom=row == size - 1, labelleft=column == 0)
+        axes.set_xlabel(label(names[column], 28) if row == size - 1 else "")
+        axes.set_ylabel(label(names[row + 1], 20) if column == 0 else "")
     caption = "A narrow ridge means that the data tell only a combination of two parameters."
     if marks and marks.count:
         caption += f" Red marks {counted(marks.count, marks.noun)}: {marks.meaning}."

@@ -8,31 +8,40 @@ from itertools import product
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from bayeswf.core.arrays import Floats, thinned
 from bayeswf.core.results import ModelResult, Results, Summary
-from bayeswf.report.html.canvas import BLUE, GREY, ORANGE, Plot, finish, label, panels
+from bayeswf.report.html.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, finish, label, panels
 from bayeswf.store.names import families
 
 # What one plot can show and still be read.
 MOST_PANELS, MOST_MODELS, MOST_INDEXED, MOST_LEVELS, MOST_NAMED = 12, 12, 6, 150, 30
+FEW_LEVELS = 12
+DODGE = 0.7  # the share of the gap between two levels that their models' intervals take up
 INTERVALS = "Dots are posterior medians, and bars are 90% intervals."
+SCALES = " Models with different links or transforms have different scales."
 
 _WORD = re.compile(r"(?<=`)[^`]+(?=`)|[\w.]+")
 _INDEX = re.compile(r"(?<=[\w`])\[.*?\]")
 _FUNCTION = re.compile(r"(\w+)\(")
 
 
-def _intervals(axes: Axes, summaries: Sequence[Summary], places: Sequence[int]) -> None:
+def _intervals(axes: Axes, summaries: Sequence[Summary], places: Sequence[float], colour: str = BLUE) -> None:
     low, middle, high = np.array([(each.q5, each.median, each.q95) for each in summaries]).T
     few = len(summaries) <= MOST_NAMED
-    axes.hlines(places, low, high, color=BLUE, linewidth=1.6 if few else 0.7, alpha=0.6)
-    axes.scatter(middle, places, s=16 if few else 4, color=BLUE, zorder=3)
+    axes.hlines(places, low, high, color=colour, linewidth=1.6 if few else 0.7, alpha=0.6)
+    axes.scatter(middle, places, s=16 if few else 4, color=colour, zorder=3)
 
 
 def across_models(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
-    """The scalars, those that the most models share first."""
-    models = dict([(name, model) for name, model in models.items() if model.parameters][:MOST_MODELS])
+    fitted = [(name, model) for name, model in models.items() if model.parameters]
+    yield from _scalars(dict(fitted[:MOST_MODELS]))
+    yield from _factors(dict(fitted[: len(COLOURS)]))
+
+
+def _scalars(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
+    """Those that the most models share first."""
     names = dict.fromkeys(f.name for model in models.values() for f in families(model.parameters) if not f.labels)
     shown = sorted(names, key=lambda name: -sum(name in model.parameters for model in models.values()))[:MOST_PANELS]
     if not shown:
@@ -42,14 +51,59 @@ def across_models(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
         having = {at: model.parameters[name] for at, model in enumerate(models.values()) if name in model.parameters}
         _intervals(axes, list(having.values()), list(having))
         axes.set_title(label(name, 28))
-    grid[0].set_yticks(range(len(models)), [label(name, 22) for name in models])
+    grid[0].set_yticks(range(len(models)), [label(name) for name in models])
     grid[0].set_ylim(len(models) - 0.4, -0.6)
     caption = INTERVALS
-    if len(models) > 1:
-        caption += " Models with different links or transforms have different scales."
+    caption += SCALES if len(models) > 1 else ""
     if len(shown) < len(names):
         caption += f" These are {len(shown)} of {len(names):,} parameters."
     yield finish(figure, "Parameters by model", caption)
+
+
+def _factors(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
+    """The coefficients of factors, and other indexed parameters that are not pooled: a row for each level."""
+    levels: dict[str, dict[str, str]] = {}  # by parameter, the label of each member
+    for model in models.values():
+        for family in families(model.parameters):
+            if family.labels and family.name not in model.group_effects:
+                levels.setdefault(family.name, {}).update(zip(family.members, family.labels, strict=True))
+
+    having = {
+        name: [model for model in models if not members.keys().isdisjoint(models[model].parameters)]
+        for name, members in levels.items()
+    }
+    # A long factor of one model compares nothing, and is among that model's own plots.
+    names = [name for name in levels if len(levels[name]) <= (MOST_NAMED if len(having[name]) > 1 else FEW_LEVELS)]
+    names.sort(key=lambda name: -len(having[name]))
+    if not (shown := names[:MOST_PANELS]):
+        return
+    colours = dict(zip(models, COLOURS, strict=False))
+    longest = max(len(levels[name]) * max(0.18, 0.075 * (len(having[name]) + 1)) for name in shown)
+    figure, grid = panels(len(shown), 3, 0.7 + min(longest, 6), widest=5.2)
+    for axes, name in zip(grid, shown, strict=True):
+        _levels_by_model(axes, levels[name], [(models[model], colours[model]) for model in having[name]])
+        axes.set_title(label(name, 28))
+    if len(models) > 1:
+        drawn = [model for model in models if any(model in having[name] for name in shown)]
+        keys = [Line2D([], [], color=colours[model], linewidth=2) for model in drawn]
+        figure.legend(keys, [label(model, 22) for model in drawn], loc="upper center", ncols=2 + min(len(shown), 2))
+    caption = INTERVALS + " A factor's coefficient is the difference from its reference level, where it has one."
+    caption += SCALES if len(models) > 1 else ""
+    if len(shown) < len(levels):
+        caption += f" These are {len(shown)} of {len(levels)} factors. Each model has plots of its own below."
+    yield finish(figure, "Factors by model", caption)
+
+
+def _levels_by_model(axes: Axes, members: Mapping[str, str], having: Sequence[tuple[ModelResult, str]]) -> None:
+    """`having` are the models, each with its colour."""
+    for turn, (model, colour) in enumerate(having):
+        shift = DODGE * ((turn + 0.5) / len(having) - 0.5)
+        own = {row + shift: model.parameters[each] for row, each in enumerate(members) if each in model.parameters}
+        _intervals(axes, list(own.values()), list(own), colour)
+    if axes.get_xlim()[0] < 0 < axes.get_xlim()[1]:
+        axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_yticks(range(len(members)), [label(each, 18) for each in members.values()])
+    axes.set_ylim(len(members) - 0.5, -0.5)
 
 
 def by_level(model: ModelResult) -> Iterator[Plot]:
@@ -65,6 +119,7 @@ def by_level(model: ModelResult) -> Iterator[Plot]:
         axes.set_title(label(family.name))
         if len(order) <= MOST_NAMED:
             axes.set_yticks(places, [label(family.labels[at], 18) for at in order], size=8)
+            axes.set_ylim(-0.6, len(order) - 0.4)
         else:
             axes.set_ylabel(f"rank among {len(order):,} levels")
     caption = INTERVALS

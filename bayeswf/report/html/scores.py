@@ -1,57 +1,86 @@
 """Plots of a validation method: the comparison, the pointwise differences, and Pareto k. They need results alone."""
 
 import math
-from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-import arviz_plots
 import numpy as np
-import pandas as pd
-import xarray
 from matplotlib.axes import Axes
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.results import Evidence, Results, Score, Validation
 from bayeswf.core.text import fixed
-from bayeswf.evaluate.ranking import CLEAR_ELPD, CLEAR_ERRORS, CLEAR_LOG_BF, deficit
-from bayeswf.report.html.canvas import BLUE, GREY, INK, RED, Plot, arviz_figure, finish, grid_size, label, panels
+from bayeswf.evaluate.ranking import CLEAR_ELPD, CLEAR_ERRORS, CLEAR_LOG_BF, clear_errors, deficit
+from bayeswf.report.html.canvas import BLUE, GREY, INK, RED, Plot, finish, label, panels
 
 MOST_MODELS, MOST_PANELS, MOST_POINTS, NAMED_POINTS = 30, 6, 4000, 3  # what one plot can show and still be read
 LARGEST_GAINS = MOST_POINTS // 8  # always drawn; the other points are a sample
 NAMES_APART = 0.25  # of the largest gain, or two names would overlap
+HOPELESS = 8  # a model that trails by this many times the reach of all the better ones is left off the scale
 HIGHEST_K = 2.0  # a higher one is drawn here, or it would flatten the rest
 
 
+class _Gap(NamedTuple):
+    """How far a model trails the best, and the length of its bar on either side."""
+
+    name: str
+    deficit: float
+    bar: float
+
+
 def comparison(validation: Validation) -> Iterator[Plot]:
-    """Each model less the best, with two errors either side."""
-    gaps = {}
+    """Each model less the best, with bars that a clear lead would have to exceed."""
+    is_evidence = bool(validation.evidence())
+    errors = CLEAR_ERRORS if is_evidence else clear_errors(max(len(validation.models), 2))
+    gaps = []
     for name, entry in validation.models.items():
         error = entry.log_bf_mcse if isinstance(entry, Evidence) else entry.se_diff
-        gaps[label(name) if entry.reliable else f"{label(name)} (!)"] = (-deficit(entry), error)
-    frame = pd.DataFrame(gaps.values(), index=list(gaps), columns=["elpd_diff", "dse"], dtype=float)
-    frame = frame[np.isfinite(frame.elpd_diff)].head(MOST_MODELS)
-    if len(frame) < 2:
+        if math.isfinite(deficit(entry)):
+            marked = label(name) if entry.reliable else f"{label(name)} (!)"
+            gaps.append(_Gap(marked, deficit(entry), errors * error if math.isfinite(error) else 0))
+    if len(gaps) < 2:
         return
-    visuals: dict[Any, Any] = {
-        "title": False,
-        "point_estimate": {"color": BLUE, "zorder": 3},
-        "error_bar": {"color": BLUE},
-    }
-    frame = frame.assign(dse=CLEAR_ERRORS * frame.dse.fillna(0))
-    plotted = arviz_plots.plot_compare(frame, backend="matplotlib", visuals=visuals)
-    figure = arviz_figure(plotted)
-    figure.set_size_inches(8, 0.7 + 0.28 * len(frame))
-    figure.axes[0].set_ylim(0.4, len(frame) + 0.6)
-    if validation.evidence():
-        figure.axes[0].set_xlabel("log Bayes factor against the best")
-        figure.axes[0].axvspan(-CLEAR_LOG_BF, 0, color=GREY, alpha=0.15, linewidth=0)
-        yield finish(figure, "Evidence", "Bars span two Monte Carlo errors. In the shade, the Bayes factor is under 3.")
+    shown = sorted(gaps, key=lambda gap: gap.deficit)[:MOST_MODELS]
+    shade = CLEAR_LOG_BF if is_evidence else CLEAR_ELPD
+    on_scale = _on_scale(shown, shade)
+    figure, (axes,) = panels(1, 1, 0.3 + 0.26 * len(shown), widest=8)
+    _draw_gaps(axes, shown, on_scale, shade)
+    if is_evidence:
+        axes.set_xlabel("log Bayes factor against the best")
+        title, caption = "Evidence", "Bars span two Monte Carlo errors. In the shade, the Bayes factor is under 3."
     else:
-        figure.axes[0].set_xlabel("elpd difference from the best (higher is better)")
-        figure.axes[0].axvspan(-CLEAR_ELPD, 0, color=GREY, alpha=0.15, linewidth=0)
-        caption = "Bars span two standard errors. A bar across zero, or a dot in the shade, is too close to call."
-        yield finish(figure, "Distance from the best", caption)
+        axes.set_xlabel("elpd difference from the best (higher is better)")
+        title, caption = "Distance from the best", f"Bars span {errors:.2g} standard errors"
+        caption += f", which allows for trying {len(validation.models)} models." if errors >= 2.05 else "."
+        caption += " A bar across zero, or a dot in the shade, is too close to call."
+    if on_scale < len(shown):
+        caption += " Arrows point to models that are far off the scale."
+    if len(shown) < len(gaps):
+        caption += f" These are the best {len(shown)} of {len(gaps)}."
+    yield finish(figure, title, caption)
+
+
+def _on_scale(gaps: Sequence[_Gap], shade: float) -> int:
+    """How many of the best share the axis. One hopeless model would flatten the differences between the others."""
+    for count in range(2, len(gaps)):
+        reach = max(shade, *(gap.deficit + gap.bar for gap in gaps[:count]))
+        is_clear = all(gap.deficit - gap.bar > reach for gap in gaps[count:])
+        if is_clear and gaps[count].deficit + gaps[count].bar > HOPELESS * reach:
+            return count
+    return len(gaps)
+
+
+def _draw_gaps(axes: Axes, gaps: Sequence[_Gap], on_scale: int, shade: float) -> None:
+    x, bars = np.array([(-gap.deficit, gap.bar) for gap in gaps[:on_scale]]).T
+    axes.axvspan(-shade, 0, color=GREY, alpha=0.15, linewidth=0)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.hlines(range(on_scale), x - bars, x + bars, color=BLUE)
+    axes.scatter(x, range(on_scale), color=BLUE, s=26, zorder=3)
+    for place, gap in list(enumerate(gaps))[on_scale:]:
+        text = f"\N{LEFTWARDS ARROW} \N{MINUS SIGN}{fixed(gap.deficit)} \N{PLUS-MINUS SIGN} {fixed(gap.bar)}"
+        axes.text(0.01, place, text, color=RED, va="center", transform=axes.get_yaxis_transform())
+    axes.set_yticks(range(len(gaps)), [gap.name for gap in gaps])
+    axes.set_ylim(len(gaps) - 0.4, -0.6)
 
 
 def _pointwise(validation: Validation) -> dict[str, Score]:
@@ -72,7 +101,8 @@ def differences(validation: Validation, results: Results) -> Iterator[Plot]:
         return
     best = scores.pop(validation.best)
     rivals = list(scores)[:MOST_PANELS]
-    figure, grid = panels(len(rivals), 3, 2.2, widest=8, sharex=True, sharey=True)
+    spans = [np.abs(np.nan_to_num(best - scores[name], posinf=0, neginf=0)).max() for name in rivals]
+    figure, grid = panels(len(rivals), 3, 2.2, widest=8, sharex=True, sharey=bool(max(spans) <= HOPELESS * min(spans)))
     for axes, name in zip(grid, rivals, strict=True):
         gains = best - scores[name]
         for unit in _scatter_gains(axes, gains):
@@ -83,7 +113,8 @@ def differences(validation: Validation, results: Results) -> Iterator[Plot]:
                 "ha": "left" if side > 0 else "right",
             }
             axes.annotate(_unit_name(validation, results, unit), (unit + 1, gains[unit]), size=8, va="center", **where)
-        axes.set(title=f"against {label(name, 24)}: {fixed(gains.sum())} in all", xlabel=validation.unit)
+        axes.set_title(f"against {label(name, 24)}: {fixed(gains.sum())} in all", size=9)
+    figure.supxlabel(validation.unit, size="medium")
     figure.supylabel("elpd gained", size="medium")
     caption = (
         f"Above zero, {validation.best} predicts that {validation.unit} better. "
@@ -116,29 +147,20 @@ def pareto(validation: Validation) -> Iterator[Plot]:
         return
     after = np.array([score.pointwise.pareto_k for score in scores.values() if score.pointwise])
     shown = _worst_of_each_run(np.clip(after, -1, HIGHEST_K))
-    values = xarray.DataArray(shown, dims=("fit", "unit"), coords={"fit": np.arange(len(scores))})
-    threshold = max(score.bands[0].upper for score in scores.values())
-    _, across, size = grid_size(len(scores), 4, 2.0, widest=8)
-    plotted = arviz_plots.plot_khat(
-        SimpleNamespace(pareto_k=values),
-        hline_values=[threshold, 1.0],
-        backend="matplotlib",
-        visuals={"khat": {"color": BLUE, "size": 8, "alpha": 0.7}, "hlines": {"color": GREY}},
-        cols=["fit"],
-        col_wrap=across,
-        figure_kwargs={"figsize": size, "figsize_units": "inches"},
-    )
-    figure, stride = arviz_figure(plotted), math.ceil(after.shape[1] / shown.shape[1])
-    figure.set_size_inches(size)
-    for at, (axes, (name, score)) in enumerate(zip(figure.axes, scores.items(), strict=False)):
-        _mark_troubles(axes, score, stride)
-        unit = validation.unit if stride == 1 else f"run of {stride} {validation.unit}s"
-        axes.set(title=label(name), xlabel=unit, ylabel="" if at % across else "Pareto k")
+    threshold, stride = max(score.bands[0].upper for score in scores.values()), math.ceil(after.shape[1] / MOST_POINTS)
+    figure, grid = panels(len(scores), 4, 2.0, widest=8, sharex=True, sharey=True)
+    for axes, k, (name, score) in zip(grid, shown, scores.items(), strict=True):
+        axes.plot(stride * np.arange(len(k)) + 1, k, ".", color=BLUE, markersize=5, markeredgewidth=0, alpha=0.7)
+        axes.axhline(threshold, color=GREY, linewidth=1, linestyle="--")
+        _mark_troubles(axes, score)
+        axes.set_title(label(name))
+    figure.supxlabel(validation.unit, size="medium")
+    figure.supylabel("Pareto k", size="medium")
     caption = f"Above the line at {threshold:.2g}, reweighting the draws cannot be trusted."
     if any(score.troubles for score in scores.values()):
         caption += " Rings show k before a repair, and crosses what was not repaired."
     if stride > 1:
-        caption += " Each dot is the largest k of its run."
+        caption += f" Each dot is the largest k of {stride} {validation.unit}s."
     yield finish(figure, "Pareto k", caption)
 
 
@@ -147,9 +169,9 @@ def _worst_of_each_run(k: Floats) -> Floats:
     return np.fmax.reduceat(k, np.arange(0, k.shape[1], stride), axis=1)
 
 
-def _mark_troubles(axes: Axes, score: Score, stride: int) -> None:
+def _mark_troubles(axes: Axes, score: Score) -> None:
     styles: dict[bool, Any] = {True: {"facecolors": "none", "edgecolors": INK}, False: {"marker": "x", "color": RED}}
     for repaired, style in styles.items():
         troubles = [each for each in score.troubles if (each.repair is not None) == repaired]
         heights = np.fmin([each.k_before for each in troubles], HIGHEST_K)
-        axes.scatter([each.unit // stride for each in troubles], heights, s=26, linewidths=1, zorder=3, **style)
+        axes.scatter([each.unit + 1 for each in troubles], heights, s=26, linewidths=1, zorder=3, **style)

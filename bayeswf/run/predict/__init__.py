@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.display import Displayed
@@ -18,6 +18,9 @@ from bayeswf.run.predict import mix, paths
 from bayeswf.run.predict.new_rows import NewRows, read_new_rows
 from bayeswf.run.predict.summary import Response, ResponseSummary, summarise
 from bayeswf.store.cache import digest
+
+if TYPE_CHECKING:  # the report draws its curves through this package, and needs no pandas
+    import pandas as pd
 
 GROUPS = ("observed", "typical")  # a new group is one whose label the fit has not seen
 
@@ -51,7 +54,7 @@ class Prediction(Displayed):
     `weights` are the models' shares of the `draws` that the numbers rest on.
     """
 
-    table: pd.DataFrame
+    table: "pd.DataFrame"
     weights: Mapping[str, float]
     draws: int
     findings: tuple[Finding, ...]
@@ -82,6 +85,8 @@ class Predictor:
 
     def summary(self, interval: float) -> Prediction:
         """In the file's order. Intervals are central, and hold this share of the draws."""
+        import pandas as pd
+
         if not 0 < interval < 1:
             raise InputError(f"The interval must lie between 0 and 1, and {interval:g} does not.", remedy="Try 0.9.")
         responses, blocks = self.responses, []
@@ -101,14 +106,18 @@ class Predictor:
         table = self._beside_cells(pd.concat(frames).sort_index(kind="stable"))
         return Prediction(table, self.weights, self.size, tuple(findings))
 
-    def draws(self) -> Iterator[pd.DataFrame]:
+    def draws(self) -> Iterator["pd.DataFrame"]:
         """Frames with the same columns. One `draw` is one joint outcome of all the rows."""
+        import pandas as pd
+
         responses = self.responses
         for rows, found in self._blocks():
             frames = [self._draws_of(response, rows, found[response.name]) for response in responses]
             yield self._beside_cells(pd.concat(frames))
 
-    def _draws_of(self, response: Response, rows: Ints, forecast: Forecast) -> pd.DataFrame:
+    def _draws_of(self, response: Response, rows: Ints, forecast: Forecast) -> "pd.DataFrame":
+        import pandas as pd
+
         models = np.repeat(np.array(list(self.models), dtype=object), [each.size for each in self.models.values()])
         columns = {"draw": np.tile(np.arange(1, self.size + 1), len(rows)), "model": np.tile(models, len(rows))}
         defined = ~np.isnan(forecast.drawn)
@@ -118,8 +127,10 @@ class Predictor:
         columns |= {f"P({label})": forecast.chances[:, :, k].ravel() for k, label in enumerate(response.labels)}
         return pd.DataFrame({"response": response.name, **columns}, index=rows.repeat(self.size))
 
-    def _beside_cells(self, results: pd.DataFrame) -> pd.DataFrame:
+    def _beside_cells(self, results: "pd.DataFrame") -> "pd.DataFrame":
         """Each row's line and cells, then its results. A column whose name is taken gains an underscore."""
+        import pandas as pd
+
         if self.new.lacking:
             results = results.assign(**{name: np.nan for name in results.columns if name.startswith("predicted")})
         cells, taken = self.new.cells.loc[results.index], {"line", *results.columns}

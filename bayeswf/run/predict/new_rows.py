@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, nearest
@@ -17,6 +17,9 @@ from bayeswf.core.text import counted, joined
 from bayeswf.run.predict.copies import filled
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.data import append_rows, other_sheet
+
+if TYPE_CHECKING:  # the report draws its curves through this package, and needs no pandas
+    import pandas as pd
 
 LARGEST_EXACT_INTEGER = 2**53  # in a double
 
@@ -32,13 +35,15 @@ class NewRows:
     table: Table
     rows: Ints
     wanted: Ints
-    cells: pd.DataFrame
+    cells: "pd.DataFrame"
     findings: Sequence[Finding]
     lacking: Sequence[str] = ()
 
 
 def read_new_rows(path: Source, spec: DataSpec, stored: Table, like: int, models: Sequence[Forecaster]) -> NewRows:
     """`stored` is the table that the models were fitted to, and `like` one of the fitted rows."""
+    import pandas as pd
+
     needs = [model.needs for model in models]
     needed = list(dict.fromkeys(name for each in needs for name in each.columns))
     history = sorted({name for each in needs for name in each.lagged_responses})

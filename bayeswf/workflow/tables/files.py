@@ -92,7 +92,7 @@ def _split(text: str, separator: str, path: Path) -> RawCells | None:
         return None
     lines, _ = Texts.of([text]).split("\n")
     cells, widths = lines.split(separator)
-    refuse_size(len(widths), widths.max(), path)
+    refuse_size(len(widths), int(widths.max()), path)
     cells = cells.trimmed()
     if '"' in text:
         if not cells.matching('[^"]*|"[^"]*"').all():
