@@ -31,9 +31,11 @@ def data_sets() -> dict[str, dict]:
     design = 3 + rng.normal(size=(1000, 1)) + 0.5 * rng.normal(size=(1000, 10))
     person, item, x = np.repeat(np.arange(100), 20), np.tile(np.arange(20), 100), np.sort(rng.uniform(0, 10, 40))
     odds = 1.2 * rng.normal(size=100)[person] + rng.normal(size=20)[item]
+    schools = {"N": 8, "y": [28, 8, -3, 7, -1, 1, 18, 12], "se": [15, 10, 16, 11, 9, 11, 10, 18]}
     return {
         "regression": {"N": 1000, "K": 10, "X": design, "y": design @ rng.normal(size=10) + rng.normal(0, 2, 1000)},
-        "schools": {"N": 8, "y": [28, 8, -3, 7, -1, 1, 18, 12], "se": [15, 10, 16, 11, 9, 11, 10, 18]},
+        "schools": schools,
+        "funnel": schools,
         "slopes": {"N": 180, "J": 18, "g": sleep.Subject.factorize()[0] + 1, "x": sleep.Days, "y": sleep.Reaction},
         "items": {"N": 2000, "J": 100, "K": 20, "person": person + 1, "item": item + 1}
         | {"y": (rng.logistic(size=2000) < odds).astype(int)},

@@ -63,6 +63,11 @@ class Density(ABC):
         return probe(entry, points[:, np.argmax(np.isfinite(logp) & np.isfinite(gradient).all(axis=0))])
 
     @property
+    def starts_far_out(self) -> bool:
+        """Whether `start` knows nothing of the prior, so that the posterior may lie very many of its SDs away."""
+        return False
+
+    @property
     def is_regression(self) -> bool:
         """Whether the likelihood is known to be log-concave given its scales, so that a second mode is unlikely."""
         return False

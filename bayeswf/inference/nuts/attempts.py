@@ -26,6 +26,7 @@ MAX_GROWTH = 16  # remedies take at most this many times the draws asked for
 ACCEPTS = (0.95, 0.99)  # the targets that remedies try in turn, for smaller steps
 RIFE = 10  # times the stray divergences. Longer chains would only repeat so many, so steps shrink first
 PILOTS = (ChainSettings(60, 10, max_depth=5), ChainSettings(60, 32, max_depth=5))  # short runs that find the scales
+APPROACHES = (PILOTS[0], PILOTS[0])  # from a start hundreds of SDs out, the pilots alone often fail to arrive
 MOST_LOCATED = 25  # the divergences of each chain whose place is kept
 POINTS = 16  # the draws at which curvature is measured
 LONG_WARMUP = 800  # twice the default, for an attempt that must do better than the last
@@ -99,7 +100,7 @@ def _chain(attempt: _Attempt, home: Affine | None, rng: np.random.Generator, sto
 def _pilot(density: Density, rng: np.random.Generator, stop: threading.Event) -> tuple[Density, Affine]:
     position = _start(density, rng)[:, None]
     affine = Affine.identity(len(position))
-    for settings in PILOTS:
+    for settings in (*APPROACHES, *PILOTS) if density.starts_far_out else PILOTS:
         (home,) = _homes(affine, position[:, -1:])
         position = _chain(_Attempt(density, affine, settings), home, rng, stop).position
         density, affine, position = _tune(density, spaced_draws(position, min(POINTS, settings.draws // 2)))

@@ -56,7 +56,7 @@ def linked_sets(prior: Entry, point: Floats, coordinates: Ints) -> list[Ints]:
         return []
     moves = _slopes_when_moved(prior, point, coordinates, point[coordinates] + 0.3, coordinates)
     one, other = np.nonzero(moves)
-    labels, before = np.arange(len(coordinates)), np.empty(0)
+    labels, before = np.arange(len(coordinates)), np.empty(0, dtype=np.int64)
     while not np.array_equal(labels, before):
         before = labels.copy()
         np.minimum.at(labels, one, labels[other])

@@ -12,23 +12,29 @@ from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
+from bayeswf.inference.sparsity import Sparsity
 from bayeswf.models.stan import variants
+from bayeswf.models.stan.centring import Centring
 from bayeswf.models.stan.feed import Feed
 from bayeswf.models.stan.flow import Flow
+from bayeswf.models.stan.hierarchy import suited
 from bayeswf.models.stan.program import Program
 from bayeswf.models.stan.runtime import build_id
 from bayeswf.models.stan.scope import Scope
-from bayeswf.store.cache import digest
+from bayeswf.store.cache import Arrays, digest
 
 START_RADIUS = 2.0  # Stan's own
 
 
 @dataclass(frozen=True, eq=False)
 class StanDensity(ModelDensity):
-    """The program as it was written, with its own parameterisation. On a worker there is no `as_posterior`."""
+    """In the program's own coordinates, unless there is a `centring`. On a worker there is no `as_posterior`."""
 
     scope: Scope
     as_posterior: Callable[[Chains], Posterior] | None = None
+    centring: Centring | None = None
+    untuned: "StanDensity | None" = None
+    home: Floats | float = 0.0
 
     @property
     def size(self) -> int:
@@ -40,10 +46,42 @@ class StanDensity(ModelDensity):
         return digest("stan", build_id(), self.scope.program.source.lines, list(data), *data.values())
 
     def entry(self) -> Entry:
-        return self.scope.narrow(self.scope.program.flow.text).entry()
+        entry = self.scope.narrow(self.scope.program.flow.text).entry()
+        return self.centring.wrap(entry) if self.centring else entry
 
     def start(self, rng: np.random.Generator, spread: float) -> Floats:
-        return START_RADIUS * spread * rng.uniform(-1, 1, self.size)
+        """As Stan starts, but round the pilot's value of any coordinate that lay beyond those starts."""
+        return self.home + START_RADIUS * spread * rng.uniform(-1, 1, self.size)
+
+    @property
+    def starts_far_out(self) -> bool:
+        return True
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        """Every other point lies round the origin, so that where the pilot went hides no mode."""
+        points = super().scatter(rng, count)
+        points[:, ::2] -= np.reshape(self.home, (-1, 1))
+        return points
+
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        """A centring ties effects only to their scales and means, which touched them already."""
+        return self.untuned.sparsity if self.untuned else super().sparsity
+
+    @property
+    def tuning(self) -> Arrays:
+        return self.centring.arrays() if self.centring else {}
+
+    def retuned(self, position: Floats) -> tuple["StanDensity", Floats]:
+        position = self._in_program(position)
+        centring = suited(self.scope, position)
+        position = centring.to_sampler(position) if centring else position
+        middle = position.mean(axis=1)
+        home = np.where(np.abs(middle) > START_RADIUS, middle, 0)
+        return replace(self, centring=centring, untuned=self.untuned or self, home=home), position
+
+    def _in_program(self, position: Floats) -> Floats:
+        return self.centring.to_program(position) if self.centring else position
 
     def values(self, position: Floats) -> dict[str, Floats]:
         """Without the elements that cannot move, such as the corner of a Cholesky factor."""
@@ -51,11 +89,15 @@ class StanDensity(ModelDensity):
         names = instance.names()
         trial = instance.generate(self.scope.fitted_probes, np.arange(len(names)))
         moving = np.flatnonzero(~np.isclose(trial[:, 0], trial[:, 1], rtol=1e-14, atol=0))
-        return dict(zip([names[at] for at in moving], instance.generate(position, moving), strict=True))
+        return dict(
+            zip([names[at] for at in moving], instance.generate(self._in_program(position), moving), strict=True)
+        )
 
     def posterior(self, chains: Chains) -> Posterior:
+        """The draws are kept in the program's coordinates, which every instance of it shares."""
         assert self.as_posterior
-        return self.as_posterior(chains)
+        position = replace(self, centring=Centring.of(chains.tuning))._in_program(chains.position)
+        return self.as_posterior(replace(chains, position=position, tuning={}))
 
 
 def learnt_feed(feed: Feed, rows: Ints, encoding: Encoding | None) -> Feed:

@@ -93,14 +93,14 @@ class StanModel(PlainModel[StanSpec]):
         scores, simulates = has_response and bool(program.log_lik), has_response and bool(program.y_rep)
         unscored, unsimulated = (_NO_LOG_LIK, _NO_Y_REP) if has_response else (_NO_RESPONSE, _NO_RESPONSE)
         faults = self._prior_faults()
-        excuses = {POINTWISE: unscored, SIMULATION: unsimulated, MEANS: unsimulated, REFITS: _FIXED, TEST_ROWS: _FIXED}
+        excuses = {POINTWISE.gives: unscored, SIMULATION.gives: unsimulated, MEANS.gives: unsimulated}
         return ModelOffers(
             refits=None if is_fixed else self,
             test_rows=not is_fixed,
             normalised_prior=not faults,
             prior_faults=faults,
             no_new_rows=_FIXED if is_fixed else unsimulated,
-            excuses={need.gives: excuse for need, excuse in excuses.items()},
+            excuses=excuses | {REFITS.gives: _FIXED, TEST_ROWS.gives: _FIXED},
             pointwise=scores,
             effects=scores,
             fresh_effects=scores,
