@@ -85,7 +85,7 @@ class Layout:
         regions, end = {}, self.size + 1
         for call in self.kernel.stages.calls:
             block = self.model.program.blocks[call.block]
-            batch = block.batch(self.design, self.design.reached(self.rows).ravel())
+            batch = block.batch(self.design, self.design.reached(self.design.with_past(self.rows)).ravel())
             computed = {}
             for node in call.loops:
                 computed[node] = end

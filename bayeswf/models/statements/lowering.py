@@ -64,7 +64,7 @@ class Lowering:
             if fill is None:
                 return self.node(inner, lag + steps)
             exists = self._input(call("exists", steps + self.structure.facts(inner).history), lag, varies=True)
-            return where(exists, self.node(inner, lag + steps), self.node(fill))
+            return where(exists, self.node(inner, lag + steps), self.node(fill, lag))
         args = [self.node(arg, lag) for arg in expr.args]
         return _sum(args) if expr.function == "+" else operation(expr.function, args)
 
@@ -97,6 +97,8 @@ class Lowering:
 def value_leaf(structure: Structure, name: str, gather: Gather) -> Node:
     if name in structure.states:
         return output_leaf(STATES, list(structure.states).index(name), gather.lag, varies=True)
+    if carried := structure.carried.get(name):
+        return output_leaf(carried.scan, structure.scans[carried.scan].index(carried), gather.lag, varies=True)
     if structure.index_of(name):
         return leaf("value", (name, gather), Depends.ROW | Depends.UNKNOWN)
     return leaf("value", (name, Gather()), Depends.UNKNOWN)

@@ -16,6 +16,7 @@ from bayeswf.models.statements.ode.equations import STATES, TIME, Equations
 from bayeswf.models.statements.ode.solver import Solver
 from bayeswf.models.statements.ode.system import System
 from bayeswf.models.statements.prior import Prior
+from bayeswf.models.statements.recursion.scan import Scan
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.response import invert, position
 from bayeswf.models.statements.structure.structure import (
@@ -33,6 +34,8 @@ class Program:
         self.priors = {name: self._prior(parameter) for name, parameter in structure.parameters.items()}
         self.observations = {each.response: self._observation(each) for each in structure.likelihoods}
         self.log_lik = operation("+", [each.log_lik for each in self.observations.values()])
+        for name, carried in structure.scans.items():
+            self.blocks[name] = Scan(name, [self._lowering.node(each.value) for each in carried], carried[0].history)
         if structure.states and time:
             self.blocks[STATES] = Solver(System(self._equations(time), self.log_lik))
         self.data = [(expr, lag) for expr, lag, _ in self._lowering.data]
@@ -53,6 +56,10 @@ class Program:
             return self.priors[name]
         own_value = value_leaf(self.structure, name, Gather())
         return Prior.of(self.structure.parameters[name], self.priors[name].dist, own_value, values)
+
+    @property
+    def scans(self) -> list[Scan]:
+        return [block for block in self.blocks.values() if isinstance(block, Scan)]
 
     def _prior(self, parameter: Parameter) -> Prior:
         own_value = value_leaf(self.structure, parameter.name, Gather())

@@ -17,7 +17,9 @@ class Usage:
 
     @cached_property
     def _indices(self) -> dict[str, Index]:
-        return {name: each.index for name, each in self.design.structure.parameters.items() if each.index}
+        """A level that a recursion takes on to all later rows belongs to no rows alone."""
+        indices = {name: each.index for name, each in self.design.structure.parameters.items() if each.index}
+        return {name: index for name, index in indices.items() if not self.design.is_carried(index)}
 
     @cached_property
     def _is_trained(self) -> Bools:

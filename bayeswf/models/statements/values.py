@@ -16,6 +16,8 @@ from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.densities.random import draw, draw_rows
 from bayeswf.models.statements.lowering import value_leaf
+from bayeswf.models.statements.recursion.scan import Scan
+from bayeswf.models.statements.recursion.trace import Trace
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.design import REFERENCE, Design, Simulated
 from bayeswf.store.cache import digest
@@ -67,6 +69,7 @@ class Values:
     tolerance: float = TOLERANCE
     is_novel: bool = False
     _memo: dict[object, Floats] = field(default_factory=dict, init=False)
+    _traces: dict[str, Trace] = field(default_factory=dict, init=False)
 
     def _changed(self, known: Mapping[str, Levels], size: int | None = None, novel: bool = False) -> "Values":
         size = self.size if size is None else size
@@ -93,8 +96,7 @@ class Values:
             if node.op == "output":
                 block, position, lag = node.tag
                 if (block, lag) not in outputs:
-                    shifted = self.design.gather(rows, Gather(lag))
-                    outputs[block, lag] = self._outputs(block, shifted) if node.varies else self._fixed_outputs(block)
+                    outputs[block, lag] = self._block_at(node, rows, simulated)
                 return outputs[block, lag][position]
             name, gather = node.tag
             return self.value(name, self.design.gather(rows, gather))
@@ -174,6 +176,23 @@ class Values:
     def draw_prior(self, name: str, rows: Ints, rng: np.random.Generator) -> Floats:
         dist = self.model.program.priors[name].dist
         return draw(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), rng)
+
+    def _block_at(self, output: Node, rows: Ints, simulated: Simulated | None) -> Floats:
+        """All the outputs of the block that gives this one, at its lag: outputs by rows by draws."""
+        name, _, lag = output.tag
+        if isinstance(scan := self.model.program.blocks[name], Scan):
+            return self._scanned(scan, self.design.earlier(rows, lag), simulated)
+        return (
+            self._outputs(name, self.design.gather(rows, Gather(lag))) if output.varies else self._fixed_outputs(name)
+        )
+
+    def _scanned(self, scan: Scan, rows: Ints, simulated: Simulated | None) -> Floats:
+        """A recursion is read only through lags, so it follows simulated responses only where they are fed back."""
+        path = simulated if simulated and simulated.feedback else None
+        traces = path.traces if path else self._traces
+        if scan.name not in traces:
+            traces.setdefault(scan.name, Trace(scan, self.design, self.size))
+        return traces[scan.name].at(rows, lambda own: self.compute(scan.arguments, own, simulated=path))
 
     def _outputs(self, name: str, rows: Ints) -> Floats:
         """A block's outputs by rows by draws."""

@@ -12,6 +12,7 @@ from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.models.statements.prediction import extrapolation, inputs, means, outline, simulation, timing, unseen
 from bayeswf.models.statements.prediction.groups import FollowingGroups, TypicalGroups
+from bayeswf.models.statements.recursion.trace import Trace, stretch_length
 from bayeswf.models.statements.structure.design import Design, Simulated
 from bayeswf.models.statements.structure.soundness import check_levels
 from bayeswf.models.statements.structure.structure import Structure
@@ -77,7 +78,9 @@ class StatementForecaster:
         yield from extrapolation.findings(self.draws, rows)
 
     def forecast(self, blocks: Sequence[Ints], rng: np.random.Generator) -> Iterator[Mapping[str, Forecast]]:
-        """Of the rows before a block, only those that a lag can still reach are kept."""
+        """Of the rows before a block, only those are kept that a lag can still reach, or a recursion go back to."""
+        reach = self.needs.lags + sum(stretch_length(scan.reach) for scan in self.draws.model.program.scans)
+        traces: dict[str, Trace] = {}
         slots = np.full(len(self.draws.design.table), -1)
         past = np.empty(0, dtype=np.int64)
         values = {name: np.empty((0, self.size)) for name in self.responses}
@@ -85,9 +88,9 @@ class StatementForecaster:
             held = np.concatenate([past, block])
             slots[held] = np.arange(len(held))
             values = {name: np.concatenate([old, np.zeros((len(block), self.size))]) for name, old in values.items()}
-            yield simulation.forecast(self._sample, block, rng, Simulated(slots, values, feedback=True))
+            yield simulation.forecast(self._sample, block, rng, Simulated(slots, values, feedback=True, traces=traces))
             slots[held] = -1
-            out_of_reach = max(0, len(held) - self.needs.lags)
+            out_of_reach = max(0, len(held) - reach)
             past = held[out_of_reach:]
             values = {name: each[out_of_reach:] for name, each in values.items()}
 

@@ -116,6 +116,8 @@ def _unaffected(sample: Values, rows: Ints) -> Mapping[Node, Floats]:
     program, structure = sample.model.program, sample.design.structure
 
     def reads_response(leaf: Node) -> bool:
+        if leaf.op == "output":
+            return bool(depending(program.blocks[leaf.tag.block].arguments, reads_response))
         return leaf.op == "data" and not structure.facts(program.data[leaf.tag][0]).columns.isdisjoint(
             structure.responses
         )

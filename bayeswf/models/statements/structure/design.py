@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from bayeswf.models.statements.structure.axis import Axis, Gather, apart, at_sit
 from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.structure import (
     ENTRY,
+    FOLLOWS,
     Index,
     Structure,
     columns_of,
@@ -99,6 +100,34 @@ class Design:
             self._arrays[steps] = self.table.lagged(steps)
         return self._arrays[steps][rows_of(rows)]
 
+    @property
+    def unbroken(self) -> Ints:
+        """For each row, how many come before it in its series with none dropped in between. A dose alone has -1."""
+        if FOLLOWS not in self._arrays:
+            order = self.table.time_order[~self.table.dose_only[self.table.time_order]]
+            steps, counts = np.arange(len(order)), np.full(len(self.table), -1)
+            counts[order] = steps - np.maximum.accumulate(np.where(self.earlier(order, 1) < 0, steps, 0))
+            self._arrays[FOLLOWS] = counts
+        return self._arrays[FOLLOWS]
+
+    def with_past(self, rows: Ints) -> Ints:
+        """The rows on which a recursion makes these depend: they and all before them in their series."""
+        if not self.structure.carried:
+            return rows
+        order, series = self.table.time_order, self.table.series_codes
+        wanted, last = np.flatnonzero(np.isin(order, rows_of(rows))), np.full(series.max() + 1, -1)
+        np.maximum.at(last, series[order[wanted]], wanted)
+        return order[np.arange(len(order)) <= last[series[order]]]
+
+    def is_carried(self, index: Index) -> bool:
+        """Whether a recursion takes a level of this index on to later rows that have other levels."""
+        read = {name for each in self.structure.carried.values() for name in each.facts.unknowns}
+        if index not in map(self.structure.index_of, read):
+            return False
+        cells = self._cells(index)
+        order, series = self.table.time_order, self.table.series_codes
+        return bool((np.diff(cells[:, order]).any(axis=0) & (np.diff(series[order]) == 0)).any())
+
     def shift(self, rows: Ints, steps: int) -> Ints:
         """As `earlier`, but a row with too short a history stands in for itself."""
         rows = rows_of(rows)
@@ -177,7 +206,7 @@ class Design:
         """One site for each level that these rows use, in the levels' order."""
         if not index:
             return rows[:1]
-        sites = self.reached(rows, index).ravel()
+        sites = self.reached(self.with_past(rows) if self.is_carried(index) else rows, index).ravel()
         levels, first = np.unique(self.levels(index, sites), return_index=True)
         return sites[first[levels != REFERENCE]]
 
@@ -195,11 +224,15 @@ class Design:
 
 @dataclass(frozen=True)
 class Simulated:
-    """Responses that stand in for the observed ones: `slots` gives each table row's place in `values`, or -1."""
+    """Responses that stand in for the observed ones: `slots` gives each table row's place in `values`, or -1.
+
+    `traces` keeps, by block, how far each recursion has come along them.
+    """
 
     slots: Ints
     values: Mapping[str, Floats]
     feedback: bool
+    traces: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -236,10 +269,14 @@ class Frame:
                 return Frame(design, self.rows).value(count, lag)
             case Call("exists", (Number(depth),)):
                 return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
+            case Call(function, (Name(carried), Number(back))) if function == FOLLOWS:
+                needed = back + design.structure.carried[carried].history
+                return (design.unbroken[design.shift(self.rows, lag), None] >= needed).astype(float)
             case Call("lag"):
                 inner, steps, fill = lag_parts(node)
                 exists = design.earlier(self.rows, lag + steps + design.structure.facts(inner).history) >= 0
-                return np.where(exists[:, None], self.value(inner, lag + steps), self.value(fill) if fill else np.nan)
+                otherwise = self.value(fill, lag) if fill else np.nan
+                return np.where(exists[:, None], self.value(inner, lag + steps), otherwise)
             case Call(function) if function == ENTRY:
                 array, position = entry_parts(node)
                 return self.value(array, lag)[position]
@@ -265,7 +302,7 @@ class Frame:
                 return self.value(definition.value, lag)
             arguments = [self.value(each, lag) for each in listed(definition.value)]
             return definition.function.compute(np.array(np.broadcast_arrays(*arguments)))
-        if name in structure.parameters or name in structure.states:
+        if name in structure.parameters or name in structure.states or name in structure.carried:
             assert self.unknowns is not None
             return self.unknowns.value(name, self.design.gather(self.rows, Gather(lag)))
         observed = self.design.numbers(name)[rows, None]

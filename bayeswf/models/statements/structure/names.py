@@ -249,9 +249,7 @@ class Names:
         if self.table.time is None:
             raise InputError("lag() needs to know the order of the rows.", place, "Name the time column in data.time.")
         steps = whole_number(given.get("k", Number(1.0)), "The number of rows in lag()", 1, MAX_LAG, place)
-        fill = [given["fill"]] if "fill" in given else []
-        if fill and not isinstance(fill[0], Number):
-            raise InputError(f"In '{unparse(node)}', fill must be a number.", place)
+        fill = [self.resolve(given["fill"], place)] if "fill" in given else []
         return call("lag", self.resolve(given["x"], place), steps, *fill)
 
     def _basis(self, node: Call, place: Place) -> Expr:

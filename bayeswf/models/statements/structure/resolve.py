@@ -29,6 +29,7 @@ from bayeswf.models.statements.structure.priors import (
     prior_lines,
     priors_among,
 )
+from bayeswf.models.statements.structure.recursions import cut_circles, with_carried
 from bayeswf.models.statements.structure.response import read_likelihood
 from bayeswf.models.statements.structure.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.models.statements.structure.trials import check_failures_unread, with_fixed_trials
@@ -67,6 +68,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     lookup = Names(table, declared, categories, bool(source.states), mentioned, vectors)
     pieces = [_resolve_piece(piece, lookup) for piece in pieces]
     pieces += [Definition(name, (), lookup.reported(text, place), place) for name, text, place in source.derived]
+    pieces, carried = cut_circles(pieces)
     ordered = _in_order(pieces)
     defined = {piece.name: piece.value for piece in ordered if isinstance(piece, Definition)}
     responses = [each.response for each in likelihoods]
@@ -79,7 +81,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         source.start,
         categories,
     )
-    structure = with_views(structure)
+    structure = with_views(with_carried(structure, carried))
     for definition in structure.definitions.values():  # in order, so that no recursion runs deep
         facts = structure.facts(Name(definition.name))
         if facts.depth > MAX_NESTING and not definition.hidden:
@@ -214,7 +216,7 @@ def _in_order(pieces: joint.Pieces) -> joint.Pieces:
 
     by_name = {piece.name: piece for piece in pieces}
     places = {piece.name: piece.place for piece in pieces}
-    remedy = "The order of lines does not matter, so nothing can be defined through itself, even with a lag."
+    remedy = "The order of lines does not matter, so a definition can use itself only as lag(name, 1, fill=0)."
     return [by_name[name] for name in _sorted({piece.name: needs(piece) for piece in pieces}, places, remedy)]
 
 

@@ -43,6 +43,7 @@ def is_read_through(name: Name) -> bool:
 
 
 ENTRY = "entry of"  # the function that picks from an array, under a name that no user can call
+FOLLOWS = "follows on"  # of a carried value and k: whether its recursion has run through the k rows before this one
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,9 @@ class State:
 class Facts:
     """What an expression depends on, through any definitions.
 
-    `unknowns` are parameters and states, read at the lags in `lags`. `columns` are read row by row, `current` ones
-    without a lag; `read` adds those that only feed a learnt number. `history` is how many earlier rows must exist,
-    `reach` how far back it looks, and `steps` every lag on the way.
+    `unknowns` are parameters, states and carried values, read at the lags in `lags`. `columns` are read row by row,
+    `current` ones without a lag; `read` adds those that only feed a learnt number.
+    `history` is how many earlier rows must exist, `reach` how far back it looks, and `steps` every lag on the way.
     `recorded` are the successes and failures in `trials(s + f)`, which are never simulated.
     `by_level` is true where it has a value for each level of some parameter, and
     `summary` where it picks or reduces levels, which only a reported quantity may do.
@@ -146,6 +147,21 @@ class Facts:
 
 
 _NO_FACTS = Facts()
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A value that a recursion hands on to later rows. The block `scan` gives it, with the others of that recursion.
+
+    The scan starts at the first row that has `history` rows before it.
+    """
+
+    name: str
+    value: Expr
+    scan: str
+    place: Place
+    history: int = 0
+    facts: Facts = _NO_FACTS
 
 
 def _merge(parts: Iterable[Facts]) -> Facts:
@@ -200,6 +216,7 @@ class Structure:
     start: float | None
     categories: Mapping[str, tuple[str, ...]]
     views: Mapping[Name, int] = field(default_factory=dict)
+    carried: Mapping[str, Carried] = field(default_factory=dict)
     _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def facts(self, *expressions: Expr) -> Facts:
@@ -220,6 +237,8 @@ class Structure:
             return replace(_as_scalar(self.facts(Name(name.id))), summary=True)
         if definition := self.definitions.get(name.id):
             return self.facts(definition.value)
+        if carried := self.carried.get(name.id):
+            return carried.facts
         own = frozenset([name.id])
         if name.id in self.parameters or name.id in self.states:
             return Facts(own, frozenset([0]), by_level=name.id in self.states or bool(self.parameters[name.id].index))
@@ -229,7 +248,7 @@ class Structure:
         if isinstance(expr, Call) and expr.function == "lag":
             value, steps, fill = lag_parts(expr)
             inner = self.facts(value)
-            return replace(
+            lagged = replace(
                 inner,
                 lags=frozenset(lag + steps for lag in inner.lags),
                 steps=frozenset(step + steps for step in inner.steps | {0}),
@@ -237,6 +256,9 @@ class Structure:
                 history=0 if fill else inner.history + steps,
                 reach=inner.reach + steps,
             )
+            return _merge([lagged, self.facts(fill)]) if fill else lagged
+        if isinstance(expr, Call) and expr.function == FOLLOWS:
+            return Facts(reach=1)
         inner = self.facts(*children(expr))
         if isinstance(expr, Call) and expr.function == "trials":
             failures = inner.columns.difference(self.responses)
@@ -255,6 +277,7 @@ class Structure:
             yield from ((expr, likelihood.place) for expr in likelihood.expressions())
         for state in self.states.values():
             yield from ((state.initial, state.place), (state.rate, state.place))
+        yield from ((each.value, each.place) for each in self.carried.values())
 
     def expressions(self) -> Iterator[tuple[Expr, Place]]:
         for definition in self.definitions.values():
@@ -289,6 +312,14 @@ class Structure:
         ends = self.facts(*(each.interval_end for each in self.likelihoods if each.interval_end))
         flags = self.facts(*(flag for each in self.likelihoods for flag in each.censoring))
         return (ends.columns - flags.columns) & self.outcome_columns
+
+    @cached_property
+    def scans(self) -> dict[str, list[Carried]]:
+        """By block, what it carries, in the order of its outputs."""
+        found: dict[str, list[Carried]] = {}
+        for each in self.carried.values():
+            found.setdefault(each.scan, []).append(each)
+        return found
 
     @property
     def named_quantities(self) -> list[Parameter | Definition]:

@@ -1,0 +1,1 @@
+"""Definitions through their own lag, as a block that scans each series."""
