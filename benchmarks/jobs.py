@@ -16,12 +16,16 @@ LINES = {
 SLEEP = {"priors": PRIORS, "models": LINES}
 SLOPES = {"priors": PRIORS, "models": {"hierarchical": LINES["hierarchical"]}}
 
-_ANSWERS = "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
+_ANSWERS = "yes ~ Anger + Gender + (1 | id)"
 VERBAGG = {
     "models": {
-        name: {"formula": _ANSWERS + more, "family": "bernoulli"} for name, more in (("main", ""), ("mode", " + mode"))
+        name: {"formula": _ANSWERS + more, "family": "bernoulli"}
+        for name, more in (("person", ""), ("person_and_item", " + (1 | item)"))
     }
 }
+_TICKS = "ticks ~ factor(year) + height + (1 | brood) + (1 | location) + (1 | chick)"
+GROUSETICKS = {"models": {"nested": {"formula": _TICKS, "family": "poisson"}}}
+INSTEVAL = {"models": {"crossed": {"formula": "y ~ service + (1 | s) + (1 | d) + (1 | dept)"}}}
 
 _PREDATION = """
 alpha ~ normal(1, 0.5, lower=0)
@@ -48,18 +52,26 @@ def varying_slopes(rows: int, groups: int) -> pd.DataFrame:
     return pd.DataFrame({"Reaction": rng.normal(mean, 25).round(2), "Days": days, "Subject": group})
 
 
-def other_shapes() -> dict[str, tuple[pd.DataFrame, dict]]:
-    """Simulated data with many predictors, with many small groups, and in one long series."""
+def predictors(count: int, rows: int = 5000) -> tuple[pd.DataFrame, dict]:
+    """A simulated regression whose predictors are all correlated."""
     rng = np.random.default_rng(0)
-    wide = pd.DataFrame(rng.normal(size=(5000, 100)) + rng.normal(size=(5000, 1))).round(3).add_prefix("x")
+    wide = pd.DataFrame(rng.normal(size=(rows, count)) + rng.normal(size=(rows, 1))).round(3).add_prefix("x")
     formula = "y ~ " + " + ".join(wide)
-    wide["y"] = rng.normal(wide @ rng.normal(0, 0.2, 100))
+    return wide.assign(y=rng.normal(wide @ rng.normal(0, 0.2, count))), {"models": {"m": {"formula": formula}}}
+
+
+def other_shapes() -> dict[str, tuple[pd.DataFrame, dict]]:
+    """Simulated data with many small groups, with ordered labels, and in one long series."""
+    rng = np.random.default_rng(0)
     small = pd.DataFrame({"g": np.arange(6000) // 3, "x": rng.normal(size=6000)})
     small["y"] = rng.poisson(np.exp(0.5 + 0.3 * small.x + rng.normal(0, 0.6, 2000)[small.g]))
+    ratings = pd.DataFrame({"g": np.arange(7000) % 100, "x": rng.normal(size=7000)})
+    ratings["y"] = np.digitize(rng.logistic(ratings.x + rng.normal(size=100)[ratings.g]), [-2, -0.5, 0.5, 2])
+    ordinal = {"formula": "y ~ x + (1 | g)", "family": "ordered_logistic"}
     series = np.convolve(rng.standard_t(5, 20_000), 0.7 ** np.arange(60))[:20_000]
     lagged = {"formula": "y ~ lag(y, 1) + lag(y, 2)", "family": "student_t"}
     return {
-        "100 predictors, 5,000 rows": (wide, {"models": {"m": {"formula": formula}}}),
+        "an ordinal model, 7,000 rows in 100 groups": (ratings, {"models": {"m": ordinal}}),
         "2,000 Poisson groups of 3": (small, {"models": {"m": {"formula": "y ~ x + (1 | g)", "family": "poisson"}}}),
         "a series of 20,000, 100 forecasts": (
             pd.DataFrame({"t": range(20_000), "y": series}),

@@ -15,8 +15,8 @@ scale = bmb.Prior("HalfNormal", sigma=50)
 effect = bmb.Prior("Normal", mu=0, sigma=scale)
 
 if job == "verbagg":
-    terms = "r2['Y'] ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
-    models, family = {"main": (terms, {}), "mode": (terms + " + mode", {})}, "bernoulli"
+    terms = "yes ~ Anger + Gender + (1 | id)"
+    models, family = {"person": (terms, {}), "person_and_item": (terms + " + (1 | item)", {})}, "bernoulli"
 else:
     data["Subject"], family, shared = data.Subject.astype(str), "gaussian", {"sigma": scale}
     line = shared | {"Intercept": intercept, "Days": slope}
