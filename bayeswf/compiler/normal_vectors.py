@@ -8,7 +8,7 @@ that ends the factor, if it is large.
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -249,7 +249,7 @@ def _invert_dense(packed: Floats, inverse: Floats) -> None:
 
 
 @cache
-def _function(step: Step) -> ctypes._CFuncPtr:
+def _function(step: Step) -> Callable[[int, int, int, int], None]:
     signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
     return signature(jit.load("normal vectors", "", _source).address(step))
 

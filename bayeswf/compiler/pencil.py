@@ -52,7 +52,7 @@ class Pencil:
         basis = whitening.T @ np.linalg.eigh(whitening @ first @ whitening.T)[1]
         diagonal = np.zeros((size, len(used)))
         for each, matrix in zip(pair, matrices, strict=True):
-            diagonal[:, each] = np.maximum(np.vecdot(basis, matrix @ basis, axis=0), 0)
+            diagonal[:, each] = np.maximum((basis * (matrix @ basis)).sum(axis=0), 0)
         return cls(basis, -float(np.log(root.diagonal()).sum()), used, diagonal, basis.T @ edge[:-1], edge[-1])
 
     @property

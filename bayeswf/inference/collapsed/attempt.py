@@ -37,22 +37,30 @@ def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report
         return None
     draws, remedies = sampling.draws, tuple[str, ...]()
     most = min(MAX_GROWTH * draws, MOST_FIT_CELLS // (chains * density.size))
-    for left in range(sampling.remedies, -1, -1):
+    for _ in range(sampling.remedies + 1):
         report("; ".join(remedies) or "sampling", 0, chains)
-        run = method.run(density.size, chains, draws, rng, cores)
-        if run is None or not method.model.is_faithful(spaced_draws(run.position, AUDITED_DRAWS), rng):
+        if (found := _run(method, density.size, chains, draws, rng, cores)) is None:
             return None
-        values = method.model.values(run.position, MOST_DIAGNOSED)
-        health = cores.pool.submit(convergence.diagnose, values, chains).result()
-        if not health.reliable and health.min_ess < STICKY * chains * draws:
-            return None
-        if health.reliable or not left or draws >= most:
+        result = found.with_health(remedies=remedies)
+        if result.health.reliable or draws >= most:
             break
         draws = min(most, GROWTH * draws)
         remedies = (str(Remedy(Change.MORE_DRAWS, draws)),)
     report("sampling", chains, chains)
+    return result
+
+
+def _run(
+    method: walks.Walker | Sweeper, size: int, chains: int, draws: int, rng: np.random.Generator, cores: Cores
+) -> Chains | None:
+    run = method.run(size, chains, draws, rng, cores)
+    if run is None or not method.model.is_faithful(spaced_draws(run.position, AUDITED_DRAWS), rng):
+        return None
+    health = cores.pool.submit(convergence.diagnose, method.model.values(run.position, MOST_DIAGNOSED), chains).result()
+    if not health.reliable and health.min_ess < STICKY * chains * draws:
+        return None
     found = Chains(run.position, {"lp": run.logp}, health, method.model.tuning)
-    return found.with_health(remedies=remedies, figures={"accepted": f"{run.accepted:.0%}"})
+    return found.with_health(figures={"accepted": f"{run.accepted:.0%}"})
 
 
 def findings(fit: Stored) -> list[Finding]:

@@ -5,6 +5,7 @@ Points are coordinates by points.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Proposal:
         return Proposal(shares, np.vstack([self.centres, other.centres]), np.vstack([self.roots, other.roots]))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        chosen = rng.choice(len(self.shares), count, p=self.shares)
+        chosen = np.searchsorted(np.cumsum(self.shares)[:-1], rng.random(count))
         points = rng.standard_normal((self.centres.shape[1], count)) * np.sqrt(FREEDOM / rng.chisquare(FREEDOM, count))
         for component, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             own = np.flatnonzero(chosen == component)
@@ -56,13 +57,20 @@ class Proposal:
         """Up to a constant, which depends only on the number of coordinates."""
         return np.asarray(np.log(self.parts(points)[0].sum(axis=0)))
 
+    @cached_property
+    def _inverses(self) -> Floats:
+        return np.linalg.inv(self.roots)
+
+    @cached_property
+    def _heights(self) -> Floats:
+        return np.asarray(self.shares / np.abs(np.linalg.det(self.roots)))
+
     def parts(self, points: Floats) -> tuple[Floats, Floats]:
         """Components by points: each one's term of the density, and the precision by which it would weigh the point."""
-        white = np.linalg.inv(self.roots) @ (points - self.centres[:, :, None])
+        white = self._inverses @ (points - self.centres[:, :, None])
         precision = 1 / (1 + np.einsum("kip,kip->kp", white, white) / FREEDOM)
-        heights = self.shares / np.abs(np.linalg.det(self.roots))
         power = (FREEDOM + len(points)) / 2
-        return heights[:, None] * precision**power, precision * (2 * power / FREEDOM)
+        return self._heights[:, None] * precision**power, precision * (2 * power / FREEDOM)
 
 
 def adapt(log_density: LogDensity, centre: Floats, root: Floats, count: int, rng: np.random.Generator) -> Proposal:

@@ -1,7 +1,7 @@
 """The vector in parts that are each quick to factor, where crossed factors make the whole too dear.
 
-Each part has one large factor, those nested in it or round it, and all the coefficients and small factors, with which
-it would otherwise mix slowly (Papaspiliopoulos, Roberts and Zanella 2020).
+Each part has one large factor, those in which it is nested, and the coefficients, with all of which it would otherwise
+mix slowly (Papaspiliopoulos, Roberts and Zanella 2020). A small factor that crosses all the large ones is in every part.
 """
 
 from dataclasses import dataclass
@@ -80,7 +80,12 @@ def parts_of(system: System) -> list[Part]:
             families.append([axis])
     if len(families) < 2:
         return []
-    parts = [Part.of(system, np.flatnonzero(np.isin(axis_of, own) | ~np.isin(axis_of, large))) for own in families]
+    leaders = [own[0] for own in families]
+    for axis in set(range(len(sizes))) - set(large):
+        inner = [own for own, leader in zip(families, leaders, strict=True) if are_nested(leader, axis)]
+        for own in families if axis == axes.get(()) or not inner else inner:
+            own.append(axis)
+    parts = [Part.of(system, np.flatnonzero(np.isin(axis_of, own))) for own in families]
     return [part for part in parts if part] if all(parts) else []
 
 
