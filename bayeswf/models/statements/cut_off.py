@@ -49,16 +49,15 @@ def _fixed_edges(sample: StatementDraws, name: str) -> Iterator[tuple[int, float
 def _gain(sample: StatementDraws, name: str, move: float, moved: Sequence[str]) -> float:
     """The median rise in the rest of the log density when a scalar moves, and `moved` follow their regression on it."""
     centred = sample.known[name].values[0] - sample.known[name].values.mean()
-    levels = {}
+    levels, picks = {}, evenly_spaced(sample.size, DRAWS)
     for other in moved:
         known = sample.known[other]
         slopes = known.values @ centred / (centred @ centred)
-        levels[other] = replace(known, values=known.values + move * slopes[:, None])
+        levels[other] = replace(known, values=known.values[:, picks] + move * slopes[:, None])
 
-    def log_density(draws: StatementDraws) -> Floats:
-        few = draws.select(evenly_spaced(draws.size, DRAWS))
+    def log_density(few: StatementDraws) -> Floats:
         priors = (density for other, density in few.log_prior().items() if other != name)
         return sum(priors, summed_log_lik(few, few.rows))
 
-    gains = log_density(sample.with_levels(levels)) - log_density(sample)
+    gains = log_density(sample.select(picks).with_levels(levels)) - log_density(sample.select(picks))
     return float(np.median(np.where(np.isfinite(gains), gains, -np.inf)))

@@ -94,6 +94,11 @@ class CollapsedModel:
             found[name] = dict(zip(nodes, values, strict=True))
         return found
 
+    @cached_property
+    def _levels(self) -> dict[str, Ints]:
+        layout, index_of = self.system.layout, self.system.layout.design.structure.index_of
+        return {name: layout.design.levels(index_of(name), layout.levels[name]) for name in self.system.terms.scales}
+
     @np.errstate(all="ignore")
     def scales(self, points: Floats) -> Scales:
         layout, known, mixings = self.system.layout, dict[str, Levels](), {}
@@ -102,7 +107,7 @@ class CollapsedModel:
             prior, sites = layout.model.program.priors[name], layout.levels[name]
             given = self._fixed[name] | {prior.free: points[first : first + len(sites)]}
             value, log_density = sample.compute([prior.value, prior.log_density], sites, given)
-            known[name] = sample.levels_at(name, sites, value)
+            known[name] = Levels(self._levels[name], sample.full(value, sites))
             log_prior, first = log_prior + sample.full(log_density, sites).sum(axis=0), first + len(sites)
         for term in self.system.mixed:
             assert term.mixing
