@@ -97,8 +97,10 @@ def _precheck(prepared: "Prepared", out: PathLike | None, baseline: object, old:
     if out is not None:
         check_out(Path(out), prepared.study.models, Path(baseline) if isinstance(baseline, str | os.PathLike) else None)
     if old is not None:
+        from bayeswf.evaluate.gate.baseline import check_comparable
+
         methods = {method.name: method.model_dump(mode="json") for method in prepared.workflow.validation}
-        gate.check_comparable(old, methods, data_record(prepared.workflow, prepared.study, {}))
+        check_comparable(old, methods, data_record(prepared.workflow, prepared.study, {}))
 
 
 def _left_out(prepared: "Prepared") -> set[str]:

@@ -49,6 +49,14 @@ def blocks(count: int, draws: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
+def keep_freed_memory() -> None:
+    """Once glibc has freed one large array, it stops handing smaller ones back to the system.
+
+    Without this, page faults on each block's temporaries take as long as the arithmetic.
+    """
+    np.empty(12 * BLOCK_CELLS)
+
+
 def draws_within(cells: int, cells_each: int, least: int, most: int) -> int:
     """How many draws a budget of `cells` pays for, but no fewer than `least` and no more than `most`."""
     return min(max(cells // cells_each, least), most)

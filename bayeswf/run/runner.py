@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, keep_freed_memory
 from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import DataRecord, Finding, Results, Validation
 from bayeswf.core.version import VERSION
@@ -62,6 +62,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
     workflow, study = prepared.workflow, prepared.study
     seed = workflow.seed if options.seed is None else options.seed
     findings = list(prepared.findings)
+    keep_freed_memory()
     with RunContext(seed, options.jobs, options.reuse, options.scheduler, progress) as context:
         checks.preflight(workflow, study, context)
 

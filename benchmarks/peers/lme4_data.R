@@ -3,7 +3,8 @@
 table <- switch(commandArgs(TRUE)[1],
   verbagg = with(lme4::VerbAgg, data.frame(yes = as.integer(r2 == "Y"), Anger, Gender, id, item)),
   grouseticks = with(lme4::grouseticks, data.frame(
-    ticks = TICKS, year = YEAR, height = as.vector(scale(HEIGHT)), brood = BROOD, location = LOCATION, chick = INDEX
+    ticks = TICKS, year = YEAR, height = (HEIGHT - mean(HEIGHT)) / 100,
+    brood = BROOD, location = LOCATION, chick = INDEX
   )),
   insteval = lme4::InstEval[c("y", "service", "s", "d", "dept")]
 )

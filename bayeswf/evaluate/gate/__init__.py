@@ -3,14 +3,12 @@
 from collections.abc import Collection, Mapping
 
 from bayeswf.core.results import Finding, Results
-from bayeswf.evaluate.gate import baseline as against
 from bayeswf.evaluate.gate import rules
-from bayeswf.evaluate.gate.baseline import check_comparable
 from bayeswf.evaluate.gate.limits import own_limits, stricter_limits, thresholds
 from bayeswf.evaluate.gate.rules import precheck
 from bayeswf.workflow.spec import ModelSpec
 
-__all__ = ["check_comparable", "inherited_hypotheses", "judge", "no_baseline", "precheck"]
+__all__ = ["inherited_hypotheses", "judge", "no_baseline", "precheck"]
 
 
 def judge(
@@ -27,6 +25,8 @@ def judge(
     if baseline is None:
         said = list(rules.apply(results, own_limits(results), left_out))
     else:
+        from bayeswf.evaluate.gate import baseline as against  # most of this package, which most runs never need
+
         limits = stricter_limits(baseline, results, against.namesakes(baseline, results))
         said = [
             *rules.apply(results, limits, left_out),

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayeswf.core.arrays import BLOCK_CELLS, COMPILED_CELLS, TASK_CELLS, Floats, Ints, blocks
+from bayeswf.core.arrays import BLOCK_CELLS, COMPILED_CELLS, TASK_CELLS, Floats, Ints, blocks, keep_freed_memory
 from bayeswf.core.results import Finding, Score
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.summary import Attempt, summarise
@@ -54,8 +54,6 @@ def waic_attempt(log_lik: Callable[[Ints], Floats], rows: Ints, draws: int, spre
 
 
 def in_blocks(score: Callable[[Ints], Outcomes], rows: Ints, draws: int, spread: Spread) -> Outcomes:
-    # Once glibc has freed one large array, it stops handing smaller ones back to the system. Without this, page
-    # faults on each block's temporaries take as long as the arithmetic.
-    np.empty(12 * BLOCK_CELLS)
+    keep_freed_memory()
     cells = TASK_CELLS if len(rows) * draws >= COMPILED_CELLS else BLOCK_CELLS  # compiled code makes few passes
     return Outcomes.join(list(spread(score, [rows[block] for block in blocks(len(rows), draws, cells)])))
