@@ -3,8 +3,8 @@
     python benchmarks/stan.py [--seeds 3] [NAME ...]
 
 Both run the same program on the same data, with four chains, their own defaults and all the cores. The time is that of
-the processors, for the whole fit: ours includes pilot runs, diagnostics, the search for modes and any remedies. The
-draws are the least bulk ESS of any parameter. The data are simulated, but for the schools and the sleep study.
+the processors, for the fit with its R-hat and ESS. Ours includes pilot runs, the search for modes and any remedies.
+The draws are the least bulk ESS of any parameter. The data are simulated, but for the schools and the sleep study.
 """
 
 import argparse
@@ -62,6 +62,7 @@ def theirs(program: Path, data: Path, seed: int) -> tuple[float, float]:
     model = stanli.Model(stan_file=program, data=data)
     start = time.process_time()
     fit = model.sample(chains=CHAINS, seed=seed, refresh=0)
+    fit.summary()
     seconds = time.process_time() - start
     return least_ess(np.array([fit[name] for name in model.constrained_names])), seconds
 

@@ -99,10 +99,12 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
     return recorded.with_effects(finished)
 
 
-def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord:
+def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord | None:
     """What a later run needs to know these rows again. The models agree on responses and scale, so any can tell."""
     models, table = list(study.models.values()), study.table
     responses = study.responses
+    if not responses:  # as of a program that is a density and nothing else
+        return None
     used = [column for model in models for column in model.columns] + workflow.method_columns
     all_counts = models[0].discrete.issuperset(responses)
     folds = row_folds(validations["kfold"], len(table)) if "kfold" in validations else None

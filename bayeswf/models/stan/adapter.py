@@ -28,7 +28,7 @@ def own_table(entries: Sequence[ModelEntry[StanSpec]]) -> Table:
     for entry in entries:
         source = _source(entry)
         flow = check_syntax(source)
-        if found := fixed_response(flow, read_data(entry, source, flow, empty)[1] or {}):
+        if found := fixed_response(entry, flow, read_data(entry, source, flow, empty)[1] or {}):
             name, values = found
             file = entry.spec.inputs if isinstance(entry.spec.inputs, str) else str(entry.workflow.path)
             return _table(file, len(values), {name: Column(values)})

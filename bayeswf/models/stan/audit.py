@@ -87,8 +87,15 @@ def _adds_up_by_rows(scope: Scope, scores: Floats, whole: Floats, tolerance: Flo
 
 
 def is_standard(program: Program) -> bool:
-    """Whether the likelihood is made of Stan's own distributions of the response variables as they were given."""
+    """Whether the likelihood is made of Stan's own distributions of the response variables as they were given.
+
+    It is not if another input reads the response too, unless that is a number of trials.
+    """
     flow = program.flow
+    has_trials = any("binomial" in law.family for term in program.likelihood for law in term.laws)
+    others = [flow.data[name] for name in program.responses if name not in flow.observed]
+    if any(not (has_trials and each.kind == "int") for each in others):
+        return False
     for term in program.likelihood:
         is_cdf = any(call.function.endswith("cdf") for call in syntax.calls_in(term.statement.text))
         variates = {syntax.without_indices(law.variate).strip() for law in term.laws}

@@ -118,8 +118,8 @@ class StanForecaster:
     def means(self, rows: Ints) -> Mapping[str, Means]:
         """With no formula for the mean, every row is simulated alone, so that all get the same random numbers."""
         points, program = self.points, self.points.scope.program
-        if points.outcome.has_exact_mean:
-            return {self._response: points.replicates(rows).means(np.random.default_rng(0))}
+        if exact := points.replicates(rows).exact_means():
+            return {self._response: exact}
         assert program.y_rep
         if program.is_discrete or (len(rows) and points.scope.view(program.y_rep, rows[:1]).is_whole):
             raise InputError(

@@ -73,8 +73,8 @@ def read_setup(entry: ModelEntry[StanSpec], source: Source, table: Table, prefer
     inputs, fixed = read_data(entry, source, flow, table)
     scale = ResponseScale.read(written, table, entry.place("response"), preferred) if written else None
     if fixed is not None:
-        program = Program(source, flow, tuple(flow.observed))
-        return Setup(program, {}, fixed, scale or _column_like(entry, program, fixed, table))
+        program = Program(source, flow, tuple(observed_in_data(entry, flow)))
+        return Setup(program, {}, fixed, scale or _column_like(entry, flow, fixed, table))
     scale = scale or _scale_of_variate(entry, flow, inputs, table, preferred)
     responses = [name for name, each in inputs.items() if scale and each.reads_own(scale.column)]
     if scale and not responses:
@@ -111,21 +111,27 @@ def _as_declared(value: object, dimensions: int) -> object:
     return [value] if dimensions == 1 and not isinstance(value, list) else value
 
 
-def fixed_response(flow: Flow, fixed: Mapping[str, object]) -> tuple[str, Floats] | None:
+def observed_in_data(entry: ModelEntry[StanSpec], flow: Flow) -> list[str]:
+    """The variables of fixed data whose density the program takes. `response` may choose among several."""
+    return [name for name in flow.observed if name in names_in(entry.spec.response or "")] or flow.observed
+
+
+def fixed_response(entry: ModelEntry[StanSpec], flow: Flow, fixed: Mapping[str, object]) -> tuple[str, Floats] | None:
     """The name and values of the one variable whose density the program takes, if it is a list of numbers."""
-    if len(flow.observed) != 1:
+    observed = observed_in_data(entry, flow)
+    if len(observed) != 1:
         return None
     try:
-        values = np.array(fixed[flow.observed[0]], dtype=float)
+        values = np.array(fixed[observed[0]], dtype=float)
     except (TypeError, ValueError):
         return None
-    return (flow.observed[0], values.ravel()) if values.ndim < 2 and values.size and np.isfinite(values).all() else None
+    return (observed[0], values.ravel()) if values.ndim < 2 and values.size and np.isfinite(values).all() else None
 
 
 def _column_like(
-    entry: ModelEntry[StanSpec], program: Program, fixed: Mapping[str, object], table: Table
+    entry: ModelEntry[StanSpec], flow: Flow, fixed: Mapping[str, object], table: Table
 ) -> ResponseScale | None:
-    if not (found := fixed_response(program.flow, fixed)):
+    if not (found := fixed_response(entry, flow, fixed)):
         return None
     for name in sorted(table.columns, key=lambda name: name != found[0]):
         numbers = table.column(name).numbers

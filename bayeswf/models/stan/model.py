@@ -16,7 +16,7 @@ from bayeswf.core.results import Finding
 from bayeswf.inference.chains import Chains
 from bayeswf.models.candidate import CommonGround, ModelEntry, Reading
 from bayeswf.models.plain_model import PlainModel
-from bayeswf.models.stan import audit, syntax
+from bayeswf.models.stan import audit, syntax, variants
 from bayeswf.models.stan.density import StanDensity, Traveller, learnt_feed
 from bayeswf.models.stan.draws import Report, StanPosterior
 from bayeswf.models.stan.effects import draw_extras
@@ -28,7 +28,7 @@ from bayeswf.models.stan.outcome import Outcome, observed_values
 from bayeswf.models.stan.points import Points, Shared
 from bayeswf.models.stan.runtime import build_id
 from bayeswf.models.stan.scope import Scope
-from bayeswf.models.stan.variants import LOG_LIK
+from bayeswf.models.stan.variants import LOG_LIK, Y_REP
 from bayeswf.store.cache import digest
 
 _NO_LOG_LIK = Excuse(
@@ -239,6 +239,7 @@ class StanModel(PlainModel[StanSpec]):
         if not self._may_run:
             message = "Its program was not run, so only `bayeswf run` can check its data and its log_lik."
             return [Finding(code="stan-not-run", severity="note", model=self.name, message=message)]
+        self._check_generated()
         Report(self, scope).quantities.check()
         if not scale:
             return []
@@ -246,6 +247,14 @@ class StanModel(PlainModel[StanSpec]):
         if self.program.y_rep:
             scope.whole_view(self.program.y_rep, scope.fitted)
         return list(self._audit(scale.text))
+
+    def _check_generated(self) -> None:
+        program, scope = self.program, self.scope
+        derived = [name for name in self.reported if name not in program.flow.parameters]
+        scores = [[name] for name in (LOG_LIK, Y_REP) if name in program.generated]
+        for variables in [*scores, derived]:
+            text = variants.generating(program.flow, set(variables) & set(program.generated))
+            program.check_generates(text, scope.narrow(text), scope.fitted_sheet.data, variables)
 
     def _audit(self, response: str) -> Iterator[Finding]:
         program, mass = self.program, self._log_mass_of_scores
@@ -257,7 +266,7 @@ class StanModel(PlainModel[StanSpec]):
                 f"The program's likelihood is not a density of {response}{found}. Its scores would be shifted.",
                 place,
                 "If it is of a transformed column, name that, as in `response: log(y)` or `response: scale(y)`. "
-                "Otherwise keep every constant, in log_lik and in the model block alike.",
+                "Otherwise keep every constant, and let no predictor read its own row's response.",
             )
         if not (program.log_lik and self.workflow.validation):
             return

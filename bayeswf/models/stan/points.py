@@ -102,7 +102,19 @@ class Points:
         return self.outcome.log_jacobian(np.asarray(rows, dtype=np.int64))
 
     def replicates(self, rows: Ints) -> Replicates:
-        return Replicates(self.outcome, rows, partial(self.generate, rows))
+        return Replicates(self.outcome, rows, partial(self.generate, rows), partial(self.chances, rows))
+
+    def chances(self, rows: Ints) -> Floats | None:
+        """Rows by draws by categories: log_lik gives each one's chance, if it is made the response of every row."""
+        outcome, scores = self.outcome, self.scope.program.log_lik
+        if not (scores and outcome.form.outcomes and len(self.scope.program.responses) == 1):
+            return None
+        codes, meanings = outcome.coding or (np.array(outcome.form.outcomes),) * 2
+        views = [self.scope.answering(scores, rows, code) for code in codes[np.argsort(meanings)]]
+        found = [np.exp(view.generate(self.whole[view.source])[0]) for view in views if view]
+        if len(found) != len(outcome.form.outcomes) or not np.allclose(np.sum(found, axis=0), 1):
+            return None
+        return np.stack(found, axis=2)
 
     def simulate(self, rows: Ints, rng: np.random.Generator, feedback: bool = True) -> dict[str, Floats]:
         if not (feedback and self.scope.feed.lags):

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from bayeswf.core.errors import InputError, Place
+from bayeswf.core.errors import InputError, Place, listing
 from bayeswf.models.stan import syntax, variants
 from bayeswf.models.stan.families import FAMILIES, Family
 from bayeswf.models.stan.flow import Flow, Term
-from bayeswf.models.stan.runtime import Data, Instance, StanError, compile_program
+from bayeswf.models.stan.runtime import Data, Instance, StanError, compile_program, compiles, why_nothing_is_generated
 from bayeswf.models.stan.source import Source
 from bayeswf.models.stan.syntax import GENERATED, TRANSFORMED, Declaration
 from bayeswf.models.stan.variants import ARGUMENT, LOG_LIK, Y_REP
@@ -64,6 +64,13 @@ class Program:
             said = re.sub(r"^stanli[\w ]*: |processing stage=[^;]*; ", "", str(error))
             remedy = "Check the model's inputs against the program's declarations."
             raise InputError(f"The program rejects its data: {said}.", self.place_of_first(said), remedy) from None
+
+    def check_generates(self, text: str, instance: Instance, data: Data, variables: Collection[str]) -> None:
+        """Refuse a variant of which stanli gives none of these variables, unless they are merely empty."""
+        is_dropped = len(instance.names(transformed=True, generated=True)) == len(instance.names())
+        if variables and is_dropped and (said := why_nothing_is_generated(text, data)):
+            cause = f"stanli cannot work out {listing(variables)}: {said}."
+            raise InputError(cause, self.place_of_first(said), "Write that part another way, or remove it.")
 
     def place_of_first(self, message: str) -> Place:
         """Where the first variable or function that a message of Stan's names is declared or used."""
@@ -128,9 +135,7 @@ class Program:
         if not (self.family and self._replicating):
             return None
         text = variants.replicating_arguments(self.flow, *self._replicating)
-        try:
-            compile_program(text)
-        except StanError:  # as where a slice of the replicates is drawn with a scalar argument
+        if not compiles(text):  # as where a slice of the replicates is drawn with a scalar argument
             return None
         return Output(text, tuple(f"{ARGUMENT}{at}" for at in range(len(self._replicating[1].arguments))))
 

@@ -28,18 +28,19 @@ def seed_from(rng: np.random.Generator) -> int:
 
 @dataclass(frozen=True)
 class Replicates:
-    """Of these rows."""
+    """Of these rows. `chances` gives those of a response's categories, where the program can tell them."""
 
     outcome: Outcome
     rows: Ints
     generate: Generate
+    chances: Callable[[], Floats | None] = lambda: None
 
     def drawn(self, rng: np.random.Generator) -> Floats:
         y_rep = self.outcome.scope.program.y_rep
         assert y_rep
         return self.outcome.raw(self.generate(y_rep, seed_from(rng))[0], self.rows)
 
-    def means(self, rng: np.random.Generator) -> Means:
+    def exact_means(self) -> Means | None:
         outcomes, arguments = np.array(self.outcome.form.outcomes), self.outcome.scope.program.arguments
         if arguments and self.outcome.has_exact_mean:
             mean = self.outcome.exact_mean(self.generate(arguments, 0), self.rows)
@@ -47,7 +48,13 @@ class Replicates:
                 return Means(mean, np.empty((*mean.shape, 0)))
             second = (mean - outcomes[0]) / (outcomes[1] - outcomes[0])
             return Means(mean, np.stack([1 - second, second], axis=2))
-        total = self.drawn(rng)
+        chances = self.chances()
+        return None if chances is None else Means(chances @ outcomes, chances)
+
+    def means(self, rng: np.random.Generator) -> Means:
+        if exact := self.exact_means():
+            return exact
+        outcomes, total = np.array(self.outcome.form.outcomes), self.drawn(rng)
         counts = (total[:, :, None] == outcomes).astype(float)
         for _ in range(REPEATS - 1):
             drawn = self.drawn(rng)

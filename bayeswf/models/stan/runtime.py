@@ -4,6 +4,7 @@ import ctypes
 import json
 import re
 import threading
+import warnings
 import weakref
 from collections.abc import Mapping
 from enum import IntEnum
@@ -93,6 +94,23 @@ def compile_program(text: str) -> str:
             return str(require_stanli().stan_to_mir(text))
     except RuntimeError as error:
         raise StanError(str(error)) from None
+
+
+def compiles(text: str) -> bool:
+    try:
+        compile_program(text)
+    except StanError:
+        return False
+    return True
+
+
+def why_nothing_is_generated(text: str, data: Data) -> str:
+    """stanli drops all that a program generates if it cannot run a part, and says so only in its Python interface."""
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        require_stanli().Model(mir=compile_program(text), data=data)
+    reasons = (re.search(r"write_array: (.*?)\), so transformed", str(each.message), re.DOTALL) for each in said)
+    return next((reason[1] for reason in reasons if reason), "")
 
 
 def _address(function: str) -> int:

@@ -19,7 +19,7 @@ from bayeswf.models.stan.feed import Cells, Feed, Sheet
 from bayeswf.models.stan.inputs import Kind
 from bayeswf.models.stan.layout import Layout, positions
 from bayeswf.models.stan.program import Output, Program
-from bayeswf.models.stan.runtime import Instance, StanError, compile_program
+from bayeswf.models.stan.runtime import Instance, StanError, compiles
 from bayeswf.models.stan.variants import FITTED, with_fitted_summaries
 
 PROBES = 2  # the points at which two instances must agree; they are random, so chance agreement is out of the question
@@ -80,9 +80,7 @@ class Scope:
         """An instance whose first rows are the fitted ones, and whose summaries of the data are theirs."""
         count = next(iter(self.feed.of_kind(Kind.COUNT)), None)
         frozen = with_fitted_summaries(text, count) if count and self._has_summaries else text
-        try:
-            compile_program(frozen)
-        except StanError:  # a summary of something that has no first rows
+        if not compiles(frozen):  # a summary of something that has no first rows
             frozen = text
         return self.program.instance(frozen, sheet.data | {FITTED: len(self.fitted)})
 
@@ -200,6 +198,16 @@ class Scope:
         instance, first = self._after_fitted(output.text, sheet), len(self.fitted)
         source = self._layout(instance, sheet).within(self.layout)
         return self._view(instance, source, output, first + len(rows), first + np.arange(len(rows)), False)
+
+    def answering(self, output: Output, rows: Ints, value: float) -> View | None:
+        """Of these rows as if the program's response had this value in each; None unless rows can stand alone."""
+        if not len(rows) or self.view(output, rows[:1]).is_whole:
+            return None
+        cells, name = self.feed.cells(rows), self.program.responses[0]
+        is_index = name in self.feed.of_kind(Kind.INDEX)
+        cells[name] = np.full_like(cells[name], value - 1 if is_index else value)
+        made = self._on_its_own(output.text, rows, cells)
+        return self._view(*made, output, len(rows), np.arange(len(rows)), False) if made else None
 
     @cached_property
     def prior(self) -> Entry:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from bayeswf.models.stan import syntax
 from bayeswf.models.stan.flow import Flow, Term
+from bayeswf.models.stan.runtime import compiles
 from bayeswf.models.stan.syntax import DATA, GENERATED, MODEL, PARAMETERS, Statement
 
 LOG_LIK, Y_REP = "log_lik", "y_rep"
@@ -19,6 +20,16 @@ vector bayeswf_spread(vector x, int n) { return x; }
 vector bayeswf_spread(row_vector x, int n) { return x'; }
 vector bayeswf_spread(array[] real x, int n) { return to_vector(x); }
 """
+
+# Replicates that are common in programs and that stanli cannot draw, by way of those that it can.
+_SUPPLIED = {
+    "ordered_logistic_rng": "int {}(real eta, vector c) {{ real z = logistic_rng(eta, 1); {count} }}",
+    "ordered_probit_rng": "int {}(real eta, vector c) {{ real z = normal_rng(eta, 1); {count} }}",
+    "beta_proportion_rng": "real {}(real mu, real kappa) {{ return beta_rng(mu * kappa, (1 - mu) * kappa); }}",
+    "skew_normal_rng": "real {}(real xi, real omega, real alpha) {{ real u = normal_rng(0, 1); "
+    "return xi + omega * (alpha * abs(u) + normal_rng(0, 1)) / sqrt(1 + square(alpha)); }}",
+}
+_COUNT_CUTPOINTS = "int k = 1; for (i in 1:rows(c)) k += z > c[i]; return k;"
 
 type Edit = tuple[int, int, str]  # the start and end of what is replaced, and its replacement
 
@@ -102,7 +113,19 @@ def without_scaling(text: str) -> str:
 
 def generating(flow: Flow, wanted: Collection[str]) -> str:
     """The program with no model, and with these generated quantities and those that they need."""
-    return _edited(flow.text, _emptied(flow, MODEL) + _dropped(_unneeded(flow, GENERATED, wanted)))
+    text = _edited(flow.text, _emptied(flow, MODEL) + _dropped(_unneeded(flow, GENERATED, wanted)))
+    supplied = text
+    for name, definition in _SUPPLIED.items():
+        supplied, uses = re.subn(rf"\b{name}\b", f"bayeswf_{name}", supplied)
+        if uses:
+            supplied = _with_functions(supplied, definition.format(f"bayeswf_{name}", count=_COUNT_CUTPOINTS))
+    return supplied if supplied == text or compiles(supplied) else text  # they take scalars alone
+
+
+def _with_functions(text: str, definitions: str) -> str:
+    if functions := syntax.parse(text).blocks.get("functions"):
+        return _edited(text, [(functions[0], functions[0] + 1, "{" + definitions)])
+    return f"functions {{{definitions}}}\n{text}"
 
 
 def replicating_call(flow: Flow) -> tuple[Statement, syntax.Call] | None:
@@ -131,10 +154,7 @@ def replicating_arguments(flow: Flow, statement: Statement, call: syntax.Call) -
         (statement.start, statement.end, f"{{ {setting} }}"),
         (opening, opening + 1, "{" + " ".join(f"vector[{size}] {name};" for name in names)),
     ]
-    if functions := flow.syntax.blocks.get("functions"):
-        edits.append((functions[0], functions[0] + 1, "{" + _SPREAD))
-    text = _edited(flow.text, edits)
-    return generating(Flow(text if functions else f"functions {{{_SPREAD}}}\n{text}"), names)
+    return generating(Flow(_with_functions(_edited(flow.text, edits), _SPREAD)), names)
 
 
 def with_fitted_summaries(text: str, count: str) -> str:

@@ -99,6 +99,11 @@ def test_inputs_on_another_scale_than_the_response_are_refused(tmp_path):
         build(tmp_path, line(), spec={"inputs": {"y": "log(y)"}, "response": "y"})
 
 
+def test_a_predictor_that_reads_its_own_response_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not a density of y"):
+        build(tmp_path, line(), spec={"inputs": {"x": "y + k"}})
+
+
 BASE = "a ~ normal(0, 2); b ~ normal(0, 1); s ~ normal(0, 1);"
 
 

@@ -70,6 +70,21 @@ def test_what_a_program_lacks_is_named(tmp_path):
     assert "has no y_rep" in refusal(tmp_path, line().replace("y_rep", "y_sim"), checks="posterior_predictive")
 
 
+def test_a_program_with_no_data_at_all_is_fitted(tmp_path):
+    (tmp_path / "m.stan").write_text("parameters { real x; } model { x ~ normal(300, 2); }")
+    (tmp_path / "w.yaml").write_text("models: {m: {stan: m.stan}}\nvalidation: none")
+    summary = bayeswf.run_workflow(tmp_path / "w.yaml", out=tmp_path / "run").results.models["m"].parameters["x"]
+    assert abs(summary.mean - 300) < 4.5 * summary.mcse
+    assert list(bayeswf.load_run(tmp_path / "run").fits["m"].parameters()) == ["x"]
+
+
+def test_a_function_that_stanli_lacks_is_named(tmp_path):
+    text = line().replace("vector[N] y_rep;", "vector[N] y_rep;\narray[N] real other = skew_normal_rng(x, 1, 1);")
+    assert "m.stan, line 12: stanli cannot work out other: unsupported function skew_normal_rng" in refusal(
+        tmp_path, text, spec={"hypotheses": "other[1] > 0"}
+    )
+
+
 def test_without_stanli_one_line_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "stanli", None)
     assert refusal(tmp_path, line()).endswith("A stan: model needs stanli: pip install 'bayeswf[stan]'.")

@@ -108,6 +108,40 @@ def test_a_mean_without_a_formula_uses_the_same_random_numbers_in_every_row(tmp_
     np.testing.assert_allclose(means[1] - means[0], fit.parameters()["b"] * (X[1] - X[0]), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("draw", "law"),
+    [
+        ("skew_normal_rng(1, 2, 3)", stats.skewnorm(3, 1, 2)),
+        ("beta_proportion_rng(0.25, 8)", stats.beta(2, 6)),
+        ("ordered_logistic_rng(0.5, [-1, 1]')", stats.logistic(0.5)),
+        ("ordered_probit_rng(0.5, [-1, 1]')", stats.norm(0.5)),
+    ],
+)
+def test_the_replicates_that_stanli_lacks_follow_their_laws(tmp_path, draw, law):
+    simulation = draws(build(tmp_path, line(draw=draw)), count=300).offers.simulation
+    values = simulation.simulate(ROWS, np.random.default_rng(0))["y"].ravel()
+    if draw.startswith("ordered"):
+        expected = len(values) * np.diff(law.cdf([-np.inf, -1, 1, np.inf]))
+        assert stats.chisquare(np.bincount(values.astype(int))[1:], expected).pvalue > 1e-4
+    else:
+        assert stats.kstest(values, law.cdf).pvalue > 1e-4
+
+
+def test_the_chances_of_ordered_labels_are_exact(tmp_path):
+    parts = {
+        "response": "int K; array[N] int y;",
+        "parameters": "ordered[K - 1] c;",
+        "likelihood": "y ~ ordered_logistic(b * x, c);",
+        "score": "ordered_logistic_lpmf(y[n] | b * x[n], c)",
+        "draw": "ordered_logistic_rng(b * x[n], c)",
+    }
+    keys = {"columns": DATA | {"y": ["low", "mid", "high"] * 4}, "data": {"levels": {"y": ["low", "mid", "high"]}}}
+    fit = draws(build(tmp_path, line(**parts), spec={"inputs": {"K": "levels(y)"}}, **keys))
+    values, chances = fit.parameters(), fit.offers.new_rows.means(ROWS)["y"].chances
+    np.testing.assert_allclose(chances[:, :, 0], special.expit(values["c[1]"] - values["b"] * X[:, None]))
+    np.testing.assert_allclose(chances[:, :, 2], special.expit(values["b"] * X[:, None] - values["c[2]"]))
+
+
 def test_a_forecast_feeds_its_lags(tmp_path):
     model = build(tmp_path, line(), spec={"inputs": {"x": "lag(y, 1)"}}, data={"time": "t"})
     fit, table = draws(model, ROWS[1:], count=200), model.table.take(np.array([*ROWS, 0, 0]))
