@@ -88,7 +88,9 @@ class Instructions:
 
     def softplus(self, x: Value) -> Value:
         positive_part = self.builder.select(self.holds(x, ">", 0), x, like(x, 0))
-        return self.builder.fadd(positive_part, self.libm("log1p", self._small_odds(x)))
+        small = self._small_odds(x)
+        rest = simd.log1p_within_one(self.builder, small) if x.type == simd.DOUBLES else self.libm("log1p", small)
+        return self.builder.fadd(positive_part, rest)
 
     def inv_logit(self, x: Value) -> Value:
         small, one = self._small_odds(x), like(x, 1)

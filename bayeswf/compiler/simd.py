@@ -1,4 +1,4 @@
-"""exp, log and log1p on vectors of doubles, to a few units in the last place. libm has them for scalars only."""
+"""The commonest functions on vectors of doubles, to a few units in the last place. libm has them for scalars only."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,24 @@ _FRACTION_BITS, _BIAS = 52, 1023  # of a double, whose exponent lies above its f
 _EXP_RANGE = 750  # exp is 0 below minus this, and infinite above it
 _EXP_TERMS, _ATANH_TERMS = 14, 11  # after which each series is exact to rounding, over the range on which it is used
 _TINY, _LIFT = 2.0**-1000, 100  # a smaller number may lack its leading bit, so it is first raised by this power of 2
+
+_WIDE_ATANH_TERMS = 16  # likewise, up to a third
+_EXPM1_RANGE = math.log(2) / 2  # that of exp's own series. Beyond it, taking 1 from exp loses under two bits
+_FARTHEST = 1e200  # SDs: the square of this is infinite, and the rest of the normal tail still finite
+
+# (1 + z) exp(z^2 / 2) Phi(-z) for z >= 0, to 1e-17, as a polynomial in (z - _TAIL_MIDDLE) / (z + _TAIL_MIDDLE).
+# The form is Shepherd and Laframboise's (1981), and the coefficients are from mpmath's `chebyfit`.
+_TAIL_MIDDLE = 5
+# fmt: off
+_TAIL = (
+    0.46151582985003775, -0.09155228183400893, 0.03103036842596369, 0.010002352385220747, -0.02640104296630763,
+    0.02453696324390185, -0.015170415402525146, 0.006522000665119207, -0.0016760723444742157, 7.79161509574746e-06,
+    0.00018233414474988366, -5.3607652870422455e-05, -9.896096712884401e-06, 9.060011716331432e-06,
+    -7.034836922559561e-08, -1.3077682743993444e-06, 1.2788049453963476e-07, 1.9663442631365685e-07,
+    -2.6287875968785754e-08, -3.120147211148555e-08, 3.628068239922474e-09, 4.500725392483699e-09,
+    -2.8233272215198033e-10, -3.988633859076362e-10,
+)
+# fmt: on
 
 
 def _all(number: float) -> Value:
@@ -93,4 +111,43 @@ def log1p(builder: ir.IRBuilder, x: Value) -> Value:
     return builder.fadd(log(builder, total), builder.select(_is_ordinary(builder, total), lost, _all(0)))
 
 
-FUNCTIONS = {"exp": exp, "log": log, "log1p": log1p}
+def log1p_within_one(builder: ir.IRBuilder, x: Value) -> Value:
+    """For x from 0 to 1, as 2 atanh(x / (2 + x)), which needs no reduction of its range."""
+    s = builder.fdiv(x, builder.fadd(_all(2), x))
+    return builder.fmul(s, polynomial(builder, builder.fmul(s, s), [2 / (2 * n + 1) for n in range(_WIDE_ATANH_TERMS)]))
+
+
+def expm1(builder: ir.IRBuilder, x: Value) -> Value:
+    series = polynomial(builder, x, [1 / math.factorial(n + 1) for n in range(_EXP_TERMS)])
+    is_small = builder.fcmp_ordered("<", builder.fmul(x, x), _all(_EXPM1_RANGE**2))
+    return builder.select(is_small, builder.fmul(x, series), builder.fsub(exp(builder, x), _all(1)))
+
+
+def _normal_tail(builder: ir.IRBuilder, x: Value) -> tuple[Value, Value, Value]:
+    """Whether x is negative; and the smaller tail at x, as a factor and an exponent."""
+    is_left = builder.fcmp_ordered("<", x, _all(0))
+    z = builder.select(is_left, builder.fneg(x), x)
+    z = builder.select(builder.fcmp_ordered(">", z, _all(_FARTHEST)), _all(_FARTHEST), z)
+    folded = builder.fdiv(builder.fsub(z, _all(_TAIL_MIDDLE)), builder.fadd(z, _all(_TAIL_MIDDLE)))
+    factor = builder.fdiv(polynomial(builder, folded, _TAIL), builder.fadd(z, _all(1)))
+    factor = builder.select(builder.fcmp_ordered("==", z, _all(0)), _all(0.5), factor)  # to the last bit
+    return is_left, factor, builder.fmul(builder.fmul(z, _all(-0.5)), z)
+
+
+def ndtr(builder: ir.IRBuilder, x: Value) -> Value:
+    is_left, factor, exponent = _normal_tail(builder, x)
+    tail = builder.fmul(factor, exp(builder, exponent))
+    return builder.select(is_left, tail, builder.fsub(_all(1), tail))
+
+
+def log_ndtr(builder: ir.IRBuilder, x: Value) -> Value:
+    """One logarithm serves both sides. On the right, what rounding took from its argument is put back."""
+    is_left, factor, exponent = _normal_tail(builder, x)
+    tail = builder.fmul(factor, exp(builder, exponent))
+    rest = builder.fsub(_all(1), tail)
+    lost = builder.fsub(builder.fsub(_all(1), rest), tail)
+    logarithm = log(builder, builder.select(is_left, factor, rest))
+    return builder.fadd(logarithm, builder.select(is_left, exponent, lost))
+
+
+FUNCTIONS = {"expm1": expm1, "ndtr": ndtr, "log_ndtr": log_ndtr, "exp": exp, "log": log, "log1p": log1p}

@@ -10,7 +10,7 @@ from bayeswf.compiler.formulas import formula, operation
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.language.distributions import DISTRIBUTIONS, template
 from bayeswf.models.statements.densities.concentrated import for_large_shapes
-from bayeswf.models.statements.densities.tails import IMPOSSIBLE, log_tail, within_domains
+from bayeswf.models.statements.densities.tails import IMPOSSIBLE, MEDIANS, log_tail, within_domains
 from bayeswf.models.statements.structure.laws import CATEGORICAL, ORDINAL
 
 type Bounds = tuple[Node | None, Node | None]
@@ -130,7 +130,7 @@ class Dist:
             return inside - self._mass()
         if self.parts:  # between two far modes, neither tail of the whole is small
             return self._mixed(*(part.between(low, high) for part in self.parts))
-        upper = self.logcdf(low) > math.log(0.5)
+        upper = low > self.formula(MEDIANS[self.name]) if self.name in MEDIANS else self.logcdf(low) > math.log(0.5)
         more, less = self._tail(upper, where(upper, low, high)), self._tail(upper, where(upper, high, low))
         mass = _log_difference(more, less)
         if self.discrete:
@@ -171,12 +171,17 @@ class Dist:
         """The latent noise is symmetric, so an interval on its right is mirrored, where the CDF is more precise."""
         eta, *cutpoints = self.args
         low, high = _pick(x, [constant(-math.inf), *cutpoints]) - eta, _pick(x, [*cutpoints, constant(math.inf)]) - eta
-        more, less = self._latent_logcdf(where(low > 0, -low, high)), self._latent_logcdf(where(low > 0, -high, low))
+        if self.name == "ordered_logistic":  # a product, whose last factor is the same for all rows of a category
+            widths = [apply("log1mexp", first - second) for first, second in pairwise(cutpoints)]
+            mass = self._latent_logcdf(high) + self._latent_logcdf(-low) + _pick(x, [constant(0), *widths, constant(0)])
+        else:
+            ends = where(low > 0, -low, high), where(low > 0, -high, low)
+            mass = _log_difference(*map(self._latent_logcdf, ends))
         increasing = constant(1)
         for first, second in pairwise(cutpoints):
             increasing = increasing * (first < second)
         outside = apply("|", x < 0, x > len(cutpoints))
-        return apply("check", where(outside, IMPOSSIBLE, _log_difference(more, less)), increasing)
+        return apply("check", where(outside, IMPOSSIBLE, mass), increasing)
 
     def _density(self, x: Node) -> Node:
         if self.parts:

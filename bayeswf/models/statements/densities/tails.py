@@ -96,6 +96,9 @@ TAILS: dict[str, Callable[..., Node]] = {
 }
 # fmt: on
 
+MEDIANS = dict.fromkeys(["normal", "cauchy", "laplace", "logistic", "student_t"], "mu") | {"lognormal": "exp(mu)"}
+"""Where a median is this plain, it tells which tail a value lies in without a call of the CDF."""
+
 
 def log_tail(name: str, upper: Node, x: Node, args: Sequence[Node], support: tuple[Node | None, Node | None]) -> Node:
     """As in TAILS, at any x. It is NaN where an argument is outside its domain."""
