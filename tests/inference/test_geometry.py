@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from modelling import assert_gradient_is_right, build, fit, log_jacobian, points
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.inference.geometry import precondition
@@ -160,6 +160,22 @@ def test_following_the_outer_effects_changes_no_density(tmp_path):
     expected += stats.halfnorm.logpdf([value["s"], value["t"]]).sum()
     logp = density.entry().evaluate(position)[0][0]
     assert logp - log_jacobian(density, position[:, 0]) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_short_trajectories_give_the_exact_posterior_of_a_large_round_regression(tmp_path):
+    g = np.arange(900) % 300
+    y = np.random.default_rng(6).poisson(np.exp(3 + np.random.default_rng(7).normal(size=300)[g] / 2))
+    posterior = fit(tmp_path, {"g": g, "y": y}, "u[g] ~ normal(3, 1)\ny ~ poisson(exp(u[g]))")
+    assert posterior.health.reliable and posterior.sample_stats["n_steps"].max() <= 7
+    grid = np.linspace(0, 6, 6001)
+    log_weights = np.bincount(g, y)[:, None] * grid - 3 * np.exp(grid) - (grid - 3) ** 2 / 2
+    weights = special.softmax(log_weights, axis=1)
+    mean = weights @ grid
+    sd = np.sqrt(weights @ grid**2 - mean**2)
+    draws = np.array([posterior.parameters()[f"u[{level}]"] for level in range(300)])
+    assert np.abs((draws.mean(axis=1) - mean) / sd).max() < 4.5 / np.sqrt(posterior.health.min_ess)
+    assert np.mean(draws.std(axis=1) / sd) == pytest.approx(1, abs=0.01)
 
 
 def test_an_outer_scale_near_zero_mixes_well(tmp_path):

@@ -15,7 +15,7 @@ from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import precondition
-from bayeswf.inference.nuts.chain import ChainSettings, Trace, run_chain
+from bayeswf.inference.nuts.chain import MAX_DEPTH, ChainSettings, Trace, run_chain
 from bayeswf.inference.nuts.diagnosis import diagnose, stranded_chains
 from bayeswf.inference.nuts.modes import Mode, are_weighed, describe, find_modes, visits
 from bayeswf.inference.nuts.remedies import Change, Remedy
@@ -32,6 +32,12 @@ POINTS = 16  # the draws at which curvature is measured
 LONG_WARMUP = 800  # twice the default, for an attempt that must do better than the last
 NEAR_SPREADS = (1, 1, 1, 0.5, 0.5, 0.2, 0.05, 0.01)  # of the points among which a start is chosen
 ALL_SPREADS = np.geomspace(1e-6, 100, 400)  # the last resort, where the density is undefined at all of those
+
+# In a round posterior a trajectory turns back after a time of pi. With many coordinates seven steps fall just short of
+# that, and NUTS doubles them to come nearly full circle. So a large regression tries stopping at seven.
+MANY_COORDINATES, SHORT_TRIAL = 100, ChainSettings(100, 100, max_depth=3)
+LEAST_DURATION = 2.2  # well past pi / 2, where a draw is independent of the last
+SLOW_CORRELATION = 0.65  # of one draw with the next, which would leave an ESS of a fifth of the draws
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,8 @@ def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report
     """The draws depend on the density, the settings and the seed, and not on the number of threads."""
     rng = np.random.default_rng(seed)
     settings = ChainSettings(sampling.warmup, sampling.draws, sampling.target_accept)
-    attempt = _Attempt(*cores.pool.submit(_pilot, density, rng, cores.stop).result(), settings)
+    density, affine, depth = cores.pool.submit(_pilot, density, rng, cores.stop).result()
+    attempt = _Attempt(density, affine, replace(settings, max_depth=depth))
     tried: dict[Change, Remedy] = {}  # the last of each kind
     for left in range(sampling.remedies, -1, -1):
         doing = "; ".join(map(str, attempt.remedies)) or "sampling"
@@ -97,14 +104,26 @@ def _chain(attempt: _Attempt, home: Affine | None, rng: np.random.Generator, sto
     return replace(trace, diverged_from=home.apply(trace.diverged_from[:, :MOST_LOCATED]))
 
 
-def _pilot(density: Density, rng: np.random.Generator, stop: threading.Event) -> tuple[Density, Affine]:
+def _pilot(density: Density, rng: np.random.Generator, stop: threading.Event) -> tuple[Density, Affine, int]:
+    """The coordinates, the map that makes them round, and the greatest depth of the first attempt."""
     position = _start(density, rng)[:, None]
     affine = Affine.identity(len(position))
     for settings in (*APPROACHES, *PILOTS) if density.starts_far_out else PILOTS:
         (home,) = _homes(affine, position[:, -1:])
         position = _chain(_Attempt(density, affine, settings), home, rng, stop).position
         density, affine, position = _tune(density, spaced_draws(position, min(POINTS, settings.draws // 2)))
-    return density, affine
+    if density.size < MANY_COORDINATES or not density.is_regression:
+        return density, affine, MAX_DEPTH
+    trial = _chain(_Attempt(density, affine, SHORT_TRIAL), _homes(affine, position[:, -1:])[0], rng, stop)
+    return density, affine, SHORT_TRIAL.max_depth if _goes_far_enough(trial) else MAX_DEPTH
+
+
+def _goes_far_enough(trial: Trace) -> bool:
+    """Whether short trajectories got most of the way to their turn, and left no coordinate behind."""
+    centred = trial.position - trial.position.mean(axis=1, keepdims=True)
+    is_brisk = np.vecdot(centred[:, 1:], centred[:, :-1]) < SLOW_CORRELATION * np.vecdot(centred, centred)
+    duration = np.median(trial.stats["n_steps"] * trial.stats["step_size"])
+    return bool(is_brisk.all() and duration >= LEAST_DURATION and not trial.stats["diverging"].any())
 
 
 def _tune(density: Density, points: Floats) -> tuple[Density, Affine, Floats]:
@@ -216,7 +235,7 @@ def _restarted(attempt: _Attempt, outcome: _Outcome, sound: Floats) -> _Attempt:
     changes = [Change.RETUNED, Change.RESTARTED]
     if outcome.stricter:
         changes.append(Change.TOLERANCE)
-    settings = replace(attempt.settings, draws=health.draws, locate=True)
+    settings = replace(attempt.settings, draws=health.draws, max_depth=MAX_DEPTH, locate=True)
     homes = _homes(affine, spaced_draws(points, health.chains))
     return _Attempt(density, affine, settings, tuple(map(Remedy, changes)), homes, restarted=True, leads=points[:, :1])
 
@@ -229,7 +248,7 @@ def _retuned(attempt: _Attempt, outcome: _Outcome, draws: int, diverged: bool) -
         affine = precondition(density.entry(), density.sparsity, points)
     else:
         density, affine, points = _tune(density, points)
-    remedies, settings = [Remedy(Change.RETUNED)], replace(attempt.settings, draws=draws, locate=True)
+    remedies, settings = [Remedy(Change.RETUNED)], replace(attempt.settings, draws=draws, max_depth=MAX_DEPTH, locate=True)
     if outcome.stricter:
         remedies.append(Remedy(Change.TOLERANCE))
     if diverged:
