@@ -14,13 +14,15 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, PANEL_CELLS, Floats, blocks
+from bayeswf.core.arrays import BLOCK_CELLS, MOST_LOG_LIK_CELLS, Floats, blocks
 from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.protocols.censoring import censored_kinds, censored_range
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY, SIMULATION, DrawsCapability
 from bayeswf.core.version import VERSION
 from bayeswf.store.names import families
+
+LEAST_DRAWS = 125  # that are copied at once: with fewer, slicing each member takes longer than the copy
 
 # The groups that are computed on request, each with the capability that it needs.
 FURTHER_GROUPS: dict[str, DrawsCapability[object]] = {
@@ -86,10 +88,10 @@ class NetcdfGroup:
     def of_members(self, name: str, dimensions: Sequence[_Dimension], members: Sequence[Floats]) -> None:
         """A variable from its members' draws. Of a large one, only a few draws are copied at a time."""
         chains, draws = dimensions[0].size, dimensions[1].size
-        if len(members) * chains * draws <= PANEL_CELLS:
+        if len(members) * chains * draws <= BLOCK_CELLS:
             self.variable(name, dimensions, np.array(members, dtype=np.float64).T)
             return
-        variable, step = self._empty(name, dimensions, np.float64), max(1, PANEL_CELLS // len(members))
+        variable, step = self._empty(name, dimensions, np.float64), max(LEAST_DRAWS, BLOCK_CELLS // len(members))
         for chain, start in product(range(chains), range(0, draws, step)):
             stop = min(start + step, draws)
             panel = np.array([each[chain * draws + start : chain * draws + stop] for each in members]).T

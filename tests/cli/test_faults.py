@@ -91,7 +91,7 @@ sample = context.sample
 def endless(problem, sampling, *rest):
     if problem.entry().size == 3:
         threading.Timer(0.3, print, ["now"], {"flush": True}).start()
-        sampling = replace(sampling, warmup=10**7)
+        sampling = replace(sampling, method="nuts", warmup=10**7)
     return sample(problem, sampling, *rest)
 context.sample = endless
 """,
@@ -256,6 +256,7 @@ def test_a_read_only_run_folder_is_refused_before_sampling():
 
 
 def test_a_read_only_cache_costs_only_time(clean):
+    Path("cache").mkdir()
     before = files("cache")
     with read_only("cache"), process(preexec_fn=obey_permissions) as child:
         assert finish(child)[0] == 0

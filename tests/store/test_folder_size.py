@@ -17,7 +17,7 @@ MODELS = {"flat": {"formula": "y ~ 1"}, "line": {"model": LINE}}
 def test_the_best_models_share_the_budget_and_the_others_compute_theirs(tmp_path, monkeypatch):
     run = bayeswf.run_workflow(path := modelling.write(tmp_path, DATA, MODELS, validation="loo"))
     monkeypatch.setattr("bayeswf.store.folder.MOST_LOG_LIK_CELLS", 30 * max(fit.size for fit in run.fits.values()))
-    monkeypatch.setattr("bayeswf.store.netcdf.PANEL_CELLS", 3 * 333)
+    monkeypatch.setattr("bayeswf.store.netcdf.BLOCK_CELLS", 3 * 333)
     bayeswf.run_workflow(path, out=tmp_path / "run")
     with xarray.open_datatree(tmp_path / "run/flat.nc", engine="h5netcdf") as flat:
         assert "log_likelihood" not in flat.children
