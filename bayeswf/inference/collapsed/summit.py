@@ -1,7 +1,7 @@
 """The peak of a density of a few coordinates, by Newton's method on differences, from several starts at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ type LogDensity = Callable[[Floats], Floats]
 
 MOST_STEPS = 40  # a scale that starts a million times too small or large takes about ten
 STRIDES = np.array([1 / 64, 1 / 8, 1 / 2, 1, 2.5, 8])  # the multiples of Newton's step that are tried
+SCAN = np.sinh(0.075 * np.arange(-40, 41))  # along each axis from a peak: steps of 0.075 near it, and out to 10
 LONGEST = 2.0  # of Newton's steps, and of the SDs: coordinates are in units of their prior
 PROBE = 0.05  # the step of a difference, in conditional SDs
 ARRIVED = 0.01  # in log density; a step that gains less ends the climb
@@ -32,8 +33,25 @@ class Summit:
     peaks: int = 1
 
 
+def search(log_density: LogDensity, starts: Floats) -> Summit | None:
+    """As `climb`, whose long strides may pass over a peak. So it then climbs gently from every bump along the axes.
+
+    Where a prior and the data conflict, one scale takes up the gap in one mode and not in the other.
+    """
+    if (first := climb(log_density, starts)) is None or not first.is_alone:
+        return first
+    size = len(first.point)
+    lines = first.point + np.eye(size)[:, None] * SCAN[:, None]
+    heights = log_density(lines.reshape(-1, size).T).reshape(size, -1)
+    is_bump = (heights[:, 1:-1] > heights[:, :-2]) & (heights[:, 1:-1] >= heights[:, 2:]) & (SCAN[1:-1] != 0)
+    if not is_bump.any():
+        return first
+    second = climb(log_density, np.vstack([first.point, lines[:, 1:-1][is_bump]]).T, STRIDES[STRIDES <= 1])
+    return second and replace(second, peaks=max(first.peaks, second.peaks))
+
+
 @np.errstate(all="ignore")
-def climb(log_density: LogDensity, starts: Floats) -> Summit | None:
+def climb(log_density: LogDensity, starts: Floats, strides: Floats = STRIDES) -> Summit | None:
     """The peak with most mass, or None if the density is nowhere finite. `starts` is coordinates by points."""
     heights = log_density(starts)
     points, heights = starts.T[np.isfinite(heights)], heights[np.isfinite(heights)]
@@ -51,7 +69,7 @@ def climb(log_density: LogDensity, starts: Floats) -> Summit | None:
         probes[at] = PROBE * widths
         step = np.matvec(roots[at], np.vecmat(slope, roots[at]))
         step /= np.maximum(1, np.abs(step).max(axis=1, keepdims=True) / LONGEST)
-        line = points[at, None] + STRIDES[:, None] * step[:, None]
+        line = points[at, None] + strides[:, None] * step[:, None]
         tried = log_density(line.reshape(-1, size).T).reshape(len(at), -1)
         gain = tried.max(axis=1) - heights[at]
         points[at[gain > 0]] = line[np.arange(len(at)), tried.argmax(axis=1)][gain > 0]

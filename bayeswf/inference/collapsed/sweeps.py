@@ -13,11 +13,10 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.collapsed.model import Collapsed, Run
 from bayeswf.inference.collapsed.proposal import Proposal, fitted
-from bayeswf.inference.collapsed.summit import PROBE, climb, derivatives, root_of
+from bayeswf.inference.collapsed.summit import PROBE, climb, derivatives, root_of, search
 from bayeswf.inference.threads import Cores, Stopped
 
 SETTLING = 3  # sweeps at fixed scales, and then as many with the scales at their peak
-FAR = 3.0  # in units of the priors: the starts on either side of the peak, from which another is looked for
 OWN = 0.8  # a part moves the scales whose SD given the other parts is this share of the most that any part leaves them
 FIRST_WIDTH = 1.5  # of the first proposals, in those SDs
 WARMUPS = (40, 120)  # sweeps, after each run of which the proposals are fitted again
@@ -57,7 +56,7 @@ class Sweeper:
                         return None
                     point = summit.point[:, None]
                 vector = model.given_rest(part, point, vector, rng)[1]
-        if model.size and not _has_one_peak(model, np.hstack([point, point - FAR, point + FAR]), vector):
+        if model.size and not _has_one_peak(model, point, vector):
             return None
         moves, count = _first_moves(model, point, vector), max(chains, LEAST_WARMUP_CHAINS)
         sweeper = cls(model, moves, np.repeat(point, count, axis=1), np.repeat(vector, count, axis=1), rng, stop)
@@ -122,12 +121,9 @@ class _Given:
         return self.model.given_rest(self.part, points, self.vector, None)[0]
 
 
-def _has_one_peak(model: Collapsed, starts: Floats, vector: Floats) -> bool:
-    """Where a prior and the data conflict, a factor's effects or the noise may take up the gap, or the prior give way.
-
-    The part that holds that factor then has both peaks, one towards small scales and one towards large.
-    """
-    summits = (climb(_Given(model, part, vector), starts) for part in range(model.part_count))
+def _has_one_peak(model: Collapsed, point: Floats, vector: Floats) -> bool:
+    """If a factor's effects may or may not take up a prior's conflict, the part that holds them has both peaks."""
+    summits = (search(_Given(model, part, vector), point) for part in range(model.part_count))
     return all(summit and summit.is_alone for summit in summits)
 
 

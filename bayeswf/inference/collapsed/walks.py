@@ -10,7 +10,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.collapsed.model import Collapsed, Run
 from bayeswf.inference.collapsed.proposal import GUARD_WIDTH, Proposal, adapt, fitted
-from bayeswf.inference.collapsed.summit import Summit, climb
+from bayeswf.inference.collapsed.summit import Summit, search
 from bayeswf.inference.threads import Cores, Stopped
 
 CHEAP = 100_000  # multiplications for a point, up to which the search and the proposal get all the points they can use
@@ -72,9 +72,9 @@ def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) 
         scattered = GLANCE if model.work < CHEAP else 0
     starts = model.starts(rng, scattered)
     model = model.centred(starts[:, 0])
-    summit = climb(model.log_density, starts)
+    summit = search(model.log_density, starts)
     if summit and (moved := model.centred(summit.point)) is not model:
-        return moved, climb(moved.log_density, np.column_stack([summit.point, starts]))
+        return moved, search(moved.log_density, np.column_stack([summit.point, starts]))
     return model, summit
 
 

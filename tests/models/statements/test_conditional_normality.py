@@ -176,6 +176,25 @@ def test_two_modes_are_left_to_the_general_sampler(tmp_path):
     assert health.method == "nuts" and not health.reliable
 
 
+@pytest.mark.parametrize(
+    ("text", "middle", "spread"),
+    [
+        ("m ~ normal(0, 1)\ns ~ lognormal(0, 2)\ny ~ normal(m, s)", 10, 0.6),
+        ("m ~ normal(0, 1)\ntau ~ half_student_t(3, 1)\nu[g] ~ normal(0, tau)\ny ~ normal(m + u[g], 0.3)", 6, 0.3),
+    ],
+    ids=["noise", "effects"],
+)
+def test_a_scale_that_may_take_up_a_conflict_has_its_second_mode_found(text, middle, spread, tmp_path):
+    y = middle + spread * norm.ppf((np.arange(20) + 0.5) / 20)
+    model, rows = build(tmp_path, {"y": y, "g": np.arange(20) % 5}, text)
+    collapsed = model.density_on(rows).collapsed
+    heights = collapsed.log_density(np.linspace(-4, 4, 400)[None])
+    peaks = np.sort(heights[1:-1][(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])])
+    assert len(peaks) == 2 and np.ptp(peaks) < 8
+    for seed in range(8):
+        assert attempt.walks.prepare(collapsed, True, np.random.default_rng(seed)) is None
+
+
 PRIORS = {"Intercept": "normal(0, 3)", "b": "normal(0, 2)", "sd": "half_student_t(3, 1)", "sigma": "exponential(1)"}
 GENERAL = {
     "correlated": {"formula": "y ~ x + (x | g)", "priors": PRIORS | {"cor": "lkj(2)"}},

@@ -13,7 +13,7 @@ import numpy as np
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
 from bayeswf.inference.collapsed.attempt import MOST_SCALES
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
-from bayeswf.inference.collapsed.summit import climb
+from bayeswf.inference.collapsed.summit import search
 from bayeswf.inference.collapsed.walks import CHEAP, pilot_size
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.moments import Leverages, Moments
@@ -131,7 +131,7 @@ class NormalRows:
 def _proposal(
     model: CollapsedModel, log_density: Callable[[Floats], Floats], rng: np.random.Generator
 ) -> Proposal | None:
-    summit = climb(log_density, model.starts(rng, 2))
+    summit = search(log_density, model.starts(rng, 2))
     if summit is None or not summit.is_alone:
         return None
     try:

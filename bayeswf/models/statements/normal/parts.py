@@ -1,7 +1,7 @@
 """The vector in parts that are each quick to factor, where crossed factors make the whole too dear.
 
 Each part has one large factor, those in which it is nested, and the coefficients, with all of which it would otherwise
-mix slowly (Papaspiliopoulos, Roberts and Zanella 2020). A small factor that crosses all the large ones is in every part.
+mix slowly (Papaspiliopoulos, Roberts and Zanella 2020). A small factor that crosses them all is in every part.
 """
 
 from dataclasses import dataclass

@@ -19,6 +19,7 @@ from bayeswf.stats.ordering import Ordering, TooFull
 AUDITED_DRAWS = 4
 AGREEMENT = 1e-3  # between two routes to the change in a log density; it would reweight no draw by more than 0.1%
 SAFE_SQUARES = 1e8  # rounding leaves a sum of this size right to a millionth
+LOST_SQUARES = 1e14  # and one of this size only to a tenth, so that it could make peaks where there are none
 WEIGHT_WORK = 20  # in multiplications, for each factor or weight that NumPy works out
 
 
@@ -70,12 +71,8 @@ class System:
     @np.errstate(all="ignore")
     def centred(self, factors: Floats) -> "System":
         """If the squares about the origin are large enough to lose digits, it moves to the mean given these factors."""
-        cross, weights = self.cross_products, self.weights(factors)
-        corner = (cross.one == self.size) & (cross.other == self.size)
-        if (
-            self.vectors is None
-            or np.abs(cross.values[corner]) @ np.abs(weights[self.weight_of[corner], 0]) < SAFE_SQUARES
-        ):
+        weights = self.weights(factors)
+        if self.vectors is None or self._squares_at_origin(weights)[0] < SAFE_SQUARES:
             return self
         if not np.isfinite(mean := self.vectors.means(weights)[:, 0]).all():
             return self
@@ -99,9 +96,21 @@ class System:
 
     @np.errstate(all="ignore")
     def log_integral(self, factors: Floats) -> Floats:
-        """For each draw, the log density of the responses with the vector integrated out."""
+        """For each draw, the log density of the responses with the vector integrated out; NaN if it is all rounding."""
         assert self.vectors
-        return self.log_constant(factors) + self.vectors.integrate(self.weights(factors))[0]
+        weights = self.weights(factors)
+        integral = self.log_constant(factors) + self.vectors.integrate(weights)[0]
+        return np.where(self._squares_at_origin(weights) < LOST_SQUARES, integral, np.nan)
+
+    @cached_property
+    def _corner(self) -> Floats:
+        cross = self.cross_products
+        own = (cross.one == self.size) & (cross.other == self.size)
+        return np.bincount(self.weight_of[own], np.abs(cross.values[own]), len(self._pairs[0])).astype(np.float64)
+
+    def _squares_at_origin(self, weights: Floats) -> Floats:
+        """The size of the sum from which the factorisation takes away what the vector explains."""
+        return self._corner @ np.abs(weights)
 
     @cached_property
     def cross_products(self) -> CrossProducts:
