@@ -67,6 +67,10 @@ class Cholesky:
             }
         )
 
+    def own_slots(self) -> Slots:
+        """`slots` with other working space, for another thread."""
+        return Slots.named(dict(enumerate(self.slots.items)) | {_Slot.WORK: np.zeros(self.ordering.size)})
+
     def factor(self, matrix: Floats) -> Floats:
         """L, where L L' is the matrix. Raises `LinAlgError` unless that is positive definite."""
         lower = np.array(matrix, dtype=np.float64)

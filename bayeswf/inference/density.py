@@ -85,6 +85,15 @@ class Density(ABC):
         """What is wrong with the density's own numerics at these draws, if anything."""
         return None
 
+    def refined(self, chains: Chains) -> Audit | None:
+        """As `audit`, after any sampler has finished, where the stricter density has other coordinates."""
+        return None
+
+    @property
+    def resolution(self) -> Arrays:
+        """What `refined` has changed. It joins the tuning of the chains, so that any of the densities can read them."""
+        return {}
+
 
 class ModelDensity(Density):
     """The density of a model on its training rows. A run needs these two members, and no sampler does."""

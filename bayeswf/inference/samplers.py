@@ -32,6 +32,7 @@ class Sampler(Protocol):
 
 SAMPLERS: dict[str, Sampler] = {"collapsed": collapsed, "nuts": nuts}
 DEFAULT, GENERAL = "collapsed", "nuts"
+REFINED = "a finer approximation"
 
 
 def caution(sampling: Sampling) -> str:
@@ -39,8 +40,19 @@ def caution(sampling: Sampling) -> str:
 
 
 def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report = lambda *_: None) -> Chains:
+    """Draws from the density, or from a finer one if they show that it approximates too roughly."""
+    chains, remedies = _sample(density, sampling, seed, cores, report), tuple[str, ...]()
+    while (audit := density.refined(chains)) and audit.stricter:
+        density, remedies = audit.stricter, (REFINED,)
+        chains = _sample(density, sampling, seed, cores, report)
+    faults = (audit.fault, *chains.health.faults) if audit else chains.health.faults
+    chains = replace(chains, tuning={**chains.tuning, **density.resolution})
+    return chains.with_health(faults=faults, remedies=(*remedies, *chains.health.remedies))
+
+
+def _sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains:
     """Draws by the method that `sampling` names, whose name their health then bears."""
     method = sampling.method or DEFAULT
     if chains := SAMPLERS[method].sample(density, sampling, seed, cores, report):
         return chains.with_health(method=method)
-    return sample(density, replace(sampling, method=GENERAL), seed, cores, report)
+    return _sample(density, replace(sampling, method=GENERAL), seed, cores, report)

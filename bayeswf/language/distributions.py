@@ -221,6 +221,10 @@ COMPOUND: dict[str, str] = {
     "multi_normal": "means sds correlations",
     "lkj": "eta",
     "dirichlet": "concentration",
+    "random_walk": "tau",
+    "ar1": "rho tau",
+    "gp": "alpha rho",
+    "known_covariance": "sd",
 }
 
 

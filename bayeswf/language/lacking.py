@@ -19,7 +19,6 @@ TERMS = _table(
         "mo": "Write factor(x) for a free effect of each level, or x for equal steps.",
         "me": "Write statements: exact[row] ~ normal(mu, tau) and x ~ normal(exact[row], sd_x).",
         "mi": "Gaps are not imputed. To leave such rows out of every model, set data.missing: drop.",
-        "gr": "Write (1 | group). For an SD in each stratum, write statements: u[group] ~ normal(0, tau[stratum]).",
         "mm mmc": "Write statements: u[a] ~ normal(0, tau), and (u[a] + u[b]) / 2 in the predictor.",
         "ma arma": "Write ar(p=2), or statements: m = mu + theta * lag(e, 1, fill=0) and e = y - m.",
         "cosy": "Write (1 | group), which gives a group's rows one positive correlation.",

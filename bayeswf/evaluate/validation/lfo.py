@@ -22,7 +22,7 @@ from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.margins import levels_of
 from bayeswf.evaluate.validation.refit import blame_health, refit_and_score
 from bayeswf.evaluate.validation.requirements import check_training
-from bayeswf.evaluate.validation.scoring import joint_log_lik, score_jointly
+from bayeswf.evaluate.validation.scoring import joint_log_lik, own_effects, score_jointly
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Repair, Units
 from bayeswf.stats import elpd, psis
@@ -157,11 +157,13 @@ def _move_forward(timeline: Timeline, job: Job) -> Attempt:
 
 
 def _onward(timeline: Timeline, job: Job, refit: Posterior | None, fitted: int) -> Iterator[Outcomes]:
-    """The origins after `fitted`, by weights, until one predicts a level that only the new rows have shown."""
+    """The origins after `fitted`, by weights, until one predicts a level of which only the new rows tell."""
     if refit is None:
         return
     log_ratios, learnt = np.zeros((1, refit.size)), set[str]()
     for origin in range(fitted + 1, len(job.units)):
+        if refit.offers.linked_levels and own_effects(refit, timeline.arrivals(origin)):
+            return
         gained, note = joint_log_lik(job, refit, timeline.arrivals(origin))
         log_ratios += gained
         learnt.update(note.levels)

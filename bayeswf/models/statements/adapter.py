@@ -66,7 +66,7 @@ class StatementsSpec(ModelSpec):
 def candidates(
     entries: Sequence[ModelEntry[StatementsSpec]], look: FirstLook
 ) -> list[StatementCandidate[StatementsSpec]]:
-    return [StatementCandidate(entry, partial(_source, entry), look.table) for entry in entries]
+    return [StatementCandidate(entry, partial(_source, entry), look) for entry in entries]
 
 
 def _source(entry: ModelEntry[StatementsSpec], table: Table) -> Source:

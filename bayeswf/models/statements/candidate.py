@@ -6,13 +6,14 @@ from bayeswf.core.errors import Place
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
-from bayeswf.models.candidate import Candidate, CommonGround, ModelEntry, Reading, yaml_lines
+from bayeswf.models.candidate import Candidate, CommonGround, FirstLook, ModelEntry, Reading, yaml_lines
 from bayeswf.models.statements.model import StatementModel
-from bayeswf.models.statements.structure import levels
+from bayeswf.models.statements.structure import fields, levels
+from bayeswf.models.statements.structure.covariances import Covariance, read_covariance
 from bayeswf.models.statements.structure.resolve import Source
 from bayeswf.models.statements.structure.soundness import check_levels, check_scalar, check_structure
 from bayeswf.models.statements.structure.support import Support
-from bayeswf.workflow.spec import ModelSpec
+from bayeswf.workflow.spec import ModelSpec, Workflow
 
 
 class StatementCandidate[S: ModelSpec](Candidate[S]):
@@ -21,9 +22,10 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
     Only a table tells a column from a parameter, so the names are resolved in a draft, on the data as read.
     """
 
-    def __init__(self, entry: ModelEntry[S], source: Callable[[Table], Source], table: Table) -> None:
+    def __init__(self, entry: ModelEntry[S], source: Callable[[Table], Source], look: FirstLook) -> None:
         self._source = source
-        self._draft = StatementModel.of(entry.name, source(table), table, entry.sampling)
+        self._draft = StatementModel.of(entry.name, source(look.table), look.table, entry.sampling)
+        self._covariances = {} if look.is_saved else _covariances(self._draft, entry.workflow)
         super().__init__(entry, _reading(self._draft))
 
     def bind(self, ground: CommonGround) -> tuple[Model, list[Finding]]:
@@ -42,15 +44,17 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
             model = draft.on(table)
         else:
             model = StatementModel.of(draft.name, self._source(table), table, draft.sampling)
-        model = model.with_bins(ground.bins)
+        model = model.with_bins(ground.bins).with_covariances(self._covariances)
         self._check(model, ground)
         return model
 
     def _check(self, model: StatementModel, ground: CommonGround) -> None:
         check_structure(model.structure)
+        fields.check_inputs(model.design)
         Support(model.design, ground.scored, model.name).check_inputs()
         design = model.design.encoded(model.encode(ground.rows))
         check_levels(design, ground.scored)
+        fields.check_known_labels(design, ground.scored)
         Support(design, ground.scored, model.name).check()
         for name in self.entry.spec.derived:
             check_scalar(design, model.structure.definitions[name].value, self.entry.place("derived", name))
@@ -61,6 +65,14 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
 def derived_quantities[S: ModelSpec](entry: ModelEntry[S]) -> tuple[tuple[str, str, Place], ...]:
     """As `Source.derived` holds them: name, text and place."""
     return tuple((name, text, entry.place("derived", name)) for name, text in entry.spec.derived.items())
+
+
+def _covariances(model: StatementModel, workflow: Workflow) -> dict[str, Covariance]:
+    """The files that the model names. A saved run has them in its fits."""
+    places = {
+        each.law.option: each.place for each in model.structure.fields.values() if each.law.name == "known_covariance"
+    }
+    return {path: read_covariance(workflow.path.parent / path, workflow.data, place) for path, place in places.items()}
 
 
 def _reading(model: StatementModel) -> Reading:

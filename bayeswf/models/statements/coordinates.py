@@ -15,6 +15,8 @@ from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.values import Levels
+from bayeswf.models.statements.whitening.evidence import Evidence
+from bayeswf.models.statements.whitening.transform import Whitening, with_vector
 from bayeswf.store.cache import Arrays
 
 
@@ -24,6 +26,7 @@ class Coordinates:
 
     `tolerance` is that of the blocks which approximate, as the ODE solver does. The coordinates of a parameter
     in `plain` are its values, which no kernel takes: `into` turns them into coordinates that one does.
+    The `whitening` gives the coordinates of a model's vector. Until there is one, a first guess serves.
     """
 
     layout: Layout
@@ -32,6 +35,7 @@ class Coordinates:
     ties: Floats
     tolerance: float = TOLERANCE
     plain: frozenset[str] = frozenset()
+    whitening: Whitening | None = None
 
     @classmethod
     def untuned(cls, layout: Layout) -> Self:
@@ -41,7 +45,9 @@ class Coordinates:
     @classmethod
     def tuned(cls, layout: Layout, tuning: Arrays) -> Self:
         plain = frozenset(compress(layout.levels, tuning["plain"]))
-        return cls(layout, tuning["information"], tuning["pull"], tuning["ties"], float(tuning["tolerance"]), plain)
+        found = cls(layout, tuning["information"], tuning["pull"], tuning["ties"], float(tuning["tolerance"]), plain)
+        evidence = Evidence.of_arrays(layout, tuning)
+        return replace(found, whitening=Whitening.of(layout, evidence)) if evidence else found
 
     @property
     def tuning(self) -> Arrays:
@@ -52,14 +58,30 @@ class Coordinates:
             "ties": self.ties,
             "tolerance": np.array(self.tolerance),
             "plain": plain,
+            **(self._whitening.evidence.arrays(self.layout) if self._whitening else {}),
         }
+
+    @cached_property
+    def _whitening(self) -> Whitening | None:
+        if self.whitening or self.plain or not self.layout.model.compiled.vector:
+            return self.whitening
+        return Whitening.guessed(self.layout, self._unfolded(np.zeros((self.layout.size, 1)), 0, None))
+
+    def whitened(self, position: Floats) -> tuple[Self, Floats]:
+        """The coordinates for any vector that suit these draws, and the draws in them."""
+        if not self._whitening:
+            return self, position
+        sample, position = self.unfold(position), position.copy()
+        whitening = Whitening.of(self.layout, Evidence.at(self.layout, sample))
+        position[self.layout.placement.places] = whitening.white(sample)
+        return replace(self, whitening=whitening), position
 
     @cached_property
     def items(self) -> list[Item]:
         return self.layout.items(self.given)
 
     def entry(self) -> Entry:
-        return self.layout.entry(self.items, self.tolerance)
+        return self.layout.entry(self.items, self.tolerance, self._whitening.tape if self._whitening else None)
 
     def centred(self, span: slice, information: Floats, pull: Floats, ties: Floats) -> Self:
         """With these for one parameter. A level for which they are unusable is left uncentred."""
@@ -108,12 +130,20 @@ class Coordinates:
             )
             shift, stretch = other.parts(name, [prior.shift, prior.stretch], sample, position)
             moved[span] = (unbounded - shift) / stretch
+        if other._whitening:
+            moved[self.layout.placement.places] = other._whitening.white(sample)
         return moved
 
     def unfold(self, position: Floats, seed: int = 0) -> StatementDraws:
         """The parameters' values at this position, each worked out from those before it."""
+        return self._unfolded(position, seed, self._whitening)
+
+    def _unfolded(self, position: Floats, seed: int, whitening: Whitening | None) -> StatementDraws:
         known: dict[str, Levels] = {}
         sample = replace(self.layout.empty, size=position.shape[1], known=known, seed=seed, tolerance=self.tolerance)
         for name in self.layout.priors:
             known[name] = self.levels(name, sample, position)
+            if whitening and name == self.layout.placement.vector.names[-1]:
+                values = whitening.values(sample, position[self.layout.placement.places])
+                known.update(with_vector(self.layout, sample, values).known)
         return sample

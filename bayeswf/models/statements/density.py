@@ -1,5 +1,6 @@
 """A statement model's compiled density, on its training rows and in some coordinates, which it can choose anew."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -13,17 +14,21 @@ from bayeswf.inference.sparsity import Sparsity
 from bayeswf.models.statements.centring import recentred
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
+from bayeswf.models.statements.fields.process import Process
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.normal.terms import Terms, find_terms
 from bayeswf.models.statements.posterior import StatementPosterior, Unfolding
+from bayeswf.models.statements.refinement import refinement
 from bayeswf.models.statements.regression import is_regression
 from bayeswf.models.statements.starts import Starts
+from bayeswf.models.statements.structure.fields import learnt_key
 from bayeswf.store.cache import Arrays, digest
 
 AUDITED_DRAWS = 40  # each is worked out twice, once at a far higher cost
 TUNING_DRAWS = 32  # at which the curvature is measured, for draws that came without coordinates
+REFINING_DRAWS = 400  # enough for the ends of a length scale's range
 TIGHTENING = 1000  # of the tolerance, so that the tighter density may stand for the exact one
 LEAST_TOLERANCE = 1e-13  # below this, rounding outweighs a solver's own error
 LAST_TIGHTENED = 1e-11  # a tolerance that fails at this or less is not tightened again
@@ -55,7 +60,8 @@ class StatementDensity(Unfolding):
         layout = self.layout
         labels = [layout.design.reported_names(name, rows) for name, rows in layout.levels.items()]
         batches = [region.batch.key for region in layout.regions.values()]
-        return digest(layout.kernel.key, labels, batches, *self.coordinates.items)
+        fields = [part for field in layout.fields.values() for part in field.content]
+        return digest(layout.kernel.key, labels, batches, *fields, *self.coordinates.items)
 
     @cached_property
     def sparsity(self) -> Sparsity:
@@ -89,7 +95,7 @@ class StatementDensity(Unfolding):
         return position
 
     def retuned(self, position: Floats) -> tuple["StatementDensity", Floats]:
-        coordinates, position = recentred(self.coordinates, position)
+        coordinates, position = recentred(*self.coordinates.whitened(position))
         return self if coordinates is self.coordinates else StatementDensity(coordinates), position
 
     def audit(self, position: Floats) -> Audit | None:
@@ -105,6 +111,36 @@ class StatementDensity(Unfolding):
             return None
         fault = f"a tighter {' and '.join(names)} moves the log density by up to {change:.2g}"
         return Audit(fault, tighter if tolerance > LAST_TIGHTENED else None)
+
+    def refined(self, chains: Chains) -> Audit | None:
+        """With more knots for each Gaussian process that had too few."""
+        layout = self.layout
+        if not (processes := [field for field in layout.fields.values() if isinstance(field, Process)]):
+            return None
+        sample = Coordinates.tuned(layout, chains.tuning).unfold(spaced_draws(chains.position, REFINING_DRAWS))
+        found = {
+            each.name: advice for each in processes if (advice := refinement(each, layout.placement.vector, sample))
+        }
+        if not found:
+            return None
+        grids = {name: advice.learnt for name, advice in found.items() if advice.learnt}
+        fault = "; ".join(advice.fault for advice in found.values() if advice.fault)
+        return Audit(fault, self._on_grids(grids) if grids else None)
+
+    @property
+    def resolution(self) -> Arrays:
+        learnt, names = self.layout.design.encoding.learnt, enumerate(self.layout.fields)
+        return {f"grid {at}": np.array(learnt.get(learnt_key(name), ())) for at, name in names}
+
+    def _on_grids(self, grids: Mapping[str, Sequence[float]]) -> "StatementDensity":
+        """The density with these numbers learnt for its fields."""
+        layout, encoding = self.layout, self.layout.design.encoding
+        learnt = {**encoding.learnt, **{learnt_key(name): list(each) for name, each in grids.items() if len(each)}}
+        if learnt == encoding.learnt:
+            return self
+        return StatementDensity.untuned(
+            Layout.of(layout.model, layout.design.encoded(replace(encoding, learnt=learnt)), layout.rows)
+        )
 
     def values(self, position: Floats) -> dict[str, Floats]:
         return self.unfold(position).parameters(defined=False)
@@ -130,6 +166,11 @@ class StatementDensity(Unfolding):
         return tuned, coordinates.into(tuned.coordinates, position)
 
     def posterior(self, chains: Chains) -> StatementPosterior:
+        grids = {
+            name: chains.tuning.get(f"grid {at}", np.empty(0)).tolist() for at, name in enumerate(self.layout.fields)
+        }
+        if (refined := self._on_grids(grids)) is not self:
+            return refined.posterior(chains)
         coordinates = Coordinates.tuned(self.layout, chains.tuning)
         sample = coordinates.unfold(chains.position, int(digest(chains.position[:, 0]), 16))
         return StatementPosterior(

@@ -42,10 +42,10 @@ class StatementDraws(Values):
             effects=self,
             fresh_effects=self,
             new_rows=StatementForecaster(self),
+            linked_levels=bool(self.design.structure.fields),
         )
 
-    def _named(self, name: str) -> dict[str, Floats]:
-        rows = self.design.representatives(self.design.structure.index_of(name), self.rows)
+    def _named(self, name: str, rows: Ints) -> dict[str, Floats]:
         known, levels = self.known.get(name), self.design.levels(self.design.structure.index_of(name), rows)
         if (
             known
@@ -60,20 +60,18 @@ class StatementDraws(Values):
         return dict(zip(self.design.reported_names(name, rows), values, strict=True))
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
-        structure = self.design.structure
-        names = [*structure.parameters, *(each.name for each in structure.reported() if defined)]
-        return {label: row for name in self.model.in_written_order(names) for label, row in self._named(name).items()}
+        sites, found = self.sites(), dict[str, Floats]()
+        if defined:
+            sites |= {name: field.reported for name, field in self.fields.items()}
+            for each in self.design.structure.reported():
+                sites[each.name] = self.design.representatives(each.index, self.rows)
+        for name in self.model.in_written_order(sites):
+            found |= self._named(name, sites[name])
+        return found
 
     def evaluate(self, expression: str) -> Floats:
         row = self.rows[:1]
         return self.full(self.design.at(row, self).value(self.model.scalar(expression, self.model.place)), row)[0]
-
-    def log_prior(self) -> dict[str, Floats]:
-        densities = {}
-        for name, prior in self.model.program.priors.items():
-            rows = self.design.representatives(self.design.structure.index_of(name), self.rows)
-            densities[name] = self.full(self.compute([prior.log_prior], rows)[0], rows).sum(axis=0)
-        return densities
 
     def log_lik(self, rows: Ints) -> Floats:
         return self.matrix(self.model.program.log_lik, rows)
@@ -94,7 +92,7 @@ class StatementDraws(Values):
 
     @cached_property
     def _usage(self) -> Usage:
-        return Usage(self.design, self.rows)
+        return Usage(self.design, self.rows, {name: field.is_free for name, field in self.fields.items()})
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
         return self._usage.own_labels(rows)

@@ -7,11 +7,13 @@ import numpy as np
 
 from bayeswf.compiler.graph import Node, depending, frontier
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.models.statements.fields.field import Conditional
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.values import Values
 from bayeswf.stats.integrand import lay_out
 
 _ZERO = np.zeros((1, 1))
+_LOG_TAU = np.log(2 * np.pi)
 
 
 class UnitEffects:
@@ -58,11 +60,34 @@ class UnitEffects:
         structure = self.sample.design.structure
         lags, views = sorted({0, *structure.overall.lags}), sorted({0, *structure.views.values()})
         touched = [self._touched(Gather(lag, view)) for lag in lags for view in views]
-        if len(touched) == 1:
+        linked = {name: each.depends for name, each in self._conditionals.items() if len(self.own[name]) > 1}
+        if len(touched) == 1 and not linked:
             return touched[0]
         # A row uses several levels of one parameter, which must then go in different columns.
         coordinates = np.arange(len(self._is_behind))
-        return lay_out((np.hstack(touched) == coordinates[:, None, None]).any(axis=2))
+        moves = (np.hstack(touched) == coordinates[:, None, None]).any(axis=2)
+        for name, depends in linked.items():
+            span, own_terms = self.spans[name], len(self.rows) + coordinates[self.spans[name]]
+            moves[span] = depends.T @ moves[span]
+            moves[span, own_terms] = np.eye(len(depends), dtype=bool)
+        return lay_out(moves)
+
+    @cached_property
+    def _conditionals(self) -> dict[str, Conditional]:
+        """A field's own levels are integrated out given its other levels."""
+        fields = self.sample.fields
+        return {
+            name: fields[name].conditional(self.sample, sites) for name, sites in self.own.items() if name in fields
+        }
+
+    def _of_field(self, name: str, z: Floats, draws: Ints, moved: Values) -> Floats:
+        """`moved` has these draws, with the values that the earlier effects now have. A scale may be among those."""
+        if self.own.keys().isdisjoint(
+            self.sample.design.structure.facts(*moved.fields[name].parameter.law.args).unknowns
+        ):
+            return self._conditionals[name].values(z, draws)
+        whole = moved.with_levels({name: self.sample.select(draws).known[name]})
+        return moved.fields[name].conditional(whole, self.own[name]).values(z, np.arange(len(draws)))
 
     def _moves(self, leaf: Node) -> bool:
         if leaf.op == "output":
@@ -82,6 +107,7 @@ class UnitEffects:
             name: self._fixed([prior.value, prior.log_density], firsts, dict.fromkeys(prior.tuning, _ZERO))
             for name, firsts in self.own.items()
             for prior in [program.priors[name]]
+            if name not in sample.fields
         }
         for name, firsts in self.own.items():
             index = sample.design.structure.index_of(name)
@@ -101,8 +127,12 @@ class UnitEffects:
         terms = np.empty((len(self.rows) + len(z), len(draws)))
         for name, firsts in self.own.items():
             prior, span = program.priors[name], self.spans[name]
-            given = picked(priors[name]) | {prior.free: z[span]}
-            value, terms[len(self.rows) :][span] = sample.compute([prior.value, prior.log_density], firsts, given)
+            if name in sample.fields:
+                value, log_density = self._of_field(name, z[span], draws, sample), -(z[span] ** 2 + _LOG_TAU) / 2
+            else:
+                given = picked(priors[name]) | {prior.free: z[span]}
+                value, log_density = sample.compute([prior.value, prior.log_density], firsts, given)
+            terms[len(self.rows) :][span] = log_density
             sample = sample.with_levels({name: sample.levels_at(name, firsts, value).joined(sample.known[name])})
         (terms[: len(self.rows)],) = sample.compute([program.log_lik], self.rows, picked(likelihood))
         return terms

@@ -10,14 +10,18 @@ import numpy as np
 from bayeswf.compiler.chunks import chunk_count, chunked
 from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.compiler.graph import Node
+from bayeswf.compiler.tape import Tape
+from bayeswf.compiler.tape import routines as tape_routines
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.sparsity import Sparsity
-from bayeswf.models.statements.blocks import Batch, Memory
+from bayeswf.models.statements.blocks import Batch, Memory, Routine
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.draws import StatementDraws
+from bayeswf.models.statements.fields.field import Field
 from bayeswf.models.statements.kernel import Kernel
 from bayeswf.models.statements.links import sparsity_of
 from bayeswf.models.statements.nesting import nesting_of
+from bayeswf.models.statements.placement import Placement
 from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.stages import (
     WEIGHT,
@@ -27,11 +31,13 @@ from bayeswf.models.statements.stages import (
     Loop,
     LoopSlot,
     RoutineSlot,
+    VectorLoop,
 )
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.design import REFERENCE, Design
 from bayeswf.models.statements.structure.structure import Index
 from bayeswf.models.statements.values import Levels
+from bayeswf.models.statements.vector import WHOLE
 
 type Item = int | float | np.ndarray  # the content of one slot
 
@@ -48,7 +54,7 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Where everything lies in the buffer: the parameters, a zero for reference levels, then each block's region.
+    """Where everything lies in the buffer: the parameters, a zero for reference levels, a vector's cells, the blocks.
 
     `levels` holds a site for each of a parameter's levels. Levels that no training row uses have no coordinate.
     """
@@ -57,6 +63,10 @@ class Layout:
     design: Design
     rows: Ints
     levels: Mapping[str, Ints]
+
+    @classmethod
+    def of(cls, model: CompiledModel, design: Design, rows: Ints) -> "Layout":
+        return cls(model, design, rows, StatementDraws(model, design, rows, 1, {}).sites())
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -81,9 +91,25 @@ class Layout:
         return StatementDraws(self.model, self.design, self.rows, 1, {})
 
     @cached_property
+    def fields(self) -> dict[str, Field]:
+        return self.empty.fields
+
+    @cached_property
+    def placement(self) -> Placement:
+        """Only a model with fields has one."""
+        assert self.model.compiled.vector
+        return Placement(self.model.compiled.vector, self.fields, self.levels, self.spans, self.size)
+
+    @property
+    def _first_region(self) -> int:
+        return self.placement.end if self.model.compiled.vector else self.size + 1
+
+    @cached_property
     def regions(self) -> dict[str, Region]:
-        regions, end = {}, self.size + 1
+        regions, end = {}, self._first_region
         for call in self.kernel.stages.calls:
+            if call.block == WHOLE:
+                continue
             block = self.model.program.blocks[call.block]
             batch = block.batch(self.design, self.design.reached(self.design.with_past(self.rows)).ravel())
             computed = {}
@@ -97,7 +123,7 @@ class Layout:
 
     @cached_property
     def buffer_size(self) -> int:
-        return max((region.outputs.stop for region in self.regions.values()), default=self.size + 1)
+        return max((region.outputs.stop for region in self.regions.values()), default=self._first_region)
 
     def items(self, tuning: Callable[[str], Mapping[Node, Floats]]) -> list[Item]:
         """The slots of all the stages. `tuning` gives the values of a parameter's tuning leaves."""
@@ -105,21 +131,30 @@ class Layout:
         for stage in self.kernel.stages.before:
             if isinstance(stage, BlockCall):
                 items += self._call_items[stage.block]
+            elif isinstance(stage, VectorLoop):
+                items += self._vector_items(stage)
             else:
                 name = stage.prior.name
                 items += self._storing_items(stage.loop, self.levels[name], self.spans[name].start, tuning(name))
         return items + self._likelihood_items
 
-    def entry(self, items: Sequence[Item], tolerance: float) -> Entry:
-        """The kernel with working space of its own."""
-        values, adjoints, failures = np.zeros(self.buffer_size), np.zeros(self.buffer_size), np.zeros(1, dtype=np.int64)
-        routines = [_routines(region, values, adjoints, failures, tolerance) for region in self.regions.values()]
+    def entry(self, items: Sequence[Item], tolerance: float, tape: Tape | None = None) -> Entry:
+        """The kernel with working space of its own. The `tape` is that of the vector, whose cells end the buffer."""
+        size = tape.size if tape else self.buffer_size
+        values, adjoints, failures = np.zeros(size), np.zeros(size), np.zeros(1, dtype=np.int64)
+        routines = []
+        for call in self.kernel.stages.calls:
+            if tape and call.block == WHOLE:
+                own = tape.slots(values, adjoints)
+                routines.append(_routine_slots(*(Routine(address, own) for address in tape_routines())))
+            else:
+                routines.append(_routines(self.regions[call.block], values, adjoints, failures, tolerance))
         function, argument = chunked(self._chunks, self.buffer_size) if len(self._chunks) > 1 else (0, 0)
         slots = Slots.named(
             {
                 KernelSlot.VALUES: values,
                 KernelSlot.ADJOINTS: adjoints,
-                KernelSlot.BUFFER_SIZE: self.buffer_size,
+                KernelSlot.BUFFER_SIZE: size,
                 KernelSlot.ROUTINES: Slots(routines),
                 KernelSlot.CHUNKED: function,
                 KernelSlot.CHUNKED_SLOTS: argument,
@@ -149,13 +184,35 @@ class Layout:
         if not node.varies:
             return self.spans[name].start
         rows = design.gather(rows, gather)
+        if name in self.fields:
+            return offsets(self.placement.offsets(name, rows), self.buffer_size)
         index = design.structure.index_of(name)
         known = Levels(design.levels(index, self.levels[name]), np.empty((0, 0)))
         wanted = design.levels(index, rows)
         found = np.where((place := known.find(wanted)) < 0, -1, self.spans[name].start + place)
         return offsets(np.where(wanted == REFERENCE, self.size, found), self.buffer_size)
 
+    def terms_of(self, node: Node, rows: Ints) -> list[tuple[Floats, Ints]]:
+        """A parameter at these rows as a sum of weights times coordinates. Either has one item if it serves all rows.
+
+        The coordinate of a level that is fixed at 0 is `size`.
+        """
+        name, gather = node.tag
+        if name not in self.fields or not len(self.fields[name].interpolation):
+            return [(np.ones(1), np.atleast_1d(self.reference(node, rows)).astype(np.int64))]
+        field = self.fields[name]
+        loadings = field.loadings(field.levels_of(self.design.gather(rows, gather))).T
+        return [(weights, np.array([place])) for place, weights in enumerate(loadings, self.spans[name].start)]
+
+    def _vector_items(self, stage: VectorLoop) -> list[Item]:
+        if node := stage.loop.output:
+            sites, given = self.placement.cases(stage.name, node)
+            return self._storing_items(stage.loop, sites, self.placement.starts[stage.name, node], given)
+        return self._storing_items(stage.loop, self.levels.get(stage.name, self.rows[:1]), 0, {})
+
     def _output_reference(self, node: Node, rows: Ints) -> Item:
+        if node.tag.block == WHOLE:
+            return self.placement.total
         region = self.regions[node.tag.block]
         first: int = region.outputs.start + node.tag.position * region.batch.point_count
         if not node.varies:
@@ -209,6 +266,8 @@ class Layout:
         return {call.block: self._items_of_call(call) for call in self.kernel.stages.calls}
 
     def _items_of_call(self, call: BlockCall) -> list[Item]:
+        if call.block == WHOLE:  # its tape reads the arguments where they lie
+            return [0] * len(CallSlot)
         region, arguments = self.regions[call.block], self.model.program.blocks[call.block].arguments
         items: list[Item] = []
         for node, loop in call.loops.items():
@@ -240,7 +299,10 @@ def _loop_items(output: int, columns: Floats, others: Sequence[Item]) -> list[It
 def _routines(region: Region, values: Floats, adjoints: Floats, failures: Ints, tolerance: float) -> Slots:
     arguments, outputs = region.arguments, region.outputs
     memory = Memory(values[arguments], values[outputs], adjoints[arguments], adjoints[outputs], failures)
-    forward, adjoint = region.batch.routines(memory, tolerance)
+    return _routine_slots(*region.batch.routines(memory, tolerance))
+
+
+def _routine_slots(forward: Routine, adjoint: Routine) -> Slots:
     return Slots.named(
         {
             RoutineSlot.FORWARD: forward.address,

@@ -13,11 +13,19 @@ from bayeswf.stats.ordering import distinct
 
 
 def sparsity_of(design: Design, rows: Ints, spans: Mapping[str, slice]) -> Sparsity:
-    """The parameters of one level are linked, and so are all the levels that one row reaches."""
+    """The parameters of one level are linked, and so are all the levels that one row reaches.
+
+    A field's coordinates are whitened already, and have no links.
+    """
     size, starts = sum(span.stop - span.start for span in spans.values()), dict[Index, list[int]]()
     counts: dict[Index, int] = {}
+    apart = [np.arange(spans[name].start, spans[name].stop)[:, None] for name in design.structure.fields]
     for name, span in spans.items():
-        if (index := design.structure.index_of(name)) and span.stop > span.start:
+        if (
+            name not in design.structure.fields
+            and (index := design.structure.index_of(name))
+            and span.stop > span.start
+        ):
             starts.setdefault(index, []).append(span.start)
             counts[index] = span.stop - span.start
     plates = {index: np.arange(counts[index])[:, None] + starts[index] for index in starts}
@@ -31,7 +39,7 @@ def sparsity_of(design: Design, rows: Ints, spans: Mapping[str, slice]) -> Spars
     links += [_between(*first, *second) for first, second in combinations(reached, 2)]
     one, other = np.sort(np.hstack(links), axis=0)
     keys = distinct((one * size + other)[one != other])
-    return Sparsity(size, list(plates.values()), np.array(np.divmod(keys, size)))
+    return Sparsity(size, [*plates.values(), *apart], np.array(np.divmod(keys, size)))
 
 
 def _between(plate: Ints, levels: Ints, other_plate: Ints, other_levels: Ints) -> Ints:

@@ -20,7 +20,8 @@ from bayeswf.models.statements.fake_responses import FLAG_KINDS, fake_columns
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.posterior import FittedSample
 from bayeswf.models.statements.program import Program
-from bayeswf.models.statements.structure import explain
+from bayeswf.models.statements.structure import explain, fields
+from bayeswf.models.statements.structure.covariances import Covariance
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import widened
 from bayeswf.models.statements.structure.names import Names
@@ -62,6 +63,13 @@ class StatementModel:
         wanted = set(responses) - self.discrete
         likelihoods = (replace(each, binned=each.response in wanted) for each in self.structure.likelihoods)
         return self._restructured(replace(self.structure, likelihoods=tuple(likelihoods))) if wanted else self
+
+    def with_covariances(self, covariances: Mapping[str, Covariance]) -> Self:
+        """With the content of the files that its statements name."""
+        if not covariances:
+            return self
+        model = replace(self, source=replace(self.source, covariances=covariances))
+        return model._restructured(replace(self.structure, covariances=covariances))
 
     def _restructured(self, structure: Structure) -> Self:
         return replace(self, compiled=Compiled(structure, self.table.time))
@@ -114,6 +122,7 @@ class StatementModel:
             [(state.name, state.initial, state.rate, state.doses) for state in structure.states.values()],
             [likelihood.censoring for likelihood in structure.likelihoods],
             table.dropped,
+            *(part for each in structure.covariances.values() for part in (each.labels, each.matrix)),
             [(name, text) for name, text, _ in self.source.derived],
             *(part for name in (*self.columns, *self._ordering) for part in table.column(name).content),
         )
@@ -206,28 +215,25 @@ class StatementModel:
         return design.column(expr, rows)
 
     def encode(self, rows: Ints) -> Encoding:
-        return self.design.learn(rows)
+        encoding = self.design.learn(rows)
+        return replace(encoding, learnt={**encoding.learnt, **fields.learn(self.design)})
 
     def _design(self, rows: Ints, encoding: Encoding | None = None) -> Design:
         return self.design.encoded(encoding or self.encode(rows))
 
-    def _levels(self, design: Design, rows: Ints) -> dict[str, Ints]:
-        """For each parameter, a row that stands for each of its levels."""
-        indices = dict.fromkeys(each.index for each in self.structure.parameters.values())
-        firsts = {index: design.representatives(index, rows) for index in indices}
-        return {name: firsts[each.index] for name, each in self.structure.parameters.items()}
-
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> StatementDensity:
-        design = self._design(rows, encoding)
-        return StatementDensity.untuned(Layout(self, design, rows, self._levels(design, rows)))
+        return StatementDensity.untuned(Layout.of(self, self._design(rows, encoding), rows))
 
     def restore(self, fit: Fit) -> FittedSample:
+        if fit.sources and not self.structure.covariances:
+            covariances = {path: Covariance.of_text(text) for path, text in fit.sources.items()}
+            return self.with_covariances(covariances).restore(fit)
         design, known = self.design.encoded(fit.encoding), dict[str, Levels]()
         seed, tolerance = int(fit.notes["seed"]), fit.notes["tolerance"]
         sample = FittedSample(
             self, design, fit.rows, fit.size, known, seed, tolerance, health=fit.health, sample_stats=fit.sample_stats
         )
-        for name, rows in self._levels(design, fit.rows).items():
+        for name, rows in sample.sites().items():
             known[name] = sample.levels_at(name, rows, fit.draws_of(design.reported_names(name, rows)))
         return sample
 
@@ -244,7 +250,7 @@ class StatementModel:
         fixed = fixed or {}
         wanted = {bare(key): value for key, value in fixed.items()}
         offered: list[str] = []
-        for name, firsts in self._levels(design, rows).items():
+        for name, firsts in sample.sites().items():
             values = sample.draw_prior(name, firsts, rng)
             labels = design.reported_names(name, firsts) if fixed else []
             for level, label in enumerate(labels):

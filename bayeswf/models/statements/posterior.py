@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, evenly_spaced
+from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.core.results import Health
@@ -31,19 +31,17 @@ class FittedSample(StatementDraws):
 
     @property
     def offers(self) -> DrawsOffers:
-        return replace(super().offers, saving=self)
+        sources = {path: each.text for path, each in self.design.structure.covariances.items()}
+        return replace(super().offers, saving=self, sources=sources)
 
     def blocks(self) -> Iterator[tuple[list[str], Floats]]:
+        sites = self.sites()
         for name, known in self.known.items():
-            yield self.design.reported_names(name, self._level_rows(name)), known.values
+            order = np.argsort(known.find(self.design.levels(self.design.structure.index_of(name), sites[name])))
+            yield self.design.reported_names(name, sites[name][order]), known.values
 
     def notes(self) -> dict[str, float]:
         return {"seed": self.seed, "tolerance": self.tolerance}
-
-    def _level_rows(self, name: str) -> Ints:
-        index = self.design.structure.index_of(name)
-        rows = self.design.representatives(index, self.rows)
-        return rows[np.argsort(self.known[name].find(self.design.levels(index, rows)))]
 
 
 class Unfolding(ModelDensity):

@@ -1,10 +1,10 @@
 """A parameter's prior as graphs of the free coordinate that the sampler moves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-from bayeswf.compiler.graph import Depends, Node, leaf, log, sqrt, square
+from bayeswf.compiler.graph import Depends, Node, constant, leaf, log, sqrt, square
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.structure.structure import (
     Parameter,
@@ -71,6 +71,12 @@ class Prior:
             log_density=log_density + log(stretch),
             log_prior=dist.logp(value_leaf),
         )
+
+    def as_free(self) -> Self:
+        """That of a parameter whose coordinates a later stage turns into its values, and gives their density."""
+        zero, one, free = constant(0), constant(1), self.free
+        plain = replace(self, adaptive=False, location=zero, scale=one, shift=zero, stretch=one)
+        return replace(plain, unbounded=free, value=free, log_density=zero)
 
     @property
     def placement(self) -> list[Node]:

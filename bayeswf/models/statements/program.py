@@ -5,11 +5,13 @@ Leaves: `data` (an entry of `Program.data`), `value` (a parameter, with a `Gathe
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from bayeswf.compiler.formulas import operation
-from bayeswf.compiler.graph import Node, in_order, leaf
+from bayeswf.compiler.graph import Node, constant, in_order, leaf
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.blocks import Block
+from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.lowering import Lowering, value_leaf
 from bayeswf.models.statements.observation import DRAWN, RAW, Observation
 from bayeswf.models.statements.ode.equations import STATES, TIME, Equations
@@ -18,6 +20,7 @@ from bayeswf.models.statements.ode.system import System
 from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.recursion.scan import Scan
 from bayeswf.models.statements.structure.axis import Gather
+from bayeswf.models.statements.structure.laws import CHAINS
 from bayeswf.models.statements.structure.response import invert, position
 from bayeswf.models.statements.structure.structure import (
     Likelihood,
@@ -31,6 +34,9 @@ class Program:
         self.structure = structure
         self.blocks: dict[str, Block] = {}
         self._lowering = Lowering(structure, {}, self.blocks)
+        self.field_arguments = {
+            name: [self._lowering.argument(arg) for arg in each.law.args] for name, each in structure.fields.items()
+        }
         self.priors = {name: self._prior(parameter) for name, parameter in structure.parameters.items()}
         self.observations = {each.response: self._observation(each) for each in structure.likelihoods}
         self.log_lik = operation("+", [each.log_lik for each in self.observations.values()])
@@ -62,7 +68,12 @@ class Program:
         return [block for block in self.blocks.values() if isinstance(block, Scan)]
 
     def _prior(self, parameter: Parameter) -> Prior:
+        """A field's is a stand-in that has its scale. Its density, draws and coordinates are in `fields/`."""
         own_value = value_leaf(self.structure, parameter.name, Gather())
+        if arguments := self.field_arguments.get(parameter.name):
+            scale = arguments[-1] if parameter.law.name in CHAINS else arguments[0]
+            dist = Dist("normal", (constant(0), scale), discrete=False)
+            return replace(Prior.of(parameter, dist, own_value), adaptive=False)
         return Prior.of(parameter, self._lowering.dist(parameter.law), own_value)
 
     def _observation(self, likelihood: Likelihood) -> Observation:

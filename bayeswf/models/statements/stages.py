@@ -10,8 +10,10 @@ from functools import cached_property
 
 from bayeswf.compiler import simd
 from bayeswf.compiler.graph import Depends, Node, constant, frontier, in_order, leaf
+from bayeswf.models.statements.blocks import output_leaf
 from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.program import Program
+from bayeswf.models.statements.vector import WHOLE, Vector
 
 WEIGHT = leaf("weight", depends=Depends.ROW)  # how many equal rows a row stands for
 
@@ -106,15 +108,29 @@ class BlockCall:
 
 
 @dataclass(frozen=True)
-class Stages:
-    """Each block is called just before the first statement that reads it."""
+class VectorLoop:
+    """For a parameter of the vector, or the whole: it stores one of the vector's `arguments`, or sums a prior."""
 
-    before: list[PriorLoop | BlockCall]
+    name: str
+    loop: Loop
+
+
+type Stage = PriorLoop | BlockCall | VectorLoop
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Each block is called just before the first statement that reads it.
+
+    A `vector` comes after its scales. Its coordinates are stored as they are, and the block `WHOLE` replaces them.
+    """
+
+    before: list[Stage]
     likelihood: Loop
 
     @classmethod
-    def of(cls, program: Program, priors: Mapping[str, Prior]) -> "Stages":
-        before: list[PriorLoop | BlockCall] = []
+    def of(cls, program: Program, priors: Mapping[str, Prior], vector: Vector | None = None) -> "Stages":
+        before: list[Stage] = []
         called: set[str] = set()
 
         def call_blocks(roots: Iterable[Node]) -> None:
@@ -125,10 +141,21 @@ class Stages:
                     call_blocks(arguments)
                     before.append(BlockCall(name, _storing(arguments)))
 
-        for prior in priors.values():
+        def add(prior: Prior) -> None:
             loop = Loop(prior.log_density, prior.value, prior.free, prior.free.varies)
             call_blocks(loop.roots)
             before.append(PriorLoop(prior, loop))
+
+        for name, prior in priors.items():
+            if not vector or name not in (*vector.names, *vector.followers):
+                add(prior)
+        if vector:
+            for name in vector.names:
+                add(priors[name].as_free())
+            call_blocks([node for _, node in vector.arguments] + [priors[name].log_prior for name in vector.residuals])
+            before += _vector_stages(vector, priors)
+            for name in vector.followers:
+                add(priors[name])
         call_blocks([program.log_lik])
         return cls(before, Loop(WEIGHT * program.log_lik, lanes=simd.LANES))
 
@@ -146,6 +173,16 @@ class Stages:
         for stage in self.before:
             steps += [*stage.loops.values(), stage] if isinstance(stage, BlockCall) else [stage.loop]
         return [*steps, self.likelihood]
+
+
+def _vector_stages(vector: Vector, priors: Mapping[str, Prior]) -> list[Stage]:
+    stages: list[Stage] = [
+        VectorLoop(name, Loop(constant(0), node, looped=node.varies)) for name, node in vector.arguments
+    ]
+    stages += [BlockCall(WHOLE, {}), VectorLoop(WHOLE, Loop(output_leaf(WHOLE, 0, 0, varies=False), looped=False))]
+    for name in vector.residuals:
+        stages.append(VectorLoop(name, Loop(priors[name].log_prior, looped=priors[name].free.varies)))
+    return stages
 
 
 def _storing(arguments: Iterable[Node]) -> dict[Node, Loop]:

@@ -1,5 +1,6 @@
 """Which training rows use each level of the indexed parameters, and so which levels belong to some rows alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,8 +13,14 @@ from bayeswf.models.statements.structure.structure import Index
 
 @dataclass(frozen=True, eq=False)
 class Usage:
+    """`free` says, by level, which of a field's levels could be integrated out."""
+
     design: Design
     training_rows: Ints
+    free: Mapping[str, Bools]
+
+    def _is_free(self, name: str, levels: Ints) -> Bools:
+        return self.free[name][levels] if name in self.free else levels != REFERENCE
 
     @cached_property
     def _indices(self) -> dict[str, Index]:
@@ -49,7 +56,7 @@ class Usage:
         for name, index in self._indices.items():
             for sites in self.design.reached(rows, index):
                 levels = self.design.levels(index, sites)
-                is_own = (levels != REFERENCE) & (self._counts[index][levels] == self._is_trained[rows])
+                is_own = self._is_free(name, levels) & (self._counts[index][levels] == self._is_trained[rows])
                 labels = self.design.reported_names(name, sites[is_own])
                 for row, label in zip(rows[is_own].tolist(), labels, strict=True):
                     found[row] = tuple(dict.fromkeys([*found.get(row, ()), label]))
@@ -63,7 +70,7 @@ class Usage:
             levels = self.design.levels(index, sites)
             inside = np.sort(self._used(index, rows[self._is_trained[rows]]), axis=None)
             uses_inside = np.searchsorted(inside, levels, "right") - np.searchsorted(inside, levels)
-            if len(alone := sites[self._counts[index][levels] == uses_inside]):
+            if len(alone := sites[self._is_free(name, levels) & (self._counts[index][levels] == uses_inside)]):
                 own[name] = alone
         return own
 

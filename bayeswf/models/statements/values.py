@@ -1,6 +1,6 @@
 """The parameters' values in some draws, and any graph of the program worked out from them in NumPy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,6 +15,8 @@ from bayeswf.core.table import Table
 from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.compiled import CompiledModel
 from bayeswf.models.statements.densities.random import draw, draw_rows
+from bayeswf.models.statements.fields.field import Field
+from bayeswf.models.statements.fields.kinds import field_of
 from bayeswf.models.statements.lowering import value_leaf
 from bayeswf.models.statements.recursion.scan import Scan
 from bayeswf.models.statements.recursion.trace import Trace
@@ -78,6 +80,30 @@ class Values:
     @property
     def encoding(self) -> Encoding:
         return self.design.encoding
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        arguments = self.model.program.field_arguments if self.design.structure.fields else {}
+        return {name: field_of(self.design, name, each, self.rows) for name, each in arguments.items()}
+
+    def sites(self) -> dict[str, Ints]:
+        """For each parameter, a site for each of the levels that a fit to the training rows samples."""
+        parameters = self.design.structure.parameters
+        indices = dict.fromkeys(each.index for name, each in parameters.items() if name not in self.fields)
+        firsts = {index: self.design.representatives(index, self.rows) for index in indices}
+        return {
+            name: self.fields[name].sites if name in self.fields else firsts[each.index]
+            for name, each in parameters.items()
+        }
+
+    def log_prior(self) -> dict[str, Floats]:
+        densities, priors = {}, self.model.program.priors
+        for name, rows in self.sites().items():
+            if name in self.fields:
+                densities[name] = self.fields[name].log_density(self)
+            else:
+                densities[name] = self.full(self.compute([priors[name].log_prior], rows)[0], rows).sum(axis=0)
+        return densities
 
     def compute(
         self,
@@ -159,13 +185,23 @@ class Values:
         """Draws from the conditional prior. Each depends on its level alone, so it can be forgotten and made again."""
 
         def drawn() -> Floats:
-            dist, seed = self.model.program.priors[name].dist, int(digest(self.seed, name), 16)
-            generators = (np.random.default_rng([seed, level - _NOVEL]) for level in levels.tolist())
+            if name in self.fields:
+                return self.fields[name].unseen(self, levels)
+            dist, generators = self.model.program.priors[name].dist, self._generators(name, levels)
             return draw_rows(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), generators)
 
-        return self._remembered((name, levels.tobytes()), drawn)
+        return self.remembered((name, levels.tobytes()), drawn)
 
-    def _remembered(self, key: object, make: Callable[[], Floats]) -> Floats:
+    def _generators(self, name: str, levels: Ints) -> Iterator[np.random.Generator]:
+        seed = int(digest(self.seed, name), 16)
+        return (np.random.default_rng([seed, level - _NOVEL]) for level in levels.tolist())
+
+    def noise(self, name: str, levels: Ints) -> Floats:
+        """Standard normal, levels by draws, and for each level the same in every call."""
+        drawn = [rng.standard_normal(self.size) for rng in self._generators(name, levels)]
+        return np.array(drawn).reshape(len(levels), self.size)
+
+    def remembered(self, key: object, make: Callable[[], Floats]) -> Floats:
         if (values := self._memo.get(key)) is None:
             values = make()
             if len(self._memo) * values.size > MEMO_CELLS:
@@ -174,6 +210,8 @@ class Values:
         return values
 
     def draw_prior(self, name: str, rows: Ints, rng: np.random.Generator) -> Floats:
+        if name in self.fields:  # the rows are its sites
+            return self.fields[name].coloured(self, rng.standard_normal((len(rows), self.size)))
         dist = self.model.program.priors[name].dist
         return draw(dist, self.compute(list(dist.nodes()), rows), (len(rows), self.size), rng)
 
@@ -205,15 +243,14 @@ class Values:
 
     def _fixed_outputs(self, name: str) -> Floats:
         """Those of a block that is the same for all rows, which many statements may read."""
-        return self._remembered(name, lambda: self._outputs(name, self.rows[:1]))
+        return self.remembered(name, lambda: self._outputs(name, self.rows[:1]))
 
     def on(self, table: Table) -> "Values":
         """The same draws and encoding on their table with rows appended, where the levels have other numbers."""
         known: dict[str, Levels] = {}
         design = Design(self.design.structure, table, self.encoding)
         moved = Values(self.model, design, self.rows, self.size, known, self.seed, self.tolerance)
-        for name in self.known:
-            rows = self.design.representatives(design.structure.index_of(name), self.rows)
+        for name, rows in self.sites().items():
             known[name] = moved.levels_at(name, rows, self.value(name, rows))
         return moved
 

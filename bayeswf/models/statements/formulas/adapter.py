@@ -15,7 +15,7 @@ from bayeswf.workflow.spec import Workflow
 
 def candidates(entries: Sequence[ModelEntry[FormulaSpec]], look: FirstLook) -> list[StatementCandidate[FormulaSpec]]:
     formulas = _Formulas(entries)
-    found = [StatementCandidate(entry, partial(formulas.source, entry.name), look.table) for entry in entries]
+    found = [StatementCandidate(entry, partial(formulas.source, entry.name), look) for entry in entries]
     if not look.is_saved:
         for entry in entries:
             check_named_columns(entry.spec, look.table, entry.place)

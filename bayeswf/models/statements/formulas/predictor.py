@@ -184,6 +184,8 @@ class PredictorWriter:
                 default = call("half_student_t", 3, width)
                 self.add(self.book.statement([sd], keys, default, self.place, self.scale, "positive"))
         effects = [Name(f"{self.prefix}r_{name}_{text}", index) for text in columns]
+        if group.covariance:
+            return self._related(group, effects, sds, columns)
         if group.correlated and len(effects) > 1:
             lists = ([Number(0.0)] * len(sds), sds, self._correlations(name, list(columns)))
             law = call("multi_normal", *(Call("[]", tuple(items)) for items in lists))
@@ -191,6 +193,19 @@ class PredictorWriter:
         else:
             pairs = zip(effects, sds, strict=True)
             self.statements += [Tilde((effect,), call("normal", 0, sd), self.place, key="") for effect, sd in pairs]
+        return [product([effect, *column.values]) for effect, column in zip(effects, columns.values(), strict=True)]
+
+    def _related(
+        self, group: GroupTerms, effects: list[Name], sds: list[Name], columns: dict[str, Coefficient]
+    ) -> list[Expr]:
+        """Effects with a known covariance among their groups."""
+        assert group.covariance
+        if group.correlated and len(effects) > 1:
+            remedy = "Write || for effects that are independent of each other, as in (1 + x || gr(...))."
+            raise InputError("Effects with a known covariance cannot also be correlated.", self.place, remedy)
+        for effect, sd in zip(effects, sds, strict=True):
+            law = call("known_covariance", sd, cov=group.covariance)
+            self.statements.append(Tilde((effect,), law, self.place, key=""))
         return [product([effect, *column.values]) for effect, column in zip(effects, columns.values(), strict=True)]
 
     def _correlations(self, group: str, columns: Sequence[str]) -> list[Name]:

@@ -28,6 +28,7 @@ class GroupTerms:
     terms: tuple[Term, ...]
     group: Term
     correlated: bool
+    covariance: Expr | None = None  # the `cov=` of gr()
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,16 @@ class _Reader:
         if inner.groups or inner.offsets or not inner.fixed:
             remedy = "Write them as (1 | group) or (x | group). Effects are correlated only within one such term."
             raise InputError(f"Cannot read the group effects '{unparse(expr)}'.", self.place, remedy)
+        if isinstance(right := expr.args[1], Call) and right.function == "gr":
+            return [self._known_group(inner.fixed, right, expr.function == "|")]
         return [GroupTerms(inner.fixed, group, expr.function == "|") for group in self._expand(expr.args[1])]
+
+    def _known_group(self, terms: tuple[Term, ...], group: Call, correlated: bool) -> GroupTerms:
+        if "by" in dict(group.keywords):
+            remedy = "For an SD in each stratum, write statements: u[group] ~ normal(0, tau[stratum])."
+            raise InputError("bayeswf does not have gr(by=).", self.place, remedy)
+        given = bind_arguments(group, ("group", "cov"), 1, self.place)
+        return GroupTerms(terms, (given["group"],), correlated, given.get("cov"))
 
     def _check_count(self, count: int) -> None:
         if count > MAX_TERMS:
@@ -156,6 +166,9 @@ class _Reader:
                 return [(Name(column),) for column in self.others]
             case Name(_, ()):
                 return [(expr,)]
+            case Call("gr"):
+                remedy = 'Write it alone after a bar, as in (1 | gr(species, cov="kin.csv")).'
+                raise InputError("gr() names a group, and is no term.", self.place, remedy)
             case Call(name) if re.fullmatch(IDENTIFIER, name) and name not in ("neg", "not", "offset"):
                 return [(expr,)]
         raise InputError(

@@ -72,7 +72,7 @@ class CollapsedModel:
 
     @property
     def rival_work(self) -> float:
-        return GRADIENTS * sum(len(each) * len(each.products) for each in self.system.residuals)
+        return GRADIENTS * sum(each.work for each in self.system.residuals)
 
     def starts(self, rng: np.random.Generator, scattered: int) -> Floats:
         """With a scale of noise held low the data overrule the priors, which is where a second mode may be."""

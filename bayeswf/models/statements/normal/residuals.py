@@ -1,7 +1,7 @@
 """The terms on one set of training rows, as arrays: each residual over its SD, as a sum of a few products."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -26,6 +26,13 @@ class Factors:
     count: int = 0
     _common: dict[Node, int] = field(default_factory=dict)
     _by_class: list[tuple[int, list[Node], Ints]] = field(default_factory=list)
+    _reserved: list[tuple[slice, Callable[[Values], Floats]]] = field(default_factory=list)
+
+    def reserve(self, count: int, factors: Callable[[Values], Floats]) -> int:
+        """The first number of so many factors, which this function works out for any draws."""
+        self._reserved.append((slice(self.count, self.count + count), factors))
+        self.count += count
+        return self.count - count
 
     def number(self, nodes: Sequence[Node], sites: Ints) -> dict[Node, Ints]:
         """Each graph's number at each site, or one number if it is the same at all."""
@@ -65,6 +72,8 @@ class Factors:
         for first, nodes, sites in self._by_class:
             for at, value in enumerate(sample.compute(nodes, sites, mixings)):
                 values[first + at * len(sites) :][: len(sites)] = value
+        for span, factors in self._reserved:
+            values[span] = factors(sample)
         return values
 
 
@@ -134,15 +143,22 @@ class Residuals:
         )
         products = []
         for part, values in zip(term.residual, data, strict=True):
-            coordinate = np.array([size])
-            if part.leaf:
-                coordinate = coordinates[np.atleast_1d(layout.reference(part.leaf, sites))]
-                values = np.where(coordinate == size, 0, values)  # a reference level
-            products.append(Product(values / spread, numbers[whitened[part.factor]], coordinate))
+            factor = numbers[whitened[part.factor]]
+            if part.leaf is None:
+                products.append(Product(values / spread, factor, np.array([size])))
+                continue
+            for weights, places in layout.terms_of(part.leaf, sites):
+                is_zero = coordinates[places] == size  # as a reference level is
+                products.append(Product(np.where(is_zero, 0, values * weights) / spread, factor, coordinates[places]))
         return cls(products, numbers[whitened[ONE]], log_jacobian - np.log(spread * math.sqrt(2 * math.pi)), size)
 
     def __len__(self) -> int:
         return len(self.constant)
+
+    @property
+    def work(self) -> int:
+        """The multiplications in a gradient of the term."""
+        return len(self) * len(self.products)
 
     def take(self, rows: Ints) -> "Residuals":
         return Residuals(

@@ -11,6 +11,7 @@ from bayeswf.compiler.normal_vectors import LAPACK_FROM, NormalVectors, Weighted
 from bayeswf.compiler.pencil import Pencil
 from bayeswf.core.arrays import MOST_FACTOR_CELLS, Floats, Ints, evenly_spaced
 from bayeswf.models.statements.layout import Layout
+from bayeswf.models.statements.normal.fields import FieldResiduals
 from bayeswf.models.statements.normal.residuals import CrossProducts, Factors, Residuals
 from bayeswf.models.statements.normal.terms import Term, Terms
 from bayeswf.models.statements.values import Values
@@ -40,6 +41,9 @@ class System:
     @classmethod
     def of(cls, layout: Layout, terms: Terms) -> "System | None":
         """None if the vector is empty, or the cross-products would outgrow the rows by far."""
+        moved_together = layout.model.compiled.vector
+        if moved_together and not set(moved_together.names).isdisjoint(terms.scales):
+            return None  # such a scale has no coordinate of its own
         everything = np.arange(layout.size)
         coordinates = np.concatenate([everything[layout.spans[term.name]] for term in terms.priors])
         in_vector = np.full(layout.size + 1, len(coordinates))
@@ -48,8 +52,12 @@ class System:
         sites = [layout.levels[term.name] for term in terms.priors] + [layout.rows] * len(terms.likelihoods)
         if not all(map(len, sites)):
             return None
-        pairs = zip([*terms.priors, *terms.likelihoods], sites, strict=True)
-        residuals = [Residuals.of(term, own, factors, in_vector) for term, own in pairs]
+        residuals: list[Residuals] = []
+        for term, own in zip([*terms.priors, *terms.likelihoods], sites, strict=True):
+            if term.name in layout.fields:
+                residuals.append(FieldResiduals.of_field(layout.fields[term.name], factors, in_vector))
+            else:
+                residuals.append(Residuals.of(term, own, factors, in_vector))
         if sum(len(each) * len(each.unsteady) * len(each.products) for each in residuals) > MOST_FACTOR_CELLS * 8:
             return None
         return cls(layout, terms, coordinates, factors, residuals, np.zeros(len(coordinates)))

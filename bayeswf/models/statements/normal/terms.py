@@ -35,6 +35,7 @@ class Term:
     """A prior or a likelihood, whose `residual` at each level or row is normal about 0 with SD `scale * spread`.
 
     `spread` and `log_jacobian`, which takes the density to the scale of a raw response, read only data.
+    That of a field only names it, since its levels are not independent.
     """
 
     name: str
@@ -89,6 +90,7 @@ def _nonlinear(program: Program, priors: dict[str, _Statement], likelihoods: dic
     roots = [each.sd for each in (*priors.values(), *likelihoods.values())]
     roots += [each.mixing.freedom for each in priors.values() if each.mixing]
     roots += [node for name, prior in program.priors.items() if name not in priors for node in prior.dist.nodes()]
+    roots += [node for arguments in program.field_arguments.values() for node in arguments]
     return roots + [node for block in program.blocks.values() for node in block.arguments]
 
 

@@ -17,7 +17,7 @@ _SYMMETRIC = ("normal", "student_t", "cauchy", "laplace", "logistic")
 def is_pooled(structure: Structure, name: str) -> bool:
     """Whether a parameter has a value for each group of a population."""
     parameter = structure.parameters.get(name)
-    return parameter is not None and bool(parameter.index) and not parameter.top_level
+    return parameter is not None and bool(parameter.index) and not (parameter.top_level or parameter.numeric_items)
 
 
 class _Regrouped(Values):
@@ -72,7 +72,7 @@ class FollowingGroups(_Regrouped):
             sites = self.design.in_each_view(index, np.arange(len(self.design.table))).T.ravel()
             return sites[np.unique(self.design.cells(index, sites), return_index=True)[1]].astype(float)
 
-        return self._remembered(("first sites", index), firsts)[self.design.cells(index, rows)].astype(np.int64)
+        return self.remembered(("first sites", index), firsts)[self.design.cells(index, rows)].astype(np.int64)
 
     def _placement(self, name: str, rows: Ints) -> list[Floats]:
         """The prior's location, scale and bounds."""
@@ -85,6 +85,8 @@ class FollowingGroups(_Regrouped):
 
 
 def _has_predictors(structure: Structure, name: str) -> bool:
+    if name in structure.fields:
+        return False
     facts = structure.facts(*structure.parameters[name].law.expressions())
     parents = facts.unknowns & structure.parameters.keys()
     return bool(facts.columns) or any(_has_predictors(structure, parent) for parent in parents - {name})

@@ -42,7 +42,8 @@ def response_forms(structure: Structure) -> dict[str, ResponseForm]:
 def plot_hints(design: Design) -> PlotHints:
     """A column that indexes a parameter is a group, or a factor if it has a reference level."""
     structure = design.structure
-    indices = [item for parameter in structure.parameters.values() for item in parameter.index]
+    parameters = structure.parameters.values()
+    indices = [item for each in parameters for item in each.index if item not in each.numeric_items]
     groups, factors = [], []
     for item in indices:
         plain = without_contrast(item)

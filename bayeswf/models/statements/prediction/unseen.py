@@ -14,7 +14,7 @@ def findings(draws: Values, rows: Ints, typical: bool) -> Iterator[Finding]:
     pooled: dict[str, None] = {}
     unpooled: dict[str, None] = {}
     for name, parameter in draws.design.structure.parameters.items():
-        if parameter.index and (parameter.top_level or not typical):
+        if parameter.index and not parameter.numeric_items and (parameter.top_level or not typical):
             found = unpooled if parameter.top_level else pooled
             found.update(dict.fromkeys(_unseen_levels(draws, name, rows)))
     if pooled:

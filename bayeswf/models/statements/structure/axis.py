@@ -66,7 +66,7 @@ class Axis:
         return self.labels[at_sites(self.positions, sites)]
 
 
-def at_sites(by_view: Ints, sites: Ints) -> Ints:
+def at_sites[T: np.generic](by_view: NDArray[T], sites: Ints) -> NDArray[T]:
     """Look up sites in an array of views by rows."""
     return by_view[views_of(sites) if len(by_view) > 1 else 0, rows_of(sites)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -54,6 +55,11 @@ class Design:
     encoding: Encoding = field(default_factory=Encoding)
     _axes: dict[Expr, Axis] = field(default_factory=dict)
     _arrays: dict[object, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def remembered(self) -> dict[object, Any]:
+        """For what others work out from this design and its encoding."""
+        return {}
 
     def encoded(self, encoding: Encoding) -> "Design":
         return replace(self, encoding=encoding)

@@ -3,15 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bayeswf.core.errors import InputError, Place
+from bayeswf.core.errors import InputError, Place, listing
 from bayeswf.language import lacking
 from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, Domain, template
 from bayeswf.language.functions import CONSTANTS, bind_arguments
-from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed, unparse
+from bayeswf.language.syntax import Call, Expr, Name, Number, Text, call, listed, unparse
 
 ORDINAL = ("ordered_logistic", "ordered_probit")
 CATEGORICAL = (*ORDINAL, "categorical_logit")
-JOINT = ("lkj", "multi_normal", "dirichlet")  # the laws of several parameters at once
+FIELDS: dict[str, tuple[Domain, ...]] = {  # the laws of all a parameter's levels at once, and their arguments' domains
+    "random_walk": ("positive",),
+    "ar1": ("correlation", "positive"),
+    "gp": ("positive", "positive"),
+    "known_covariance": ("positive",),
+}
+CHAINS = ("random_walk", "ar1")
+KERNELS = ("exp_quad", "matern32", "matern52")  # of a Gaussian process; the first is the default
+JOINT = ("lkj", "multi_normal", "dirichlet", *FIELDS)  # the laws of several parameters at once
 MAX_PARTS = 100  # of a mixture, as of the categories of a response: each costs a density in every row
 _OPTIONS = {"lower": "lower", "upper": "upper", "lb": "lower", "ub": "upper", "ordered": "ordered"}
 _JOINT_WIDENING = {"lkj": {"eta": "eta / f^2"}, "dirichlet": {"concentration": "concentration / f^2"}}
@@ -30,7 +38,7 @@ class Law:
     A mixture has `parts`, and as its argument the list of their weights, or the weight of the first of two.
     `ordered` asks for a vector's draws to be sorted. With `least_of`, it is the law of the least of so many.
     `beta_share(a, b, whole)` is a beta share of `whole`.
-    `stretched_beta(shape, centre, radius)` is a symmetric beta on centre ± radius.
+    `stretched_beta(shape, centre, radius)` is a symmetric beta on centre ± radius. A field's `option` is its `cov=`.
     """
 
     name: str
@@ -40,6 +48,7 @@ class Law:
     upper: Expr | None = None
     least_of: int = 1
     ordered: bool = False
+    option: str = ""
 
     @property
     def discrete(self) -> bool:
@@ -68,6 +77,9 @@ class Law:
         """Each argument that has a domain, with the words that name it in a message."""
         if self.name in DISTRIBUTIONS:
             for (formal, domain), arg in zip(DISTRIBUTIONS[self.name].arguments.items(), self.args, strict=True):
+                yield f"{formal} of {self.name}", arg, domain
+        if self.name in FIELDS:
+            for formal, arg, domain in zip(COMPOUND[self.name].split(), self.args, FIELDS[self.name], strict=True):
                 yield f"{formal} of {self.name}", arg, domain
         for part in self.parts:
             yield from part.domains()
@@ -115,7 +127,9 @@ def _split_options(expr: Call, place: Place) -> tuple[dict[str, Expr], dict[str,
     if expr.function == "uniform" and not expr.args:
         keywords = tuple(({"lower": "low", "upper": "high"}.get(key, key), value) for key, value in keywords)
     options = {_OPTIONS[key]: value for key, value in keywords if key in _OPTIONS}
-    plain = replace(expr, keywords=tuple(pair for pair in keywords if pair[0] not in _OPTIONS))
+    if expr.function in ("gp", "known_covariance"):
+        options |= {key: value for key, value in keywords if key == "cov"}
+    plain = replace(expr, keywords=tuple(pair for pair in keywords if pair[0] not in (*_OPTIONS, *options)))
     names = _formals(expr)
     given = bind_arguments(plain, names, len(names), place)
     return {name: given[name] for name in names}, options
@@ -130,11 +144,23 @@ def read_law(expr: Expr, place: Place) -> Law:
     elif name == "mixture":
         law = _mixture(arguments, place)
     else:
-        law = Law(name, tuple(arguments.values()))
+        law = Law(name, tuple(arguments.values()), option=_option(name, options.get("cov"), place))
     lower, upper = options.get("lower"), options.get("upper")
     if (lower or upper) and (not law.has_cdf or name in (*CATEGORICAL, *JOINT)):
         raise InputError(f"{name}() cannot be truncated.", place, "Remove lower= and upper=.")
     return replace(law, lower=lower, upper=upper, ordered=_is_true(options.get("ordered", Name("false")), place))
+
+
+def _option(name: str, cov: Expr | None, place: Place) -> str:
+    """The kernel of a Gaussian process, or the file of a known covariance."""
+    if name == "known_covariance" and not (isinstance(cov, Text) and cov.value):
+        raise InputError("A known covariance needs the name of its file, in quotes.", place, 'Write cov="kin.csv".')
+    if name == "gp" and cov and not (isinstance(cov, Text) and cov.value in KERNELS):
+        remedy = f'Write cov="{KERNELS[1]}", or one of {listing(KERNELS)}.'
+        raise InputError(f"There is no kernel {unparse(cov)}.", place, remedy)
+    if isinstance(cov, Text):
+        return cov.value
+    return KERNELS[0] if name == "gp" else ""
 
 
 def _is_true(flag: Expr, place: Place) -> bool:

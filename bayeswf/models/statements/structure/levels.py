@@ -9,21 +9,24 @@ from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import number_label
 from bayeswf.language.syntax import Call, Expr, Name, Text, names, walk
 from bayeswf.models.statements.structure.design import Design
-from bayeswf.models.statements.structure.laws import ORDINAL
+from bayeswf.models.statements.structure.laws import CHAINS, ORDINAL
 from bayeswf.models.statements.structure.structure import Structure, index_columns, index_label
 
 _MOST_LISTED = 12  # outcomes in one sentence
 
 
 def column_roles(structure: Structure) -> ColumnRoles:
-    """Which columns tell the model's levels apart, and which enter its arithmetic."""
+    """Which columns tell the model's levels apart, and which enter its arithmetic. A chain's time does both."""
     columns = [column for owner in structure.named_quantities for column in index_columns(owner.index)]
     indices: Counter[Expr] = Counter(column for column in columns if isinstance(column, Name))
+    indices -= Counter(column for each in structure.fields.values() for column in index_columns(each.numeric_items))
+    times = [each.index[-1] for each in structure.fields.values() if each.law.name in CHAINS]
     others = Counter(expr for expr, _ in structure.expressions()) - indices
     nodes = (node for expr in others for node in walk(expr, _takes_numbers))
-    pooled = (item for each in structure.parameters.values() if not each.top_level for item in each.index)
+    effects = [each for each in structure.parameters.values() if not each.top_level]
+    pooled = (item for each in effects for item in each.index if item not in each.numeric_items)
     return ColumnRoles(
-        labels=frozenset(name for item in indices for name in names(item)).union(_compared(structure)),
+        labels=frozenset(name for item in (*indices, *times) for name in names(item)).union(_compared(structure)),
         groups=structure.facts(*pooled).read,
         numbers=frozenset(node.id for node in nodes if isinstance(node, Name)).union(structure.dose_columns),
     )

@@ -18,9 +18,9 @@ from bayeswf.language.syntax import (
     unparse,
 )
 from bayeswf.models.statements.structure import joint
-from bayeswf.models.statements.structure.laws import ORDINAL, Law, confined, read_law, refuse_ordered
+from bayeswf.models.statements.structure.laws import FIELDS, ORDINAL, Law, confined, read_law, refuse_ordered
 from bayeswf.models.statements.structure.response import split_censoring
-from bayeswf.models.statements.structure.structure import Definition, Likelihood, Parameter
+from bayeswf.models.statements.structure.structure import Definition, Likelihood, Parameter, without_contrast
 from bayeswf.models.statements.structure.vectors import (
     Vector,
     Vectors,
@@ -108,7 +108,9 @@ def expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> j
     pieces: joint.Pieces = []
     for line in priors:
         top = line.default or not unknown.intersection(names(line.law))
-        pieces += [replace(p, top_level=top) if isinstance(p, Parameter) else p for p in _prior(line, vectors)]
+        for piece in _prior(line, vectors):
+            is_top = isinstance(piece, Parameter) and top and piece.law.name not in FIELDS
+            pieces.append(replace(piece, top_level=is_top) if isinstance(piece, Parameter) else piece)
         if len(pieces) > MAX_PIECES:
             cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
             raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
@@ -155,7 +157,17 @@ def _scalars(target: Name, vectors: Vectors) -> Sequence[Name]:
     return vectors[target.id].elements if _is_vector(target, vectors) else [target]
 
 
+def _check_field_index(target: Name, law: Law, place: Place) -> None:
+    is_plain = all(item is without_contrast(item) for item in target.index) and not has_range(target)
+    if not (target.index and is_plain) or (law.name == "known_covariance" and len(target.index) > 1):
+        column = {"gp": "x", "known_covariance": "species"}.get(law.name, "year")
+        cause = f"{law.name}() gives a value to each level of a column, and '{unparse(target)}' is not so indexed."
+        raise InputError(cause, place, f"Write {target.id}[{column}] ~ {law.name}(...).")
+
+
 def _independent(target: Name, law: Law, vectors: Vectors, place: Place) -> Sequence[Parameter | Definition]:
+    if law.name in FIELDS:
+        _check_field_index(target, law, place)
     if _is_vector(target, vectors):
         return pieces_of(vectors[target.id], law, place)
     refuse_ordered(law, place)

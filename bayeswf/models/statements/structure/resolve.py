@@ -1,7 +1,7 @@
 """Statements to a structure: read the likelihoods and the priors, resolve their names and put all in order."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 
 from bayeswf.core.errors import InputError, Place, listing, nearest
@@ -19,6 +19,7 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.models.statements.structure import joint
 from bayeswf.models.statements.structure.censoring import with_flags
+from bayeswf.models.statements.structure.covariances import Covariance
 from bayeswf.models.statements.structure.names import Names
 from bayeswf.models.statements.structure.pooling import with_pooling
 from bayeswf.models.statements.structure.priors import (
@@ -53,6 +54,7 @@ class Source:
     states: tuple[State, ...] = ()
     start: float | None = None
     derived: tuple[tuple[str, str, Place], ...] = ()
+    covariances: Mapping[str, Covariance] = field(default_factory=dict)
 
 
 def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
@@ -80,6 +82,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         {state.name: _resolve_state(state, lookup) for state in source.states},
         source.start,
         categories,
+        covariances=source.covariances,
     )
     structure = with_views(with_carried(structure, carried))
     for definition in structure.definitions.values():  # in order, so that no recursion runs deep

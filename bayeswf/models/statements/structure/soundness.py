@@ -11,7 +11,8 @@ from bayeswf.language.syntax import Call, Expr, Name, Text, label, unparse, walk
 from bayeswf.models.statements.structure.axis import rows_of
 from bayeswf.models.statements.structure.bases import BASES
 from bayeswf.models.statements.structure.design import NEW, Design
-from bayeswf.models.statements.structure.structure import Index, Structure, index_label, is_read_through
+from bayeswf.models.statements.structure.laws import CHAINS
+from bayeswf.models.statements.structure.structure import Index, Parameter, Structure, index_label, is_read_through
 from bayeswf.models.statements.structure.views import check_shared_labels
 
 MAX_UNKNOWNS = 1_000_000  # 4,000 draws of so many take 32 GB
@@ -75,6 +76,8 @@ def check_levels(design: Design, rows: Ints) -> None:
         for item in owner.index:
             check_shared_labels(owner.name, item, table, owner.place)
     for parameter in structure.parameters.values():
+        if parameter.name in structure.fields:
+            _check_field_scales(design, rows, parameter)
         _check_constant(design, rows, parameter.name, parameter.index, parameter.law.expressions(), parameter.place)
     for each in structure.definitions.values():
         if each.index and not each.hidden:
@@ -90,6 +93,18 @@ def check_levels(design: Design, rows: Ints) -> None:
         raise InputError(
             f"The model has {count:,} parameters, and the limit is {MAX_UNKNOWNS:,}.", structure.likelihoods[0].place
         )
+
+
+def _check_field_scales(design: Design, rows: Ints, parameter: Parameter) -> None:
+    """A chain's arguments may differ between its series. Those of the other fields are one number each."""
+    index = parameter.index[:-1] if parameter.law.name in CHAINS else ()
+    try:
+        _check_constant(design, rows, parameter.name, index, parameter.law.expressions(), parameter.place)
+    except InputError:
+        each = f"each {' and '.join(map(index_label, index))}" if index else f"all the levels of '{parameter.name}'"
+        cause = f"The arguments of {parameter.law.name}() must be the same for {each}."
+        remedy = "To let its size vary, multiply it by something in the likelihood."
+        raise InputError(cause, parameter.place, remedy) from None
 
 
 def _check_constant(
@@ -156,7 +171,8 @@ def _columns_behind(structure: Structure, name: str) -> frozenset[str]:
     while pending:
         seen.add(current := pending.pop())
         if current in structure.parameters:
-            facts = structure.facts(*structure.parameters[current].law.expressions())
+            parameter = structure.parameters[current]
+            facts = structure.facts(*parameter.law.expressions(), *parameter.numeric_items)
             columns, pending = columns | facts.columns, pending | (facts.unknowns - seen)
     return columns
 

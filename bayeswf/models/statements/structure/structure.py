@@ -13,7 +13,8 @@ from bayeswf.core.errors import Place
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Text, children, label
 from bayeswf.models.statements.structure.bases import BASES
-from bayeswf.models.statements.structure.laws import Law
+from bayeswf.models.statements.structure.covariances import Covariance
+from bayeswf.models.statements.structure.laws import CHAINS, FIELDS, Law
 
 type Index = tuple[Expr, ...]
 
@@ -53,6 +54,13 @@ class Parameter:
     law: Law
     place: Place
     top_level: bool = True
+
+    @property
+    def numeric_items(self) -> Index:
+        """The items of its index whose values count as numbers: a chain's time, or a Gaussian process's inputs."""
+        if self.law.name in CHAINS:
+            return self.index[-1:]
+        return self.index if self.law.name == "gp" else ()
 
 
 @dataclass(frozen=True)
@@ -206,6 +214,7 @@ class Structure:
 
     `categories` holds the labels of each text response, which expressions see as positions in that list.
     `views` has the view (see `axis`) of each name that is read through other columns.
+    `covariances` has the content of each file that a law names.
     """
 
     statements: tuple[Statement, ...]
@@ -217,6 +226,7 @@ class Structure:
     categories: Mapping[str, tuple[str, ...]]
     views: Mapping[Name, int] = field(default_factory=dict)
     carried: Mapping[str, Carried] = field(default_factory=dict)
+    covariances: Mapping[str, Covariance] = field(default_factory=dict)
     _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def facts(self, *expressions: Expr) -> Facts:
@@ -287,6 +297,11 @@ class Structure:
     @cached_property
     def overall(self) -> Facts:
         return self.facts(*(expr for expr, _ in self.expressions()))
+
+    @cached_property
+    def fields(self) -> dict[str, Parameter]:
+        """The parameters whose levels are jointly normal."""
+        return {name: each for name, each in self.parameters.items() if each.law.name in FIELDS}
 
     @cached_property
     def responses(self) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ _DOMAINS = {
     "positive": "above 0",
     "nonnegative": "0 or more",
     "probability": "from 0 to 1",
+    "correlation": "above -1 and below 1",
     "count": "a whole number, 0 or more",
 }
 

@@ -1,0 +1,107 @@
+"""Sparse and dense algebra as a list of steps on a kernel's buffer, and the adjoint of the whole list.
+
+A tape is data: the one library of `tape_steps.py` runs any of them. Cells are offsets in the buffer of values, and the
+same offsets in its twin hold the derivatives of the density by those values.
+"""
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+
+from bayeswf.compiler import sparse_cholesky
+from bayeswf.compiler.entry import Filling, Slots, offsets
+from bayeswf.compiler.sparse_cholesky import Cholesky
+from bayeswf.compiler.tape_steps import address
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.stats.ordering import Ordering
+
+
+class Tape:
+    """Its own cells lie from `one` to `size`, and are 0 when a run starts, but for `one`.
+
+    A step's adjoint reads the values that the step read, so no later step may change them, unless it only summed them.
+    """
+
+    def __init__(self, start: int) -> None:
+        self.one, self.size = start, start + 1
+        self._steps: list[tuple[str, list[Filling | Cholesky]]] = []
+
+    def cells(self, count: int) -> Ints:
+        self.size += count
+        return np.arange(self.size - count, self.size)
+
+    def clear(self, cells: Ints) -> None:
+        self._steps.append(("clear", [len(cells), offsets(cells, self.size)]))
+
+    def add(self, targets: Ints | int, weights: Floats | float, first: Ints | int, second: Ints | None = None) -> None:
+        """`targets += weights * first * second`, item by item. Targets may repeat."""
+        read = [first] if second is None else [first, second]
+        weights, *cells = np.broadcast_arrays(np.atleast_1d(weights), targets, *read)
+        own, *sources = (offsets(each, self.size) for each in cells)
+        slots: list[Filling | Cholesky] = [len(own), own, np.array(weights, dtype=np.float64), *sources]
+        self._steps.append(("sum" if second is None else "products", slots))
+
+    def copy(self, cells: Ints) -> Ints:
+        self.add(copies := self.cells(len(cells)), 1.0, cells)
+        return copies
+
+    def add_product(self, targets: Ints, matrix: Floats, sources: Ints) -> None:
+        """`targets += matrix @ sources`, where each of the two is a run of cells."""
+        height, width = matrix.shape
+        first = self._first(targets, height), self._first(sources, width)
+        self._steps.append(("matrix", [height, width, np.ascontiguousarray(matrix, dtype=np.float64), *first]))
+
+    def factor(self, ordering: Ordering, entries: Ints, log_root: int) -> None:
+        """Turns a matrix's entries into those of its Cholesky factor L, and takes log det L from a cell."""
+        slots = self._lower(ordering, entries, self._first(np.array([log_root]), 1))
+        addresses = sparse_cholesky.address("factor"), sparse_cholesky.address("adjoint")
+        self._steps.append(("factor", [*slots, Cholesky(ordering), *addresses]))
+
+    def solve(self, ordering: Ordering, lower: Ints, vector: Ints) -> None:
+        """Multiplies the vector by the inverse of L."""
+        self._steps.append(("solve", self._lower(ordering, lower, self._first(vector, ordering.size))))
+
+    def colour(self, ordering: Ordering, lower: Ints, vector: Ints) -> None:
+        """Multiplies the vector by the inverse of L'."""
+        self._steps.append(("colour", self._lower(ordering, lower, self._first(vector, ordering.size))))
+
+    def inverse(self, ordering: Ordering, lower: Ints) -> Ints:
+        """The entries of the inverse of L L' in the pattern. It costs the cube of the size."""
+        size = ordering.size
+        root, entries = self.cells(size * size), self.cells(len(lower))
+        self.add(root[:: size + 1], 1.0, self.one)
+        self._steps.append(("colour_many", self._lower(ordering, lower, int(root[0]))))
+        self._steps.append(("gram", self._lower(ordering, entries, int(root[0]))))
+        return entries
+
+    def _first(self, cells: Ints, count: int) -> int:
+        first = int(cells[0]) if len(cells) else self.one
+        if not np.array_equal(offsets(cells, self.size), first + np.arange(count)):
+            raise ValueError(f"expected a run of {count} cells")
+        return first
+
+    def _lower(self, ordering: Ordering, entries: Ints, other: int) -> list[Filling | Cholesky]:
+        count = len(ordering.rows)
+        pattern = offsets(ordering.starts, count + 1), offsets(ordering.rows, ordering.size)
+        return [ordering.size, *pattern, self._first(entries, count), other]
+
+    def slots(self, values: Floats, adjoints: Floats) -> Slots:
+        """The argument of the two `routines`, with working space of its own."""
+        if min(len(values), len(adjoints)) < self.size:
+            raise ValueError(f"expected a buffer of {self.size} cells")
+        steps: list[Filling] = []
+        for kind, items in self._steps:
+            own = Slots(item.own_slots() if isinstance(item, Cholesky) else item for item in items)
+            steps += [address(kind), address(f"{kind}_adjoint"), own]
+        return Slots([values, adjoints, self.one, self.size, len(self._steps), Slots(steps)])
+
+    def runner(self, values: Floats) -> Callable[[], object]:
+        """A function that runs the steps forward on these values."""
+        slots, forward = self.slots(values, values), ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(routines()[0])
+        return lambda: forward(slots.address)
+
+
+def routines() -> tuple[int, int]:
+    """The addresses of the functions that run any tape forward, and its adjoint backward."""
+    return address("forward"), address("backward")
