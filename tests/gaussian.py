@@ -36,7 +36,7 @@ def score(covariance, y, wanted, known):
 
 def kalman(t, y, start_sd, tau, sigma):
     """A local level that starts about 0: the log density of each row given the earlier, and the last level."""
-    mean, variance, scores = 0.0, start_sd**2, []
+    mean, variance, scores = 0.0, start_sd**2 + 0 * tau, []
     for gap, seen in zip(np.diff(t, prepend=t[0]), y, strict=True):
         variance = variance + gap * tau**2
         scores.append(stats.norm.logpdf(seen, mean, np.sqrt(variance + sigma**2)))
