@@ -38,11 +38,13 @@ class ParameterInfo:
     """A sampled parameter, named without its index, and the names of its axes.
 
     `top_level` is false where its prior has parameters of its own, or its levels share a scale, as in `sigma * z[g]`.
+    Its levels are `linked` if each tells of its neighbours, as along a random walk. A saved run does not keep that.
     """
 
     name: str
     index: tuple[str, ...]
     top_level: bool
+    linked: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,7 +85,6 @@ class DrawsOffers:
     effects: IntegrableEffects | None = None
     fresh_effects: "FreshEffects[Draws] | None" = None
     new_rows: Forecaster | None = None
-    linked_levels: bool = False  # whether one level of an effect tells of another, as along a random walk
 
     density: "PosteriorDensity[Draws] | None" = None
     leaving_out: LeavingOut | None = None

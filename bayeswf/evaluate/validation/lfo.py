@@ -161,8 +161,9 @@ def _onward(timeline: Timeline, job: Job, refit: Posterior | None, fitted: int) 
     if refit is None:
         return
     log_ratios, learnt = np.zeros((1, refit.size)), set[str]()
+    are_linked = any(info.linked for info in job.model.parameter_info)
     for origin in range(fitted + 1, len(job.units)):
-        if refit.offers.linked_levels and own_effects(refit, timeline.arrivals(origin)):
+        if are_linked and own_effects(refit, timeline.arrivals(origin)):
             return
         gained, note = joint_log_lik(job, refit, timeline.arrivals(origin))
         log_ratios += gained

@@ -10,6 +10,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.effects import UnitEffects
+from bayeswf.models.statements.own_directions import Direction, Line, own_directions
 from bayeswf.models.statements.prediction import means, simulation
 from bayeswf.models.statements.prediction.forecaster import StatementForecaster
 from bayeswf.models.statements.usage import Usage
@@ -42,7 +43,6 @@ class StatementDraws(Values):
             effects=self,
             fresh_effects=self,
             new_rows=StatementForecaster(self),
-            linked_levels=bool(self.design.structure.fields),
         )
 
     def _named(self, name: str, rows: Ints) -> dict[str, Floats]:
@@ -95,18 +95,29 @@ class StatementDraws(Values):
         return Usage(self.design, self.rows, {name: field.is_free for name, field in self.fields.items()})
 
     def own_effects(self, rows: Ints) -> dict[int, tuple[str, ...]]:
-        return self._usage.own_labels(rows)
+        lines = {row: tuple(line.names) for row in rows.tolist() if self._directions and (line := self._line([row]))}
+        return lines | self._usage.own_labels(rows)
+
+    @cached_property
+    def _directions(self) -> dict[int, Direction]:
+        return own_directions(self)
+
+    def _line(self, rows: Ints | list[int]) -> Line | None:
+        direction = self._directions.get(int(rows[0])) if len(rows) == 1 else None
+        return Line(self, int(rows[0]), direction) if direction else None
 
     def level_rows(self) -> list[Ints]:
         return self._usage.rows_by_level()
 
-    def effects(self, rows: Ints) -> UnitEffects | None:
+    def effects(self, rows: Ints) -> UnitEffects | Line | None:
         own = self._usage.own_sites(rows)
-        return UnitEffects(self, rows, own) if own else None
+        return UnitEffects(self, rows, own) if own else self._line(rows)
 
     def forget(self, rows: Ints) -> "StatementDraws":
-        hidden = {}
-        for name, sites in self._usage.own_sites(rows).items():
+        own, hidden = self._usage.own_sites(rows), dict[str, Levels]()
+        if not own and (line := self._line(rows)):
+            hidden = line.levels(self.noise(line.names[0], rows), np.arange(self.size))
+        for name, sites in own.items():
             known = self.known[name]
             dropped = self.design.levels(self.design.structure.index_of(name), sites)
             if known.dropped is not None:

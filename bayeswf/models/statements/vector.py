@@ -65,7 +65,7 @@ def vector_of(program: Program) -> Vector | None:
         return None
     structure = program.structure
     arguments = [node for each in program.observations.values() for node in each.dist.nodes()]
-    sums = _linear_parts(arguments, seeds)
+    sums = linear_parts(arguments, seeds)
     chosen = _settled(program, sums, seeds, seeds | _coefficients(program, sums))
     names = [name for name in program.priors if name in chosen]
     residuals = {name: _residual(program, name, chosen) for name in names if name not in structure.fields}
@@ -90,7 +90,7 @@ def _names(roots: Iterable[Node], names: Collection[str]) -> set[str]:
     return {leaf.tag[0] for leaf in _leaves(roots, names)}
 
 
-def _linear_parts(roots: Sequence[Node], names: Collection[str]) -> list[Node]:
+def linear_parts(roots: Sequence[Node], names: Collection[str]) -> list[Node]:
     """The largest parts that read these parameters, and do so linearly."""
     active, linear = depending(roots, lambda node: bool(_leaves([node], names))), set[Node]()
     for node in in_order(roots):

@@ -45,7 +45,7 @@ def test_a_local_level_has_the_scores_and_the_marginal_likelihood_of_a_kalman_fi
     assert close(found["lfo"].models["m"], (up_to[-3:] - up_to[-5:-2]).sum())
     assert close(found["loo"].models["m"], left_out(level_covariances(), Y, ROWS[:, None]))
     marginal = found["bayes_factor"].models["m"]
-    assert marginal.log_marginal == pytest.approx(up_to[-1], abs=4 * marginal.mcse + 0.005)
+    assert marginal.log_marginal_likelihood == pytest.approx(up_to[-1], abs=4 * marginal.mcse + 0.005)
 
 
 def test_a_saved_walk_forecasts_as_a_kalman_filter_does(tmp_path):
@@ -71,16 +71,20 @@ def test_either_sampler_leaves_out_rows_groups_and_folds_of_a_series(tmp_path, m
     assert found.models["m"].health.method == method
     assert close(found.validation["loo"].models["m"], left_out(covariances, Y, ROWS[:, None]))
     assert close(found.validation["lgo"].models["m"], left_out(covariances, Y, ROWS.reshape(-1, 3)))
-    others = [ROWS[ROWS % 2 != row % 2] for row in ROWS]
-    by_row = [evidence(covariances, Y, np.append(rest, row)) - evidence(covariances, Y, rest) for row, rest in enumerate(others)]
+    others = [ROWS[row % 2 != ROWS % 2] for row in ROWS]
+    by_row = [
+        evidence(covariances, Y, np.append(rest, row)) - evidence(covariances, Y, rest)
+        for row, rest in enumerate(others)
+    ]
     assert close(found.validation["kfold"].models["m"], sum(by_row))
 
 
 @pytest.mark.slow
-def test_a_walk_written_out_as_scalar_steps_has_the_same_loo(tmp_path):
+@pytest.mark.parametrize("hiding", ["", ", censored=y > 99"])
+def test_a_walk_written_out_as_scalar_steps_has_the_same_loo(tmp_path, hiding):
     steps = [f"s{at} ~ normal(0, tau * {gap**0.5})" for at, gap in enumerate(np.diff(T))]
     mean = " + ".join(f"s{at} * (t >= {time})" for at, time in enumerate(T[1:]))
-    model = "\n".join([*LEVEL.splitlines()[:2], *steps, f"y ~ normal(start + {mean}, 0.7)"])
+    model = "\n".join([*LEVEL.splitlines()[:2], *steps, f"y ~ normal(start + {mean}, 0.7{hiding})"])
     score = results(tmp_path, {"t": T, "y": Y}, {"m": model}, validation="loo").validation["loo"].models["m"]
     assert close(score, left_out(level_covariances(), Y, ROWS[:, None]))
 
@@ -128,7 +132,7 @@ def test_a_process_has_the_exact_scores_and_predictions(tmp_path, count, period,
 def test_waves_too_short_for_the_first_knots_are_not_taken_for_noise(tmp_path):
     x, y = wave(500, 0.31)
     model = "alpha ~ half_normal(1)\nrho ~ lognormal(0, 1.5)\nsigma ~ half_normal(1)\nf[x] ~ gp(alpha, rho)\n"
-    draws = fit(tmp_path, {"x": x, "y": y}, model + "y ~ normal(f, sigma)", sampling={"draws": 150, "remedies": 0})
+    draws = fit(tmp_path, {"x": x, "y": y}, model + "y ~ normal(f, sigma)", sampling={"draws": 150})
     assert draws.parameters()["sigma"].mean() == pytest.approx(0.3, abs=4 * 0.3 / np.sqrt(2 * 400))
 
 
