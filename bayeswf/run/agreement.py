@@ -33,7 +33,7 @@ def censoring(model: Model, rows: Ints) -> Floats:
     for response in sorted(model.responses):
         kind = kinds.get(response, np.zeros(len(rows)))
         parts += [kind, np.where(kind == INTERVAL, ends.get(response, 0), 0)]
-    return np.array(parts, dtype=float)
+    return np.array(parts, dtype=float).reshape(len(parts), len(rows))
 
 
 def check_censoring(models: Sequence[Model], rows: Ints) -> None:

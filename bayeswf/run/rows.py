@@ -118,9 +118,9 @@ def scored_rows(table: Table, readings: Sequence[Reading], workflow: Workflow) -
 
 
 def _steps(table: Table) -> tuple[Ints, Floats]:
-    """The rows that follow another in their series, and the time since that one."""
-    assert table.time is not None
-    earlier, times = table.lagged(1), table.numbers(table.time)
+    """The rows that follow another in their series, and the time since that one. With no times, rows are steps."""
+    earlier = table.lagged(1)
+    times = table.numbers(table.time) if table.time else np.argsort(table.time_order).astype(float)
     rows = np.flatnonzero((earlier >= 0) & ~table.dose_only)
     return rows, times[rows] - times[earlier[rows]]
 

@@ -62,12 +62,14 @@ class PlotHints:
     """The columns that could give a plot its panels, and those along which a curve would mean nothing.
 
     `offsets` enter with no coefficient, as exposures and numbers of trials do, so nothing is learnt of their effect.
+    A model is not `drawable` if it must run the user's code to predict, which no report does.
     """
 
     groups: Sequence[str] = ()
     factors: Sequence[str] = ()
     not_continuous: frozenset[str] = frozenset()
     offsets: frozenset[str] = frozenset()
+    drawable: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,6 +70,8 @@ def _refuse_improper(model: Model) -> None:
     )
     remedy = "Write each prior as a proper distribution with numbers of your own, or rank the models by loo."
     require(model, [NORMALISED_PRIOR], "bayes_factor", model.place, remedy, cause)
+    if faults:  # a prior that is scaled from the response is proper, and serves every purpose but this
+        raise InputError(cause, model.place, remedy)
 
 
 def _refuse_defaults(workflow: Workflow, study: Study) -> None:

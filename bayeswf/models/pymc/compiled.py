@@ -2,25 +2,17 @@
 
 import math
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints
 from bayeswf.models.pymc.graph import Graph, spans
-from bayeswf.models.pytensor_config import graph_work
+from bayeswf.models.pymc.program import Program
 
 LOOK_BACK = 8  # one part in so many of a stretch lies before the block that asked for it, for threads that lag
-
-
-def jit(inputs: Sequence[Variable], outputs: Variable | Sequence[Variable]) -> Callable[..., Any]:
-    """The bare numba function, which keeps no state and so serves all threads. It returns a tuple."""
-    with graph_work():
-        return pm.compile(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
 
 class Stacked[K: Hashable]:
@@ -33,21 +25,12 @@ class Stacked[K: Hashable]:
         joined = pt.concatenate(
             [part.ravel().astype("float64") for part in parts.values()] or [pt.constant(np.zeros(0))]
         )
-        self._function = jit([graph.position], [joined])
-
-    def __call__(self, point: Floats) -> Floats:
-        """NaN where the model is undefined, as when a matrix has no Cholesky factor."""
-        try:
-            return self._function(np.array(point))[0]
-        except (ArithmeticError, AssertionError, ValueError):
-            return np.full(self.size, np.nan)
+        elements = pt.lvector("elements")
+        self._program = Program(graph.position, elements, joined[elements])
 
     def over(self, position: Floats, elements: Ints | slice) -> Floats:
-        """These elements by draws."""
-        values = np.empty((position.shape[1], len(np.arange(self.size)[elements])))
-        for at, point in enumerate(position.T):
-            values[at] = self(point)[elements]
-        return values.T
+        """These elements by draws. NaN where the model is undefined."""
+        return self._program.over(position.T, np.arange(self.size)[elements])
 
 
 class Window:

@@ -15,13 +15,18 @@ from bayeswf.store.cache import digest
 OPAQUE = "python code"
 
 
-def graph_digest(graphs: Sequence[Variable], context: str) -> str:
+def graph_digest(graphs: Sequence[Variable], context: str, inputs: Sequence[Variable] = ()) -> str:
     """A digest of every operation and number, short of what any Python code among them does."""
-    return digest(context, *_tokens(graphs))
+    return digest(context, *_tokens(graphs, inputs))
 
 
 def calls_python(graphs: Sequence[Variable]) -> bool:
     return OPAQUE in _tokens(graphs)
+
+
+def python_operations(graphs: Sequence[Variable]) -> list[Op]:
+    """Those that a digest cannot tell apart."""
+    return [node.op for node in toposort(graphs) if OPAQUE in _operation(node.op)]
 
 
 def _tokens(graphs: Sequence[Variable], inputs: Sequence[Variable] = ()) -> Iterator[str]:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Floats, Ints, blocks
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.compiled_graph import CompiledGraph
 from bayeswf.models.pymc.slices import Entangled, Slices
@@ -70,12 +70,13 @@ class Dependence:
 
     def _moved(self, point: Floats) -> list[Ints]:
         outputs, count = self.compiled.outputs, self.compiled.term_count
-        before, found = outputs(point)[:count], []
-        for coordinate, step in enumerate(self.spread):
-            moved = point.copy()
-            moved[coordinate] += step or STUCK_STEP
-            after = outputs(moved)[:count]
-            found.append(np.flatnonzero((after != before) & ~(np.isnan(after) & np.isnan(before))))
+        before, found = outputs.over(point[:, None], slice(count))[:, 0], []
+        for block in blocks(len(point), count + len(point)):
+            coordinates = np.arange(len(point))[block]
+            moved = np.repeat(point[:, None], len(coordinates), axis=1)
+            moved[coordinates, np.arange(len(coordinates))] += np.where(self.spread, self.spread, STUCK_STEP)[block]
+            for after in outputs.over(moved, slice(count)).T:
+                found.append(np.flatnonzero((after != before) & ~(np.isnan(after) & np.isnan(before))))
         return found
 
 
@@ -127,12 +128,12 @@ class Integrands:
         return sliced if agree else whole
 
     def _from_whole(self, own: list[int], terms: Ints, values: Floats, draws: Ints) -> Floats:
-        outputs, found = self._compiled.outputs, np.empty((len(draws), len(terms)))
-        for at, draw in enumerate(draws):
-            point = self._position[:, draw].copy()
-            point[own] = values[:, at]
-            found[at] = outputs(point)[terms]
-        return found.T
+        found = np.empty((len(terms), len(draws)))
+        for block in blocks(len(draws), len(self._position)):
+            points = self._position[:, draws[block]]
+            points[own] = values[:, block]
+            found[:, block] = self._compiled.outputs.over(points, terms)
+        return found
 
     def _from_slices(
         self, slices: Slices, fixed: Callable[[int], Floats], own: list[int], terms: Ints, values: Floats, draws: Ints

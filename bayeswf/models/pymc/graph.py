@@ -10,38 +10,46 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
-from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, Variable, clone_replace
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph import Variable, clone_replace, rewrite_graph
+from pytensor.graph.traversal import ancestors, graph_inputs
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.fit import ParameterInfo
 from bayeswf.core.table import number_label
 from bayeswf.models.pymc.digest import calls_python, graph_digest
+from bayeswf.models.pymc.interpret import Values, evaluate, substituted
 from bayeswf.models.pymc.pooling import pooled
 from bayeswf.models.pymc.proper import improper
-from bayeswf.models.pymc.rows import checked_by_row
+from bayeswf.models.pymc.rows import checked_by_element
 
 MOST_BY_ROW = 100  # rows; on a longer table, a Deterministic with a value for each is not reported
+NEAR = 0.1  # how far from the start, in each coordinate, two models are compared
 PRIOR_POINTS = 128  # drawn once, for every search for modes to start from; PyMC draws them slowly
 
 
 class Graph:
-    """The graphs of a model for a table of `rows` rows. Building them compiles nothing."""
+    """The graphs of a model for a table of `rows` rows. Building them compiles nothing.
 
-    def __init__(self, model: pm.Model, rows: int) -> None:
-        self.model, self.rows = model, rows
+    A `twin` has the same parameters and priors, and lends the starting points that it has found.
+    """
+
+    def __init__(self, model: pm.Model, rows: int, twin: "Graph | None" = None) -> None:
+        self.model, self.rows, self._twin = model, rows, twin
         self.sampled = [rv.name for rv in model.free_RVs]
 
     @cached_property
     def observed(self) -> dict[str, Floats]:
-        values = {rv.name: _tensor(self.model.rvs_to_values[rv]) for rv in self.model.observed_RVs}
-        return {name: np.asarray(_evaluated(value), dtype=float) for name, value in values.items()}
+        values = evaluate([self.model.rvs_to_values[rv] for rv in self.model.observed_RVs])
+        return {
+            rv.name: np.array(value, dtype=float) for rv, value in zip(self.model.observed_RVs, values, strict=True)
+        }
 
     @cached_property
     def starts(self) -> dict[str, Floats]:
         """PyMC's initial value of each sampled variable, unconstrained."""
+        if self._twin:
+            return self._twin.starts
         point = make_initial_point_fn(model=self.model)(0)
         return {name: np.asarray(value, dtype=float) for name, value in zip(self.sampled, point.values(), strict=True)}
 
@@ -52,6 +60,8 @@ class Graph:
     @cached_property
     def prior_points(self) -> Floats:
         """Coordinates by draws of the prior. A variable that cannot be drawn, as a flat one, keeps its start."""
+        if self._twin:
+            return self._twin.prior_points
         unknown = improper(self.model)
         drawn = {rv: "prior" for rv in self.model.free_RVs if rv.name not in unknown}
         try:
@@ -77,24 +87,10 @@ class Graph:
         """The elementwise log density of each variable and Potential, with Jacobians, given the position."""
         model = self.model
         names = [variable.name for variable in (*model.free_RVs, *model.observed_RVs, *model.potentials)]
-        graphs = self.flat(model.logp(sum=False))
-        return {name: checked_by_row(graph, self.has_rows) for name, graph in zip(names, graphs, strict=True)}
+        return dict(zip(names, self.log_densities(model.logp(sum=False)), strict=True))
 
-    @cached_property
-    def pointwise(self) -> bool:
-        """Whether the likelihood has a term for each row, which a multivariate one lacks."""
-        return all(self.shape(self.factors[name]) == (self.rows,) for name in self.observed)
-
-    @cached_property
-    def log_lik(self) -> Variable:
-        """A term for each row, the responses jointly; no terms unless `pointwise`."""
-        first, *others = (self.factors[name] for name in self.observed)
-        return sum(others, first) if self.pointwise else pt.constant(np.zeros(0))
-
-    @cached_property
-    def other_factors(self) -> dict[str, Variable]:
-        """All of the density but `log_lik`."""
-        return {name: graph for name, graph in self.factors.items() if not (self.pointwise and name in self.observed)}
+    def log_densities(self, graphs: Sequence[Variable]) -> list[Variable]:
+        return checked_by_element(self.flat(graphs), self.shape)
 
     @cached_property
     def log_priors(self) -> list[Variable]:
@@ -108,19 +104,15 @@ class Graph:
         graphs = zip(variables, self.flat(self.model.replace_rvs_by_values(variables)), strict=True)
         return {key.name: graph for key, graph in graphs if key.name in self.sampled or self._shown(graph)}
 
-    @property
-    def replicates(self) -> list[Variable]:
-        """Each observed variable as a random function of the position."""
-        model = self.model
-        given = {rv: model.rvs_to_values[rv] for rv in model.free_RVs}
-        return self.flat(
-            replace_rvs_by_values(model.observed_RVs, rvs_to_values=given, rvs_to_transforms=model.rvs_to_transforms)
-        )
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """That of each of `values`."""
+        return {name: self.shape(graph) for name, graph in self.values.items()}
 
     @cached_property
     def labels(self) -> dict[str, list[str]]:
         """The reported name of each element of each of `values`."""
-        return {name: self._labels(name, self.shape(graph)) for name, graph in self.values.items()}
+        return {name: self._labels(name, shape) for name, shape in self.shapes.items()}
 
     @cached_property
     def parameter_info(self) -> list[ParameterInfo]:
@@ -140,27 +132,55 @@ class Graph:
         """What a fit is stored under. An edit to Python code that the graph calls cannot be seen, so none is reused."""
         return uuid.uuid4().hex if calls_python([*self.factors.values(), *self.values.values()]) else self.digest
 
-    def flat(self, graphs: Sequence[Variable]) -> list[Variable]:
-        """The graphs as functions of `position` alone, with any `pm.Data` fixed at its value."""
-        swaps = {
-            variable: _like(variable, self.position[self.coordinates[name]].reshape(self.starts[name].shape))
+    def flat(self, graphs: Sequence[Variable], swaps: Mapping[Variable, Variable] | None = None) -> list[Variable]:
+        """The graphs as functions of `position` alone, with any `pm.Data` that is not in `swaps` at its value."""
+        return as_plain(graphs, self._cut_position | dict(swaps or {}))
+
+    @cached_property
+    def _cut_position(self) -> dict[Variable, Variable]:
+        return self.cut(self.position)
+
+    def cut(self, point: Variable) -> dict[Variable, Variable]:
+        """Each variable's coordinates, from a vector that begins with a position."""
+        return {
+            variable: like(variable, shaped(self.part(point, name), self.starts[name].shape))
             for name, variable in zip(self.sampled, self.model.value_vars, strict=True)
         }
-        for shared in graph_inputs(graphs):
-            if isinstance(shared, SharedVariable) and hasattr(shared.type, "dtype"):
-                swaps[shared] = _like(shared, pt.constant(shared.get_value()))
-        return [_tensor(graph) for graph in clone_replace(list(graphs), swaps, rebuild_strict=False)]
 
-    def at(self, graph: Variable | list[Variable], point: Floats) -> Any:
+    def part(self, point: Variable, name: str) -> Variable:
+        """One variable's coordinates: a scalar, or else a vector."""
+        span = self.coordinates[name]
+        return point[span] if self.starts[name].ndim else point[span.start]
+
+    def at(self, graphs: Sequence[Variable], point: Floats) -> list[Any]:
         """The values of functions of `position`, by slow means that need no compiling."""
-        return _evaluated(graph, {self.position: point})
+        return evaluate(graphs, {self.position: point})
 
     def shape(self, graph: Variable) -> tuple[int, ...]:
         static = graph.type.shape
-        return static if None not in static else tuple(self.at(graph.shape, self.start).tolist())
+        return static if None not in static else np.shape(evaluate([graph], self._at_start)[0])
 
-    def has_rows(self, graph: Variable) -> bool:
-        return graph.ndim > 0 and self.shape(graph)[0] == self.rows
+    @cached_property
+    def _at_start(self) -> Values:
+        return {self.position: self.start}
+
+    @cached_property
+    def trial_point(self) -> Floats:
+        """A point near the start at which no two coordinates are alike."""
+        return self.start + np.random.default_rng(0).uniform(-NEAR, NEAR, len(self.start))
+
+    def even_point(self, other: "Graph") -> Floats:
+        """A point at which all the elements of a variable are alike, near their start in the `other` model."""
+        rng, point = np.random.default_rng(0), np.zeros(len(self.start))
+        for name, start in other.starts.items():
+            point[self.coordinates[name]] = start.sum() / max(1, start.size) + rng.uniform(NEAR, 2 * NEAR)
+        return point
+
+    def levels(self, name: str) -> list[list[str] | None]:
+        """The labels along each axis of a variable, where it has distinct ones."""
+        shape = self.shapes[name]
+        dims = self.model.named_vars_to_dims.get(name) or [None] * len(shape)
+        return [_levels(self.model.coords.get(dim), size) for dim, size in zip(dims, shape, strict=True)]
 
     def _shown(self, graph: Variable) -> bool:
         """A value for each row of a long table would swamp the results, and a random one is no function of a draw."""
@@ -168,8 +188,7 @@ class Graph:
         return not random and (self.rows <= MOST_BY_ROW or self.rows not in self.shape(graph))
 
     def _labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
-        dims = self.model.named_vars_to_dims.get(name) or [None] * len(shape)
-        axes = [_levels(self.model.coords.get(dim), size) for dim, size in zip(dims, shape, strict=True)]
+        axes = [levels or map(str, range(size)) for levels, size in zip(self.levels(name), shape, strict=True)]
         return [f"{name}[{','.join(index)}]" for index in itertools.product(*axes)] if shape else [name]
 
 
@@ -179,25 +198,31 @@ def spans[K](sizes: Mapping[K, int]) -> dict[K, slice]:
     return {key: slice(end - sizes[key], end) for key, end in zip(sizes, ends, strict=True)}
 
 
-def _tensor(variable: Variable) -> Variable:
+def as_plain(graphs: Sequence[Variable], swaps: Mapping[Variable, Variable]) -> list[Variable]:
+    """The graphs with these swaps, as tensors without named axes, and with constants in place of other `pm.Data`."""
+    data = (leaf for leaf in graph_inputs(graphs) if isinstance(leaf, SharedVariable) and hasattr(leaf.type, "dtype"))
+    fixed = {shared: like(shared, pt.constant(shared.get_value())) for shared in data}
+    found = [tensor(graph) for graph in substituted(graphs, fixed | dict(swaps))]
+    if any(hasattr(part.type, "dims") for part in ancestors(found)):
+        return list(rewrite_graph(clone_replace(found), include=("lower_xtensor",)))
+    return found
+
+
+def shaped(flat: Variable, shape: tuple[int, ...]) -> Variable:
+    """Each operation that is spared here is one less to compile."""
+    return flat if flat.type.shape == shape else flat.reshape(shape)
+
+
+def tensor(variable: Variable) -> Variable:
     return pt.as_tensor(variable, allow_xtensor_conversion=True)
 
 
-def _like(variable: Variable, tensor: Variable) -> Variable:
+def like(variable: Variable, plain: Variable) -> Variable:
     """The tensor with the type of number, and any named axes, of the variable whose place it takes."""
-    tensor = tensor.astype(variable.dtype)
-    return variable.type.filter_variable(tensor) if hasattr(variable.type, "dims") else tensor
+    plain = plain.astype(variable.dtype)
+    return variable.type.filter_variable(plain) if hasattr(variable.type, "dims") else plain
 
 
-def _evaluated(graph: Variable | list[Variable], inputs: Mapping[Variable, Floats] | None = None) -> Any:
-    if isinstance(graph, Constant):
-        return graph.data
-    function = pm.compile(list(inputs or ()), graph, mode="FAST_COMPILE", on_unused_input="ignore")
-    with np.errstate(all="ignore"):
-        return function(*(inputs or {}).values())
-
-
-def _levels(coordinates: Sequence[object] | None, size: int) -> list[str]:
-    """An axis's labels, or its positions from 0 where it has no distinct ones."""
+def _levels(coordinates: Sequence[object] | None, size: int) -> list[str] | None:
     labels = [number_label(value) if isinstance(value, float) else str(value) for value in coordinates or ()]
-    return labels if len(set(labels)) == len(labels) == size else [str(at) for at in range(size)]
+    return labels if len(set(labels)) == len(labels) == size else None

@@ -1,128 +1,159 @@
-"""A user's PyMC model on a table. Nothing is compiled until a fit is asked for."""
+"""A user's PyMC model on a table. Its code is run only for what its facts and the cache cannot answer."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints
-from bayeswf.core.errors import InputError, listing
-from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.protocols.fit import Encoding, FitError
 from bayeswf.core.protocols.model import ModelOffers
-from bayeswf.core.results import Finding
-from bayeswf.models.pymc import proper, survey
-from bayeswf.models.pymc.compiled_graph import CompiledGraph
-from bayeswf.models.pymc.draws import PythonDensity
-from bayeswf.models.pymc.excerpt import excerpt
-from bayeswf.models.pymc.graph import Graph
-from bayeswf.models.pymc.outline import AT_MOST, Outline
-from bayeswf.models.pymc.reuse import Reuse, find_reuse
-from bayeswf.models.pymc.source import PythonSource
+from bayeswf.core.table import Column, Table
+from bayeswf.models.pymc.density import PythonDensity
+from bayeswf.models.pymc.draws import Points, prior_points
+from bayeswf.models.pymc.facts import Facts, Recipe
+from bayeswf.models.pymc.outline import Outline, as_observed
+from bayeswf.models.pytensor_config import graph_work
+from bayeswf.models.quantities import Quantities
 from bayeswf.store.cache import digest
-from bayeswf.workflow.tables.data import as_frame
 
-_NEVER_LOOK_AHEAD = ("lfo", "bayes_factor")  # the methods that score each row given the earlier ones alone
+if TYPE_CHECKING:
+    from bayeswf.models.pymc.built import Built
+    from bayeswf.models.pymc.extension import Extension
+
+TAUGHT_BY = "rows that it learns from"  # the key of an encoding. An empty one stands for all of the data file
+KEPT = 32  # sets of training rows whose model is kept, for the fits to fake data that use the same ones
+
+
+class Builds:
+    """The model for each set of rows that it learns from, on the data file and with the test file too."""
+
+    def __init__(self, first: Callable[[], "Built"], table: Table, recipe: Recipe) -> None:
+        self._first, self._table, self._recipe = first, table, recipe
+        self._on_data, self._with_tests = lru_cache(KEPT)(self._build), lru_cache(KEPT)(self._extend)
+
+    @graph_work()
+    def on_data(self, encoding: Encoding) -> "Built":
+        return self._on_data(tuple(encoding.learnt.get(TAUGHT_BY, ())))
+
+    @graph_work()
+    def with_tests(self, encoding: Encoding) -> "Extension":
+        return self._with_tests(tuple(encoding.learnt.get(TAUGHT_BY, ())))
+
+    def _build(self, rows: tuple[float, ...]) -> "Built":
+        first = self._first()
+        return (rows and first.taught(np.array(rows, dtype=np.int64), self._recipe.in_order)) or first
+
+    def _extend(self, rows: tuple[float, ...]) -> "Extension":
+        built = self._on_data(rows)
+        from bayeswf.models.pymc.extension import extend
+
+        return extend(built, self._table, self._recipe)
+
+
+class FakeBuilds(Builds):
+    """The real ones, with the responses of another table."""
+
+    def __init__(self, real: Builds, table: Table, recipe: Recipe) -> None:
+        super().__init__(real._first, table, recipe)
+        self._real = real
+
+    def _build(self, rows: tuple[float, ...]) -> "Built":
+        return self._real._on_data(rows).with_responses(self._table, bool(self._recipe.lags))
+
+    def _extend(self, rows: tuple[float, ...]) -> "Extension":
+        real = self._real._with_tests(rows)
+        return replace(real, built=real.built.with_responses(self._table, bool(self._recipe.lags)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PythonModel(Outline):
-    """`code` is the function, with what it uses of the user's own."""
+    """`lines` are the function, with what it uses of the user's own. `rows` are all that the study fits.
 
-    compiled: CompiledGraph
-    reuse: Reuse
-    reference: str
-    code: tuple[str, ...]
-    edges: tuple[survey.Edge, ...]
+    A model on fake data has the numbers of any labels in its table, and the labels themselves in `real_categories`.
+    """
 
-    @classmethod
-    def of(cls, outline: Outline, source: PythonSource, columns: Sequence[str]) -> Self:
-        graph = survey.build(source, as_frame(outline.table))
-        responses = survey.responses(source, graph, outline.table, outline.responses)
-        reuse = find_reuse(source, outline.table, graph, responses, outline.name)
-        learnt = set(reuse.readers) & set(graph.sampled)
-        edges = survey.edges(source, outline.table, graph, list(responses.values())) if learnt else []
-        counts = (responses[rv.name] for rv in graph.model.observed_RVs if not rv.dtype.startswith("float"))
-        return cls(
-            name=outline.name,
-            workflow=outline.workflow,
-            table=outline.table,
-            sampling=outline.sampling,
-            responses=tuple(responses.values()),
-            columns=tuple(dict.fromkeys([*responses.values(), *columns])),
-            discrete=frozenset(counts),
-            parameter_info=graph.parameter_info,
-            labels=graph.labels,
-            promised=_offers(graph, reuse),
-            compiled=CompiledGraph(graph),
-            reuse=reuse,
-            reference=source.reference,
-            code=tuple(excerpt(source.path, source.name)),
-            edges=tuple(edges),
+    facts: Facts
+    builds: Builds
+    lines: tuple[str, ...]
+    rows: Ints
+    real_categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    is_fake: bool = False
+
+    @cached_property
+    def offers(self) -> ModelOffers:
+        facts = self.facts
+        predicts = facts.recipe.no_new_rows is None
+        can_be_drawn = facts.normalised_prior and (facts.is_generative or not facts.simulation or not self.lags)
+        return ModelOffers(
+            refits=self if facts.pointwise else None,
+            prior_draws=self if can_be_drawn else None,
+            fake_responses=self if facts.is_generative else None,
+            test_rows=facts.pointwise,
+            normalised_prior=facts.normalised_prior,
+            prior_faults=facts.prior_faults,
+            no_new_rows=facts.recipe.no_new_rows,
+            pointwise=facts.pointwise,
+            means=facts.is_generative,
+            simulation=facts.simulation,
+            prior_density=True,
+            effects=facts.pointwise,
+            fresh_effects=facts.pointwise,
+            new_rows=predicts,
+            density=True,
         )
+
+    @property
+    def categories(self) -> Mapping[str, tuple[str, ...]]:
+        return self.real_categories or super().categories
 
     @cached_property
     def fingerprint(self) -> str:
-        derived = self.workflow.models[self.name].derived
-        return digest(self.name, self.sampling, self.responses, self.compiled.graph.key, derived)
+        """The code counts beside the graph, since it also decides what a refit learns."""
+        derived, keys = self.workflow.models[self.name].derived, (self.facts.key, self.facts.test_key)
+        cells = (part for name in self.columns for part in self.table.column(name).content)
+        return digest(self.name, self.sampling, self.responses, keys, derived, self.lines, *cells)
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         """The code, by which the gate shows what changed. It holds no number that comes from the data."""
-        return (f"# python: {self.reference}", f"# reads: {', '.join(sorted(self.columns))}", *self.code)
+        return self.lines
+
+    def requantified(self, labels: Mapping[str, list[str]]) -> Quantities:
+        return Quantities(labels, self.table, self.workflow, self.name)
+
+    def encode(self, rows: Ints) -> Encoding:
+        """The rows themselves, and any that are history only: the function is asked when a fit needs it."""
+        held_out = np.setdiff1d(self.rows, rows)
+        if not len(held_out):
+            return Encoding()
+        known = np.setdiff1d(np.arange(self.facts.recipe.rows), held_out)
+        if self.table.time:
+            times = self.table.numbers(self.table.time)
+            known = known[times[known] <= times[rows].max()]
+        return Encoding({TAUGHT_BY: tuple(known.tolist())})
 
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> PythonDensity:
-        return PythonDensity(self, np.ascontiguousarray(rows, dtype=np.int64))
+        rows = np.ascontiguousarray(rows, dtype=np.int64)
+        if self.facts.observes_predictors and rows.max(initial=0) >= self.facts.recipe.rows:
+            raise FitError("the predictors of all the test rows would be fitted too")
+        return PythonDensity(self, rows, self.encode(rows) if encoding is None else encoding)
 
-    def check(self, rows: Ints, bins: frozenset[str]) -> list[Finding]:
-        """Refuse what the model cannot do in this study, and warn of what it would mislead about."""
-        if continuous := sorted(bins - self.discrete):
-            raise InputError(
-                f"Another model treats {listing(continuous)} as a count, and this one as continuous. "
-                "A Python model cannot be scored on unit bins to meet it.",
-                self.place,
-                "Write this model as a formula or statements, or keep the two kinds in separate workflows.",
-            )
-        if not self.offers.pointwise and len(rows) < np.count_nonzero(self.table.files == self.table.files[0]):
-            cause = "Some rows serve other models only as history, and this model's likelihood cannot leave rows out."
-            raise InputError(cause, self.place, "Give the other models' lags a value to start from with fill=.")
-        self.quantities.check()
-        return list(self._warnings()) if self.workflow.validation else []
+    def prior(
+        self,
+        rows: Ints,
+        size: int,
+        rng: np.random.Generator,
+        fixed: Mapping[str, float] | None = None,
+        encoding: Encoding | None = None,
+    ) -> Points:
+        return prior_points(self, rows, self.encode(rows) if encoding is None else encoding, size, rng, fixed or {})
 
-    def _warnings(self) -> Iterator[Finding]:
-        in_order = all(method.name in _NEVER_LOOK_AHEAD for method in self.workflow.validation)
-        if self.reuse.readers and self.offers.pointwise and not (in_order and self.reuse.only_earlier):
-            yield Finding(
-                code="python-response-reused",
-                severity="warning",
-                model=self.name,
-                message=f"The response enters {listing(self.reuse.readers)} through a prior or through other rows, "
-                "so a row that is held out still informs the fit, and the scores may flatter this model.",
-                advice="Write priors with numbers of your own. For lags, set data.time, read back only, and use lfo.",
-            )
-        if own := proper.hand_written(self.compiled.graph.model):
-            yield Finding(
-                code="python-own-density",
-                severity="warning",
-                model=self.name,
-                message=f"The logp of {listing(own)} is hand-written, and any constant that it leaves out shifts "
-                "every score of this model.",
-                advice="Check that it integrates to 1 over the response.",
-            )
-
-
-def _offers(graph: Graph, reuse: Reuse) -> ModelOffers:
-    """What the graph shows that the model can do."""
-    potentials_read_response = any(potential.name in reuse.readers for potential in graph.model.potentials)
-    by_row = graph.pointwise and not potentials_read_response
-    learnt = {name: "it is computed from the response" for name in reuse.readers if name in graph.sampled}
-    prior_faults = learnt | proper.improper(graph.model)
-    return replace(
-        AT_MOST,
-        refits=AT_MOST.refits if by_row else None,
-        pointwise=by_row,
-        effects=by_row,
-        simulation=by_row and not proper.hand_written(graph.model),
-        normalised_prior=not prior_faults,
-        prior_faults=prior_faults,
-    )
+    def with_responses(self, rows: Ints, values: Mapping[str, Floats]) -> Self:
+        columns = {name: as_observed(self.table.column(name)).copy() for name in self.responses}
+        for name, new in values.items():
+            columns[name][rows] = new
+        table = self.table.with_columns({name: Column(numbers) for name, numbers in columns.items()})
+        builds = FakeBuilds(self.builds, table, self.facts.recipe)
+        return replace(self, table=table, builds=builds, real_categories=self.categories, is_fake=True)

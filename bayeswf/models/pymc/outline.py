@@ -4,32 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
-from bayeswf.core.protocols.capabilities import LearnsNothing
-from bayeswf.core.protocols.fit import Fit, ParameterInfo, Sampling
+from bayeswf.core.protocols.fit import ParameterInfo, Sampling
 from bayeswf.core.protocols.model import ModelOffers
-from bayeswf.core.protocols.prediction import Excuse
 from bayeswf.core.table import Column, Table
-from bayeswf.models.plain import NamedDraws
 from bayeswf.models.quantities import Labels, Quantities
 from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import Workflow
-
-AT_MOST = ModelOffers(
-    refits=LearnsNothing(),
-    normalised_prior=True,
-    pointwise=True,
-    simulation=True,
-    prior_density=True,
-    effects=True,
-    density=True,
-    no_new_rows=Excuse(
-        "is a python: model, whose data are part of its code, so it knows no new rows",
-        "Choose another with --model, or use pymc.sample_posterior_predictive.",
-    ),
-)
-"""All that a Python model can offer. Until its code has run, it is refused only for what lies beyond this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +29,13 @@ class Outline:
     discrete: frozenset[str] = frozenset()
     parameter_info: Sequence[ParameterInfo] = ()
     labels: Labels = field(default_factory=dict)
-    promised: ModelOffers = AT_MOST
     outcome_columns: frozenset[str] = frozenset()
     binned: frozenset[str] = frozenset()
     lags: int = 0
 
-    @cached_property
+    @property
     def offers(self) -> ModelOffers:
-        return replace(self.promised, restoring=self)
+        return ModelOffers()
 
     @property
     def place(self) -> Place:
@@ -61,7 +44,7 @@ class Outline:
     @property
     def categories(self) -> Mapping[str, tuple[str, ...]]:
         columns = {name: self.table.column(name) for name in self.responses}
-        return {name: tuple(each.factor[0].tolist()) for name, each in columns.items() if each.numbers is None}
+        return {name: each.present for name, each in columns.items() if each.numbers is None}
 
     @cached_property
     def quantities(self) -> Quantities:
@@ -78,12 +61,18 @@ class Outline:
     def observed(self, rows: Ints) -> dict[str, Floats]:
         return {name: as_observed(self.table.column(name))[rows] for name in self.responses}
 
-    def restore(self, fit: Fit) -> NamedDraws:
-        """What only the code could tell is taken from the fit."""
-        model = replace(self, responses=fit.responses, discrete=fit.discrete, parameter_info=fit.parameter_info)
-        return NamedDraws.saved(model, self.workflow, fit)
-
 
 def as_observed(column: Column) -> Floats:
     """A response's numbers, or the positions of its labels in their order."""
     return column.factor[1].astype(float) if column.numbers is None else column.numbers
+
+
+def with_values(column: Column, rows: Ints, values: Floats) -> Column:
+    """The column with other values in these rows, given as `as_observed` gives them."""
+    if column.numbers is None:
+        labels = column.labels.copy()
+        labels[rows] = column.factor[0][values.astype(np.int64)]
+        return replace(column, text=labels)
+    numbers = column.numbers.copy()
+    numbers[rows] = values
+    return Column(numbers)

@@ -35,7 +35,7 @@ def _uses(model: pm.Model, free: Collection[Variable]) -> set[tuple[Variable, bo
 
 def _operation(variable: Variable) -> str:
     op = variable.owner.op if variable.owner else None
-    return type(getattr(op, "scalar_op", op)).__name__
+    return type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
 
 
 def _below(variable: Variable, scaled: bool, free: Collection[Variable]) -> list[tuple[Variable, bool]]:
@@ -47,6 +47,11 @@ def _below(variable: Variable, scaled: bool, free: Collection[Variable]) -> list
     if operation in ("Mul", "TrueDiv"):
         scaled = scaled or any(_is_scale(each, free) for each in inputs)
         return [(each, scaled and (operation == "Mul" or at == 0)) for at, each in enumerate(inputs)]
+    if operation == "Dot":  # as in `cholesky @ z`
+        return [
+            (each, not set(free).isdisjoint(ancestors([other])))
+            for each, other in zip(inputs, inputs[::-1], strict=True)
+        ]
     return [(each, scaled and operation in _LINEAR) for each in inputs]
 
 

@@ -23,10 +23,10 @@ def improper(model: pm.Model) -> dict[str, str]:
 
 def hand_written(model: pm.Model) -> list[str]:
     """The observed variables whose density is the user's own."""
-    return [rv.name for rv in model.observed_RVs if "CustomDistRV" in _op_names(rv, model)]
+    return [rv.name for rv in model.observed_RVs if "CustomDistRV" in op_names(rv, model)]
 
 
-def _op_names(rv: Variable, model: pm.Model) -> set[str]:
+def op_names(rv: Variable, model: pm.Model) -> set[str]:
     """The classes of the operations that make up a variable's distribution, such as a mixture's components."""
     others = set(model.basic_RVs) - {rv}
     parts = (part for part in ancestors([rv], blockers=others) if part.owner and part not in others)
@@ -34,7 +34,7 @@ def _op_names(rv: Variable, model: pm.Model) -> set[str]:
 
 
 def _improper(rv: Variable, model: pm.Model) -> str:
-    if known := _op_names(rv, model) & UNNORMALISED.keys():
+    if known := op_names(rv, model) & UNNORMALISED.keys():
         return UNNORMALISED[min(known)]
     transform, usual = model.rvs_to_transforms[rv], _default_transform(getattr(rv.owner.op, "core_op", rv.owner.op), rv)
     if type(transform).__name__ == "CircularTransform":

@@ -1,33 +1,42 @@
 """Rewrites that make the rows of a PyMC log-likelihood graph independent, so that some can be left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.ops import ViewOp
-from pytensor.graph import FunctionGraph, Variable
+from pytensor.graph import Apply, Variable
 from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.math import All
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import All, Dot
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor
+
+from bayeswf.models.pymc.interpret import substituted
 
 
-def checked_by_row(log_lik: Variable, has_rows: Callable[[Variable], bool]) -> Variable:
+def checked_by_element(terms: Sequence[Variable], shape: Callable[[Variable], tuple[int, ...]]) -> list[Variable]:
     """PyMC makes every row -inf where one row's parameters are invalid. Here only that row is."""
-    graph = FunctionGraph(outputs=[log_lik], clone=True, copy_inputs=False)
-    for node in graph.toposort():
-        if isinstance(node.op, CheckParameterValue) and has_rows(node.inputs[0]):
-            value, conditions = node.inputs[0], [part for whole in node.inputs[1:] for part in _conditions(whole)]
-            holds = [_within_rows(part) if has_rows(part) else part.all() for part in conditions]
-            valid = pt.shape_padright(pt.atleast_1d(reduce(pt.and_, holds)), value.ndim - 1)
-            graph.replace(node.outputs[0], pt.switch(valid, value, -np.inf).astype(value.dtype), import_missing=True)
-    return graph.outputs[0]
+    swaps: dict[Variable, Variable] = {}
 
+    def holds(condition: Variable, wanted: tuple[int, ...]) -> Variable:
+        lengths = zip(shape(condition), condition.type.broadcastable, wanted, strict=False)
+        new = swaps.get(condition, condition)
+        if condition.ndim < len(wanted) or not all(spreads or own == length for own, spreads, length in lengths):
+            return new.all()
+        return new.all(axis=tuple(range(len(wanted), new.ndim))) if new.ndim > len(wanted) else new
 
-def _within_rows(condition: Variable) -> Variable:
-    return condition if condition.ndim == 1 else condition.all(axis=tuple(range(1, condition.ndim)))
+    def check(node: Apply, inputs: list[Variable]) -> Variable | None:
+        if not isinstance(node.op, CheckParameterValue) or not inputs[0].ndim:
+            return None
+        conditions = [part for whole in node.inputs[1:] for part in _conditions(whole)]
+        valid = reduce(pt.and_, [holds(part, shape(node.inputs[0])) for part in conditions])
+        return pt.switch(valid, inputs[0], -np.inf).astype(inputs[0].dtype)
+
+    return substituted(terms, swaps, check)
 
 
 def _conditions(condition: Variable) -> Iterator[Variable]:
@@ -40,18 +49,32 @@ def _conditions(condition: Variable) -> Iterator[Variable]:
         yield pt.as_tensor(condition)
 
 
-def taken(log_lik: Variable, rows: Variable) -> Variable:
-    """`log_lik[rows]`, with the rows picked before the arithmetic: one left out then cannot make a gradient NaN."""
+def taken(graph: Variable, elements: Variable) -> Variable:
+    """`graph[elements]`, picked before the arithmetic: one left out then costs nothing, and makes no gradient NaN."""
 
     @cache
-    def take(vector: Variable) -> Variable:
-        if vector.type.broadcastable[0]:
-            return vector
-        if vector.owner and isinstance(vector.owner.op, Elemwise):
-            return vector.owner.op(*map(take, vector.owner.inputs), return_list=True)[vector.index]
-        wrapped = vector.owner and isinstance(vector.owner.op, Alloc | SpecifyShape | ViewOp)
-        if wrapped and vector.owner.inputs[0].type.broadcastable == (False,):
-            return take(vector.owner.inputs[0])
-        return vector[rows]
+    def take(array: Variable) -> Variable:
+        if array.type.broadcastable[0]:
+            return array
+        if array.owner is None:
+            return array[elements]
+        op, inputs = array.owner.op, array.owner.inputs
+        if isinstance(op, Elemwise):
+            return op(*map(take, inputs), return_list=True)[array.index]
+        if isinstance(op, Alloc | SpecifyShape | ViewOp) and inputs[0].type.broadcastable == array.type.broadcastable:
+            return take(inputs[0])
+        if isinstance(op, DimShuffle) and op.new_order[0] == 0:
+            return op(take(inputs[0]))
+        if isinstance(getattr(op, "core_op", op), Dot) and array.ndim == 2:
+            return op(take(inputs[0]), inputs[1])
+        if isinstance(op, AdvancedSubtensor) and op.idx_list == (0,) and inputs[1].dtype != "bool":
+            return inputs[0][take(inputs[1])]
+        if isinstance(op, RandomVariable) and array.ndim == 1 and not op.ndim_supp:
+            return op.make_node(inputs[0], elements.shape, *map(take, inputs[2:])).outputs[1]
+        return array[elements]
 
-    return take(log_lik)
+    return graph[elements] if graph.type.broadcastable[0] else take(graph)
+
+
+def raveled(graph: Variable) -> Variable:
+    return graph if graph.ndim == 1 else graph.ravel()

@@ -45,13 +45,15 @@ class Slices:
     """The graphs `roots`, cut where they stop depending on the variables `local`. The rest is compiled, as `fixed`."""
 
     def __init__(self, graph: Graph, roots: list[Variable], local: Collection[str]) -> None:
-        inputs = {name: pt.tensor(name, shape=(graph.starts[name].size,), dtype="float64") for name in local}
+        inputs = {
+            name: pt.tensor(name, shape=graph.part(graph.position, name).type.shape, dtype="float64") for name in local
+        }
         cuts = [part for part in ancestors(roots) if part.owner and graph.position in part.owner.inputs]
         swaps = {
             part: inputs[name]
             for name in local
             for part in cuts
-            if equal_computations([part], [graph.position[graph.coordinates[name]]])
+            if equal_computations([part], [graph.part(graph.position, name)])
         }
         self._offsets = {variable: graph.coordinates[name].start for name, variable in inputs.items()}
         with graph_work():

@@ -1,15 +1,19 @@
 """Running the function that a `python:` key names. Whatever goes wrong in the user's code is an InputError."""
 
+import ast
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import TextIO
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.models.pymc import summaries
 from bayeswf.models.pytensor_config import graph_work
 
 
@@ -50,7 +54,8 @@ def locate(reference: str, folder: Path, place: Place) -> tuple[Path, str]:
 def load(reference: str, folder: Path, place: Place) -> PythonSource:
     """Run the file afresh, as a module that can import its neighbours."""
     path, name = locate(reference, folder, place)
-    spec = importlib.util.spec_from_file_location(f"bayeswf_user_{path.stem}", path.resolve())
+    loader = _Loader(f"bayeswf_user_{path.stem}", str(path.resolve()))
+    spec = importlib.util.spec_from_file_location(loader.name, loader.path, loader=loader)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     with _running(path, place, None):
@@ -59,6 +64,34 @@ def load(reference: str, folder: Path, place: Place) -> PythonSource:
         own = (key for key, value in vars(module).items() if getattr(value, "__module__", None) == spec.name)
         raise InputError(f"{path} has no function '{name}'.", place, nearest(name, own))
     return PythonSource(function, name, path, reference, place)
+
+
+class _Loader(SourceFileLoader):
+    """Loads the user's own files with their summaries hooked, and never from a .pyc file, which could hide an edit."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        tree = summaries.Hooking(self.path).visit(ast.parse(self.get_data(self.path), self.path))
+        return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        setattr(module, summaries.HOOK, summaries.hook)
+        super().exec_module(module)
+
+
+@dataclass(frozen=True)
+class _Neighbours:
+    """Finds the modules that lie in the model's folder."""
+
+    folder: Path
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        top = self.folder / name.partition(".")[0]
+        if not (top.is_dir() or top.with_suffix(".py").is_file()):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and isinstance(spec.loader, SourceFileLoader) and Path(spec.loader.path).is_relative_to(self.folder):
+            spec.loader = _Loader(name, spec.loader.path)
+        return spec
 
 
 @contextmanager
@@ -75,14 +108,14 @@ def _running(path: Path, place: Place, output: TextIO | None, preamble: str = ""
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
     """Put the folder on the import path, and then forget its modules, so that the next run sees any edits."""
-    known, wrote = set(sys.modules), sys.dont_write_bytecode
+    known, finder = set(sys.modules), _Neighbours(folder)
     sys.path.insert(0, str(folder))
-    sys.dont_write_bytecode = True  # a .pyc file hides an edit of equal length within the same second
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        sys.dont_write_bytecode = wrote
+        sys.meta_path.remove(finder)
         sys.path.remove(str(folder))
         for name in set(sys.modules) - known:
             top = name.partition(".")[0]

@@ -19,7 +19,7 @@ _SAID_ALREADY = "predicted-from-unreliable"
 
 def precheck(workflow: Workflow, study: Study) -> None:
     predictors = sorted(study.columns.difference(study.responses))
-    if any(model.offers.new_rows for model in study.models.values()) or study.responses:
+    if all(model.columns for model in study.models.values()):  # those of code that was not run are not known
         for at, name in enumerate(workflow.effects):
             place = workflow.place("effects", at)
             study.table.column(name, place)

@@ -40,7 +40,7 @@ def grouping(fits: Sequence[Draws]) -> str | None:
     A column with more levels than half the rows comes last.
     """
     hints = [fit.offers.new_rows.plot_hints for fit in fits if fit.offers.new_rows]
-    if not hints:
+    if not (hints := [each for each in hints if each.drawable]):
         return None
     table, size = fits[0].model.table, len(fits[0].rows)
     names = [name for each in hints for name in each.groups] + [name for each in hints for name in each.factors]
@@ -50,7 +50,7 @@ def grouping(fits: Sequence[Draws]) -> str | None:
 def fitted(fit: Draws, group: str | None) -> list[FitPlot]:
     """The fit's plots, with a panel for each level of `group`. A fit that cannot predict has none."""
     forecaster = fit.offers.new_rows
-    return list(_Plotter(fit, forecaster, group).plots()) if forecaster else []
+    return list(_Plotter(fit, forecaster, group).plots()) if forecaster and forecaster.plot_hints.drawable else []
 
 
 @dataclass(frozen=True, eq=False)

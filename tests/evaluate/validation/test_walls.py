@@ -76,7 +76,8 @@ def test_an_extreme_typed_as_a_number_is_flagged(tmp_path):
     assert "bound-from-response" in codes
 
 
-def test_a_python_bound_that_no_refit_moves_is_flagged(tmp_path):
+@pytest.mark.slow
+def test_a_python_bound_is_learnt_anew_by_a_refit(tmp_path):
     (tmp_path / "m.py").write_text(
         "import pymc as pm\n"
         "def m(data):\n"
@@ -85,8 +86,10 @@ def test_a_python_bound_that_no_refit_moves_is_flagged(tmp_path):
         "    return model\n"
     )
     found, codes = score(tmp_path, Y, {"python": "m.py:m"}, "loo")
-    assert not found.reliable
-    assert "bound-from-response" in codes
+    second, first = np.sort(Y)[-2:]
+    assert "bound-from-response" not in codes
+    exact = np.log(len(Y) / (len(Y) + 1)) + len(Y) * np.log(second / first) - np.log(first)  # top is Pareto(n, second)
+    assert found.pointwise.elpd[int(np.argmax(Y))] == pytest.approx(exact, abs=0.3)
 
 
 def test_only_the_nearest_walls_count():

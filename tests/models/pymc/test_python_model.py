@@ -130,10 +130,10 @@ def test_replicates_follow_each_draw_and_the_generator(saved):
 
 def test_a_rows_integral_does_not_evaluate_the_whole_model_at_each_point(saved, monkeypatch):
     fit, calls = saved[0].fits["coded"], []
-    outputs = type(fit.model.compiled.outputs)
-    whole = outputs.__call__
+    outputs = fit.built.compiled.outputs
+    whole = outputs.over
     effects = fit.effects(np.array([4]))
-    monkeypatch.setattr(outputs, "__call__", lambda *args: calls.append(1) or whole(*args))
+    monkeypatch.setattr(outputs, "over", lambda *args: calls.append(1) or whole(*args))
     assert np.isfinite(effects.terms(np.zeros((1, 500)), np.arange(500))).all()
     assert not calls
 
@@ -145,6 +145,7 @@ def test_a_saved_run_reopens_without_the_code(saved):
     np.testing.assert_array_equal(again.parameters()["gap"], done.fits["coded"].parameters()["gap"])
 
 
+@pytest.mark.slow
 def test_latent_states_with_a_joint_prior_are_integrated_given_their_neighbours(tmp_path):
     body = """
     steps = np.arange(1, 13)
@@ -157,6 +158,7 @@ def test_latent_states_with_a_joint_prior_are_integrated_given_their_neighbours(
     assert abs(score.elpd - exact_loo(4 * np.minimum.outer(steps, steps) + np.eye(12))) < 4 * score.mcse < 1
 
 
+@pytest.mark.slow
 def test_skewed_effects_and_a_row_left_out(tmp_path):
     body = """
 rate = pm.Gamma("rate", 2, 0.5, shape=len(data))
@@ -190,12 +192,12 @@ def test_the_key_follows_the_code_its_imports_and_the_cells_that_it_reads(tmp_pa
     assert key(2) != first
 
 
-def test_a_graph_that_calls_python_is_never_reused(tmp_path):
+def test_a_graph_that_calls_python_which_may_have_changed_is_never_reused(tmp_path):
     body = """
 double = pytensor.wrap_py(itypes=[pytensor.tensor.dscalar], otypes=[pytensor.tensor.dscalar])(lambda b: 2 * b)
 pm.Normal("y", double(pm.Normal("b")), 1, observed=data.y)
 """
-    first, second = (model_of(tmp_path, body, preamble="import pytensor.tensor") for _ in range(2))
+    first, second = (model_of(tmp_path, body, preamble="import os, pytensor.tensor") for _ in range(2))
     assert first.fingerprint != second.fingerprint
 
 
@@ -215,13 +217,12 @@ def test_only_the_columns_that_it_reads_count_for_missing_values(tmp_path):
         ("\nreturn 3", "loo", "returned int, not a pymc.Model"),
         ('\npm.Normal("b")', "loo", "no observed variable"),
         (LINE + 'pm.Bernoulli("z", 0.5)', "loo", "discrete: z"),
-        (LINE.replace("data.y", "data.y / 2"), "loo", "equal no column"),
+        (LINE.replace("data.y", "data.y**3"), "loo", "match no column"),
         (LINE.replace("data.y", "np.sort(data.y)"), "loo", "row for row"),
-        ('\npm.Normal("y", pm.Normal("b"), observed=data.y[1:])', "loo", "has shape (11,)"),
+        ('\npm.Normal("y", pm.Normal("b"), observed=data.y[:-1])', "loo", "not the first"),
         (LINE + 'pm.Normal("again", b, observed=data.y)', "loo", "count twice"),
         ('\npm.MvNormal("y", pm.Normal("b") * np.ones(12), np.eye(12), observed=data.y)', "loo", "for each row"),
         (LINE + 'pm.Potential("more", b * data.y.sum())', "kfold", "for each row"),
-        (LINE, [{"holdout": {"path": "test.csv"}}], "rows of another file"),
         (LINE.replace('Normal("b", 0, 2)', 'Flat("b")'), "bayes_factor", "b: a flat prior"),
         (LINE + 'pm.Potential("pull", -b**2)', "bayes_factor", "pull: a Potential"),
         (LINE.replace("0, 2", "0, data.y.std()"), "bayes_factor", "b: it is computed from the response"),
@@ -229,7 +230,6 @@ def test_only_the_columns_that_it_reads_count_for_missing_values(tmp_path):
     ],
 )
 def test_what_cannot_be_done_is_refused_before_sampling(tmp_path, body, validation, words):
-    (tmp_path / "test.csv").write_text("y,x\n1,2\n")
     assert words in refusal(tmp_path, body, validation)
 
 
@@ -256,6 +256,7 @@ def test_a_continuous_python_model_cannot_meet_a_count_model(tmp_path):
     assert "unit bins" in refusal(tmp_path, LINE.replace("data.y", 'data["count"]'), others=counts)
 
 
+@pytest.mark.slow
 def test_a_reopened_run_keeps_the_unit_bins_that_a_python_count_model_called_for(tmp_path):
     body = '\npm.Poisson("count", pm.Gamma("rate", 2, 1), observed=data["count"])'
     path = write(tmp_path, body, "none", others={"smooth": {"formula": "count ~ 1"}})

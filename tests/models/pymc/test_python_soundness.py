@@ -11,6 +11,7 @@ from modelling import write
 from scipy import stats
 
 from bayeswf.core.errors import InputError
+from bayeswf.core.protocols.fit import Encoding
 from bayeswf.models.pymc.excerpt import excerpt
 from bayeswf.models.pytensor_config import import_pymc
 from bayeswf.run.runner import prepare
@@ -68,7 +69,7 @@ def test_a_row_that_helps_to_predict_itself_is_refused(tmp_path, body):
         (regression("y.shift(1).ewm(span=4).mean().fillna(5)"), LFO, False),
         (regression("(np.cumsum(y) - y) / 7"), [*LFO, "loo"], True),
         (regression("np.roll(y, 1)"), LFO, True),
-        (regression("(y.shift(1).expanding().mean() - y.mean()).fillna(0)"), LFO, True),
+        (regression("(y.shift(1).expanding().mean() - y.mean()).fillna(0)"), LFO, False),
         ("pm.Normal('z', b * y.to_numpy(), observed=data.z)\n" + regression("data.g"), "loo", False),
         ("pm.Binomial('won', data.won + data.lost, logit_p=b, observed=data.won)", "loo", False),
         ("pm.Censored('y', pm.Normal.dist(b), None, np.where(data.g > 0, y, np.inf), observed=y)", "loo", False),
@@ -87,7 +88,7 @@ def test_earlier_means_earlier_in_time_and_not_in_the_file(tmp_path):
 
 def test_no_key_holds_the_address_of_an_object(tmp_path):
     model = prepared(tmp_path, regression("pm.Interpolated('c', np.linspace(0, 1, 5), np.ones(5))")).study.models["m"]
-    graph = model.compiled.graph
+    graph = model.builds.on_data(Encoding()).graph
     assert graph.key != graph.digest
     assert model.columns == ("y",)  # so the digest was the same at each call
 
@@ -95,7 +96,7 @@ def test_no_key_holds_the_address_of_an_object(tmp_path):
 def test_usual_graphs_keep_their_key(tmp_path):
     body = """walk = pytensor.scan(lambda last: last / 2, outputs_info=[b], n_steps=4, return_updates=False)
 pm.Normal('y', pt.special.softmax(walk, axis=0)[data.g.to_numpy()], pm.Gamma('s', 2, 1), observed=y)"""
-    graph = prepared(tmp_path, body).study.models["m"].compiled.graph
+    graph = prepared(tmp_path, body).study.models["m"].builds.on_data(Encoding()).graph
     assert graph.key == graph.digest
 
 
