@@ -104,6 +104,6 @@ def _par_and_lean(fit: Posterior, study: Study) -> dict[str, tuple[float, ...]]:
 
 def _group_effects(model: Model, parameters: Mapping[str, Summary]) -> tuple[str, ...]:
     """The indexed names, other than those of parameters that have a prior of their own, as a factor's levels do."""
-    own = {info.name.partition("[")[0] for info in model.parameter_info if info.top_level or not info.index}
+    own = {info.name.partition("[")[0] for info in model.parameter_info if info.top_level}
     indexed = dict.fromkeys(name.partition("[")[0] for name in parameters if name.endswith("]"))
     return tuple(name for name in indexed if name not in own)
