@@ -64,6 +64,7 @@ def test_one_model_scores_alike_as_a_formula_in_stan_and_in_pymc(tmp_path):
         {"kfold": {"k": 3}},
         {"lgo": {"group": "site"}},
         {"lfo": {"last": 4}},
+        {"holdout": {"path": "test.csv"}},
         "bayes_factor",
     ]
     found = results(tmp_path, columns, models, {"time": "t"}, validation=methods, sampling={"draws": 500}).validation
