@@ -13,7 +13,8 @@ def _table(remedies: Mapping[str, str]) -> dict[str, str]:
 
 TERMS = _table(
     {
-        "gp hsgp ns rcs": "For a smooth curve, write s(x).",
+        "ns rcs": "For a smooth curve, write s(x).",
+        "hsgp": "Write gp(x), which is approximated where that is quicker.",
         "te ti": "For a smooth surface, write t2(x, z).",
         "cs cse": "A predictor has one effect for all categories. For one in each, use family: categorical.",
         "mo": "Write factor(x) for a free effect of each level, or x for equal steps.",

@@ -80,7 +80,8 @@ def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
         if not (found.k[0] <= psis.threshold(len(log_lik)) and found.mcse[0] <= MATCHED_ERROR):
             return before
         note = replace(before.notes[0], repair=Repair.SCALES, error=float(found.mcse[0]))
-        return Outcomes.of(replace(found, lpd=before.lpd, influence=0 * found.influence), note, before.errors)
+        estimates = replace(found, lpd=before.lpd, influence=0 * found.influence)
+        return replace(Outcomes.of(estimates, note), errors=before.errors)
 
     chosen = mildest_first(job, outcomes)[::-1][:MOST_MATCHES]
     return outcomes.put(chosen, job.context.map(redrawn, chosen.tolist(), job.progress("draws of the scales")))

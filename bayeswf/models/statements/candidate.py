@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from bayeswf.core.errors import Place
+from bayeswf.core.arrays import Ints
+from bayeswf.core.errors import Place, listing
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
@@ -30,7 +31,7 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
 
     def bind(self, ground: CommonGround) -> tuple[Model, list[Finding]]:
         model = self._model(ground)
-        return model, levels.notes(model.design, ground.rows)
+        return model, levels.notes(model.design, ground.rows) + _restarts(model, ground.scored)
 
     def explain(self, ground: CommonGround) -> list[str]:
         model = self._model(ground)
@@ -60,6 +61,19 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
             check_scalar(design, model.structure.definitions[name].value, self.entry.place("derived", name))
         for text, place in self.entry.workflow.hypotheses(model.name).items():
             model.check_hypothesis(text, place)
+
+
+def _restarts(model: StatementModel, rows: Ints) -> list[Finding]:
+    """A dropped row takes with it all that a recursion had built up, which the rows after it then lack."""
+    if not model.structure.carried:
+        return []
+    past = model.design.with_past(rows)
+    if not len(restarts := past[model.table.lag_was_dropped([1])[past]]):
+        return []
+    lines = listing(model.table.describe(restarts))
+    message = f"After each dropped row, the definitions through their own lag start again from their fill: at {lines}."
+    advice = "If they have a long memory, as a slow adstock has, fill the gaps in the data."
+    return [Finding(code="recursion-restarts", severity="warning", model=model.name, message=message, advice=advice)]
 
 
 def derived_quantities[S: ModelSpec](entry: ModelEntry[S]) -> tuple[tuple[str, str, Place], ...]:

@@ -1,4 +1,4 @@
-"""The parameters that the sampler moves as one vector: the fields, and the coefficients that are added to them.
+"""The parameters that the sampler moves as one vector: fields, smooths, and the coefficients added to them.
 
 An intercept and a walk offset each other by an amount that depends on the scales, which no linear map could follow.
 Any choice of the vector, and any error in what is found here, costs speed and leaves the density right.
@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, constant, depending, frontier, in_order, replaced
+from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.models.statements.fields.kinds import KINDS
 from bayeswf.models.statements.lowering import value_leaf
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.fields import ancestors
+from bayeswf.models.statements.structure.splines import SPLINES
 
 WHOLE = "(vector)"  # a name that no parameter or block has
 _BELL_SHAPED = ("normal", "student_t", "cauchy")  # the priors for which a normal of the same scale can stand
@@ -79,7 +81,22 @@ def vector_of(program: Program) -> Vector | None:
 
 def _seeds(program: Program) -> set[str]:
     """The parameters for whose sake there is a vector."""
-    return set(program.structure.fields)
+    return set(program.structure.fields) | _penalised(program)
+
+
+def _penalised(program: Program) -> set[str]:
+    """A smooth's coefficients: scalars with a normal prior of unknown scale, which multiply the columns of a spline."""
+    structure, found = program.structure, set()
+    for expr, _ in structure.expressions():
+        for node in walk(expr):
+            match node:
+                case Call("*", (Name(name), Call(function))) if function in SPLINES and name in program.priors:
+                    dist, parameter = program.priors[name].dist, structure.parameters[name]
+                    if dist.name == "normal" and not (dist.truncated or parameter.top_level or parameter.index):
+                        found.add(name)
+    read_earlier = [node for each in program.blocks.values() for node in each.arguments]
+    read_earlier += [node for prior in program.priors.values() for node in prior.dist.nodes()]
+    return found - _names(read_earlier, found)
 
 
 def _leaves(roots: Iterable[Node], names: Collection[str]) -> list[Node]:

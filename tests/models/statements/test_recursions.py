@@ -6,6 +6,7 @@ from scipy import stats
 
 from bayeswf.core.errors import InputError
 from bayeswf.models.statements.prediction.forecaster import StatementForecaster
+from bayeswf.run.runner import prepare
 from tests.modelling import assert_gradient_is_right, build, points
 
 PANEL = {"time": "t", "series": "g"}
@@ -168,6 +169,7 @@ def test_a_recursion_starts_again_after_a_dropped_row(tmp_path):
     draws = model.prior(rows, 3, np.random.default_rng(1))
     split = {name: each[columns["t"] != 11] for name, each in columns.items()}
     split["g"] = np.where(split["t"] < 11, "a", "b")
+    assert "recursion-restarts" in [finding.code for finding in prepare(tmp_path / "workflow.yaml").findings]
     assert 12 not in split["t"][rows]
     np.testing.assert_allclose(draws.log_lik(rows), looped_log_lik(arma_loop, draws, split)[rows])
 

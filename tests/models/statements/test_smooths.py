@@ -94,10 +94,25 @@ def test_each_level_has_a_curve_and_priors_go_by_name_or_class(tmp_path):
     np.testing.assert_allclose(found, expected)
 
 
+def test_gp_is_the_statement_for_each_level_with_a_length_scale_in_the_units_of_x(tmp_path):
+    spec = {"formula": "y ~ gp(t, by=g, cov='matern32')", "priors": {"sdgp": "exponential(1)"}}
+    model, rows = build(tmp_path, DATA, spec)
+    lines = model.statements(rows)
+    assert "`sdgp_gp(t):g[sand]` ~ exponential(1)" in lines
+    assert f"`lscale_gp(t):g[sand]` ~ lognormal({np.log(39 / 5):.2g}, 0.8)  # default" in lines
+    assert '`f_gp(t):g[sand]`[t] ~ gp(`sdgp_gp(t):g[sand]`, `lscale_gp(t):g[sand]`, cov="matern32")' in lines
+    draws = model.prior(rows, 2, np.random.default_rng(0))
+    values = draws.parameters()
+    own = np.array([values[f"f_gp(t):g[{level}][{t}]"] for t, level in enumerate(DATA["g"])])
+    np.testing.assert_allclose(draws.expectation(rows)["y"], values["Intercept"] + own)
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
         ("y ~ s(g)", "holds labels"),
+        ("y ~ gp(g)", "holds labels"),
+        ("y ~ gp(x, k=20)", "keyword 'k'"),
         ("y ~ s(x, 20)", "then keywords"),
         ("y ~ s(few, k=8)", "Write k=5"),
         ("y ~ s(I(x > 5))", "at least 3 distinct"),
@@ -149,12 +164,14 @@ def normal_model(formula, priors):
 @pytest.mark.parametrize(
     "model",
     [
-        normal_model("y ~ s(x, by=g, k=5) + s(z, bs='cc', k=5)", SMOOTH),
+        normal_model("y ~ s(x, by=g, k=4) + s(z, bs='cc', k=5)", SMOOTH),
         normal_model("y ~ t2(x, z, k=3)", SMOOTH),
+        normal_model("y ~ gp(few)", {"sdgp": "lognormal(0, 0.4)", "lscale": "lognormal(0.7, 0.3)"}),
+        {"formula": "few ~ s(x, k=5)", "family": "poisson", "priors": {"Intercept": "normal(1, 0.3)", **SMOOTH}},
         normal_model("y ~ ar(p=1)", {"ar": "uniform(-0.9, 0.9)"}),
         ARMA,
     ],
-    ids=["s", "t2", "ar", "recursion"],
+    ids=["s", "t2", "gp", "counts", "ar", "recursion"],
 )
 def test_the_posterior_is_calibrated(tmp_path, model):
     found = results(tmp_path, DATA, {"m": model}, {"time": "t", "series": "g"}, checks=[{"sbc": {"simulations": 40}}])

@@ -8,6 +8,7 @@ from bayeswf.core.errors import InputError, Place
 from bayeswf.language.syntax import Call, Expr, total, unparse, walk
 from bayeswf.models.statements.formulas.autoregression import write_autoregression
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
+from bayeswf.models.statements.formulas.processes import write_process
 from bayeswf.models.statements.formulas.smooths import write_smooth
 from bayeswf.models.statements.formulas.terms import Terms
 
@@ -15,6 +16,7 @@ from bayeswf.models.statements.formulas.terms import Terms
 ADDENDS: dict[str, Callable[[PredictorWriter, Call], list[Expr]]] = {
     "s": write_smooth,
     "t2": write_smooth,
+    "gp": write_process,
 }
 
 # Each takes the mean, after the link, and the response on that scale, and gives the mean that the likelihood gets.
