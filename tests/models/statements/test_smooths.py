@@ -146,6 +146,14 @@ def test_the_posterior_curve_equals_that_of_quadrature_over_the_scales(tmp_path)
     assert (np.abs(errors) < 4.5 * found.std(axis=1) / np.sqrt(draws.health.min_ess_bulk)).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("term", ["s(x)", "gp(x)", "gp(x, cov='matern32')"])
+def test_the_average_slope_of_a_curve_is_recovered(tmp_path, term):
+    data = DATA | {"y": DATA["y"] + COLUMNS["x"] / 2}
+    slope = results(tmp_path, data, {"m": {"formula": f"y ~ {term}"}}, effects=["x"]).models["m"].effects["x"].slope
+    assert abs(slope.mean - np.mean(0.5 + np.cos(COLUMNS["x"]))) < 3 * slope.sd < 0.4
+
+
 SMOOTH = {"b": "normal(0, 2)", "sds": "lognormal(0.5, 0.5)"}
 ARMA = """
 mu ~ normal(0, 1)

@@ -13,6 +13,8 @@ from bayeswf.models.statements.structure.covariances import JITTER
 
 _SCALED = leaf("scaled distance")
 
+_FADING = 4  # how many widths of its jitter lie between a knot and the nearest other, which then gets none of it
+
 
 def correlation(kernel: str, scaled: Node) -> Node:
     """At a distance in units of the length scale. The kernels are Stan's."""
@@ -56,18 +58,24 @@ class Kriging:
         apart = distances(points, others)
         return np.mean([correlations(self.kernel, apart / scale) for scale in self.scales], axis=0)
 
+    @property
+    def _lower(self) -> Floats:
+        return np.linalg.cholesky(self.between(self.knots, self.knots) + JITTER * np.eye(len(self.knots)))
+
     def _whitened(self, points: Floats) -> tuple[Floats, Floats]:
         """The Cholesky factor L of the knots' covariance, and its inverse times their covariance with the points."""
         from scipy.linalg import solve_triangular
 
-        lower = np.linalg.cholesky(self.between(self.knots, self.knots) + JITTER * np.eye(len(self.knots)))
+        lower = self._lower
         return lower, solve_triangular(lower, self.between(self.knots, points), lower=True)
 
     def weights(self, points: Floats) -> Floats:
-        """Points by knots."""
-        from scipy.linalg import solve_triangular
+        """Points by knots. A point beside a knot shares its jitter, or the curve would jump there and have no slope."""
+        from scipy.linalg import cho_solve
 
-        return np.asarray(solve_triangular(*self._whitened(points), lower=True, trans="T").T)
+        gaps = (distances(self.knots, self.knots) + np.diag(np.full(len(self.knots), np.inf))).min(axis=1)
+        shared = JITTER * np.exp(-((_FADING * distances(self.knots, points) / gaps[:, None]) ** 2))
+        return np.asarray(cho_solve((self._lower, True), self.between(self.knots, points) + shared).T)
 
     def left(self, points: Floats) -> Floats:
         """The variance that the knots leave at each point."""
