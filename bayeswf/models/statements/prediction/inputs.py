@@ -126,8 +126,8 @@ class InputSupport(Support):
                     self._finite(part, place, may_be_infinite)
         self.check(responses=False)
 
-    def _is_data(self, expr: Expr) -> bool:
-        return super()._is_data(expr) and not self._reads_response(expr)
+    def _is_data(self, *expressions: Expr) -> bool:
+        return super()._is_data(*expressions) and not any(map(self._reads_response, expressions))
 
     def _reads_response(self, expr: Expr) -> bool:
         structure = self.design.structure

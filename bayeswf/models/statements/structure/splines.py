@@ -146,7 +146,7 @@ class Spline:
         values = [each.at(x, m.kind == "cc") for (each, _), x, m in zip(parts, xs, self.margins, strict=True)]
         penalties, whole = [penalty for _, penalty in parts], _row_products(values)
         sets = self._tensor(values, penalties) if len(values) > 1 else self._single(whole, penalties[0], by)
-        change = []
+        change: list[Floats] = []
         for each, width in zip(sets, self.widths, strict=True):
             rotated = each @ algebra.principal(by * (whole @ each)) if change else each
             change.append(np.pad(rotated, ((0, 0), (0, width - each.shape[1]))))
@@ -208,7 +208,9 @@ def _margin(variables: tuple[Expr, ...], kind: Expr, k: Expr, period: Expr | Non
         raise InputError(f"The basis {unparse(kind)} is for one variable.", place, "Write t2(x, z) with a bs for each.")
     if period and not (isinstance(period, Number) and period.value > 0):
         raise InputError(f"The period must be a number above 0, not '{unparse(period)}'.", place)
-    margin = Margin(variables, kind.value, 0, period.value if period and kind.value == "cc" else None)
+    margin = Margin(
+        variables, kind.value, 0, period.value if isinstance(period, Number) and kind.value == "cc" else None
+    )
     return replace(margin, k=whole_number(k, "The k of a smooth", margin.least_k, MAX_COLUMNS, place))
 
 
