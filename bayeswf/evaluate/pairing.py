@@ -85,7 +85,8 @@ def _check_scored_alike(old: DataRecord, new: DataRecord) -> None:
 def _check_censoring(tables: TablePair, match: Match, columns: ColumnChanges) -> None:
     if not tables.censored_alike(match, columns):
         counts = f"{tables.old.censored} in one and {tables.new.censored} in the other"
-        raise MismatchError(f"other rows are censored ({counts}), and a censored row is scored on another scale")
+        cause = f"other rows are censored or at a point mass ({counts}), and such a row is scored on another scale"
+        raise MismatchError(cause)
 
 
 def pair_units(old: Results, new: Results, method: str) -> Pairing:

@@ -197,7 +197,23 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         lambda rng, n, a, b: rng.binomial(n.astype(np.int64), rng.beta(a, b)),
         "n * a / (a + b)", lower="0", upper="n", discrete=True, has_cdf=False),
 }
+
+# What compound distributions are made of. A remainder is what the other parts of a whole leave, and so is certain.
+_PIECES: dict[str, Distribution] = {
+    "point": Distribution(
+        {"value": "real"}, "0", lambda _, value: value, "value", lower="value", upper="value", discrete=True),
+    "beta_share": Distribution(
+        {"a": "positive", "b": "positive", "whole": "nonnegative"},
+        f"scaled(a - 1, log(x / whole)) + scaled(b - 1, log1p(-x / whole)) - {_LOG_BETA} - log(whole)",
+        lambda rng, a, b, whole: whole * rng.beta(a, b),
+        "whole * a / (a + b)", DISTRIBUTIONS["beta"].standard, "0", "whole", strict=True),
+    "remaining_share": Distribution(
+        {"value": "real"}, "0", lambda _, value: np.maximum(value, 0), "value", has_cdf=False),
+    "remaining_count": Distribution(
+        {"value": "count"}, "0", lambda _, value: value, "value", discrete=True, has_cdf=False),
+}
 # fmt: on
+TABLED = DISTRIBUTIONS | _PIECES
 
 # Other spellings: their arguments, and what they stand for. bernoulli(0) is a point mass at zero.
 ALIASES: dict[str, tuple[str, str]] = {

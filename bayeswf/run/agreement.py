@@ -1,4 +1,4 @@
-"""What the models of a workflow must share for their scores to be compared: responses, censoring and scale."""
+"""What the models of a workflow must share for their scores to be compared: responses, and how each row is scored."""
 
 from collections.abc import Sequence
 
@@ -27,13 +27,58 @@ def check_responses(candidates: Sequence[Candidate[ModelSpec]]) -> None:
 
 
 def censoring(model: Model, rows: Ints) -> Floats:
-    """A column for each row: for each response, the kind of its censoring and the end of its interval, or zeros."""
+    """A column for each row: for each response, the kind of its censoring and the end of its interval, or zeros.
+
+    If the model can tell its censoring and has rows at point masses, their `point_masses` follow.
+    """
     kinds, ends = censored_kinds(model, rows), interval_ends(model, rows)
     parts = []
     for response in sorted(model.responses):
         kind = kinds.get(response, np.zeros(len(rows)))
         parts += [kind, np.where(kind == INTERVAL, ends.get(response, 0), 0)]
+    if model.offers.censoring and (counts := point_masses(model, rows)) is not None and counts.any():
+        parts.append(counts)
     return np.array(parts, dtype=float).reshape(len(parts), len(rows))
+
+
+def point_masses(model: Model, rows: Ints) -> Floats | None:
+    """How many of each row's uncensored responses are at a point mass, or None if the model cannot tell."""
+    found = model.offers.point_masses.at_point_mass(rows) if model.offers.point_masses else None
+    if found is None:
+        return None
+    kinds, counts = censored_kinds(model, rows), np.zeros(len(rows))
+    for response, is_at_one in found.items():
+        counts += is_at_one & (kinds.get(response, 0) == 0)
+    return counts
+
+
+def check_point_masses(models: Sequence[Model], rows: Ints) -> list[Finding]:
+    """A point mass scores a probability, which changes with no unit, so it cannot be held against a density."""
+    if len(models) < 2:
+        return []
+    counts = [(model, point_masses(model, rows)) for model in models]
+    told = [(model, each) for model, each in counts if each is not None]
+    if not any(each.any() for _, each in told):
+        return []
+    holder, most = max(told, key=lambda pair: pair[1].sum())
+    for model, own in told:
+        if (differs := own != most).any():
+            raise InputError(
+                f"'{holder.name}' has a point mass at the response of {differs.sum():,} of the rows, such as line "
+                f"{model.table.lines[rows[differs.argmax()]]}, and '{model.name}' has none there. A probability "
+                "cannot be ranked against a density, so their scores cannot be compared.",
+                model.place,
+                "Give every model the same point masses, as two hurdles have, or use separate workflows. "
+                "To meet a model that censors those rows, censor them in each.",
+            )
+    message = f"'{holder.name}' scores {np.count_nonzero(most):,} rows by a point mass. Whether this model does too "
+    message += "cannot be told. If it gives them a density, the ranking means nothing."
+    advice = "Check that it gives the same values a probability of their own."
+    return [
+        Finding(code="point-mass-unchecked", severity="warning", model=model.name, message=message, advice=advice)
+        for model, each in counts
+        if each is None
+    ]
 
 
 def check_censoring(models: Sequence[Model], rows: Ints) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.arrays import Bools, Floats, Ints, blocks
 from bayeswf.core.protocols.fit import Encoding, Fit
 from bayeswf.core.sparse import SparseRows
 
@@ -55,6 +55,16 @@ class Censoring(Protocol):
 
     def interval_ends(self, rows: Ints) -> dict[str, Floats]:
         """By response that may be interval-censored: the upper end of each row's interval, or its value if none."""
+
+
+class PointMasses(Protocol):
+    """The model can tell where it puts a probability on one value of a response, as a hurdle does on 0."""
+
+    def at_point_mass(self, rows: Ints) -> dict[str, Bools] | None:
+        """By response that has such values: whether each row is at one. None if this model turns out not to know.
+
+        A response that the others of its row settle, as the last share of a whole, is at one in every row.
+        """
 
 
 class DefaultPriors(Protocol):

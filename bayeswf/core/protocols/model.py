@@ -17,6 +17,7 @@ from bayeswf.core.protocols.capabilities import (
     Limits,
     LinearDesign,
     Means,
+    PointMasses,
     PointwiseScores,
     PosteriorDensity,
     PriorDensity,
@@ -47,6 +48,7 @@ class ModelOffers:
 
     refits: Refits | None = None
     censoring: Censoring | None = None
+    point_masses: PointMasses | None = None
     default_priors: DefaultPriors | None = None
     prior_draws: "PriorDraws[Draws] | None" = None
     fake_responses: "FakeResponses[Model] | None" = None

@@ -8,7 +8,7 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.prediction import Excuse
 from bayeswf.core.results import Finding
 from bayeswf.models.candidate import CommonGround
-from bayeswf.models.pymc import habits, proper
+from bayeswf.models.pymc import habits, laws, proper
 from bayeswf.models.pymc.built import Built
 from bayeswf.models.pymc.facts import Facts, Reads, Recipe
 from bayeswf.models.pymc.reuse import Reuse, find_reuse
@@ -80,7 +80,17 @@ def appraise(built: Built, reads: Reads, ground: CommonGround, name: str, method
         simulation=simulation,
         is_generative=is_generative,
         observes_predictors=bool(sides),
+        hurdles=_hurdles(built) if simulation else None,
     )
+
+
+def _hurdles(built: Built) -> tuple[str, ...] | None:
+    graph, observations = built.graph, built.likelihood.observations
+    if len({each.variable for each in observations}) < len({each.response for each in observations}):
+        return None
+    found = [each for each in observations if laws.hurdled(graph, each.variable)[each.elements].any()]
+    is_at_zero = all(0 in built.likelihood.table.numbers(each.response) for each in found)
+    return tuple(dict.fromkeys(each.response for each in found)) if is_at_zero else None
 
 
 def _check_rows(built: Built, ground: CommonGround) -> None:

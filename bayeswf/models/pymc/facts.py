@@ -56,6 +56,7 @@ class Facts(Record):
     """`key` is a digest of the model on the data file, and `test_key` of that with the test file too.
 
     A model `is_generative` if whole data sets can be drawn from it without reading any real response.
+    `hurdles` are the responses whose 0 is a point mass, or None if a law is hand-written or of several responses.
     """
 
     recipe: Recipe
@@ -71,3 +72,4 @@ class Facts(Record):
     simulation: bool
     is_generative: bool
     observes_predictors: bool
+    hurdles: tuple[str, ...] | None

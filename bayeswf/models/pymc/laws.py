@@ -75,8 +75,14 @@ def point_masses(graph: Graph, name: str) -> Bools:
     if isinstance(rv.owner.op, CensoredRV):
         lower, upper = graph.at(graph.flat(given_values(graph.model, rv).owner.inputs[1:3]), graph.start)
         return ((observed <= lower) | (observed >= upper)).ravel()
+    return hurdled(graph, name)
+
+
+def hurdled(graph: Graph, name: str) -> Bools:
+    """The flat elements of a continuous variable that are 0, where that has a probability of its own."""
+    rv, observed = graph.model[name], graph.observed[name]
     has_zeros = any("Hurdle" in kind or "DiracDelta" in kind for kind in op_names(rv, graph.model))
-    return (observed == 0).ravel() & has_zeros
+    return (observed == 0).ravel() & has_zeros & rv.dtype.startswith("float")
 
 
 def closed_mean(random: Variable) -> Variable | None:

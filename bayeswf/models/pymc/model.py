@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.protocols.fit import Encoding, FitError
 from bayeswf.core.protocols.model import ModelOffers
 from bayeswf.core.table import Column, Table
@@ -89,6 +89,7 @@ class PythonModel(Outline):
         can_be_drawn = facts.normalised_prior and (facts.is_generative or not facts.simulation or not self.lags)
         return ModelOffers(
             refits=self if facts.pointwise else None,
+            point_masses=self,
             prior_draws=self if can_be_drawn else None,
             fake_responses=self if facts.is_generative else None,
             test_rows=facts.pointwise,
@@ -115,6 +116,10 @@ class PythonModel(Outline):
         derived, keys = self.workflow.models[self.name].derived, (self.facts.key, self.facts.test_key)
         cells = (part for name in self.columns for part in self.table.column(name).content)
         return digest(self.name, self.sampling, self.responses, keys, derived, self.lines, *cells)
+
+    def at_point_mass(self, rows: Ints) -> dict[str, Bools] | None:
+        hurdles = self.facts.hurdles
+        return None if hurdles is None else {name: self.table.numbers(name)[rows] == 0 for name in hurdles}
 
     def statements(self, rows: Ints) -> tuple[str, ...]:
         """The code, by which the gate shows what changed. It holds no number that comes from the data."""

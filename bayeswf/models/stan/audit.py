@@ -25,6 +25,7 @@ SOLVER_ERROR = 1e-4  # the same, where a solver gives the model and the generate
 UNIT_MASS = 0.01  # in the log of a row's integral, which the quadrature gets far nearer than this
 ROWS_TRIED = 6  # a censored row's score is no density, so one row that integrates to 1 is enough
 MOST_COUNTED = 2000  # values of a count, beyond the largest observed, over which its probabilities are summed
+_ATOMS = ((), (0.0,), (1.0,), (0.0, 1.0))  # of each mass that `_integrated` gives
 _SOLVER = re.compile(r"\b(ode_|integrate_|algebra_solver|solve_|dae)")
 
 # Maps from the line to each range that a response may have, with the log of their slopes.
@@ -119,6 +120,15 @@ def log_mass_of_scores(scope: Scope, scale: ResponseScale) -> float:
     if scope.program.is_discrete:  # a sum that falls short may only have stopped too soon
         found = [mass for mass in found if mass > 0]
     return found[0] if found else np.nan
+
+
+def atoms_of_scores(scope: Scope, scale: ResponseScale) -> set[float] | None:
+    """Which of 0 and 1 must have a probability of their own for a row's score to integrate to 1. None if none does."""
+    needed = []
+    for row in thinned(scope.fitted, ROWS_TRIED).tolist():
+        if (is_whole := np.abs(_integrated(scope, scale, row)) < UNIT_MASS).any():
+            needed.append(_ATOMS[is_whole.argmax()])
+    return set[float]().union(*needed) if needed else None
 
 
 def _scores_at(scope: Scope, scale: ResponseScale, row: int, values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import Encoding, ParameterInfo
 from bayeswf.core.protocols.model import ModelOffers
@@ -96,6 +96,7 @@ class StanModel(PlainModel[StanSpec]):
         excuses = {POINTWISE.gives: unscored, SIMULATION.gives: unsimulated, MEANS.gives: unsimulated}
         return ModelOffers(
             refits=None if is_fixed else self,
+            point_masses=self,
             test_rows=not is_fixed,
             normalised_prior=not faults,
             prior_faults=faults,
@@ -218,10 +219,24 @@ class StanModel(PlainModel[StanSpec]):
         """0 if the likelihood is known to be a density of the response, and NaN if that cannot be told."""
         if audit.is_standard(self.program) and self._is_as_given and not self._excess:
             return 0.0
-        can_vary = self.setup.scale and self.program.log_lik and self.setup.fixed is None
-        if not can_vary or self._outcome(self.scope).coding or self._depends_on_order:
+        if not self._can_vary_response:
             return np.nan
         return audit.log_mass_of_scores(self.scope, self._outcome(self.scope).scale)
+
+    @property
+    def _can_vary_response(self) -> bool:
+        can_vary = self.setup.scale and self.program.log_lik and self.setup.fixed is None
+        return bool(can_vary) and not self._outcome(self.scope).coding and not self._depends_on_order
+
+    def at_point_mass(self, rows: Ints) -> dict[str, Bools] | None:
+        if self.program.is_discrete or audit.is_standard(self.program):
+            return {}
+        if not (self._may_run and self._can_vary_response):
+            return None
+        scale = self._outcome(self.scope).scale
+        values = self.table.numbers(scale.column)[rows]
+        atoms = audit.atoms_of_scores(self.scope, scale) if np.isin(values, (0, 1)).any() else set[float]()
+        return None if atoms is None else {scale.column: np.isin(values, list(atoms))}
 
     def check(self) -> list[Finding]:
         """Refuse what is wrong with the program on these data, and warn of what cannot be vouched for."""

@@ -91,6 +91,8 @@ class Lowering:
     def dist(self, law: Law) -> Dist:
         args = tuple(self.argument(item) for arg in law.args for item in listed(arg))
         lower, upper = (self.argument(edge) if edge else None for edge in (law.lower, law.upper))
+        if law.discrete and law.lower == Number(1.0):  # a count that only lacks its 0 has a simpler graph
+            lower = constant(1)
         return Dist(law.name, args, law.discrete, tuple(map(self.dist, law.parts)), lower, upper, law.least_of)
 
 

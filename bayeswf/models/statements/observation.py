@@ -52,20 +52,22 @@ class Observation:
         far = where(self._falls, -math.inf, math.inf)
         start, end = _defined(self._at(low), -far), _defined(self._at(high), far)
         lower, upper = where(self._falls, end - self._step, start), where(self._falls, start - self._step, end)
-        return self.dist.between(lower, upper)
+        mass = self.dist.between(lower, upper)
+        return where(self._falls, self.dist.before_atoms.between(lower, upper), mass) if self.dist.atoms else mass
 
-    def _tail(self, y: Node, lower: bool) -> Node:
-        """A transform that falls turns one tail into the other."""
+    def _tail(self, y: Node, lower: bool, strict: bool) -> Node:
+        """A transform that falls turns one tail into the other. With `strict`, an atom at `y` is in the upper one."""
         at = self._at(y)
-        same, other = (self.dist.logcdf, self.dist.logccdf) if lower else (self.dist.logccdf, self.dist.logcdf)
+        rising, falling = (self.dist.before_atoms, self.dist) if strict else (self.dist, self.dist.before_atoms)
+        same, other = (rising.logcdf, falling.logccdf) if lower else (rising.logccdf, falling.logcdf)
         tail = where(self._falls, other(at - self._step), same(at))
         return tail if at == y else where(apply("==", at, at), tail, IMPOSSIBLE if lower else 0)
 
-    def logcdf(self, x: Node) -> Node:
-        return self._tail(x, lower=True)
+    def logcdf(self, x: Node, strict: bool = False) -> Node:
+        return self._tail(x, lower=True, strict=strict)
 
-    def logccdf(self, x: Node) -> Node:
-        return self._tail(x, lower=False)
+    def logccdf(self, x: Node, strict: bool = False) -> Node:
+        return self._tail(x, lower=False, strict=strict)
 
     @property
     def _edges(self) -> tuple[Node, Node]:
@@ -87,9 +89,9 @@ class Observation:
         right, left, interval = self.flags
         term = self._between(low, high) if self.likelihood.binned else self.dist.logp(self._at(self.y))
         if not self.likelihood.binned and not self.dist.discrete:
-            term = term + log(apply("abs", self._slope(self.y)))
+            term = term + where(self.dist.is_atom(self._at(self.y)), 0, log(apply("abs", self._slope(self.y))))
         if right:
-            term = where(right, self.logccdf(low), term)
+            term = where(right, self.logccdf(low, strict=not self.likelihood.binned), term)
         if interval:
             term = where(interval, self._between(*self._interval), term)
         if left:
@@ -103,7 +105,10 @@ class Observation:
         right, left, interval = self.flags
         if interval:
             low, high = where(interval, self._interval[0], low), where(interval, self._interval[1], high)
-        return where(left or 0, IMPOSSIBLE, self.logcdf(low)), where(right or 0, 0, self.logcdf(high))
+        below = self.logcdf(low)
+        if self.dist.atoms and not self.likelihood.binned:
+            below = where(interval or 0, below, self.logcdf(low, strict=True))
+        return where(left or 0, IMPOSSIBLE, below), where(right or 0, 0, self.logcdf(high))
 
 
 def _defined(x: Node, otherwise: Node) -> Node:

@@ -8,13 +8,15 @@ from itertools import pairwise
 
 from bayeswf.compiler.formulas import formula, operation
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
-from bayeswf.language.distributions import DISTRIBUTIONS, template
+from bayeswf.language.distributions import TABLED, template
+from bayeswf.models.statements.densities import stopping
 from bayeswf.models.statements.densities.concentrated import for_large_shapes
 from bayeswf.models.statements.densities.tails import IMPOSSIBLE, MEDIANS, log_tail, within_domains
-from bayeswf.models.statements.structure.laws import CATEGORICAL, ORDINAL
+from bayeswf.models.statements.structure.laws import CATEGORICAL, CUMULATIVE, STOPPING
 
 type Bounds = tuple[Node | None, Node | None]
 NARROW = 1e-6  # an interval with less than this share of its tail is better had from the density than by subtraction
+HAIR, LEAST_HAIR = 2.0**-51, 1e-300  # a share of any number that changes it when added, and a step up from 0
 
 
 def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
@@ -66,6 +68,30 @@ class Dist:
         return [weight / whole for weight in self.args]
 
     @property
+    def atoms(self) -> list[Node]:
+        """As `Law.atoms`."""
+        return [] if self.discrete else [leaf.args[0] for _, leaf in self._leaves() if leaf.name == "point"]
+
+    @property
+    def before_atoms(self) -> "Dist":
+        """With each atom moved up a hair, so that its CDF is this law's P(X < x)."""
+        return self._with_points_raised() if self.atoms else self
+
+    def _with_points_raised(self) -> "Dist":
+        if self.name == "point":
+            return replace(self, args=(self.args[0] + apply("max", apply("abs", self.args[0]) * HAIR, LEAST_HAIR),))
+        return replace(self, parts=tuple(part._with_points_raised() for part in self.parts))
+
+    def _leaves(self) -> list[tuple[Node, "Dist"]]:
+        """As `Law.leaves`, each with the log of its weight in the whole."""
+        if not self.parts:
+            return [(constant(0), self)]
+        found = []
+        for weight, part in zip(self.weights, self.parts, strict=True):
+            found += [(log(weight) + inner, leaf) for inner, leaf in part._leaves()]
+        return found
+
+    @property
     def _share(self) -> "Dist":
         """Of `beta_share`, the law of the value as a share of the whole."""
         return Dist("beta", self.args[:2], discrete=False)
@@ -81,7 +107,7 @@ class Dist:
         return replace(self, args=tuple(map(change, self.args)), parts=parts, lower=lower, upper=upper)
 
     def formula(self, text: str, **others: Node) -> Node:
-        arguments = dict(zip(DISTRIBUTIONS[self.name].arguments, self.args, strict=True))
+        arguments = dict(zip(TABLED[self.name].arguments, self.args, strict=True))
         return formula(template(text), arguments | others)
 
     def logp(self, x: Node) -> Node:
@@ -90,8 +116,10 @@ class Dist:
             return math.log(self.least_of) + one.logp(x) + (self.least_of - 1) * one.logccdf(x)
         if self.truncated:
             return self._within(x, IMPOSSIBLE, self.untruncated.logp(x) - self._mass(), IMPOSSIBLE)
-        if self.name in ORDINAL:
+        if self.name in CUMULATIVE:
             return self._ordinal_logp(x)
+        if self.name in STOPPING:
+            return stopping.logp(self.name, x, *self.args)
         if self.name == "categorical_logit":
             largest = operation("max", list(self.args))
             return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
@@ -147,6 +175,9 @@ class Dist:
         return -apply("floor", -self.lower) - 1 if self.lower and self.discrete else self.lower
 
     def _mass(self) -> Node:
+        if self.lower == constant(1) and not self.upper and self.discrete and not self.parts:
+            mass = apply("log1mexp", self.untruncated.logp(constant(0)))  # far quicker than a count's CDF
+            return apply("check", mass, mass > -math.inf)
         return self.untruncated.between(self._below(), self.upper)
 
     def _within(self, x: Node, under: Node, inside: Node, over: Node) -> Node:
@@ -157,7 +188,9 @@ class Dist:
         """Before truncation: log P(X > x) where `upper` holds, and otherwise log P(X <= x)."""
         if self.parts:
             return self._mixed(*(where(upper, part.logccdf(x), part.logcdf(x)) for part in self.parts))
-        if self.name not in ORDINAL:
+        if self.name in STOPPING:
+            return stopping.log_tail(self.name, upper, x, *self.args)
+        if self.name not in CUMULATIVE:
             return log_tail(self.name, upper, x, self.args, self.bounds())
         eta, *cutpoints = self.args
         gap = _pick(x, cutpoints) - eta
@@ -184,6 +217,8 @@ class Dist:
         return apply("check", where(outside, IMPOSSIBLE, mass), increasing)
 
     def _density(self, x: Node) -> Node:
+        if self.atoms:
+            return self._with_atoms(x)
         if self.parts:
             return self._mixed(*(part.logp(x) for part in self.parts))
         if self.name == "stretched_beta":
@@ -193,9 +228,19 @@ class Dist:
             return self._share.logp(x / self.args[2]) - log(self.args[2])
         return for_large_shapes(self.name, self._tabled_density(x), x, self.args)
 
+    def _with_atoms(self, x: Node) -> Node:
+        """An atom has its probability, beside which a density counts for nothing, and any other value its density."""
+        points = [(weight, leaf) for weight, leaf in self._leaves() if leaf.name == "point"]
+        densities = [weight + leaf.logp(x) for weight, leaf in self._leaves() if leaf.name != "point"]
+        masses = [weight + leaf.logp(x) for weight, leaf in points]
+        return where(self.is_atom(x), reduce(log_sum, masses), reduce(log_sum, densities))
+
+    def is_atom(self, x: Node) -> Node:
+        return reduce(lambda found, atom: apply("|", found, apply("==", x, atom)), self.atoms, constant(0))
+
     def _tabled_density(self, x: Node) -> Node:
         """Minus infinity outside the support, and NaN where an argument is outside its domain."""
-        row, inside = DISTRIBUTIONS[self.name], constant(1)
+        row, inside = TABLED[self.name], constant(1)
         for relation, bound in ((">=", row.lower), ("<=", row.upper)):
             if bound:
                 inside = apply("&", inside, apply(relation, x, self.formula(bound)))
@@ -210,10 +255,8 @@ class Dist:
             high = operation("max", list(highs)) if all(highs) else None
         elif self.name == "stretched_beta":
             low, high = self.args[1] - self.args[2], self.args[1] + self.args[2]
-        elif self.name == "beta_share":
-            low, high = constant(0), self.args[2]
         else:
-            row = DISTRIBUTIONS[self.name]
+            row = TABLED[self.name]
             low, high = (self.formula(text) if text else None for text in (row.lower, row.upper))
         return _tighter("max", low, self.lower), _tighter("min", high, self.upper)
 
@@ -221,10 +264,8 @@ class Dist:
         """A rough location and scale on the real line that `constrain` maps into the bounds. Any choice is valid."""
         if self.name == "stretched_beta":
             return constant(0), sqrt(2 / self.args[0])
-        if self.name == "beta_share":
-            return self._share.standard()
         if not self.parts and not self.truncated:
-            location, scale = map(self.formula, DISTRIBUTIONS[self.name].standard)
+            location, scale = map(self.formula, TABLED[self.name].standard)
             return location, scale
         typical, spread = self._typical()
         low, high = self.bounds()

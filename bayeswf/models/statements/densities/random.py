@@ -9,7 +9,7 @@ import numpy as np
 from bayeswf.compiler.graph import Depends, Node, constant, leaf
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import Floats
-from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
+from bayeswf.language.distributions import TABLED, in_domain
 from bayeswf.models.statements.densities.distribution import Dist, constrain
 
 REJECTION_ROUNDS = 30  # what is still outside the bounds then has them far out in a tail
@@ -68,9 +68,7 @@ class Numeric:
         args = [self(arg) for arg in dist.args]
         if dist.name == "stretched_beta":
             return args[1] + args[2] * (2 * rng.beta(args[0], args[0]) - 1)
-        if dist.name == "beta_share":
-            return args[2] * self.using(Dist("beta", dist.args[:2], discrete=False)).draw(rng)
-        row = DISTRIBUTIONS[dist.name]
+        row = TABLED[dist.name]
         valid = np.all([in_domain(*pair) for pair in zip(row.arguments.values(), args, strict=True)], axis=0)
         args = args if valid.all() else [np.where(valid, arg, 1.0) for arg in args]
         return np.where(valid, row.draw(rng, *args), np.nan)
@@ -125,7 +123,7 @@ class Numeric:
             return self._truncated_mean()
         if dist.parts:
             return self._weighted(Numeric.mean)
-        return self(dist.formula(DISTRIBUTIONS[dist.name].mean))
+        return self(dist.formula(TABLED[dist.name].mean))
 
     def _truncated_mean(self) -> Floats:
         dist, whole = self.dist, self.using(self.dist.untruncated)
@@ -162,6 +160,8 @@ class Numeric:
         """
         if self.dist.parts and not self.dist.truncated:
             return self._weighted(lambda part: part.average(function))
+        if self.dist.name == "point":
+            return function(self.mean())
         location, scale = map(self, self.dist.standard())
         for _ in range(GRID_ROUNDS):
             mean, centre, spread = self._on_grid(function, location, scale)

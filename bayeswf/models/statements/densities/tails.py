@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, where
-from bayeswf.language.distributions import DISTRIBUTIONS
+from bayeswf.language.distributions import TABLED
 from bayeswf.models.statements.densities.incomplete import (
     LOG_2,
     log_beta_lower,
@@ -93,6 +93,8 @@ TAILS: dict[str, Callable[..., Node]] = {
     "binomial": lambda up, k, n, p: _beta(_other(up), k + 1, n - k, apply("logit", p)),
     "poisson": lambda up, k, mean: log_gamma_tail(_other(up), k + 1, mean),
     "neg_binomial": lambda up, k, mean, phi: _beta(up, phi, k + 1, log(phi) - log(mean)),
+    "point": lambda up, k, value: where(up, IMPOSSIBLE, 0),
+    "beta_share": lambda up, x, a, b, whole: _beta(up, a, b, log(x) - log(whole - x)),
 }
 # fmt: on
 
@@ -102,7 +104,7 @@ MEDIANS = dict.fromkeys(["normal", "cauchy", "laplace", "logistic", "student_t"]
 
 def log_tail(name: str, upper: Node, x: Node, args: Sequence[Node], support: tuple[Node | None, Node | None]) -> Node:
     """As in TAILS, at any x. It is NaN where an argument is outside its domain."""
-    row, (low, high) = DISTRIBUTIONS[name], support
+    row, (low, high) = TABLED[name], support
     low, high = low or constant(-math.inf), high or constant(math.inf)
     inside = TAILS[name](upper, apply("max", apply("floor", x), low) if row.discrete else x, *args)
     is_under = x < low if row.discrete else apply("<=", x, low)
@@ -113,7 +115,7 @@ def log_tail(name: str, upper: Node, x: Node, args: Sequence[Node], support: tup
 
 def within_domains(name: str, args: Sequence[Node]) -> Node:
     valid = constant(1)
-    for domain, arg in zip(DISTRIBUTIONS[name].arguments.values(), args, strict=True):
+    for domain, arg in zip(TABLED[name].arguments.values(), args, strict=True):
         valid = apply("&", valid, _in_domain(domain, arg))
     return valid
 

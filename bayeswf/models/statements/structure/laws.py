@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 from bayeswf.core.errors import InputError, Place, listing
 from bayeswf.language import lacking
-from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, Domain, template
+from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, TABLED, Domain, template
 from bayeswf.language.functions import CONSTANTS, bind_arguments
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, call, listed, unparse
 
-ORDINAL = ("ordered_logistic", "ordered_probit")
+CUMULATIVE = ("ordered_logistic", "ordered_probit")
+STOPPING = ("stopping_logistic", "stopping_probit", "stopping_cloglog")  # whose cutpoints need not increase
+ORDINAL = (*CUMULATIVE, *STOPPING)
 CATEGORICAL = (*ORDINAL, "categorical_logit")
+# The laws of columns that divide a whole, and which of their arguments has a value for each column.
+COMPOSITIONS = {"multinomial": 1, "multinomial_logit": 1, "dirichlet": 0, "dirichlet_logit": 0}
 FIELDS: dict[str, tuple[Domain, ...]] = {  # the laws of all a parameter's levels at once, and their arguments' domains
     "random_walk": ("positive",),
     "ar1": ("correlation", "positive"),
@@ -53,20 +57,30 @@ class Law:
     @property
     def discrete(self) -> bool:
         if self.parts:
-            return self.parts[0].discrete
-        return DISTRIBUTIONS[self.name].discrete if self.name in DISTRIBUTIONS else self.name in CATEGORICAL
+            return all(part.discrete for part in self.parts)
+        return TABLED[self.name].discrete if self.name in TABLED else self.name in CATEGORICAL
+
+    @property
+    def leaves(self) -> list["Law"]:
+        """The parts of a mixture and of any mixtures in it, or else the law itself."""
+        return [leaf for part in self.parts for leaf in part.leaves] or [self]
+
+    @property
+    def atoms(self) -> list[Expr]:
+        """The values that have a probability of their own, where all others have a density."""
+        return [] if self.discrete else [leaf.args[0] for leaf in self.leaves if leaf.name == "point"]
 
     @property
     def has_cdf(self) -> bool:
-        if self.name in DISTRIBUTIONS:
-            return DISTRIBUTIONS[self.name].has_cdf
+        if self.name in TABLED:
+            return TABLED[self.name].has_cdf
         return self.name != "categorical_logit" and all(part.has_cdf for part in self.parts)
 
     def takes_list(self, position: int) -> bool:
         """Whether the argument at this position may be a list."""
         if self.name in CATEGORICAL:
             return position == len(self.args) - 1
-        return self.name in ("mixture", "multi_normal", "dirichlet")
+        return self.name in ("mixture", "multi_normal") or COMPOSITIONS.get(self.name) == position
 
     def expressions(self) -> Iterator[Expr]:
         yield from (expr for expr in (*self.args, self.lower, self.upper) if expr is not None)
@@ -89,12 +103,16 @@ class Law:
             yield from (("weight of mixture", weight, domain) for weight in weights)
         if self.name in ("dirichlet", "beta_share"):
             yield from (("concentration of dirichlet", arg, "positive") for arg in self.args[:2])
+        if self.name == "dirichlet_logit":
+            yield "phi of dirichlet_logit", self.args[1], "positive"
+        if self.name == "multinomial":
+            yield "chance of multinomial", self.args[1], "nonnegative"
 
     def support(self) -> tuple[Expr | None, Expr | None]:
         """The bounds that the distribution has before any truncation."""
-        if self.name not in DISTRIBUTIONS:
+        if self.name not in TABLED:
             return None, None
-        row = DISTRIBUTIONS[self.name]
+        row = TABLED[self.name]
         values = dict(zip(row.arguments, self.args, strict=True))
         lower, upper = (template(text, values) if text else None for text in (row.lower, row.upper))
         return lower, upper
@@ -145,7 +163,12 @@ def read_law(expr: Expr, place: Place) -> Law:
         law = _mixture(arguments, place)
     else:
         law = Law(name, tuple(arguments.values()), option=_option(name, options.get("cov"), place))
+    if name == "point" and not isinstance(law.args[0], Number):
+        raise InputError(f"point() takes a number, not '{unparse(law.args[0])}'.", place, "Write one such as point(0).")
     lower, upper = options.get("lower"), options.get("upper")
+    if (lower or upper) and (law.atoms or name == "point"):
+        remedy = "Truncate the continuous part alone, as in y ~ mixture(hu, point(0), gamma(a, b, upper=100))."
+        raise InputError(f"{name}() has a point mass, and cannot be truncated as a whole.", place, remedy)
     if (lower or upper) and (not law.has_cdf or name in (*CATEGORICAL, *JOINT)):
         raise InputError(f"{name}() cannot be truncated.", place, "Remove lower= and upper=.")
     return replace(law, lower=lower, upper=upper, ordered=_is_true(options.get("ordered", Name("false")), place))
@@ -180,18 +203,21 @@ def _mixture(arguments: dict[str, Expr], place: Place) -> Law:
     if len(written) > MAX_PARTS:
         raise InputError(f"A mixture has at most {MAX_PARTS} parts.", place, "Use fewer.")
     parts = tuple(read_law(part, place) for part in written)
-    if len({part.discrete for part in parts}) > 1:
-        raise InputError(
-            "A mixture cannot add a probability to a density.", place, "Make all parts discrete, or all continuous."
-        )
+    mixture = Law("mixture", (weights,), parts)
+    if len({leaf.discrete for leaf in mixture.leaves if leaf.name != "point"}) > 1:
+        remedy = "Make all parts discrete, or all continuous. For a spike at one value, write point(0)."
+        raise InputError("A mixture cannot add a probability to a density.", place, remedy)
     for part in parts:
         refuse_ordered(part, place)
-        if part.name in COMPOUND and not part.parts:
+        if part.name in COMPOUND and part.name not in ("mixture", "point"):
             raise InputError(f"{part.name}() cannot be part of a mixture.", place)
         if part.parts and (part.lower or part.upper):
             remedy = "Truncate its parts, or the whole."
             raise InputError("A mixture inside a mixture cannot be truncated.", place, remedy)
-    return Law("mixture", (weights,), parts)
+    points = [leaf.args[0] for leaf in mixture.leaves if leaf.name == "point"]
+    if mixture.discrete and any(isinstance(point, Number) and point.value % 1 for point in points):
+        raise InputError("Among counts, a point must be a whole number.", place, "Write one such as point(0).")
+    return mixture
 
 
 def check_weights(mixture: Law, place: Place) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bayeswf.language.distributions import DISTRIBUTIONS, template
+from bayeswf.language.distributions import TABLED, template
 from bayeswf.language.syntax import Call, Expr, Name, substitute, walk
 from bayeswf.models.statements.structure.structure import Likelihood, Structure
 
@@ -16,9 +16,9 @@ def responses_read(structure: Structure, likelihood: Likelihood) -> frozenset[st
 def has_linear_mean(structure: Structure, likelihood: Likelihood) -> bool:
     """False is always safe, and is the answer for any distribution without a formula for its mean."""
     law, others = likelihood.law, responses_read(structure, likelihood)
-    if law.name not in DISTRIBUTIONS or law.lower or law.upper or law.least_of > 1:
+    if law.name not in TABLED or law.lower or law.upper or law.least_of > 1:
         return False
-    row = DISTRIBUTIONS[law.name]
+    row = TABLED[law.name]
     mean = substitute(template(row.mean), dict(zip(row.arguments, law.args, strict=True)))
 
     def reads(names: frozenset[str]) -> Callable[[Expr], bool]:

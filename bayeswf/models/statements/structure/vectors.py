@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.functions import is_reduction, whole_number
 from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, listed, quote, total, unparse
-from bayeswf.models.statements.structure.laws import ORDINAL, Law, read_law
+from bayeswf.models.statements.structure.laws import CUMULATIVE, Law, read_law
 from bayeswf.models.statements.structure.structure import Definition, Parameter
 
 MAX_ELEMENTS = 200  # each element is compiled on its own; more values belong on the levels of a column
@@ -17,10 +17,13 @@ MAX_ELEMENTS = 200  # each element is compiled on its own; more values belong on
 
 @dataclass(frozen=True)
 class Vector:
+    """An `implied` one is declared by its bare name, and has the length that its use asks."""
+
     name: str
     size: int
     ordered: bool = False
     simplex: bool = False
+    implied: bool = False
 
     @property
     def elements(self) -> tuple[Name, ...]:
@@ -117,7 +120,7 @@ def _check_kind(law: Law, position: int, vector: Vector, place: Place) -> None:
     if law.parts and not vector.simplex:
         cause = f"The weights of a mixture sum to 1, and '{vector.name}' need not."
         raise InputError(cause, place, f"Write {declared} ~ dirichlet(1).")
-    if law.name in ORDINAL and law.takes_list(position) and not vector.ordered:
+    if law.name in CUMULATIVE and law.takes_list(position) and not vector.ordered:
         cause = f"Cutpoints increase, and '{vector.name}' need not."
         raise InputError(cause, place, f"Write {declared} ~ normal(0, 3, ordered=true).")
 
