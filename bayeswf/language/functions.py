@@ -9,7 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language import lacking
-from bayeswf.language.syntax import Call, Expr, Number, unparse
+from bayeswf.language.syntax import Call, Expr, Name, Number, unparse
 
 ROUNDING = 1e-12  # values whose range is this small a share of their size are equal but for rounding
 EXPLAINED = 1e-8  # a column of which others leave this small a share is their combination, and keeps its own SD
@@ -32,6 +32,11 @@ def _truth(test: np.ufunc) -> Callable[..., Floats]:
 
 def _rounded(value: Floats) -> Floats:
     return np.vectorize(lambda x: float(f"{x:.2g}"))(value)
+
+
+def _rank(*flags: Floats) -> Floats:
+    """Once resolved, its arguments say whether a row has each label."""
+    return np.select([flag != 0 for flag in flags], np.arange(1.0, len(flags) + 1).tolist(), np.nan)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ ELEMENTWISE: dict[str, Function] = {
     "max": Function(lambda *args: reduce(np.maximum, args), None),
     "where": Function(np.where, 3),
     "rounded": Function(_rounded),
+    "rank": Function(_rank, None),
 }
 
 
@@ -175,6 +181,12 @@ def bind_arguments(expr: Call, formals: tuple[str, ...], required: int, place: P
     if len(expr.args) > len(formals) or any(formal not in bound for formal in formals[:required]):
         raise InputError(f"'{unparse(expr)}' has the wrong number of arguments.", place, usage)
     return bound
+
+
+def is_true(keyword: str, flag: Expr, place: Place) -> bool:
+    if isinstance(flag, Name) and flag.id.lower() in ("true", "false"):
+        return bool(CONSTANTS[flag.id.lower()])
+    raise InputError(f"{keyword}= is true or false, not '{unparse(flag)}'.", place)
 
 
 def whole_number(expr: Expr, what: str, low: int, high: int, place: Place) -> int:

@@ -17,10 +17,9 @@ TERMS = _table(
         "hsgp": "Write gp(x), which is approximated where that is quicker.",
         "te ti": "For a smooth surface, write t2(x, z).",
         "cs cse": "A predictor has one effect for all categories. For one in each, use family: categorical.",
-        "mo": "Write factor(x) for a free effect of each level, or x for equal steps.",
         "me": "Write statements: exact[row] ~ normal(mu, tau) and x ~ normal(exact[row], sd_x).",
         "mi": "Gaps are not imputed. To leave such rows out of every model, set data.missing: drop.",
-        "mm mmc": "Write statements: u[a] ~ normal(0, tau), and (u[a] + u[b]) / 2 in the predictor.",
+        "mmc": "Write statements: u[a] ~ normal(0, tau), and (u[a] * x_a + u[b] * x_b) / 2 in the predictor.",
         "ma arma": "Write ar(p=2), or statements: m = mu + theta * lag(e, 1, fill=0) and e = y - m.",
         "cosy": "Write (1 | group), which gives a group's rows one positive correlation.",
         "unstr fcor car sar": f"Rows are independent given the parameters. {_PYTHON}",
@@ -28,7 +27,6 @@ TERMS = _table(
         "relevel": "To choose the reference, list the labels in order under data.levels.",
         "center": "Write I(x - mean(x)).",
         "standardize": "Write scale(x).",
-        "mvbind": "Write statements, with a likelihood for each response.",
         "Surv censored": "Write time | cens(1 - event) ~ terms.",
         "truncated": "Write y | trunc(lower=0) ~ terms.",
         "prop proportion": "Write successes | trials(n) ~ terms.",
@@ -38,7 +36,6 @@ TERMS = _table(
 
 ADDITIONS = _table(
     {
-        "weights": "Repeat a row as often as it counts. For known precisions, write y | se(s).",
         "rate": "Add offset(log(exposure)) to the terms.",
         "subset": "Remove the other rows from the data file.",
         "thres cat": "List the categories in order under data.levels.",
@@ -73,7 +70,8 @@ FAMILIES = _table(
 
 DISTRIBUTIONS = _table(
     {
-        "horseshoe r2d2 lasso": "For shrinkage, write laplace(0, 1), or statements with a scale for each coefficient.",
+        "horseshoe r2d2": "It is a joint prior for a formula's coefficients b. `bayeswf explain` gives its statements.",
+        "lasso": "For shrinkage, write b: horseshoe(), or laplace(0, 1).",
         "constant": "Write the number in a statement, or the term as offset(2 * x).",
         "lkj_corr lkj_corr_cholesky": "Write lkj(eta).",
         "multi_normal_cholesky multi_normal_prec": "Write multi_normal(means, sds, correlations).",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bayeswf.core.errors import Place
@@ -129,6 +129,13 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
         keywords = tuple((key, rewrite(value, rule)) for key, value in expr.keywords)
         return Call(expr.function, tuple(rewrite(arg, rule) for arg in expr.args), keywords)
     return Name(expr.id, tuple(rewrite(item, rule) for item in expr.index)) if isinstance(expr, Name) else expr
+
+
+def rewritten(statement: Statement, rule: Callable[[Expr], Expr | None]) -> Statement:
+    """The statement with `rewrite` applied to its right side."""
+    if isinstance(statement, Define):
+        return replace(statement, value=rewrite(statement.value, rule))
+    return replace(statement, law=rewrite(statement.law, rule))
 
 
 def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:

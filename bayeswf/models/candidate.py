@@ -63,6 +63,7 @@ class Reading:
     roles: ColumnRoles = field(default_factory=ColumnRoles)
     lags: frozenset[int] = frozenset()  # every number of rows by which the model looks back
     history: int = 0  # how many earlier rows of its series a row needs, to be scored
+    weights: str | None = None  # the column that says how many equal rows each stands for
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from bayeswf.core.table import Table
 from bayeswf.inference.samplers import SAMPLERS
 from bayeswf.models import ADAPTERS
 from bayeswf.models.candidate import Adapter, BringsData, Candidate, CommonGround, FirstLook, ModelEntry, Reading
-from bayeswf.run import agreement
+from bayeswf.run import agreement, weights
 from bayeswf.run.rows import final_table, lag_notes, scored_rows, with_dosing
 from bayeswf.workflow.spec import ModelSpec, Workflow
 from bayeswf.workflow.tables.data import read_table
@@ -59,7 +59,11 @@ def _settle(workflow: Workflow, run_code: bool) -> tuple[Candidates, CommonGroun
     candidates = _candidates(workflow, FirstLook(as_read, may_run_code=run_code))
     agreement.check_responses(list(candidates.values()))
     readings = _readings(candidates)
+    weighting = weights.shared_column(list(candidates.values()))
     table, findings = final_table(as_read, readings, workflow)
+    if weighting:
+        table, note = weights.written_out(table, weighting)
+        findings.append(note)
     return candidates, _common_ground(table, readings, workflow), findings
 
 

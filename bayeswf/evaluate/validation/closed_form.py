@@ -26,7 +26,7 @@ def rows_left_out(job: Job) -> RowsLeftOut | None:
     return offered.rows_left_out(job.rng("mixings"), job.context.map) if offered else None
 
 
-def score_in_closed_form(job: Job, rows: RowsLeftOut) -> Outcomes:
+def score_in_closed_form(job: Job, rows: RowsLeftOut, wanted: Ints) -> Outcomes:
     """With no errors for the metrics."""
 
     def score(units: Ints) -> Outcomes:
@@ -40,7 +40,7 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut) -> Outcomes:
                 estimates = estimates.put(uneven, [elpd.leave_out(given_others[uneven], chains)[0]])
         return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=no_errors(job, len(units)))
 
-    return in_blocks(score, job.units.all, rows.size, job.context.map)
+    return in_blocks(score, wanted, rows.size, job.context.map)
 
 
 def score_units_in_closed_form(job: Job) -> Outcomes | None:

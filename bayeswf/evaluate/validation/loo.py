@@ -1,6 +1,6 @@
 """Leave one row out, by Pareto-smoothed importance sampling from the full fit, with repair."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import POINTWISE
@@ -20,7 +21,7 @@ from bayeswf.evaluate.validation.repair import left_out, refit_the_rest, repair
 from bayeswf.evaluate.validation.requirements import leak_findings
 from bayeswf.evaluate.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.evaluate.validation.summary import Attempt
-from bayeswf.evaluate.validation.units import Note, Repair, Units
+from bayeswf.evaluate.validation.units import Note, Outcomes, Repair, Units
 from bayeswf.evaluate.validation.walls import blame_reweighted
 from bayeswf.evaluate.validation.within_group import integrate_influential
 from bayeswf.stats import psis
@@ -57,10 +58,17 @@ def _attempt(method: Loo, job: Job) -> Attempt:
     return (_in_closed_form(method, job) if method.repair else None) or _reweighted(method, job)
 
 
+def _once_each(job: Job, score: Callable[[Ints], Outcomes]) -> Outcomes:
+    """The equal rows that a weight stands for have one line, and one score."""
+    lines = job.model.table.lines[job.units.rows(job.units.all)]
+    is_first = np.append(True, np.diff(lines) != 0)
+    return score(np.flatnonzero(is_first)).take(np.cumsum(is_first) - 1)
+
+
 def _in_closed_form(method: Loo, job: Job) -> Attempt | None:
     if (exact := rows_left_out(job)) is None:
         return None
-    first, rows = score_in_closed_form(job, exact), job.units.rows(job.units.all)
+    first, rows = _once_each(job, partial(score_in_closed_form, job, exact)), job.units.rows(job.units.all)
     own = own_effects(job.posterior, rows)
     if not np.isfinite(first.elpd).all() or (own and not exact.integrates_all):
         return None
@@ -76,7 +84,7 @@ def _in_closed_form(method: Loo, job: Job) -> Attempt | None:
 def _reweighted(method: Loo, job: Job) -> Attempt:
     """Every row with its own effect is integrated, whatever its k: repairing only the high ones biases the sum."""
     posterior, threshold = job.posterior, psis.threshold(job.posterior.size)
-    first = score_conditionally(job, posterior, job.units.all, left_out(job))
+    first = _once_each(job, lambda units: score_conditionally(job, posterior, units, left_out(job)))
     rows = job.units.rows(job.units.all)
     own = own_effects(posterior, rows)
     if not method.repair:

@@ -98,6 +98,7 @@ def _reading(model: StatementModel) -> Reading:
         counts=model.discrete,
         with_gaps=structure.sparse_columns,
         doses=structure.dose_columns,
+        weights=structure.weights,
         roles=levels.column_roles(structure),
         lags=structure.overall.steps if looks_back else frozenset(),
         history=structure.overall.history if looks_back else 0,

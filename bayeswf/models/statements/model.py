@@ -140,6 +140,8 @@ class StatementModel:
     def columns(self) -> tuple[str, ...]:
         structure = self.structure
         columns = [*self.responses, *sorted(structure.overall.read), *structure.dose_columns]
+        if structure.weights:
+            columns.append(structure.weights)
         if structure.states or structure.overall.reach:
             columns += self._ordering
         return tuple(dict.fromkeys(columns))

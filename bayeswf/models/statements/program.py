@@ -39,6 +39,11 @@ class Program:
         }
         self.priors = {name: self._prior(parameter) for name, parameter in structure.parameters.items()}
         self.observations = {each.response: self._observation(each) for each in structure.likelihoods}
+        self.marginals = {
+            each.response: self._observation(replace(each, law=each.marginal))
+            for each in structure.likelihoods
+            if each.marginal
+        }
         self.log_lik = operation("+", [each.log_lik for each in self.observations.values()])
         for name, carried in structure.scans.items():
             self.blocks[name] = Scan(name, [self._lowering.node(each.value) for each in carried], carried[0].history)

@@ -122,11 +122,11 @@ def test_a_saved_run_predicts_for_the_trials_of_the_new_rows(tmp_path):
         ({"formula": "y ~ log(.)"}, "only as a term"),
         ({"formula": "y ~ cs(x)"}, "does not have the term 'cs'.\n.*family: categorical"),
         ({"formula": "y ~ car(W)"}, "does not have the term 'car'"),
-        ({"formula": "y | weights(n) ~ x"}, "does not have the term 'weights'"),
+        ({"formula": "y | rate(n) ~ x"}, "does not have the term 'rate'"),
         ({"formula": "y ~ 0 + Intercept + x"}, "Remove 0 \\+ Intercept"),
         ({"formula": "y ~ x", "family": "hurdle_poisson"}, r"mixture\(hu"),
         ({"formula": "y ~ x", "family": "student()"}, "name alone"),
-        ({"formula": "y ~ x", "priors": {"b": "horseshoe(1)"}}, "does not have the distribution 'horseshoe'"),
+        ({"formula": "y ~ x", "priors": {"b": "lasso(1)"}}, "does not have the distribution 'lasso'"),
     ],
 )
 def test_what_cannot_be_meant_is_refused_with_what_to_write(tmp_path, model, words):

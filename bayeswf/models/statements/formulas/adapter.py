@@ -6,9 +6,10 @@ from functools import partial
 from bayeswf.core.table import Table
 from bayeswf.models.candidate import FirstLook, ModelEntry
 from bayeswf.models.statements.candidate import StatementCandidate, derived_quantities
-from bayeswf.models.statements.formulas.formula import check_named_columns, lower_formula
+from bayeswf.models.statements.formulas.formula import check_named_columns
 from bayeswf.models.statements.formulas.priors import PriorBook, WrittenPrior, check_priors, read_priors
 from bayeswf.models.statements.formulas.spec import FormulaSpec
+from bayeswf.models.statements.formulas.system import lower_formula
 from bayeswf.models.statements.structure.resolve import Source
 from bayeswf.workflow.spec import Workflow
 

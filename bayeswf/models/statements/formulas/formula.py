@@ -1,4 +1,4 @@
-"""A formula model as statements."""
+"""The formulas of one response as statements."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,12 +13,26 @@ from bayeswf.language import lacking
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import CONSTANTS
 from bayeswf.language.parse import parse_expression, parse_formula
-from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Tilde, call, label, names, unparse
+from bayeswf.language.syntax import (
+    Call,
+    Expr,
+    Name,
+    Number,
+    Statement,
+    Tilde,
+    call,
+    label,
+    names,
+    rewrite,
+    rewritten,
+    unparse,
+)
 from bayeswf.models.statements.formulas import special
 from bayeswf.models.statements.formulas.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
 from bayeswf.models.statements.formulas.priors import PriorBook
-from bayeswf.models.statements.formulas.sides import law_keywords, plausible_spread, read_response, read_sides
+from bayeswf.models.statements.formulas.shrinkage import with_shrinkage
+from bayeswf.models.statements.formulas.sides import Formula, law_keywords, plausible_spread, read_response
 from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.formulas.terms import DOT, GroupTerms, Term, Terms, read_terms, term_name
 from bayeswf.models.statements.structure.response import MAX_OUTCOMES
@@ -27,11 +41,6 @@ _AUXILIARY_UNIT = "0.6"  # a large change in a further parameter, on the scale o
 _NO = (Name("FALSE"), Name("false"), Number(0))
 
 type Locate = Callable[..., Place]
-
-
-def lower_formula(spec: FormulaSpec, table: Table, book: PriorBook, locate: Locate) -> list[Statement]:
-    """The priors, then the likelihood. `locate(*keys)` gives the place of one of the model's keys."""
-    return _Lowering(spec, table, book, locate).statements()
 
 
 def check_named_columns(spec: FormulaSpec, table: Table, locate: Locate) -> None:
@@ -59,20 +68,26 @@ def _family(spec: FormulaSpec, locate: Locate) -> tuple[str, Family, str]:
 
 
 @dataclass
-class _Lowering:
-    """`y` is the response as the link sees it. `data` fills the templates of default priors, and `priors` grows."""
+class Lowering:
+    """`y` is the response as the link sees it. `data` fills the templates of default priors, and `priors` grows.
+
+    Parameter names start with `prefix`. With `shares_keys`, the prior keys without the prefix apply too.
+    """
 
     spec: FormulaSpec
     table: Table
     book: PriorBook
     locate: Locate
+    main: Formula
+    further: Sequence[Formula] = ()
+    prefix: str = ""
+    shares_keys: bool = False
 
     def __post_init__(self) -> None:
-        self.place = self.locate("formula", 0)
+        left, right, self.place = self.main.left, self.main.right, self.main.place
         self.family_name, self.family, self.link = _family(self.spec, self.locate)
-        left, right = read_sides(self.spec.formula[0], self.place)
         self.target, self.additions = read_response(left, self.place)
-        named = {*names(left), self.spec.group}
+        named = {*names(left), *names(parse_formula(self.spec.formula[0], self.place)[0]), self.spec.group}
         self.dot_columns = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
         self.terms = self._read_terms(right, self.place)
         self.columns_read = names(left) + self.terms.columns()
@@ -85,6 +100,7 @@ class _Lowering:
         return special.set_apart(read_terms(right, place, self.dot_columns), place)
 
     def statements(self) -> list[Statement]:
+        """The priors, then the likelihood."""
         self._check_errors()
         self._check_columns(self.columns_read, self.place)
         law = self._categorical() if self.family_name == "categorical" else self._law()
@@ -149,6 +165,7 @@ class _Lowering:
         grouping = {variable for group in terms.groups for variable in group.group}
         grouping |= {Name(self.spec.group)} if self.spec.group else set()
         is_categorical = self.family_name == "categorical"
+        shared_prefix = prefix if self.shares_keys else None
         return PredictorWriter(
             self.table,
             place,
@@ -157,8 +174,8 @@ class _Lowering:
             centre=template("0" if is_categorical else centre, self.data),
             unit=template(unit, self.data),
             scale=scale,
-            prefix=prefix,
-            shares_keys=is_categorical,
+            prefix=self.prefix + prefix,
+            shared_prefix="" if is_categorical else shared_prefix,
             statements=self.priors,
         )
 
@@ -167,7 +184,29 @@ class _Lowering:
         self._check_trends(terms)
         link = LINKS[self.link]
         predictor = self._predictor(terms, self.place, link.centre, link.unit, self._scale(self.link), prefix)
-        return special.with_addends(predictor.write(terms, unpooled, intercept), predictor, terms), predictor
+        return self._linear(predictor, terms, unpooled, intercept, self._lone_sigma()), predictor
+
+    def _lone_sigma(self) -> Name | None:
+        """The SD of the errors, if it is one parameter."""
+        known = self.additions.get("se")
+        is_unknown = "sigma" in self.family.auxiliary and not (known and known.get("sigma", Name("FALSE")) in _NO)
+        is_modelled = any(each.left == Name("sigma") for each in self.further)
+        return Name(f"{self.prefix}sigma") if is_unknown and not is_modelled else None
+
+    def _linear(
+        self,
+        predictor: PredictorWriter,
+        terms: Terms,
+        unpooled: dict[Term, Expr],
+        intercept: bool = True,
+        sigma: Name | None = None,
+    ) -> Expr:
+        """The whole linear predictor. A joint prior of its coefficients scales with `sigma`."""
+        start = len(self.priors)
+        eta = special.with_addends(predictor.write(terms, unpooled, intercept), predictor, terms)
+        lines, sums = with_shrinkage(self.priors[start:], predictor.prefix, sigma, self.table)
+        self.priors[start:] = [rewritten(line, sums.get) for line in lines] if sums else lines
+        return rewrite(eta, sums.get) if sums else eta
 
     def _check_trends(self, terms: Terms) -> None:
         """A grouping column is categorical, where lme4 would read `year + (1 | year)` as a trend."""
@@ -209,16 +248,14 @@ class _Lowering:
 
     def _further_formulas(self, auxiliary: Mapping[str, Auxiliary]) -> dict[str, tuple[Terms, Place]]:
         formulas = {}
-        for position, text in enumerate(self.spec.formula[1:], 1):
-            place = self.locate("formula", position)
-            left, right = read_sides(text, place)
-            name = label(left)
+        for formula in self.further:
+            name, place = label(formula.left), formula.place
             if name in formulas:
                 raise InputError(f"'{name}' has two formulas.", place)
             if name not in auxiliary:
                 cause = f"'{name}' is no parameter of this {self.family_name} model."
                 raise InputError(cause, place, nearest(name, auxiliary))
-            terms = self._read_terms(right, place)
+            terms = self._read_terms(formula.right, place)
             if misplaced := special.of_errors(terms):
                 raise InputError(f"'{unparse(misplaced[0])}' belongs in the formula of the response.", place)
             self._check_columns(terms.columns(), place)
@@ -230,12 +267,13 @@ class _Lowering:
         scale = self._scale("identity") if name == "sigma" else ""
         if formula is None:
             default = template(row.prior, self.data)
-            self.priors.append(self.book.statement([Name(name)], [name], default, self.place, scale, row.domain))
-            return Name(name)
+            own = Name(self.prefix + name)
+            keys = [own.id, name] if self.shares_keys else [own.id]
+            self.priors.append(self.book.statement([own], keys, default, self.place, scale, row.domain))
+            return own
         terms, place = formula
         predictor = self._predictor(terms, place, row.centre, _AUXILIARY_UNIT, scale, f"{name}_")
-        eta = special.with_addends(predictor.write(terms, {}), predictor, terms)
-        return template(LINKS[row.link].inverse, {"eta": eta})
+        return template(LINKS[row.link].inverse, {"eta": self._linear(predictor, terms, {})})
 
     def _refuse_further_parameters(self) -> None:
         """For a family with none, which can take neither a second formula nor known errors."""

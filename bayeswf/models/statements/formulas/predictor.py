@@ -28,7 +28,7 @@ _FACTOR_SPAN = 2  # a 0/1 column has an SD of about a half, so a step from one l
 class PredictorWriter:
     """Writes one predictor. `centre` and `unit` place its default priors; `scale` names the scale that it is on.
 
-    Parameter names start with `prefix`. With `shares_keys`, the prior keys without the prefix apply too.
+    Parameter names start with `prefix`. With a `shared_prefix`, the prior keys that start with that apply too.
     """
 
     table: Table
@@ -39,7 +39,7 @@ class PredictorWriter:
     unit: Expr
     scale: str
     prefix: str = ""
-    shares_keys: bool = False
+    shared_prefix: str | None = None
     statements: list[Statement] = field(default_factory=list)
     cutpoint: Expr | None = None
 
@@ -78,17 +78,18 @@ class PredictorWriter:
 
     def add_prior(
         self, name: Name, keys: Sequence[str], default: Expr, domain: Domain = "real", has_scale: bool = True
-    ) -> None:
+    ) -> Tilde:
         """`keys` run from the most specific, and lack the prefix. With `has_scale`, it is in the predictor's units."""
         scale = self.scale if has_scale else ""
-        self.add(self.book.statement([name], self._keys(*keys), default, self.place, scale, domain))
+        self.add(prior := self.book.statement([name], self._keys(*keys), default, self.place, scale, domain))
+        return prior
 
     def _less(self, shifts: Sequence[Expr]) -> Expr:
         return total([self.centre, *(call("neg", shift) for shift in shifts)])
 
     def _keys(self, *keys: str) -> list[str]:
         prefixed = [self.prefix + key for key in keys]
-        return [*prefixed, *keys] if self.shares_keys else prefixed
+        return prefixed if self.shared_prefix is None else [*prefixed, *(self.shared_prefix + key for key in keys)]
 
     def _name(self, item: Coefficient, unpooled: dict[Term, Expr]) -> Name:
         name = self.prefix + (f"b_{term_name(item.term)}" if item.term else "Intercept")
@@ -171,6 +172,7 @@ class PredictorWriter:
     def _group_effects(self, group: GroupTerms) -> list[Expr]:
         name = term_name(group.group)
         index = tuple(self.factor(variable) or variable for variable in group.group)
+        index = group.members.columns[:1] if group.members else index
         coefficients = self._coefficients(group.terms)
         sizes = Sizes(coefficients, self.unit)
         columns, sds = {}, []
@@ -193,7 +195,8 @@ class PredictorWriter:
         else:
             pairs = zip(effects, sds, strict=True)
             self.statements += [Tilde((effect,), call("normal", 0, sd), self.place, key="") for effect, sd in pairs]
-        return [product([effect, *column.values]) for effect, column in zip(effects, columns.values(), strict=True)]
+        taken = [group.members.effect(effect.id) if group.members else effect for effect in effects]
+        return [product([effect, *column.values]) for effect, column in zip(taken, columns.values(), strict=True)]
 
     def _related(
         self, group: GroupTerms, effects: list[Name], sds: list[Name], columns: dict[str, Coefficient]

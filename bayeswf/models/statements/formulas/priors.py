@@ -7,6 +7,7 @@ from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.language.distributions import Domain
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Expr, Name, Tilde, bare
+from bayeswf.models.statements.formulas.shrinkage import is_shrinkage
 from bayeswf.models.statements.structure.laws import confined, read_law
 
 
@@ -23,7 +24,8 @@ def read_priors(texts: Mapping[str, str], place: Mapping[str, Place]) -> dict[st
         if bare(key) in priors:
             raise InputError(f"The prior '{key}' is given twice.", place[key], "Remove one.")
         priors[bare(key)] = WrittenPrior(key, parse_expression(text, place[key]), place[key])
-        read_law(priors[bare(key)].law, place[key])
+        if not is_shrinkage(priors[bare(key)].law):
+            read_law(priors[bare(key)].law, place[key])
     return priors
 
 
@@ -54,8 +56,15 @@ class PriorBook:
                 if priors is self.shared and scale:
                     self.scales.setdefault(key, scale)
                 written = priors[key]
-                return Tilde(tuple(targets), confined(written.law, domain, written.place), written.place, key=keys[0])
+                is_joint = is_shrinkage(written.law) and _are_of_coefficients(keys)
+                law = written.law if is_joint else confined(written.law, domain, written.place)
+                return Tilde(tuple(targets), law, written.place, key=keys[0])
         return Tilde(tuple(targets), default, place, default=True, key=keys[0])
+
+
+def _are_of_coefficients(keys: Sequence[str]) -> bool:
+    """The last key is the class, as `b` or `sigma_b`."""
+    return keys[-1].rpartition("_")[2] == "b"
 
 
 def check_priors(books: Mapping[str, PriorBook], shared: Mapping[str, WrittenPrior]) -> None:

@@ -1,6 +1,7 @@
 """A formula's two sides, and what the left one says of the response after its bar, as in `y | trials(n)`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.table import Table
@@ -19,9 +20,17 @@ _ARGUMENTS = {
     "se": ("x", "sigma"),
     "cens": ("x", "y2"),
     "left_cens": ("x",),
+    "weights": ("x",),
     "trunc": ("lower", "upper", "lb", "ub"),
 }
 _CENSORING_KEYWORDS = {"cens": "censored", "left_cens": "left_censored"}
+
+
+@dataclass(frozen=True)
+class Formula:
+    left: Expr
+    right: Expr
+    place: Place
 
 
 def read_sides(text: str, place: Place) -> tuple[Expr, Expr]:
@@ -44,7 +53,7 @@ def read_response(left: Expr, place: Place) -> tuple[Expr, Additions]:
     if isinstance(left, Call) and left.function == "cbind":
         if len(left.args) != 2 or left.keywords or "trials" in additions:
             cause = "cbind() takes the successes and the failures, and then needs no trials()."
-            raise InputError(cause, place, "For several responses, write statements with a likelihood for each.")
+            raise InputError(cause, place, "For several responses, write mvbind(a, b).")
         successes, failures = left.args
         return successes, additions | {"trials": {"n": added(successes, failures)}}
     return left, additions
@@ -61,13 +70,15 @@ def _addition(part: Expr, place: Place) -> tuple[str, Mapping[str, Expr]]:
 
 
 def law_keywords(additions: Additions) -> dict[str, Expr]:
-    """Truncation and censoring, as the keywords of a likelihood statement."""
+    """Truncation, censoring and weights, as the keywords of a likelihood statement."""
     keywords = dict(additions.get("trunc", {}))
     for name, keyword in _CENSORING_KEYWORDS.items():
         if name in additions:
             keywords[keyword] = additions[name]["x"]
     if end := additions.get("cens", {}).get("y2"):
         keywords["interval_end"] = end
+    if "weights" in additions:
+        keywords["weights"] = additions["weights"]["x"]
     return keywords
 
 

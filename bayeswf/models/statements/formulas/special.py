@@ -7,6 +7,7 @@ from itertools import chain
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.syntax import Call, Expr, total, unparse, walk
 from bayeswf.models.statements.formulas.autoregression import write_autoregression
+from bayeswf.models.statements.formulas.monotonic import write_monotonic
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
 from bayeswf.models.statements.formulas.processes import write_process
 from bayeswf.models.statements.formulas.smooths import write_smooth
@@ -16,6 +17,7 @@ from bayeswf.models.statements.formulas.terms import Terms
 ADDENDS: dict[str, Callable[[PredictorWriter, Call], list[Expr]]] = {
     "s": write_smooth,
     "t2": write_smooth,
+    "mo": write_monotonic,
     "gp": write_process,
 }
 
@@ -38,7 +40,7 @@ def set_apart(terms: Terms, place: Place) -> Terms:
     grouped = [term for group in terms.groups for term in (*group.terms, group.group)]
     for variable in chain(*fixed, *grouped, terms.offsets):
         if inner := next(filter(_is_special, walk(variable)), None):
-            remedy = "Add it to the others with +. For a curve in each group, write s(x, by=group)."
+            remedy = "Add it to the others with +. For a curve in each group, write s(x, by=group) or factor(x):group."
             raise InputError(f"'{unparse(inner)}' can only be a term by itself.", place, remedy)
     return replace(terms, fixed=fixed, special=tuple(each for each in special if isinstance(each, Call)))
 

@@ -9,6 +9,7 @@ from typing import TypeGuard
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.functions import bind_arguments, whole_number
 from bayeswf.language.syntax import IDENTIFIER, Call, Expr, Name, Number, children, label, names, unparse
+from bayeswf.models.statements.formulas.membership import Members
 
 # Stated limits, which keep the work of expanding a formula small.
 MAX_TERMS = 2000
@@ -29,6 +30,7 @@ class GroupTerms:
     group: Term
     correlated: bool
     covariance: Expr | None = None  # the `cov=` of gr()
+    members: Members | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Terms:
     def columns(self) -> list[str]:
         """The names that the terms read. One that is only subtracted is not among them."""
         terms = [*self.fixed, *(term for group in self.groups for term in (*group.terms, group.group)), self.offsets]
+        terms += [group.members.weights for group in self.groups if group.members]
         return list(dict.fromkeys(name for variable in chain(*terms, self.special) for name in names(variable)))
 
 
@@ -121,6 +124,9 @@ class _Reader:
             raise InputError(f"Cannot read the group effects '{unparse(expr)}'.", self.place, remedy)
         if isinstance(right := expr.args[1], Call) and right.function == "gr":
             return [self._known_group(inner.fixed, right, expr.function == "|")]
+        if isinstance(right, Call) and right.function == "mm":
+            members = Members.read(right, self.place)
+            return [GroupTerms(inner.fixed, (Call("mm", right.args),), expr.function == "|", members=members)]
         return [GroupTerms(inner.fixed, group, expr.function == "|") for group in self._expand(expr.args[1])]
 
     def _known_group(self, terms: tuple[Term, ...], group: Call, correlated: bool) -> GroupTerms:
@@ -166,6 +172,9 @@ class _Reader:
                 return [(Name(column),) for column in self.others]
             case Name(_, ()):
                 return [(expr,)]
+            case Call("mm"):
+                remedy = "Write it alone after a bar, as in (1 | mm(first, second))."
+                raise InputError("mm() names groups, and is no term.", self.place, remedy)
             case Call("gr"):
                 remedy = 'Write it alone after a bar, as in (1 | gr(species, cov="kin.csv")).'
                 raise InputError("gr() names a group, and is no term.", self.place, remedy)

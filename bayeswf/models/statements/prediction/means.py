@@ -22,10 +22,11 @@ NEGLIGIBLE = 1e-9  # the chance of the counts that a sum leaves out
 
 @np.errstate(all="ignore")
 def expectation(sample: Values, rows: Ints) -> dict[str, Floats]:
-    """By response, rows by draws, given the observed values of whatever it reads."""
+    """By response, rows by draws, given the observed values of whatever it reads but not of its joint fellows."""
+    program = sample.model.program
     return {
         name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
-        for name, each in sample.model.program.observations.items()
+        for name, each in (program.observations | program.marginals).items()
     }
 
 

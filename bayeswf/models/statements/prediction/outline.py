@@ -1,7 +1,7 @@
 """What predictions and plots may know of a model, read from its structure."""
 
 from bayeswf.core.protocols.prediction import PlotHints, ResponseForm, RowNeeds
-from bayeswf.language.syntax import Name
+from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.models.statements.prediction import inputs
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
@@ -54,6 +54,7 @@ def plot_hints(design: Design) -> PlotHints:
         else:
             factors.append(plain.id)
     counts = [arg for each in structure.likelihoods for _, arg, domain in each.law.domains() if domain == "count"]
-    return PlotHints(
-        groups, factors, frozenset(structure.facts(*indices, *counts).read), inputs.offset_columns(structure)
-    )
+    nodes = (node for expr, _ in structure.expressions() for node in walk(expr))
+    ranks = [node for node in nodes if isinstance(node, Call) and node.function == "rank"]
+    stepped = frozenset(structure.facts(*indices, *counts, *ranks).read)
+    return PlotHints(groups, factors, stepped, inputs.offset_columns(structure))

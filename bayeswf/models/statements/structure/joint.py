@@ -1,6 +1,7 @@
 """Joint distributions as chains of scalar conditionals, whose matrix algebra is done by array functions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations, combinations_with_replacement
 from math import isqrt
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from bayeswf.compiler.elimination import Elimination
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Table
 from bayeswf.language.distributions import template
-from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed, total
+from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, listed, names, total
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import ENTRY, Definition, Index, Parameter
 
@@ -92,6 +94,42 @@ def lkj(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
     return pieces
 
 
+def _given_earlier(mean: Expr, sd: Expr, regression: Triangle, earlier: Sequence[Expr]) -> tuple[Expr, Expr]:
+    """The mean and SD of one of some jointly normal values, given those before it, which are standardised."""
+    if not (i := len(earlier)):
+        return mean, sd
+    predicted = total([call("*", regression[i, j], value) for j, value in enumerate(earlier)])
+    return call("+", mean, call("*", sd, predicted)), call("*", sd, call("sqrt", regression[i, i]))
+
+
+def is_of_responses(line: Tilde, table: Table) -> bool:
+    """Whether it is `a, b ~ multi_normal(...)` for columns, or for their transforms."""
+    is_joint = isinstance(line.law, Call) and line.law.function.casefold().replace("_", "") == "multinormal"
+    is_indexed = any(isinstance(target, Name) and target.index for target in line.targets)
+    are_data = all(any(name in table for name in names(target)) for target in line.targets)
+    return is_joint and are_data and not is_indexed and len(line.targets) > 1
+
+
+def responses(line: Tilde, law: Law) -> tuple[Definition, list[Tilde]]:
+    """A likelihood for each of jointly normal responses, given those before it, and the definition that they read."""
+    means, sds, correlations = map(listed, law.args)
+    size, place = len(line.targets), line.place
+    if (len(means), len(sds), 2 * len(correlations)) != (size, size, size * (size - 1)):
+        cause = "multi_normal() needs a mean and an SD for each response, and a correlation for each pair."
+        raise InputError(cause, place, "Write it as: a, b ~ multi_normal([mu_a, mu_b], [sd_a, sd_b], [r_ab]).")
+    _check_size(size, place)
+    _check_possible(correlations, size, place)
+    name = f"{names(line.targets[0])[0]} (correlations)"
+    definition, regression = _regressions(name, correlations, size, (), place)
+    lines, earlier = [], list[Expr]()
+    for target, mean, sd in zip(line.targets, means, sds, strict=True):
+        lines.append(
+            replace(line, targets=(target,), law=call("normal", *_given_earlier(mean, sd, regression, earlier)))
+        )
+        earlier.append(template("(x - mean) / sd", {"x": target, "mean": mean, "sd": sd}))
+    return definition, lines
+
+
 def multi_normal(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
     """Each effect is normal about its regression on those before it."""
     means, sds, correlations = map(listed, law.args)
@@ -109,11 +147,8 @@ def multi_normal(targets: Sequence[Name], law: Law, place: Place) -> Pieces:
     pieces: Pieces = [definition]
     earlier: list[Expr] = []  # standardised
     for i, target in enumerate(targets):
-        mean, sd = means[i], sds[i]
-        if earlier:
-            predicted = total([call("*", regression[i, j], effect) for j, effect in enumerate(earlier)])
-            mean, sd = call("+", mean, call("*", sd, predicted)), call("*", sd, call("sqrt", regression[i, i]))
-        pieces.append(Parameter(target.id, index, Law("normal", (mean, sd)), place))
+        conditional = Law("normal", _given_earlier(means[i], sds[i], regression, earlier))
+        pieces.append(Parameter(target.id, index, conditional, place))
         standardised = template("(x - mean) / sd", {"x": target, "mean": means[i], "sd": sds[i]})
         pieces.append(Definition(f"{target.id} (standardised)", index, standardised, place, hidden=True))
         earlier.append(Name(pieces[-1].name))

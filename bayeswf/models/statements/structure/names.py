@@ -121,6 +121,8 @@ class Names:
                 )
             case Call("lag"):
                 return self._lag(node, place)
+            case Call("rank"):
+                return self._rank(node, place)
             case Call(function) if function in SYNONYMS:
                 return self.resolve(respelt(node, place), place)
             case Call(function, (Name(column, ()), Text(text)) | (Text(text), Name(column, ()))) if (
@@ -193,6 +195,13 @@ class Names:
             categories = self.categories[column]
             return call("==", Name(column), categories.index(text) if text in categories else -1)
         return call("is", Name(column), Text(text))
+
+    def _rank(self, node: Call, place: Place) -> Expr:
+        """`rank(x, "low", "high")` is 1 for the first label, 2 for the second, and undefined for any other."""
+        column, labels = next(iter(node.args), None), [arg.value for arg in node.args[1:] if isinstance(arg, Text)]
+        if not (isinstance(column, Name) and column.id in self.table and 0 < len(labels) == len(node.args) - 1):
+            raise InputError("rank() takes a column and its labels.", place, 'Write rank(dose, "none", "low", "high").')
+        return call("rank", *(self._is(column.id, text, place) for text in labels))
 
     def _name(self, name: Name, place: Place) -> Expr:
         if name.id in self.declared:

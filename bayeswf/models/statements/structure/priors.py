@@ -39,7 +39,7 @@ def priors_among(statements: Sequence[Statement], table: Table) -> list[bool]:
     def is_prior(line: Tilde) -> bool:
         head = line.targets[0]
         is_new = isinstance(head, Name) and head.id not in table and head.id not in defined
-        return is_new or line.key is not None or len(line.targets) > 1
+        return is_new or line.key is not None or (len(line.targets) > 1 and not joint.is_of_responses(line, table))
 
     return [isinstance(line, Tilde) and is_prior(line) for line in statements]
 

@@ -20,6 +20,7 @@ from bayeswf.language.syntax import (
 from bayeswf.models.statements.structure import joint
 from bayeswf.models.statements.structure.censoring import with_flags
 from bayeswf.models.statements.structure.covariances import Covariance
+from bayeswf.models.statements.structure.laws import Law, read_law
 from bayeswf.models.statements.structure.names import Names
 from bayeswf.models.statements.structure.pooling import with_pooling
 from bayeswf.models.statements.structure.priors import (
@@ -31,7 +32,7 @@ from bayeswf.models.statements.structure.priors import (
     priors_among,
 )
 from bayeswf.models.statements.structure.recursions import cut_circles, with_carried
-from bayeswf.models.statements.structure.response import read_likelihood
+from bayeswf.models.statements.structure.response import read_likelihood, split_censoring
 from bayeswf.models.statements.structure.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.models.statements.structure.trials import check_failures_unread, with_fixed_trials
 from bayeswf.models.statements.structure.vectors import (
@@ -59,10 +60,12 @@ class Source:
 
 def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     vectors = declared_vectors(prior_lines(source.statements, table))
-    likelihoods, categories = _likelihoods(source, table, vectors)
+    lines, steps, marginals = _one_response_each(source.statements, table, vectors)
+    likelihoods, categories = _likelihoods(replace(source, statements=lines), table, vectors)
+    likelihoods = [replace(each, marginal=marginals.get(each.response)) for each in likelihoods]
     statements = confine_priors(source.statements, table, vectors)
     vectors |= cutpoints(likelihoods, prior_lines(statements, table))
-    pieces = expand(statements, table, vectors)
+    pieces = [*expand(statements, table, vectors), *steps]
     likelihoods = [replace(each, law=with_lists(each.law, vectors, each.place)) for each in likelihoods]
     derived = [Definition(name, (), Name(name), place) for name, _, place in source.derived]
     declared = _declare([*pieces, *source.states, *derived], table, vectors)
@@ -126,6 +129,28 @@ def _check_not_meant_as_priors(structure: Structure) -> None:
             )
 
 
+def _one_response_each(
+    statements: Sequence[Statement], table: Table, vectors: Vectors
+) -> tuple[tuple[Statement, ...], list[Definition], dict[str, Law]]:
+    """Jointly normal responses as a chain of conditionals, with its hidden steps, and each response's own law."""
+    lines, steps, marginals = list[Statement](), [], {}
+    for line, is_prior in zip(statements, priors_among(statements, table), strict=True):
+        if is_prior or not isinstance(line, Tilde) or len(line.targets) == 1:
+            lines.append(line)
+            continue
+        written, keywords = split_censoring(line.law)
+        if keywords.keys() - {"weights"}:
+            raise InputError("multi_normal() cannot be censored.", line.place)
+        law = with_lists(read_law(written, line.place), vectors, line.place)
+        step, chain = joint.responses(line, law)
+        steps.append(step)
+        for each, mean, sd in zip(chain, listed(law.args[0]), listed(law.args[1]), strict=True):
+            assert isinstance(each.law, Call)
+            lines.append(replace(each, law=replace(each.law, keywords=tuple(keywords.items()))))
+            marginals[next(name for name in names(each.targets[0]) if name in table)] = Law("normal", (mean, sd))
+    return tuple(lines), steps, marginals
+
+
 def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[Likelihood], dict[str, tuple[str, ...]]]:
     found: dict[str, Likelihood] = {}
     categories: dict[str, tuple[str, ...]] = {}
@@ -142,6 +167,9 @@ def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[L
             likelihood, labels = read_likelihood(statement, target, table, vectors)
             if likelihood.response in found:
                 raise InputError(f"'{likelihood.response}' has two likelihoods.", statement.place, "Keep one.")
+            if any(other.weights != likelihood.weights for other in found.values()):
+                cause = "A weight repeats a whole row, so all the likelihoods must have the same."
+                raise InputError(cause, statement.place, "Give each the same weights=.")
             found[likelihood.response] = likelihood
             categories |= {likelihood.response: labels} if labels else {}
     if not found:
@@ -183,6 +211,7 @@ def _resolve_likelihood(likelihood: Likelihood, lookup: Names) -> Likelihood:
         likelihood,
         target=lookup.resolve(likelihood.target, place),
         law=lookup.law(likelihood.law, place),
+        marginal=likelihood.marginal and lookup.law(likelihood.marginal, place),
         censored=likelihood.censored and lookup.resolve(likelihood.censored, place),
         left_censored=likelihood.left_censored and lookup.resolve(likelihood.left_censored, place),
         interval_end=likelihood.interval_end and lookup.resolve(likelihood.interval_end, place),

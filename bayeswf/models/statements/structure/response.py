@@ -31,6 +31,7 @@ from bayeswf.models.statements.structure.vectors import Vectors, with_lists
 
 MAX_OUTCOMES = 100  # a response with more values is hardly categorical, and each costs a parameter
 CENSORING = ("censored", "left_censored", "interval_end")
+_OF_LIKELIHOODS = (*CENSORING, "weights")  # the keywords that are no part of the distribution
 
 # By function and the position of the response in it: the inverse, in the result t and the other operand c.
 _INVERSES = {
@@ -77,8 +78,8 @@ def invert(target: Expr, response: str, result: Expr) -> Expr | None:
 def split_censoring(law: Expr) -> tuple[Expr, dict[str, Expr]]:
     if not isinstance(law, Call):
         return law, {}
-    kept = tuple(pair for pair in law.keywords if pair[0] not in CENSORING)
-    return replace(law, keywords=kept), {key: value for key, value in law.keywords if key in CENSORING}
+    kept = tuple(pair for pair in law.keywords if pair[0] not in _OF_LIKELIHOODS)
+    return replace(law, keywords=kept), {key: value for key, value in law.keywords if key in _OF_LIKELIHOODS}
 
 
 def read_likelihood(
@@ -88,6 +89,7 @@ def read_likelihood(
     place, (written, flags) = statement.place, split_censoring(statement.law)
     law = with_lists(read_law(written, place), vectors, place)
     target = rewrite(respelt(target, place), unscaled)
+    weights = _weights(flags.pop("weights"), table, place) if "weights" in flags else None
     refuse_ordered(law, place)
     if law.name in JOINT:
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
@@ -104,7 +106,7 @@ def read_likelihood(
             place,
             "Transform the response with log, sqrt, logit or arithmetic, or add the new response to the data file.",
         )
-    likelihood = _censored(Likelihood(response, target, law, place), flags, table)
+    likelihood = _censored(Likelihood(response, target, law, place, weights=weights), flags, table)
     labelled = table.column(response).numbers is None
     if law.name not in CATEGORICAL and not (labelled and law.name == "bernoulli"):
         return likelihood, ()
@@ -112,6 +114,13 @@ def read_likelihood(
         raise InputError(f"The response of {law.name}() must be a plain column.", place)
     labels, outcomes = _outcomes(law, response, table, place)
     return replace(likelihood, outcomes=outcomes), labels
+
+
+def _weights(given: Expr, table: Table, place: Place) -> str:
+    if not isinstance(given, Name) or given.index:
+        raise InputError(f"Weights are a plain column, not '{unparse(given)}'.", place, "Add them to the data file.")
+    table.column(given.id, place)
+    return given.id
 
 
 def _censored(likelihood: Likelihood, given: dict[str, Expr], table: Table) -> Likelihood:
@@ -165,7 +174,7 @@ def _labels(law: Law, response: str, column: Column, place: Place) -> tuple[str,
     labels = tuple(dict.fromkeys([*column.levels, *column.present]))
     if law.name == "bernoulli" and len(labels) > 2:
         return column.present
-    if law.name in ORDINAL and not _are_ranked(labels, column):
+    if law.name in ORDINAL and not are_ranked(labels, column):
         raise InputError(
             f"The order of the labels in '{response}' ({listing(labels)}) is not known.",
             place,
@@ -174,7 +183,7 @@ def _labels(law: Law, response: str, column: Column, place: Place) -> tuple[str,
     return labels
 
 
-def _are_ranked(labels: tuple[str, ...], column: Column) -> bool:
+def are_ranked(labels: tuple[str, ...], column: Column) -> bool:
     """Whether someone chose this order, or it is that of the numbers which the labels spell."""
     if column.levels and not column.incidental:
         return labels == column.levels

@@ -95,6 +95,8 @@ class Likelihood:
     interval_end: Expr | None = None
     outcomes: tuple[float, ...] = ()
     binned: bool = False
+    weights: str | None = None  # the column that says how many equal rows each stands for
+    marginal: Law | None = None  # of one of jointly normal responses, whose `law` is given those before it
 
     @property
     def censoring(self) -> list[Expr]:
@@ -306,6 +308,10 @@ class Structure:
     @cached_property
     def responses(self) -> tuple[str, ...]:
         return tuple(sorted(likelihood.response for likelihood in self.likelihoods))
+
+    @property
+    def weights(self) -> str | None:
+        return self.likelihoods[0].weights
 
     @cached_property
     def dose_columns(self) -> tuple[str, ...]:

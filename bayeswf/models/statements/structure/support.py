@@ -141,7 +141,8 @@ class Support:
         if good.all():
             return
         bad, table = self.rows[~good], self.design.table
-        value = self.design.column(expr, bad[:1])[0]
+        is_label = isinstance(expr, Name) and expr.id in table.columns and table.column(expr.id).numbers is None
+        value = np.nan if is_label else self.design.column(expr, bad[:1])[0]
         shown = "undefined" if np.isnan(value) else number_label(float(f"{value:.12g}"))
         columns = sorted(self.design.structure.facts(expr).columns)
         if not columns:
@@ -160,6 +161,8 @@ class Support:
         remedy = "Mend the data, or use a transform that is defined there, such as log1p for zeros."
         varies = self.design.structure.facts(expr).columns
         values = self.design.column(expr, self.rows)
+        if isinstance(expr, Call) and expr.function == "rank":
+            self._require(~np.isnan(values), Name(min(varies)), place, "it must be one of the model's levels")
         good = ~np.isnan(values) if may_be_infinite else np.isfinite(values)
         self._require(good, expr, place, "the value must be finite", remedy if varies else "")
 
