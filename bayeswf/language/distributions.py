@@ -226,6 +226,13 @@ ALIASES: dict[str, tuple[str, str]] = {
     "std_normal": ("", "normal(0, 1)"),
     "zero_inflated_poisson": ("mean zi", "mixture(zi, bernoulli(0), poisson(mean))"),
     "zero_inflated_neg_binomial": ("mean phi zi", "mixture(zi, bernoulli(0), neg_binomial(mean, phi))"),
+    "zero_inflated_binomial": ("n p zi", "mixture(zi, point(0), binomial(n, p))"),
+    "zero_inflated_beta": ("a b zi", "mixture(zi, point(0), beta(a, b))"),
+    "zero_one_inflated_beta": ("a b zoi coi", "mixture(zoi, mixture(coi, point(1), point(0)), beta(a, b))"),
+    "hurdle_poisson": ("mean hu", "mixture(hu, point(0), poisson(mean, lower=1))"),
+    "hurdle_neg_binomial": ("mean phi hu", "mixture(hu, point(0), neg_binomial(mean, phi, lower=1))"),
+    "hurdle_gamma": ("shape rate hu", "mixture(hu, point(0), gamma(shape, rate))"),
+    "hurdle_lognormal": ("mu sigma hu", "mixture(hu, point(0), lognormal(mu, sigma))"),
 }
 
 # Distributions that are made from others, or that take lists.
@@ -233,7 +240,14 @@ COMPOUND: dict[str, str] = {
     "mixture": "weight first second",
     "ordered_logistic": "eta cutpoints",
     "ordered_probit": "eta cutpoints",
+    "stopping_logistic": "eta cutpoints",
+    "stopping_probit": "eta cutpoints",
+    "stopping_cloglog": "eta cutpoints",
     "categorical_logit": "etas",
+    "multinomial": "n chances",
+    "multinomial_logit": "n etas",
+    "dirichlet_logit": "etas phi",
+    "point": "value",
     "multi_normal": "means sds correlations",
     "lkj": "eta",
     "dirichlet": "concentration",

@@ -46,25 +46,20 @@ ADDITIONS = _table(
 
 FAMILIES = _table(
     {
-        "exponential": "Use weibull or gamma, which hold it at shape 1, or the statement y ~ exponential(exp(-eta)).",
         "geometric": "Use neg_binomial, or the statement y ~ neg_binomial(exp(eta), 1).",
         "von_mises vonmises": "Write the statement y ~ von_mises(mu, kappa).",
         "shifted_lognormal": f"For a known shift, write I(y - 0.2) ~ terms with family: lognormal. {_PYTHON}",
-        "hurdle_poisson hurdle_negbinomial hurdle_neg_binomial": (
-            "Write a statement such as y ~ mixture(hu, bernoulli(0), poisson(exp(eta), lower=1))."
-        ),
-        "zero_inflated_binomial zero_inflated_beta_binomial": (
-            "Write a statement such as y ~ mixture(zi, bernoulli(0), binomial(n, p))."
-        ),
+        "zero_inflated_beta_binomial": "Write the statement y ~ mixture(zi, point(0), beta_binomial(n, a, b)).",
         "mixture": "Write the statement y ~ mixture(weights, first, second, ...).",
-        "sratio cratio acat hurdle_cumulative": f"The one ordinal family is ordered_logistic. {_PYTHON}",
-        "multinomial": "Give each trial a row, and use categorical.",
+        "cratio": "Use sratio, which is the same model under a logit or probit link.",
+        "acat hurdle_cumulative": f"The ordinal families are ordered_logistic and sratio. {_PYTHON}",
         "cox": "For times to an event, use weibull or lognormal with cens().",
         "quasipoisson com_poisson negbinomial2 discrete_weibull": "For overdispersed counts, use neg_binomial.",
         "quasibinomial": "For overdispersed trials, use beta_binomial.",
         "inverse.gaussian wald frechet exgaussian": f"The nearest are gamma, lognormal and skew_normal. {_PYTHON}",
-        "hurdle_gamma hurdle_lognormal zero_inflated_beta zero_one_inflated_beta xbeta dirichlet logistic_normal "
-        "dirichlet_multinomial wiener asym_laplace zero_inflated_asym_laplace gen_extreme_value": _PYTHON,
+        "xbeta": "For shares with exact zeros and ones, use zero_one_inflated_beta.",
+        "logistic_normal dirichlet_multinomial": f"The nearest are dirichlet and multinomial. {_PYTHON}",
+        "wiener asym_laplace zero_inflated_asym_laplace gen_extreme_value": _PYTHON,
     }
 )
 
@@ -79,7 +74,7 @@ DISTRIBUTIONS = _table(
         "beta_proportion": "Write beta(mu * kappa, (1 - mu) * kappa).",
         "inv_chi_square scaled_inv_chi_square": "Write inv_gamma(nu / 2, nu * s^2 / 2).",
         "rayleigh": "Write weibull(2, sigma * sqrt(2)).",
-        "multinomial gumbel frechet loglogistic pareto_type_2 exp_mod_normal skew_double_exponential "
+        "gumbel frechet loglogistic pareto_type_2 exp_mod_normal skew_double_exponential "
         "hypergeometric wishart inv_wishart multi_student_t wiener": _PYTHON,
     }
 )

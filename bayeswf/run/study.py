@@ -129,6 +129,7 @@ def _bind(candidates: Candidates, chosen: Collection[str], ground: CommonGround)
         findings += notes
         if candidates[name].reading.responses:
             agreement.check_bins(models[name], ground.bins)
+    findings += agreement.check_point_masses(list(models.values()), ground.scored)
     agreement.check_censoring(list(models.values()), ground.scored)
     for model in models.values():
         findings += agreement.scale_notes(model, ground.rows)

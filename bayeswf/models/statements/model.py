@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Sampling
 from bayeswf.core.protocols.model import ModelOffers
@@ -61,7 +61,9 @@ class StatementModel:
     def with_bins(self, responses: Iterable[str]) -> Self:
         """Score these responses, where the model is continuous, by the probability of the unit bin round each value."""
         wanted = set(responses) - self.discrete
-        likelihoods = (replace(each, binned=each.response in wanted) for each in self.structure.likelihoods)
+        likelihoods = (
+            replace(each, binned=each.response in wanted and each.law.has_cdf) for each in self.structure.likelihoods
+        )
         return self._restructured(replace(self.structure, likelihoods=tuple(likelihoods))) if wanted else self
 
     def with_covariances(self, covariances: Mapping[str, Covariance]) -> Self:
@@ -79,6 +81,7 @@ class StatementModel:
         return ModelOffers(
             refits=self,
             censoring=self,
+            point_masses=self,
             default_priors=self,
             prior_draws=self,
             fake_responses=self,
@@ -206,6 +209,16 @@ class StatementModel:
                 if flag:
                     kinds += (kind * self._values(flag, rows)).astype(np.int64)
             found[likelihood.response] = kinds
+        return found
+
+    def at_point_mass(self, rows: Ints) -> dict[str, Bools]:
+        found = {}
+        for each in self.structure.likelihoods:
+            if each.among[:1] == (each.response,):
+                found[each.response] = np.ones(len(rows), dtype=bool)
+            elif each.law.atoms and not each.binned:
+                atoms = [self._values(atom, rows) for atom in each.law.atoms]
+                found[each.response] = np.any(self._values(each.target, rows) == atoms, axis=0)
         return found
 
     def interval_ends(self, rows: Ints) -> dict[str, Floats]:

@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
+import test_families
 from llvmlite import ir
 from modelling import assert_gradient_is_right, build, log_jacobian, points
 from scipy import integrate, special, stats
@@ -11,7 +12,9 @@ from scipy import integrate, special, stats
 from bayeswf.compiler import jit, simd
 from bayeswf.compiler.emit import LONG, POINTER, Writer
 from bayeswf.language.distributions import DISTRIBUTIONS
-from bayeswf.models.statements.formulas.families import FAMILIES
+from bayeswf.models.statements.formulas.families import FAMILIES as ALL_FAMILIES
+
+FAMILIES = [name for name in ALL_FAMILIES if name not in test_families.CASES]  # those have the same tests there
 
 
 class Between:

@@ -124,7 +124,7 @@ def test_a_saved_run_predicts_for_the_trials_of_the_new_rows(tmp_path):
         ({"formula": "y ~ car(W)"}, "does not have the term 'car'"),
         ({"formula": "y | rate(n) ~ x"}, "does not have the term 'rate'"),
         ({"formula": "y ~ 0 + Intercept + x"}, "Remove 0 \\+ Intercept"),
-        ({"formula": "y ~ x", "family": "hurdle_poisson"}, r"mixture\(hu"),
+        ({"formula": "y ~ x", "family": "zero_inflated_beta_binomial"}, r"mixture\(zi"),
         ({"formula": "y ~ x", "family": "student()"}, "name alone"),
         ({"formula": "y ~ x", "priors": {"b": "lasso(1)"}}, "does not have the distribution 'lasso'"),
     ],

@@ -28,13 +28,14 @@ from bayeswf.language.syntax import (
     unparse,
 )
 from bayeswf.models.statements.formulas import special
-from bayeswf.models.statements.formulas.families import FAMILIES, LINKS, OTHER_NAMES, Auxiliary, Family
+from bayeswf.models.statements.formulas.families import FAMILIES, LATENT, LINKS, OTHER_NAMES, Auxiliary, Family
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.shrinkage import with_shrinkage
 from bayeswf.models.statements.formulas.sides import Formula, law_keywords, plausible_spread, read_response
 from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.formulas.terms import DOT, GroupTerms, Term, Terms, read_terms, term_name
+from bayeswf.models.statements.structure.composition import column_sum, read_columns
 from bayeswf.models.statements.structure.response import MAX_OUTCOMES
 
 _AUXILIARY_UNIT = "0.6"  # a large change in a further parameter, on the scale of its link: nearly a doubling
@@ -86,14 +87,15 @@ class Lowering:
     def __post_init__(self) -> None:
         left, right, self.place = self.main.left, self.main.right, self.main.place
         self.family_name, self.family, self.link = _family(self.spec, self.locate)
-        self.target, self.additions = read_response(left, self.place)
+        self.target, self.additions = read_response(left, self.place, self.family.kind == "columns")
         named = {*names(left), *names(parse_formula(self.spec.formula[0], self.place)[0]), self.spec.group}
         self.dot_columns = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
         self.terms = self._read_terms(right, self.place)
         self.columns_read = names(left) + self.terms.columns()
         self.trials = self._trials()
         self.y = template(self.family.response, {"y": self.target, "n": self.trials})
-        self.data = {"y": self.y, "u": plausible_spread(self.y, self.additions, self.table)}
+        typical = self.family.typical({"y": self.target, "n": self.trials})
+        self.data = {"y": typical, "u": plausible_spread(typical, self.additions, self.table)}
         self.priors: list[Statement] = []
 
     def _read_terms(self, right: Expr, place: Place) -> Terms:
@@ -103,7 +105,7 @@ class Lowering:
         """The priors, then the likelihood."""
         self._check_errors()
         self._check_columns(self.columns_read, self.place)
-        law = self._categorical() if self.family_name == "categorical" else self._law()
+        law = self._law()
         assert isinstance(law, Call)
         self._check_names()
         law = replace(law, keywords=tuple(law_keywords(self.additions).items()))
@@ -112,7 +114,8 @@ class Lowering:
     def _check_errors(self) -> None:
         """A term such as ar() needs each row's error, which only an uncensored response round a mean has."""
         for term in special.of_errors(self.terms):
-            if "sigma" not in self.family.auxiliary or self.additions.keys() & {"cens", "left_cens"}:
+            has_errors = "sigma" in self.family.auxiliary and not self.family.telling
+            if not has_errors or self.additions.keys() & {"cens", "left_cens"}:
                 raise InputError(
                     f"'{unparse(term)}' needs an uncensored response of a family with sigma, such as normal.",
                     self.place,
@@ -147,6 +150,8 @@ class Lowering:
 
     def _trials(self) -> Expr:
         counted = "n" in names(template(self.family.law))
+        if counted and self.family.kind == "columns" and "trials" not in self.additions:
+            return column_sum(read_columns(self.target, self.table, self.place))
         if counted != ("trials" in self.additions):
             raise InputError(
                 f"The family {self.family_name} {'needs' if counted else 'takes no'} trials() or cbind().",
@@ -164,7 +169,7 @@ class Lowering:
     ) -> PredictorWriter:
         grouping = {variable for group in terms.groups for variable in group.group}
         grouping |= {Name(self.spec.group)} if self.spec.group else set()
-        is_categorical = self.family_name == "categorical"
+        is_categorical = self.family.kind in ("categories", "columns")
         shared_prefix = prefix if self.shares_keys else None
         return PredictorWriter(
             self.table,
@@ -220,9 +225,10 @@ class Lowering:
                 )
 
     def _law(self) -> Expr:
-        if self.family_name == "ordered_logistic":
+        if self.family.kind == "cutpoints":
             return self._ordinal()
-        values = {"mu": self._mean(), "n": self.trials}
+        values = {"mu": self._mean()} if self.family.kind == "mean" else {"etas": self._etas()}
+        values["n"] = self.trials
         auxiliary = dict(self.family.auxiliary)
         known = self._known_errors()
         if known and known.get("sigma", Name("FALSE")) in _NO:
@@ -286,10 +292,15 @@ class Lowering:
         default, scale = predictor.cutpoint, self._scale(self.link)
         assert default is not None
         self.priors.append(self.book.statement([Name("cutpoint")], ["cutpoint"], default, self.place, scale))
-        return call("ordered_probit" if self.link == "probit" else "ordered_logistic", eta, Name("cutpoint"))
+        return template(self.family.law.replace("_link", f"_{LATENT[self.link]}"), {"eta": eta})
 
-    def _categorical(self) -> Expr:
-        self._refuse_further_parameters()
+    def _etas(self) -> Expr:
+        """A predictor for each category or column. The first is the reference, and has 0."""
+        has_columns = self.family.kind == "columns"
+        outcomes = read_columns(self.target, self.table, self.place) if has_columns else self._categories()
+        return Call("[]", (Number(0.0), *(self._main(f"mu{outcome}_")[0] for outcome in outcomes[1:])))
+
+    def _categories(self) -> Sequence[str]:
         if not isinstance(self.target, Name):
             raise InputError("A categorical response must be a plain column.", self.place)
         outcomes = [text for text in self.table.column(self.target.id, self.place).factor[0] if text]
@@ -298,8 +309,7 @@ class Lowering:
                 f"'{self.target.id}' has {len(outcomes)} categories, and the family takes 2 to {MAX_OUTCOMES}.",
                 self.place,
             )
-        etas = [self._main(f"mu{outcome}_")[0] for outcome in outcomes[1:]]
-        return call("categorical_logit", Call("[]", (Number(0.0), *etas)))
+        return outcomes
 
     def _pooling(self) -> tuple[Terms, dict[Term, Expr]]:
         """The terms with any partial pooling added, and the group of each term that is not pooled."""
@@ -311,7 +321,7 @@ class Lowering:
             self._check_varies(term, group.id)
         if self.spec.pooling == "partial":
             return replace(self.terms, groups=(*self.terms.groups, GroupTerms(varying, (group,), True))), {}
-        if self.family_name == "ordered_logistic" and () in varying:
+        if self.family.kind == "cutpoints" and () in varying:
             raise InputError(
                 "An ordinal model has cutpoints and no intercept to leave unpooled.",
                 self.locate("pooling"),

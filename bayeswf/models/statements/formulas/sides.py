@@ -43,17 +43,18 @@ def read_sides(text: str, place: Place) -> tuple[Expr, Expr]:
     return left, right
 
 
-def read_response(left: Expr, place: Place) -> tuple[Expr, Additions]:
-    """The response, and the additions after its bar."""
+def read_response(left: Expr, place: Place, has_columns: bool = False) -> tuple[Expr, Additions]:
+    """The response, and the additions after its bar. Unless it `has_columns`, cbind() is a binomial's."""
     additions: dict[str, Mapping[str, Expr]] = {}
     while isinstance(left, Call) and left.function == "|":
         left, extra = left.args
         parts = extra.args if isinstance(extra, Call) and extra.function == "+" else [extra]
         additions.update(_addition(part, place) for part in parts)
-    if isinstance(left, Call) and left.function == "cbind":
+    if isinstance(left, Call) and left.function == "cbind" and not has_columns:
         if len(left.args) != 2 or left.keywords or "trials" in additions:
             cause = "cbind() takes the successes and the failures, and then needs no trials()."
-            raise InputError(cause, place, "For several responses, write mvbind(a, b).")
+            remedy = "For parts of a whole, use family: multinomial or dirichlet. Otherwise write mvbind(a, b)."
+            raise InputError(cause, place, remedy)
         successes, failures = left.args
         return successes, additions | {"trials": {"n": added(successes, failures)}}
     return left, additions

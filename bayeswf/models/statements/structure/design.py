@@ -19,6 +19,7 @@ from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.structure import (
     ENTRY,
     FOLLOWS,
+    RECORDED,
     Index,
     Structure,
     columns_of,
@@ -271,8 +272,8 @@ class Frame:
                 return self._named[name, lag]
             case Call("is", (Name(column), Text(text))):
                 return (design.table.column(column).labels[design.shift(self.rows, lag), None] == text).astype(float)
-            case Call("trials", (count,)):
-                return Frame(design, self.rows).value(count, lag)
+            case Call(function, (recorded,)) if function in ("trials", RECORDED):
+                return Frame(design, self.rows).value(recorded, lag)
             case Call("exists", (Number(depth),)):
                 return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
             case Call(function, (Name(carried), Number(back))) if function == FOLLOWS:

@@ -18,7 +18,15 @@ from bayeswf.language.syntax import (
     unparse,
 )
 from bayeswf.models.statements.structure import joint
-from bayeswf.models.statements.structure.laws import FIELDS, ORDINAL, Law, confined, read_law, refuse_ordered
+from bayeswf.models.statements.structure.laws import (
+    CUMULATIVE,
+    FIELDS,
+    ORDINAL,
+    Law,
+    confined,
+    read_law,
+    refuse_ordered,
+)
 from bayeswf.models.statements.structure.response import split_censoring
 from bayeswf.models.statements.structure.structure import Definition, Likelihood, Parameter, without_contrast
 from bayeswf.models.statements.structure.vectors import (
@@ -92,12 +100,12 @@ def _check_used_alike(vector: Vector, uses: Sequence[Name], domain: Domain, plac
 
 
 def cutpoints(likelihoods: Sequence[Likelihood], priors: Sequence[Tilde]) -> dict[str, Vector]:
-    """A parameter that stands alone as the cutpoints is a sorted vector, as long as the response's categories ask."""
+    """A parameter that stands alone as the cutpoints is a vector, as long as the response's categories ask."""
     alone = {line.targets[0] for line in priors if len(line.targets) == 1}
     found = {}
     for each in likelihoods:
         if each.law.name in ORDINAL and isinstance(cut := each.law.args[1], Name) and cut in alone and not cut.index:
-            found[cut.id] = Vector(cut.id, len(each.outcomes) - 1, ordered=True)
+            found[cut.id] = Vector(cut.id, len(each.outcomes) - 1, ordered=each.law.name in CUMULATIVE, implied=True)
     return found
 
 
@@ -136,6 +144,9 @@ def _prior(line: Tilde, vectors: Vectors) -> Sequence[Parameter | Definition]:
     targets = [target for target in line.targets if isinstance(target, Name)]
     if len(targets) < len(line.targets):
         raise InputError("Only names can share a prior.", line.place)
+    if law.atoms or law.name in ("multinomial", "multinomial_logit", "dirichlet_logit"):
+        cause = f"'{targets[0].id}' is not a column of the data, and this distribution is for responses only."
+        raise InputError(cause, line.place, "Check the spelling. For several columns, write cbind(a, b, c) ~ ...")
     if law.name in ("lkj", "multi_normal"):
         refuse_ordered(law, line.place)
         scalars = [each for target in targets for each in _scalars(target, vectors)]
@@ -150,7 +161,7 @@ def _prior(line: Tilde, vectors: Vectors) -> Sequence[Parameter | Definition]:
 
 
 def _is_vector(target: Name, vectors: Vectors) -> bool:
-    return target.id in vectors and (has_range(target) or vectors[target.id].ordered)
+    return target.id in vectors and (has_range(target) or vectors[target.id].implied)
 
 
 def _scalars(target: Name, vectors: Vectors) -> Sequence[Name]:

@@ -17,7 +17,7 @@ from bayeswf.language.syntax import (
     substitute,
     unparse,
 )
-from bayeswf.models.statements.structure import joint
+from bayeswf.models.statements.structure import composition, joint
 from bayeswf.models.statements.structure.censoring import with_flags
 from bayeswf.models.statements.structure.covariances import Covariance
 from bayeswf.models.statements.structure.laws import Law, read_law
@@ -121,7 +121,7 @@ def _check_not_meant_as_priors(structure: Structure) -> None:
     used = structure.facts(*(expr for law in laws for expr in law.expressions()))
     for each in structure.likelihoods:
         own = structure.facts(*each.law.expressions())
-        if each.response in used.current and not own.unknowns and each.response not in own.current:
+        if each.response in used.current and not (own.unknowns or each.among) and each.response not in own.current:
             raise InputError(
                 f"'{each.response}' is a column of the data, so this line is a likelihood, yet it has no parameter.",
                 each.place,
@@ -164,14 +164,15 @@ def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[L
                     statement.place,
                     "Keep one.",
                 )
-            likelihood, labels = read_likelihood(statement, target, table, vectors)
-            if likelihood.response in found:
-                raise InputError(f"'{likelihood.response}' has two likelihoods.", statement.place, "Keep one.")
-            if any(other.weights != likelihood.weights for other in found.values()):
-                cause = "A weight repeats a whole row, so all the likelihoods must have the same."
-                raise InputError(cause, statement.place, "Give each the same weights=.")
-            found[likelihood.response] = likelihood
-            categories |= {likelihood.response: labels} if labels else {}
+            if composition.is_composition(statement):
+                written = composition.read_composition(statement, table, vectors)
+            else:
+                likelihood, labels = read_likelihood(statement, target, table, vectors)
+                written = [likelihood]
+                categories |= {likelihood.response: labels} if labels else {}
+            for each in written:
+                _check_beside(each, found)
+                found[each.response] = each
     if not found:
         last = next((line for line in reversed(source.statements) if isinstance(line, Tilde)), None)
         raise InputError(
@@ -180,6 +181,14 @@ def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[L
             nearest(unparse(last.targets[0]), table.columns) if last else "Add one, such as y ~ normal(mu, sigma).",
         )
     return list(found.values()), categories
+
+
+def _check_beside(likelihood: Likelihood, others: Mapping[str, Likelihood]) -> None:
+    if likelihood.response in others:
+        raise InputError(f"'{likelihood.response}' has two likelihoods.", likelihood.place, "Keep one.")
+    if any(other.weights != likelihood.weights for other in others.values()):
+        cause = "A weight repeats a whole row, so all the likelihoods must have the same."
+        raise InputError(cause, likelihood.place, "Give each the same weights=.")
 
 
 def _declare(
@@ -207,6 +216,8 @@ def _resolve_piece(piece: Parameter | Definition, lookup: Names) -> Parameter | 
 
 def _resolve_likelihood(likelihood: Likelihood, lookup: Names) -> Likelihood:
     place = likelihood.place
+    if likelihood.among:
+        return composition.as_step(replace(likelihood, law=lookup.law(likelihood.law, place)))
     return replace(
         likelihood,
         target=lookup.resolve(likelihood.target, place),

@@ -89,7 +89,7 @@ def read_likelihood(
     place, (written, flags) = statement.place, split_censoring(statement.law)
     law = with_lists(read_law(written, place), vectors, place)
     target = rewrite(respelt(target, place), unscaled)
-    weights = _weights(flags.pop("weights"), table, place) if "weights" in flags else None
+    weights = read_weights(flags.pop("weights"), table, place) if "weights" in flags else None
     refuse_ordered(law, place)
     if law.name in JOINT:
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
@@ -116,7 +116,7 @@ def read_likelihood(
     return replace(likelihood, outcomes=outcomes), labels
 
 
-def _weights(given: Expr, table: Table, place: Place) -> str:
+def read_weights(given: Expr, table: Table, place: Place) -> str:
     if not isinstance(given, Name) or given.index:
         raise InputError(f"Weights are a plain column, not '{unparse(given)}'.", place, "Add them to the data file.")
     table.column(given.id, place)

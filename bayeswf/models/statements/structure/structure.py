@@ -44,6 +44,7 @@ def is_read_through(name: Name) -> bool:
 
 
 ENTRY = "entry of"  # the function that picks from an array, under a name that no user can call
+RECORDED = "as recorded"  # of responses: their value in the table, if any, also where they are simulated
 FOLLOWS = "follows on"  # of a carried value and k: whether its recursion has run through the k rows before this one
 
 
@@ -82,6 +83,7 @@ class Definition:
 class Likelihood:
     """`target` is the response or its transform. A categorical law's outcome k stands for the number `outcomes[k]`.
 
+    A response that is one part of a whole is `among` the columns of all the parts.
     Once resolved, the three kinds of censoring are 0/1 flags, and `interval_end` is on the scale of the raw response.
     """
 
@@ -95,6 +97,7 @@ class Likelihood:
     interval_end: Expr | None = None
     outcomes: tuple[float, ...] = ()
     binned: bool = False
+    among: tuple[str, ...] = ()
     weights: str | None = None  # the column that says how many equal rows each stands for
     marginal: Law | None = None  # of one of jointly normal responses, whose `law` is given those before it
 
@@ -153,7 +156,7 @@ class Facts:
 
     @property
     def varies(self) -> bool:
-        return bool(self.columns) or self.by_level or self.reach > 0
+        return bool(self.columns or self.recorded) or self.by_level or self.reach > 0
 
 
 _NO_FACTS = Facts()
@@ -275,6 +278,8 @@ class Structure:
         if isinstance(expr, Call) and expr.function == "trials":
             failures = inner.columns.difference(self.responses)
             return replace(inner, columns=failures, current=frozenset(), recorded=inner.columns)
+        if isinstance(expr, Call) and expr.function == RECORDED:
+            return replace(inner, current=frozenset())
         if is_reduction(expr):
             return replace(_as_scalar(inner), summary=bool(inner.unknowns), learnt=True)
         return replace(inner, learnt=True) if isinstance(expr, Call) and expr.function in BASES else inner

@@ -12,6 +12,7 @@ from bayeswf.core.table import number_label
 from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
 from bayeswf.language.syntax import Call, Expr, Name, Number, children, label, unparse, walk
 from bayeswf.models.statements.structure.bases import BASES, read_basis
+from bayeswf.models.statements.structure.composition import ROUNDING, column_sum, usual_sum
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Likelihood
@@ -59,6 +60,9 @@ class Support:
 
     def check(self, responses: bool = True) -> None:
         structure = self.design.structure
+        for likelihood in structure.likelihoods:
+            if responses and likelihood.among[:1] == (likelihood.response,):
+                self._composition(likelihood)
         for likelihood in structure.likelihoods:
             self._arguments(likelihood.law, likelihood.place)
             if responses:
@@ -202,6 +206,25 @@ class Support:
         self._one_to_one(likelihood)
         if isinstance(target, Name) and not law.discrete and not likelihood.binned:
             self._room_beyond(likelihood, values)
+
+    def _composition(self, remainder: Likelihood) -> None:
+        """Of all the columns at once, since the law of each reads others."""
+        place, law, whole = remainder.place, remainder.law, column_sum(remainder.among)
+        for column in map(Name, remainder.among):
+            values = self.design.column(column, self.rows)
+            if law.discrete:
+                need = f"a multinomial count must be {_DOMAINS['count']}"
+                self._require(in_domain("count", values), column, place, need, "For shares, use dirichlet.")
+            else:
+                remedy = "For counts, use multinomial. Otherwise join the column to another, or mend the data."
+                self._require(values > 0, column, place, "a dirichlet share must be above 0", remedy)
+        if law.discrete:
+            left, own = (self.design.column(each, self.rows) for each in (law.args[0], remainder.target))
+            self._require(left == own, whole, place, "the counts must add up to the trials")
+        else:
+            sums, usual = (self.design.column(each, self.rows) for each in (whole, usual_sum(remainder.among)))
+            need = f"shares must add up to the same in every row, which is about {usual[0]:.3g}"
+            self._require(np.abs(sums - usual) <= ROUNDING * usual, whole, place, need, "Divide each by the row's sum.")
 
     def _intervals(self, likelihood: Likelihood) -> None:
         if not (likelihood.interval_censored and likelihood.interval_end):

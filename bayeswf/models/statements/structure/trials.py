@@ -59,6 +59,8 @@ def _rewritten(law: Law, new: Mapping[Expr, Expr]) -> Law:
 
 
 def failure_columns(likelihood: Likelihood) -> list[str]:
+    if likelihood.among:  # each is a response
+        return []
     nodes = (node for count in counts(likelihood.law) for node in walk(count))
     sums = [node for node in nodes if isinstance(node, Call) and node.function == "trials"]
     return [name for name in names(total(sums)) if name != likelihood.response]
