@@ -12,6 +12,7 @@ from bayeswf.compiler.graph import in_order
 from bayeswf.core.arrays import Ints
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.structure.design import Design
+from bayeswf.models.statements.structure.fields import holds_a_chain
 from bayeswf.models.statements.structure.structure import Index
 
 MOST_OUTER = 8  # effects round one that it follows; each is another gather in its prior's loop
@@ -32,6 +33,8 @@ def nesting_of(program: Program, design: Design, rows: Ints) -> Nesting:
     }
     ancestors, outer = _ancestors(program), dict[str, tuple[str, ...]]()
     on_real_line = [name for name in effects if program.priors[name].value is program.priors[name].unbounded]
+    # One that moves with a chain is worked out after the other effects, which therefore cannot follow it.
+    on_real_line = [name for name in on_real_line if not holds_a_chain(design.structure, name)]
     for name in effects:
         found = [other for other in on_real_line if index_of(other) in around[index_of(name)]]
         outer[name] = tuple(other for other in found if other not in ancestors[name])[:MOST_OUTER]

@@ -70,8 +70,9 @@ class Placement:
         return {key: start + np.arange(len(self.cases(*key)[0])) for key, start in self.starts.items()}
 
     @property
-    def sharpness(self) -> Ints:
-        return self.cells[WHOLE, self.vector.sharpness]
+    def weights(self) -> Ints:
+        """The cell of each of the vector's."""
+        return np.concatenate([self.cells[WHOLE, node] for node in self.vector.weights])
 
     @property
     def end(self) -> int:

@@ -101,6 +101,6 @@ def _suspicion(process: Process, posterior: Values, slopes: Floats) -> Refinemen
     assert prior
     drawn = prior.prior(posterior.rows, PRIOR_DRAWS, np.random.default_rng(0), encoding=posterior.encoding)
     assert isinstance(drawn, Values)
-    if process.length_scales(drawn).min() > min(process.kriging.scales):
+    if process.length_scales(drawn).min() > process.spacing:
         return None
     return Refinement("", [float(SEARCH_KNOTS)])

@@ -14,7 +14,7 @@ from bayeswf.models.statements.fields.kinds import KINDS
 from bayeswf.models.statements.lowering import value_leaf
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.structure.axis import Gather
-from bayeswf.models.statements.structure.fields import ancestors
+from bayeswf.models.statements.structure.fields import ancestors, holds_a_chain
 from bayeswf.models.statements.structure.splines import SPLINES
 
 WHOLE = "(vector)"  # a name that no parameter or block has
@@ -45,6 +45,7 @@ class Vector:
     """`residuals` has each coefficient's distance from its prior's middle, in units of its scale.
 
     The likelihood reads the vector through the `predictors`, and tells of it in proportion to `sharpness` squared.
+    `gains` are 1, and then each unknown number by which a slope is scaled in all rows, as in `tau * u[year]`.
     `followers` are the other parameters whose priors read it.
     """
 
@@ -52,14 +53,20 @@ class Vector:
     residuals: Mapping[str, Linear]
     predictors: list[Linear]
     sharpness: Node
+    gains: list[Node]
     followers: list[str]
     graphs: Mapping[str, list[Node]]  # what the kernel works out for each parameter, before the vector
+
+    @property
+    def weights(self) -> list[Node]:
+        """The sharpness times each gain."""
+        return [self.sharpness * gain for gain in self.gains]
 
     @property
     def arguments(self) -> list[tuple[str, Node]]:
         """All that the kernel works out before the vector, each once and with the parameter that it is for."""
         own = [(name, node) for name, nodes in self.graphs.items() for node in dict.fromkeys(nodes)]
-        return [*own, (WHOLE, self.sharpness)]
+        return [*own, *((WHOLE, node) for node in dict.fromkeys(self.weights))]
 
 
 def vector_of(program: Program) -> Vector | None:
@@ -76,7 +83,9 @@ def vector_of(program: Program) -> Vector | None:
         graphs[name] = KINDS[parameter.law.name].graphs(parameter.law, program.field_arguments[name])
     followers = [name for name in program.priors if name not in chosen and ancestors(structure, name) & chosen]
     predictors = [Linear.of(node, chosen) for node in sums]
-    return Vector(names, residuals, predictors, _sharpness(program, {*chosen, *followers}), followers, graphs)
+    later = {*chosen, *followers}
+    gains = _gains(program, predictors, later)
+    return Vector(names, residuals, predictors, _sharpness(program, later), gains, followers, graphs)
 
 
 def _seeds(program: Program) -> set[str]:
@@ -122,11 +131,12 @@ def linear_parts(roots: Sequence[Node], names: Collection[str]) -> list[Node]:
 
 
 def _coefficients(program: Program, sums: Sequence[Node]) -> set[str]:
-    """Pooled effects stay out, since crossed with a field they would fill its factor."""
+    """A pooled effect is one only if a chain is nested in it. Crossed with a field, it would fill the factor."""
     found = set()
     for name in _names(sums, program.priors):
         dist, parameter = program.priors[name].dist, program.structure.parameters[name]
-        if dist.name in _BELL_SHAPED and not dist.truncated and (parameter.top_level or not parameter.index):
+        is_outer = not parameter.index or holds_a_chain(program.structure, name)
+        if dist.name in _BELL_SHAPED and not dist.truncated and (parameter.top_level or is_outer):
             found.add(name)
     return found
 
@@ -158,6 +168,26 @@ def _sharpness(program: Program, later: Collection[str]) -> Node:
     first, *others = (each.dist for each in program.observations.values())
     if others or first.name not in _WITH_NOISE:
         return constant(1)
-    noise = first.args[-1]
-    is_early = not _leaves([noise], later) and not program.blocks_read([noise])
-    return 1 / noise if is_early and not noise.varies else constant(1)
+    return 1 / first.args[-1] if _is_early_scalar(program, first.args[-1], later) else constant(1)
+
+
+def _gains(program: Program, predictors: Sequence[Linear], later: Collection[str]) -> list[Node]:
+    """A known covariance is rotated to suit one matrix of information, so its slopes count at their mean."""
+    rotated = [name for name, each in program.structure.fields.items() if each.law.name == "known_covariance"]
+    pairs = [pair for each in predictors for pair in zip(each.leaves, map(gain_of, each.slopes), strict=True)]
+    fixed = {gain for leaf, gain in pairs if leaf.tag[0] in rotated}
+    found = (gain for _, gain in pairs if gain not in fixed and _is_early_scalar(program, gain, later))
+    return list(dict.fromkeys([constant(1), *found]))
+
+
+def gain_of(slope: Node) -> Node:
+    """The unknown number of which the slope is a multiple by the data, or else 1."""
+    if slope.unknown and not slope.varies:
+        return slope
+    unknown = [arg for arg in slope.args if arg.unknown]
+    is_masked = slope.op == "where" and slope.args[2].number == 0 and not slope.args[0].unknown
+    return gain_of(unknown[0]) if len(unknown) == 1 and (slope.op in ("*", "scaled") or is_masked) else constant(1)
+
+
+def _is_early_scalar(program: Program, node: Node, later: Collection[str]) -> bool:
+    return not (node.varies or _leaves([node], later) or program.blocks_read([node]))

@@ -1,4 +1,4 @@
-"""Fits with latent series and Gaussian processes, against a Kalman filter and the exact algebra of their covariances."""
+"""Fits with latent series and Gaussian processes, against a Kalman filter and their covariances' algebra."""
 
 import gaussian
 import numpy as np
@@ -8,6 +8,8 @@ from modelling import fit, results, write
 from scipy import special, stats
 
 import bayeswf
+from bayeswf.models.statements import refinement
+from bayeswf.models.statements.structure import fields
 
 RNG = np.random.default_rng(7)
 T = np.cumsum(RNG.integers(1, 4, 24)).astype(float)
@@ -38,6 +40,7 @@ def close(score, expected):
     return score.elpd == pytest.approx(expected, abs=4 * score.mcse + 0.02)
 
 
+@pytest.mark.slow
 def test_a_local_level_has_the_scores_and_the_marginal_likelihood_of_a_kalman_filter(tmp_path):
     methods = ["loo", {"lfo": {"last": 3, "horizon": 2}}, "bayes_factor"]
     found = results(tmp_path, {"t": T, "y": Y}, {"m": LEVEL}, {"time": "t"}, validation=methods).validation
@@ -71,7 +74,7 @@ def test_either_sampler_leaves_out_rows_groups_and_folds_of_a_series(tmp_path, m
     assert found.models["m"].health.method == method
     assert close(found.validation["loo"].models["m"], left_out(covariances, Y, ROWS[:, None]))
     assert close(found.validation["lgo"].models["m"], left_out(covariances, Y, ROWS.reshape(-1, 3)))
-    others = [ROWS[row % 2 != ROWS % 2] for row in ROWS]
+    others = {row: ROWS[(ROWS + row) % 2 == 1] for row in ROWS}
     by_row = [
         evidence(covariances, Y, np.append(rest, row)) - evidence(covariances, Y, rest)
         for row, rest in enumerate(others)
@@ -129,11 +132,28 @@ def test_a_process_has_the_exact_scores_and_predictions(tmp_path, count, period,
 
 
 @pytest.mark.slow
-def test_waves_too_short_for_the_first_knots_are_not_taken_for_noise(tmp_path):
-    x, y = wave(500, 0.31)
+def test_waves_too_short_for_the_first_knots_are_not_taken_for_noise(tmp_path, monkeypatch):
+    monkeypatch.setattr(fields, "FIRST_KNOTS", 5)
+    monkeypatch.setattr(refinement, "SEARCH_KNOTS", 35)
+    x, y = wave(200, 1.5)
     model = "alpha ~ half_normal(1)\nrho ~ lognormal(0, 1.5)\nsigma ~ half_normal(1)\nf[x] ~ gp(alpha, rho)\n"
     draws = fit(tmp_path, {"x": x, "y": y}, model + "y ~ normal(f, sigma)", sampling={"draws": 150})
-    assert draws.parameters()["sigma"].mean() == pytest.approx(0.3, abs=4 * 0.3 / np.sqrt(2 * 400))
+    assert draws.parameters()["sigma"].mean() == pytest.approx(0.3, abs=4 * 0.3 / np.sqrt(2 * 170))
+
+
+@pytest.mark.parametrize("count", [pytest.param(25, marks=pytest.mark.slow), 80])
+def test_a_process_has_the_exact_average_slope_whatever_is_done_with_groups(tmp_path, count):
+    (x, y), step = wave(count, 8), 1e-4
+    path = write(tmp_path, {"x": x, "y": y}, {"m": {"model": "f[x] ~ gp(1, 2)\ny ~ normal(f, 0.3)"}}, effects=["x"])
+    run = bayeswf.run_workflow(path)
+    covariance = gaussian.gp(np.concatenate([x, x, x + step]), 1, 2) + np.diag(np.repeat([0.09, 0, 0], count))
+    mean, left = gaussian.given(covariance, np.arange(count, 3 * count), np.arange(count), y)
+    weights = np.repeat([-1, 1], count) / step / count
+    slope, sd = run.results.models["m"].effects["x"].slope, np.sqrt(weights @ left @ weights)
+    assert (slope.mean, slope.sd) == pytest.approx((weights @ mean, sd), abs=4 * sd / np.sqrt(2000))
+    new = pd.DataFrame({"x": [2.0]})
+    typical, observed = (bayeswf.predict_rows(run, new, groups=each).table for each in ("typical", "observed"))
+    assert typical.expected[0] == pytest.approx(observed.expected[0])
 
 
 def test_a_saved_run_predicts_a_species_from_its_relatives_without_the_file(tmp_path):

@@ -75,6 +75,17 @@ def test_the_kernel_has_the_joint_normal_density_and_its_gradient(tmp_path, name
         assert height == pytest.approx(prior + rest + log_jacobian(density, position[:, at]), abs=1e-4)
 
 
+@pytest.mark.slow
+def test_under_normal_noise_the_vector_is_standard_normal_at_any_scales(tmp_path):
+    """That is what leaves no funnel, even where a walk is scaled by hand."""
+    case = Case("u[t] ~ random_walk(1)\nv[site, t] ~ ar1(r, s)", None)
+    density = case.build(tmp_path, "y ~ normal(a + r * u + r * x * v, s)").density_on(ROWS)
+    density, position = density.retuned(points(density, 6))
+    position = 2 * position
+    places = density.layout.placement.places
+    np.testing.assert_allclose(density.entry().evaluate(position)[1][places], -position[places], atol=1e-6)
+
+
 @each_case
 @pytest.mark.parametrize(("trained", "unit"), [(ROWS, [3]), (ROWS, [2, 3, 4, 7]), ([0, 1, 4, 5], [2, 4, 6, 7])])
 def test_a_unit_is_scored_with_its_levels_integrated_out_given_the_rest(tmp_path, case, trained, unit):

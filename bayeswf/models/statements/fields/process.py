@@ -52,6 +52,11 @@ class Process(DenseField):
             return np.arange(len(self.trained)), 0.0
         return farthest_first(self.points[self.levels_of(self.trained)], count)
 
+    @property
+    def spacing(self) -> float:
+        """About the distance between neighbouring knots, where there is interpolation."""
+        return 2 * self._chosen[1]
+
     @cached_property
     def sites(self) -> Ints:
         return self.trained[self._chosen[0]]

@@ -96,6 +96,12 @@ def ancestors(structure: Structure, name: str) -> set[str]:
     return found
 
 
+def holds_a_chain(structure: Structure, name: str) -> bool:
+    """Whether the levels of some chain are nested in this parameter's."""
+    chains = (each for each in structure.fields.values() if each.law.name in CHAINS)
+    return any(set(structure.index_of(name)) <= set(each.index) for each in chains)
+
+
 def check_known_labels(design: Design, rows: Ints) -> None:
     """Every level of these rows is in its file of covariances. A saved run has none at hand, and was checked."""
     for parameter in design.structure.fields.values():

@@ -12,7 +12,7 @@ from bayeswf.compiler.graph import Depends, leaf, replaced
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.values import Values
-from bayeswf.models.statements.vector import Linear
+from bayeswf.models.statements.vector import Linear, gain_of
 from bayeswf.store.cache import Arrays
 
 _PREDICTOR = leaf("predictor", depends=Depends.ROW | Depends.UNKNOWN)
@@ -24,9 +24,10 @@ type Sparse = Any  # SciPy's, whose import is put off
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The log-likelihood is near `sharpness^2 * (pull'w - w'Hw / 2)`, where H has `information` at (`one`, `other`).
+    """The log-likelihood is near `sharpness^2 * (pull'v - v'Hv / 2)`, where H has `information` at (`one`, `other`).
 
-    Those count along the vector, and cover one triangle. A parameter's values are its part of w, times any `rotations`.
+    v is w times each of the vector's gains, end to end. The entries cover one triangle of what H adds up to for w.
+    A parameter's values are its part of w, times any `rotations`.
     """
 
     one: Ints
@@ -53,9 +54,11 @@ class Evidence:
         from scipy import sparse
 
         vector, rows, size = layout.placement.vector, layout.rows, len(layout.placement.places)
-        information, pull = sparse.csr_array((size, size)), np.zeros(size)
+        pull = np.zeros(len(vector.gains) * size)
+        information = sparse.csr_array((len(pull), len(pull)))
         square = sample.compute([vector.sharpness], rows[:1])[0] ** 2
-        mean = np.concatenate([sample.known[name].values.mean(axis=1) for name in vector.names])
+        values = np.vstack([sample.known[name].values for name in vector.names])
+        mean = np.concatenate([(gain * values).mean(axis=1) for gain in sample.compute(vector.gains, rows[:1])])
         for predictor in vector.predictors:
             slope, curvature = (_mean(each / square) for each in bends(sample, predictor))
             loadings, weights = _loadings(layout, sample, predictor), np.maximum(curvature, 0)
@@ -67,8 +70,10 @@ class Evidence:
             if (rotation := field.rotation(partial(_block, information, span))) is not None:
                 rotations[name], pull[span] = rotation, rotation.T @ pull[span]
                 information = _rotated(information, span, rotation)
-        lower = sparse.tril(information).tocoo()
-        return cls(lower.row.astype(np.int64), lower.col.astype(np.int64), lower.data, pull, rotations)
+        entries = information.tocoo()
+        one, other = np.array([entries.row, entries.col], dtype=np.int64)
+        is_lower = one % size >= other % size
+        return cls(one[is_lower], other[is_lower], entries.data[is_lower], pull, rotations)
 
 
 @np.errstate(all="ignore")
@@ -92,17 +97,18 @@ def _mean(values: Floats) -> Floats:
 
 
 def _loadings(layout: Layout, sample: Values, predictor: Linear) -> Sparse:
-    """Rows by the vector's coordinates: the predictor's slopes."""
+    """Rows by the vector's coordinates, once for each gain: the predictor's slopes."""
     from scipy import sparse
 
-    rows, size = layout.rows, len(layout.placement.places)
-    total = sparse.csr_array((len(rows), size))
-    for node, slopes in zip(predictor.leaves, sample.compute(predictor.slopes, rows), strict=True):
-        values = np.broadcast_to(_mean(slopes), len(rows))
+    rows, size, gains = layout.rows, len(layout.placement.places), layout.placement.vector.gains
+    total = sparse.csr_array((len(rows), len(gains) * size))
+    for node, slope in zip(predictor.leaves, predictor.slopes, strict=True):
+        at = gains.index(gain) if (gain := gain_of(slope)) in gains else 0
+        values = np.broadcast_to(_mean(sample.compute([slope], rows, {gains[at]: np.ones((1, 1))})[0]), len(rows))
         for weights, places in layout.terms_of(node, rows):
             columns = np.broadcast_to(layout.placement.in_vector[places], len(rows))
             used = np.flatnonzero(columns >= 0)
-            total += sparse.csr_array(((values * weights)[used], (used, columns[used])), shape=total.shape)
+            total += sparse.csr_array(((values * weights)[used], (used, at * size + columns[used])), shape=total.shape)
     return total
 
 

@@ -42,11 +42,8 @@ class Whitening:
         tape.clear(np.array([total]))
         priors = [_of_field(layout, tape, field, evidence) for field in layout.fields.values()]
         precisions, pulls = _of_coefficients(layout)
-        sharpness = layout.placement.sharpness
-        precisions += [*priors, Precision.of(evidence.one, evidence.other, evidence.information, sharpness, sharpness)]
-        everywhere = np.arange(len(places))
-        pulls.append(Precision.of(everywhere, everywhere, evidence.pull, sharpness, sharpness))
-        whole, pull = Precision.join(precisions), Precision.join(pulls)
+        information, data_pull = _of_evidence(layout, evidence)
+        whole, pull = Precision.join([*precisions, *priors, information]), Precision.join([*pulls, data_pull])
 
         ordering = Ordering.of(len(places), whole.one, whole.other)
         lower, solved = tape.cells(len(ordering.rows)), tape.cells(len(places))
@@ -98,14 +95,11 @@ class Whitening:
 
     def _runs(self, sample: Values, z: Floats) -> Iterator[Floats]:
         """The buffer after the tape has run for each draw."""
-        layout, buffer = self.layout, np.zeros(self.tape.size)
-        run, cells = (
-            self.tape.runner(buffer),
-            np.concatenate([layout.placement.places, *layout.placement.cells.values()]),
-        )
+        placement, buffer = self.layout.placement, np.zeros(self.tape.size)
+        run, cells = self.tape.runner(buffer), np.concatenate([placement.places, *placement.cells.values()])
         for part in blocks(sample.size, len(cells), PANEL_CELLS):
             some = sample.select(np.arange(sample.size)[part])
-            for column in np.vstack([z[:, part], *layout.placement.arguments(some)]).T.copy():
+            for column in np.vstack([z[:, part], *placement.arguments(some)]).T.copy():
                 buffer[cells] = column
                 run()
                 yield buffer
@@ -139,6 +133,17 @@ def _of_field(layout: Layout, tape: Tape, field: Field, evidence: Evidence) -> P
         own, weights = field.precision, field.roots[1]
     tape.add(layout.placement.total, log_constant(weights), tape.one)
     return Precision(start + own.one, start + own.other, own.weight, factors[own.first], factors[own.second])
+
+
+def _of_evidence(layout: Layout, evidence: Evidence) -> tuple[Precision, Precision]:
+    """The items of its precision and of its pull."""
+    weights, size = layout.placement.weights, len(layout.placement.places)
+    (gain, one), (other_gain, other) = np.divmod(evidence.one, size), np.divmod(evidence.other, size)
+    pulled_gain, pulled = np.divmod(np.arange(len(evidence.pull)), size)
+    return (
+        Precision.of(one, other, evidence.information, weights[gain], weights[other_gain]),
+        Precision.of(pulled, pulled, evidence.pull, weights[pulled_gain], weights[0]),
+    )
 
 
 def _of_coefficients(layout: Layout) -> tuple[list[Precision], list[Precision]]:
