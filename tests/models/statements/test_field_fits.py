@@ -76,8 +76,7 @@ def test_either_sampler_leaves_out_rows_groups_and_folds_of_a_series(tmp_path, m
     assert close(found.validation["lgo"].models["m"], left_out(covariances, Y, ROWS.reshape(-1, 3)))
     others = {row: ROWS[(ROWS + row) % 2 == 1] for row in ROWS}
     by_row = [
-        evidence(covariances, Y, np.append(rest, row)) - evidence(covariances, Y, rest)
-        for row, rest in enumerate(others)
+        evidence(covariances, Y, np.append(rest, row)) - evidence(covariances, Y, rest) for row, rest in others.items()
     ]
     assert close(found.validation["kfold"].models["m"], sum(by_row))
 
@@ -141,7 +140,8 @@ def test_waves_too_short_for_the_first_knots_are_not_taken_for_noise(tmp_path, m
     assert draws.parameters()["sigma"].mean() == pytest.approx(0.3, abs=4 * 0.3 / np.sqrt(2 * 170))
 
 
-@pytest.mark.parametrize("count", [pytest.param(25, marks=pytest.mark.slow), 80])
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [25, 80])
 def test_a_process_has_the_exact_average_slope_whatever_is_done_with_groups(tmp_path, count):
     (x, y), step = wave(count, 8), 1e-4
     path = write(tmp_path, {"x": x, "y": y}, {"m": {"model": "f[x] ~ gp(1, 2)\ny ~ normal(f, 0.3)"}}, effects=["x"])

@@ -55,7 +55,9 @@ def free_rows(covariance, rows):
     return rows[covariance.diagonal()[rows] > 0]
 
 
-@pytest.mark.parametrize("name", ["walks", "ar1", "plane", "kin"])
+@pytest.mark.parametrize(
+    "name", ["ar1", *(pytest.param(each, marks=pytest.mark.slow) for each in ("walks", "plane", "kin"))]
+)
 def test_the_kernel_has_the_joint_normal_density_and_its_gradient(tmp_path, name):
     """The rows leave gaps, across which a chain's step is longer."""
     case, rows = CASES[name], np.array([0, 1, 3, 4, 6, 7])
