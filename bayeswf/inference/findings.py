@@ -10,6 +10,7 @@ from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Finding, Health, Summary
 from bayeswf.inference.convergence import MOST_NAMED, is_mixed
 from bayeswf.inference.density import Sampled
+from bayeswf.inference.labels import SORT_THEM, swapped_in
 from bayeswf.inference.samplers import SAMPLERS
 from bayeswf.inference.tails import has_suspects, heavy_tails
 from bayeswf.stats.thresholds import MAX_RHAT, SETTLED_APART_RHAT, UNMIXED_RHAT
@@ -17,10 +18,7 @@ from bayeswf.stats.thresholds import MAX_RHAT, SETTLED_APART_RHAT, UNMIXED_RHAT
 MOST_SEARCHED = 300  # of the parameters that mix worst, for correlations, whose number grows with the square
 STRONG_CORRELATION = 0.9  # of ranks: one parameter then explains four fifths of the other
 MEANLESS_SHAPE = 0.9  # from a Pareto k of 1 on there is no mean, and k is known to about 0.1
-_SYMMETRIES = (
-    "If a mixture's parts only swap labels, sort them, as in mu[1:2] ~ normal(0, 5, ordered=true). "
-    "If a sign can be swapped, fix it with lower= or upper=."
-)
+_SIGNS = "If a sign can be swapped, fix it with lower= or upper=."
 
 
 def fit_findings(fit: Stored, summaries: Mapping[str, Summary]) -> list[Finding]:
@@ -64,16 +62,18 @@ def _unreliable(fit: Stored, summaries: Mapping[str, Summary]) -> Finding:
 def _advice(health: Health, correlated: bool) -> str:
     if health.method not in SAMPLERS:
         return "Sample again in the tool that made this fit, with more draws or smaller steps."
+    if swapped := swapped_in(health):
+        return f"The modes only swap the labels of {listing(swapped, MOST_NAMED)}. {SORT_THEM}"
     if health.unweighed_modes:
         crossing = MAX_RHAT < health.max_rhat < UNMIXED_RHAT
         return (
             f"These draws do not weigh the modes, and more draws {'may' if crossing else 'will not'} help. "
-            f"{_SYMMETRIES} Otherwise bound these parameters to one mode at a time, or give priors that rule out the "
-            "others."
+            f"With up to a few dozen parameters, sampling.method: smc weighs them. {_SIGNS} Otherwise bound these "
+            "parameters to one mode at a time, or give priors that rule out the others."
         )
     if not health.max_rhat < SETTLED_APART_RHAT:
         return (
-            f"The chains settled in different places, so more draws will not help. {_SYMMETRIES} Otherwise tighten "
+            f"The chains settled in different places, so more draws will not help. {_SIGNS} Otherwise tighten "
             "these parameters' priors."
         )
     if own := SAMPLERS[health.method].advice(health):

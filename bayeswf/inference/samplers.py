@@ -6,7 +6,7 @@ from typing import Protocol
 from bayeswf.core.protocols.fit import Sampling
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Finding, Health
-from bayeswf.inference import collapsed, nuts
+from bayeswf.inference import collapsed, metropolis, nuts, rejection, smc
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import Density
 from bayeswf.inference.threads import Cores, Report
@@ -30,7 +30,13 @@ class Sampler(Protocol):
         """What to try, where a fit is unreliable for a reason of the method's own."""
 
 
-SAMPLERS: dict[str, Sampler] = {"collapsed": collapsed, "nuts": nuts}
+SAMPLERS: dict[str, Sampler] = {
+    "collapsed": collapsed,
+    "nuts": nuts,
+    "smc": smc,
+    "metropolis": metropolis,
+    "rejection": rejection,
+}
 DEFAULT, GENERAL = "collapsed", "nuts"
 REFINED = "a finer approximation"
 
@@ -51,8 +57,8 @@ def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report
 
 
 def _sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains:
-    """Draws by the method that `sampling` names, whose name their health then bears."""
-    method = sampling.method or DEFAULT
-    if chains := SAMPLERS[method].sample(density, sampling, seed, cores, report):
-        return chains.with_health(method=method)
-    return _sample(density, replace(sampling, method=GENERAL), seed, cores, report)
+    """Draws by the method that `sampling` names, whose name their health then bears, unless a remedy took another."""
+    for method in (sampling.method or DEFAULT, GENERAL):
+        if chains := SAMPLERS[method].sample(density, sampling, seed, cores, report):
+            return chains.with_health(method=chains.health.method or method)
+    raise AssertionError("the general sampler declines no density")

@@ -16,6 +16,7 @@ from bayeswf.inference.nuts import attempts
 SQUARES = {"y": [4.1, 3.8, 4.1, 3.9]}
 SQUARE = "theta ~ normal({}, {})\ny ~ normal(theta^2, 0.3)"
 NARROW = "theta ~ mixture(0.95, normal(5, 0.05), normal(-5, 1))\ny ~ normal(abs(theta), 4)"
+NUTS = {"method": "nuts"}  # which, when it is named, does not hand over to SMC
 RNG = np.random.default_rng(0)
 GROUPS = {"g": np.arange(60) % 12, "x": RNG.normal(size=60), "k": RNG.integers(1, 4, 60)}
 GROUPS["y"] = np.exp(GROUPS["x"] + RNG.normal(size=12)[GROUPS["g"]] + RNG.normal(size=60))
@@ -27,7 +28,7 @@ def modes_named(text):
 
 
 def test_a_narrow_mode_that_no_chain_finds_is_named_with_its_mass(tmp_path):
-    found = results(tmp_path, {"y": [3.9, 6.2]}, {"m": NARROW})
+    found = results(tmp_path, {"y": [3.9, 6.2]}, {"m": NARROW}, sampling=NUTS)
     (finding,) = (each for each in found.findings if each.code == "fit-unreliable")
     places, percents = modes_named(finding.message)
     assert exit_status(found) == UNRELIABLE and "more draws will not help" in finding.advice
@@ -37,13 +38,13 @@ def test_a_narrow_mode_that_no_chain_finds_is_named_with_its_mass(tmp_path):
 def test_a_component_with_next_to_no_prior_weight_is_found_where_the_data_favour_it(tmp_path):
     text = "theta ~ mixture(1e-6, normal(7, 0.01), normal(0, 0.3))\ny ~ normal(theta, 1.8)"
     parts = [stats.norm.pdf(7, mean, np.hypot(sd, 1.8 / np.sqrt(2))) for mean, sd in ((7, 0.01), (0, 0.3))]
-    places, percents = modes_named(fit(tmp_path, {"y": [6.5, 7.5]}, text).health.faults[0])
+    places, percents = modes_named(fit(tmp_path, {"y": [6.5, 7.5]}, text, sampling=NUTS).health.faults[0])
     assert percents[places.argmax()] == pytest.approx(100 / (1 + parts[1] / parts[0] / 1e-6), abs=10)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_seed_certifies_one_half_of_a_symmetric_posterior(tmp_path, seed):
-    posterior = fit(tmp_path, SQUARES, SQUARE.format(0, 2), seed=seed, sampling={"chains": 2, "draws": 300})
+    posterior = fit(tmp_path, SQUARES, SQUARE.format(0, 2), seed=seed, sampling={**NUTS, "chains": 2, "draws": 300})
     assert posterior.health.unweighed_modes == 2
     assert sorted(modes_named(posterior.health.faults[0])[0]) == pytest.approx([-2, 2], abs=0.1)
     assert np.mean(posterior.parameters()["theta"] > 0) == 0.5  # a chain in each
@@ -53,7 +54,7 @@ def test_chains_that_disagreed_go_on_disagreeing_even_if_the_search_sees_nothing
     sides = iter([-1.0, -1.0, 1.0, -1.0, 1.0])  # the pilot and the first chains; any later start is on one side
     monkeypatch.setattr(attempts, "_start", lambda *_: np.array([next(sides, 1.0)]))
     monkeypatch.setattr(attempts, "find_modes", lambda *_: ())
-    health = fit(tmp_path, SQUARES, SQUARE.format(0, 2), seed=31).health
+    health = fit(tmp_path, SQUARES, SQUARE.format(0, 2), seed=31, sampling=NUTS).health
     assert health.remedies and not health.reliable
 
 
@@ -74,7 +75,7 @@ def test_modes_that_the_chains_cross_are_no_fault(tmp_path):
 def test_a_refit_with_two_modes_spoils_the_score_though_the_whole_fit_has_one(tmp_path):
     columns = {"y": [4.1, 3.8, 4.1, 3.9, 6.0, 6.1], "x": [0, 0, 0, 0, 1, 1], "fold": [*"aabbcc"]}
     text = "theta ~ normal(0, 2)\ny ~ normal(theta^2 + theta * x, 0.3)"
-    found = results(tmp_path, columns, {"m": text}, validation=[{"kfold": {"folds": "fold"}}])
+    found = results(tmp_path, columns, {"m": text}, validation=[{"kfold": {"folds": "fold"}}], sampling=NUTS)
     (finding,) = (each for each in found.findings if each.code == "refit-unreliable")
     assert found.models["m"].health.reliable and exit_status(found) == UNRELIABLE
     assert sorted(modes_named(finding.message)[0]) == pytest.approx([-2, 2], abs=0.1)
@@ -90,7 +91,7 @@ def test_a_python_model_is_searched_and_a_full_turn_of_an_angle_is_no_mode(tmp_p
         "        pm.Normal('y', angle, 1, observed=data['y'])\n"
         "    return model\n"
     )
-    health = fit(tmp_path, {"y": [0.1, -0.1]}, {"python": "models.py:model"}, sampling={"draws": 300}).health
+    health = fit(tmp_path, {"y": [0.1, -0.1]}, {"python": "models.py:model"}, sampling={**NUTS, "draws": 300}).health
     assert health.unweighed_modes == 2
     assert modes_named(health.faults[0])[0] == pytest.approx([50, -5], abs=0.7)
 

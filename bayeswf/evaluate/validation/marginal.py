@@ -13,7 +13,9 @@ from bayeswf.core.protocols.needs import DENSITY
 from bayeswf.core.protocols.study import Context
 from bayeswf.core.results import Number, Record
 from bayeswf.evaluate.validation.criterion import total_log_lik
-from bayeswf.stats.bridge import log_normaliser
+from bayeswf.inference.density import Sampled
+from bayeswf.inference.smc import own_normaliser
+from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
 GROWTH, ROUNDS = 4, 2  # each further fit has four times the draws, which halves the error
@@ -56,6 +58,17 @@ def refitted(model: Model, rows: Ints, label: str, context: Context, draws: int 
     return context.remember(_key(model, rows, label, sampling.draws), Marginal, compute)
 
 
+def normaliser(fit: Posterior, rng: np.random.Generator) -> BridgeEstimate:
+    """The log marginal likelihood: the sampler's own if it gives one, and else by bridge sampling from the draws."""
+    density = DENSITY.of(fit)
+    if fit.health.reliable and isinstance(fit, Sampled) and (own := own_normaliser(fit.health)):
+        value, mcse = own
+        draw = density.position[:, :1]
+        dropped = density.log_density(draw) - fit.density.entry().evaluate(draw)[0]  # Stan samples without constants
+        return BridgeEstimate(value + float(dropped[0]), mcse)
+    return log_normaliser(density.position, density.log_density, fit.health.chains, rng)
+
+
 def contenders(found: Mapping[str, Marginal]) -> list[str]:
     """The models that could have the highest marginal likelihood if their numbers were right."""
     floor = max((entry.value for entry in found.values() if not entry.fault), default=-math.inf) - HOPELESS
@@ -86,8 +99,7 @@ def _from_longer_fits(
 
 def _estimate(fit: Posterior, label: str, context: Context) -> Marginal:
     rng = context.rng("bridge", fit.model.name, label)
-    density = DENSITY.of(fit)
-    bridge = log_normaliser(density.position, density.log_density, fit.health.chains, rng)
+    bridge = normaliser(fit, rng)
     fault = bridge.fault if fit.health.reliable else f"the sampler has faults ({'; '.join(fit.health.faults)})"
     ceiling = bridge.ceiling if _chains_agree(fit) else math.inf
     if (

@@ -15,14 +15,15 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Posterior
-from bayeswf.core.protocols.needs import DENSITY, POINTWISE
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.core.results import Health
 from bayeswf.evaluate.validation.job import Job, fit_doubt
+from bayeswf.evaluate.validation.marginal import normaliser
 from bayeswf.evaluate.validation.scoring import no_errors, score_unseen
 from bayeswf.evaluate.validation.units import Fault, Note, Outcomes, Repair
 from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.samplers import caution
-from bayeswf.stats.bridge import BridgeEstimate, log_normaliser
+from bayeswf.stats.bridge import BridgeEstimate
 
 ROUGH = 0.2
 NOISY = 0.3
@@ -122,5 +123,4 @@ def _only_marked(health: Health) -> bool:
 def _evidence(job: Job, fit: Posterior, label: str, walled: bool = False) -> BridgeEstimate:
     if not (fit.health.reliable or (walled and _only_marked(fit.health))):
         return BridgeEstimate(math.nan, math.nan, fit.health.faults[0])
-    density = DENSITY.of(fit)
-    return log_normaliser(density.position, density.log_density, fit.health.chains, job.rng("bridge", label))
+    return normaliser(fit, job.rng("bridge", label))

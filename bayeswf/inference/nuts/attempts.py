@@ -11,6 +11,7 @@ import numpy as np
 from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import MOST_FIT_CELLS, Floats
 from bayeswf.core.protocols.fit import FitError, Sampling
+from bayeswf.inference import labels, smc
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.density import Density
@@ -67,17 +68,38 @@ def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report
     density, affine, depth = cores.pool.submit(_pilot, density, rng, cores.stop).result()
     attempt = _Attempt(density, affine, replace(settings, max_depth=depth))
     tried: dict[Change, Remedy] = {}  # the last of each kind
+    may_switch = sampling.method is None  # whoever names a method gets that method
     for left in range(sampling.remedies, -1, -1):
         doing = "; ".join(map(str, attempt.remedies)) or "sampling"
         outcome = _run(attempt, sampling.chains, rng, cores, partial(report, doing))
         tried |= {remedy.change: remedy for remedy in attempt.remedies}
         if outcome.chains.health.reliable or not left:
             break
+        if may_switch and (obstacle := smc.obstacle(attempt.density, outcome.chains)):
+            if rescued := _switched(attempt.density, outcome, obstacle, sampling, rng, cores, report):
+                return rescued
+            may_switch = False
         following = _remedy(attempt, outcome, sampling)
         if following is None:
             break
         attempt = following
     return outcome.chains.with_health(remedies=tuple(map(str, tried.values())))
+
+
+def _switched(
+    density: Density,
+    outcome: _Outcome,
+    obstacle: str,
+    sampling: Sampling,
+    rng: np.random.Generator,
+    cores: Cores,
+    report: Report,
+) -> Chains | None:
+    """Draws by SMC, if those are reliable."""
+    leads = np.column_stack([outcome.chains.position[:, -1], *(mode.affine.centre for mode in outcome.modes)])
+    if (chains := smc.rescue(density, leads, sampling, rng, cores, report)) is None:
+        return None
+    return chains.with_health(remedies=(str(Remedy(Change.TEMPERED, obstacle)), *chains.health.remedies))
 
 
 def _start(density: Density, rng: np.random.Generator) -> Floats:
@@ -147,7 +169,8 @@ def _run(
         modes = cores.pool.submit(find_modes, density, attempt.affine, chains, attempt.leads, rng, cores.stop).result()
     if not are_weighed(modes, chains):
         faults = (describe(density, modes), *chains.health.faults)
-        chains = chains.with_health(faults=faults, unweighed_modes=len(modes))
+        swapped = labels.swapped([density.values(mode.draws) for mode in modes])
+        chains = chains.with_health(faults=faults, unweighed_modes=len(modes), swapped=swapped)
     report(count, count)
     return _Outcome(chains, audit.stricter if audit else None, modes)
 
@@ -248,7 +271,10 @@ def _retuned(attempt: _Attempt, outcome: _Outcome, draws: int, diverged: bool) -
         affine = precondition(density.entry(), density.sparsity, points)
     else:
         density, affine, points = _tune(density, points)
-    remedies, settings = [Remedy(Change.RETUNED)], replace(attempt.settings, draws=draws, max_depth=MAX_DEPTH, locate=True)
+    remedies, settings = (
+        [Remedy(Change.RETUNED)],
+        replace(attempt.settings, draws=draws, max_depth=MAX_DEPTH, locate=True),
+    )
     if outcome.stricter:
         remedies.append(Remedy(Change.TOLERANCE))
     if diverged:

@@ -11,6 +11,7 @@ class Change(Enum):
     TOLERANCE = "tighter ODE tolerance"
     RESTARTED = "restarted chains that were stuck where the posterior has no mass"
     SPREAD = "chains started in each mode"
+    TEMPERED = "switched to smc, as NUTS met {}"
     SMALLER_STEPS = "smaller steps (target_accept {:g})"
     MORE_DRAWS = "more draws ({:.0f} a chain)"
 
@@ -18,7 +19,7 @@ class Change(Enum):
 @dataclass(frozen=True)
 class Remedy:
     change: Change
-    setting: float | None = None  # the new value, where the change has one
+    setting: float | str | None = None  # the new value or the cause, where the change has one
 
     def __str__(self) -> str:
         return self.change.value.format(self.setting)

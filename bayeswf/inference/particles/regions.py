@@ -1,0 +1,47 @@
+"""The modes among settled particles: parts of their mixture that no deep valley separates are one mode."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from bayeswf.core.arrays import Floats, Ints
+from bayeswf.inference.particles.mixture import Mixture
+from bayeswf.inference.particles.survey import Survey
+
+DEEP_VALLEY = 4.0  # in log density, below the lower of its two sides
+LEAST_MEMBERS = 10  # particles; fewer describe no mode
+_ALONG = np.linspace(0, 1, 21)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """`of_part` numbers each part's mode from the heaviest on, and is -1 for a part with next to no particles."""
+
+    shape: Mixture
+    of_part: Ints
+
+    @classmethod
+    def of(cls, found: Survey) -> "Regions":
+        position, logp = found.position, found.logp
+        owners = found.shape.owners(position)
+        counts = np.bincount(owners, minlength=len(found.shape.parts))
+        parts = np.flatnonzero(counts >= LEAST_MEMBERS).tolist()
+        tops = {part: position[:, [np.where(owners == part, logp, -np.inf).argmax()]] for part in parts}
+        group = np.arange(len(counts))
+        for one, other in combinations(parts, 2):
+            if group[one] != group[other]:
+                path = found.swarms[0].evaluate(tops[one] + (tops[other] - tops[one]) * _ALONG)
+                if path.min() > min(path[0], path[-1]) - DEEP_VALLEY:
+                    group[group == group[other]] = group[one]
+        masses = np.bincount(group[parts], counts[parts], len(counts))
+        place = np.argsort(np.argsort(-masses, kind="stable"))
+        return cls(found.shape, np.where(counts >= LEAST_MEMBERS, place[group], -1))
+
+    @property
+    def count(self) -> int:
+        return int(self.of_part.max()) + 1
+
+    def held(self, position: Floats) -> np.ndarray:
+        """Modes by points: whether the point is in the mode."""
+        return self.of_part[self.shape.owners(position)] == np.arange(self.count)[:, None]
