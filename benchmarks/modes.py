@@ -2,9 +2,9 @@
 
     python benchmarks/modes.py [--seeds 50] [NAME ...]
 
-A fit of a multimodal posterior must be right or flagged. It is right if the probability of a claim is within 0.02 and
-four Monte Carlo errors of the exact one, which comes from symmetry or quadrature. A fit of a posterior whose other
-modes have no mass must be right and not flagged. The script fails on any other outcome.
+A fit must be right, unless it has too many parameters for SMC, when it may be flagged. It is right if the
+probability of a claim is within 0.02 and four Monte Carlo errors of the exact one, which comes from symmetry or
+quadrature. The script fails on any other outcome.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import pandas as pd
 import yaml
 from scipy.stats import cauchy, norm
 
+from bayeswf.core.cores import one_blas_thread
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
@@ -34,7 +35,7 @@ class Case:
     data: dict
     claim: str
     exact: float
-    multimodal: bool = True
+    may_be_flagged: bool = False
 
 
 def mass_above(edge: float, log_density: Callable[[np.ndarray], np.ndarray], low: float, high: float) -> float:
@@ -55,10 +56,10 @@ def narrow(weight: float) -> Case:
     return Case({"model": text}, {"y": y}, "theta > 0", mass_above(0, density, -12, 12))
 
 
-def square(mean: float, sd: float, noise: float, multimodal: bool = True) -> Case:
+def square(mean: float, sd: float, noise: float) -> Case:
     text, y = f"theta ~ normal({mean}, {sd})\ny ~ normal(theta^2, {noise})", np.array([4.1, 3.8, 4.1])
     exact = mass_above(0, lambda t: np.hstack([norm.logpdf(t, mean, sd), norm.logpdf(y, t**2, noise)]), -8, 8)
-    return Case({"model": text}, {"y": y}, "theta > 0", exact, multimodal)
+    return Case({"model": text}, {"y": y}, "theta > 0", exact)
 
 
 def periodic() -> Case:
@@ -115,7 +116,9 @@ def crowded() -> Case:
     """Among 100 group effects, a slope theta^2 near 4. The prior at -2 and at 2 gives the odds, to within 0.003."""
     text = "theta ~ normal(0.5, 2)\na ~ normal(0, 2)\ntau ~ half_normal(2)\ns ~ half_normal(2)\nu[g] ~ normal(a, tau)\n"
     exact = 1 / (1 + norm.pdf(-2, 0.5, 2) / norm.pdf(2, 0.5, 2))
-    return Case({"model": text + "y ~ normal(u[g] + theta^2 * x, s)"}, groups(100), "theta > 0", exact)
+    return Case(
+        {"model": text + "y ~ normal(u[g] + theta^2 * x, s)"}, groups(100), "theta > 0", exact, may_be_flagged=True
+    )
 
 
 PYTHON = """
@@ -144,8 +147,8 @@ def cases() -> dict[str, Case]:
         "clusters": clusters(),
         "conflict": conflict(),
         "crowded": crowded(),
-        "negligible": square(3, 0.8, 0.3, multimodal=False),
-        "multilevel": Case({"formula": "y ~ x + (x | g)"}, groups(12), "b_x > 0", 1, multimodal=False),
+        "negligible": square(3, 0.8, 0.3),
+        "multilevel": Case({"formula": "y ~ x + (x | g)"}, groups(12), "b_x > 0", 1),
     }
 
 
@@ -173,14 +176,14 @@ def main() -> bool:
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("names", nargs="*")
     options, passed = parser.parse_args(), True
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, one_blas_thread():
         os.environ.setdefault("BAYESWF_CACHE_DIR", str(Path(scratch, "cache")))
         for name, case in cases().items():
             if options.names and name not in options.names:
                 continue
             start = time.process_time()
             outcomes = study(case, Path(scratch), options.seeds)
-            passed &= "WRONG" not in outcomes if case.multimodal else set(outcomes) == {"right"}
+            passed &= "WRONG" not in outcomes if case.may_be_flagged else set(outcomes) == {"right"}
             seconds = (time.process_time() - start) / options.seeds
             print(f"{name:16} P = {case.exact:.3f}  {seconds:5.2f} CPU s a fit  {dict(outcomes)}", flush=True)
     return passed

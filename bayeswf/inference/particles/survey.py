@@ -139,7 +139,7 @@ def _round(density: Density, entry: Entry, peak: Peak, usual: Floats, rng: np.ra
     for axis, direction in enumerate(np.diag(usual)):
         sides = [entry.evaluate(top + sign * direction[:, None] * LADDER, gradients=False)[0] for sign in (1, -1)]
         rungs = np.cumprod(np.array(sides) > peak.logp - 1, axis=1).sum(axis=1).max()  # a wall cuts one side short
-        widths[axis] = usual[axis] * LADDER[max(rungs - 1, 0)]
+        widths[axis] = usual[axis] * LADDER[max(int(rungs) - 1, 0)]
     parts = [Part(peak.position, np.diag(widths))]
     with suppress(np.linalg.LinAlgError):  # the curvature overflows, as deep in a funnel
         own = precondition(entry, density.sparsity, top + 0.1 * widths[:, None] * rng.normal(size=(density.size, 2)))

@@ -173,7 +173,7 @@ def test_the_numbers_do_not_depend_on_jobs(tmp_path):
 def test_two_modes_are_left_to_the_general_sampler(tmp_path):
     text = "a ~ normal(0, 1)\nb ~ normal(0, 1)\ny ~ normal(a + b^2 * x, 0.5)"
     health = fit(tmp_path, table(), text, sampling={"draws": 200}).health
-    assert health.method == "nuts" and not health.reliable
+    assert health.method == "smc" and "NUTS met several modes" in health.remedies[0]
 
 
 @pytest.mark.parametrize(

@@ -145,5 +145,5 @@ def test_parts_that_only_swap_labels_are_advised_an_order(tmp_path):
     y = np.random.default_rng(0).normal(np.repeat([-4, 4], 15))
     model = "mu[1:2] ~ normal(0, 5)\ny ~ mixture(0.5, normal(mu[1], 1), normal(mu[2], 1))"
     found = results(tmp_path, {"y": y}, {"m": model}, sampling={"draws": 200})
-    (finding,) = (each for each in found.findings if each.code == "fit-unreliable")
+    (finding,) = (each for each in found.findings if each.code == "labels-swap")
     assert "ordered=true" in finding.advice
