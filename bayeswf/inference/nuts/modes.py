@@ -32,6 +32,7 @@ LEAST_DRAWS = 15  # fewer distinct draws than this measure no width
 OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one
 VISITED = 0.1  # of the time that a mode's mass asks for; less is a stray excursion
 LEAST_VISITS = 25  # effective draws in each mode, to know its mass to a fifth. A few short visits have a high ESS too
+FRINGE = 0.25  # of a mode's draws, at each end. Another mode's tail may reach so far, so visits must go further in
 SAME_VALUE = 0.2  # in posterior SDs: two peaks this near in every parameter...
 SAME_HEIGHT = 0.1  # ...and this near in log density are one
 TELLING_GAP = 2  # SDs between two modes, from which a parameter is worth naming
@@ -52,9 +53,10 @@ class Mode:
     axes: Floats
     log_mass: float
 
-    def holds(self, position: Floats) -> Bools:
+    def holds(self, position: Floats, trim: float = 0) -> Bools:
+        """Whether each point is in the territory, less the share `trim` of its draws at each end of each axis."""
         own, other = self.axes @ self.draws, self.axes @ position
-        low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
+        low, high = np.quantile(own, [trim, 1 - trim], axis=1, keepdims=True)
         return ((low <= other) & (other <= high)).all(axis=0)
 
 
@@ -203,6 +205,8 @@ def are_weighed(modes: Sequence[Mode], chains: Chains) -> bool:
     held = np.array([mode.holds(chains.position) for mode in modes], dtype=float)
     share, ess = held.mean(axis=1), ess_mean(held, chains.health.chains)
     often = (ess >= MIN_ESS) & (ess * share >= LEAST_VISITS)
+    in_core = np.array([mode.holds(chains.position, FRINGE).mean() for mode in modes])
+    often &= in_core >= VISITED * shares(modes) * [mode.holds(mode.draws, FRINGE).mean() for mode in modes]
     agree = chains.health.max_rhat <= MAX_RHAT or is_mixed(chains.health)
     return agree and bool((often & (share > VISITED * shares(modes))).all())
 
