@@ -15,6 +15,7 @@ FREEDOM = 5  # the tails then outlast those of any density that falls exponentia
 MOST_FITTED = 2000  # points; more would cost time and hardly change a proposal
 DEEPEST = 5  # halvings of the cloud, for up to 32 parts
 PROMISING = -0.1  # a cut's gain for each point. It is -0.19 in a normal cloud, and 0 in a long row of modes
+PLAIN_GAIN = 0.1  # such a gain shows a gap in the cloud. A quick fit tries no other cut
 RIDGE = 1e-12  # of each variance, so that rounding leaves a covariance positive
 LEAST_WEIGHT = 0.1  # of an even share is added to each part's, so that light parts are still proposed
 
@@ -65,11 +66,11 @@ class Mixture:
         return cls(parts, np.full(len(parts), 1 / len(parts)))
 
     @classmethod
-    def fitted(cls, points: Floats) -> Self:
+    def fitted(cls, points: Floats, least_gain: float = PROMISING) -> Self:
         """The cloud is cut in two again and again, and the cuts that do not pay by the BIC are undone."""
         points = points[:, evenly_spaced(points.shape[1], min(points.shape[1], MOST_FITTED))]
         try:
-            leaves, _ = _cut(points, Part.around(points), DEEPEST)
+            leaves, _ = _cut(points, Part.around(points), DEEPEST, least_gain)
         except np.linalg.LinAlgError:
             raise FitError("the particles collapsed to a point or flew apart, as under an improper posterior") from None
         counts = np.array([count for _, count in leaves], dtype=float)
@@ -117,25 +118,27 @@ class Mixture:
         return steps, chosen
 
 
-def _cut(points: Floats, whole: Part, depth: int) -> tuple[list[tuple[Part, int]], float]:
+def _cut(points: Floats, whole: Part, depth: int, least_gain: float) -> tuple[list[tuple[Part, int]], float]:
     """The parts with their numbers of points, and the penalised log-likelihood of that division, up to a constant."""
     size, count = points.shape
     uncut = [(whole, count)], count * (log(count) - whole.log_volume) - (size + 1) * (size + 2) / 4 * log(count)
     least = 15 + 5 * size  # points for a covariance, of which half may be copies
     if not depth or count <= 2 * least:
         return uncut
-    below = _best_cut(points - whole.centre[:, None], least)
+    below = _best_cut(points - whole.centre[:, None], least, least_gain)
     if below is None:
         return uncut
     try:
-        left, right = (_cut(side, Part.around(side), depth - 1) for side in (points[:, below], points[:, ~below]))
+        left, right = (
+            _cut(side, Part.around(side), depth - 1, least_gain) for side in (points[:, below], points[:, ~below])
+        )
     except np.linalg.LinAlgError:
         return uncut
     return (left[0] + right[0], left[1] + right[1]) if left[1] + right[1] > uncut[1] else uncut
 
 
-def _best_cut(offsets: Floats, least: int) -> np.ndarray | None:
-    """Which points lie below the cut across one coordinate that two normal laws fit best, if it is promising."""
+def _best_cut(offsets: Floats, least: int, least_gain: float) -> np.ndarray | None:
+    """Which points lie below the cut across one coordinate that two normal laws fit best, if it gains enough."""
     count, ordered = offsets.shape[1], np.sort(offsets, axis=1)
     sums, squares = np.cumsum(ordered, axis=1), np.cumsum(ordered**2, axis=1)
     lower = np.arange(least, count - least, max(1, count // 200))
@@ -149,4 +152,4 @@ def _best_cut(offsets: Floats, least: int) -> np.ndarray | None:
     gains += gain(count - lower, sums[:, -1:] - sum_below, squares[:, -1:] - square_below)
     axis, at = np.unravel_index(gains.argmax(), gains.shape)
     below = offsets[axis] < ordered[axis, lower[at]]
-    return below if gains[axis, at] > PROMISING * count and below.sum() >= least // 2 else None
+    return below if gains[axis, at] > least_gain * count and below.sum() >= least // 2 else None

@@ -44,4 +44,6 @@ class Regions:
 
     def held(self, position: Floats) -> np.ndarray:
         """Modes by points: whether the point is in the mode."""
-        return self.of_part[self.shape.owners(position)] == np.arange(self.count)[:, None]
+        peopled = np.flatnonzero(self.of_part >= 0)
+        owners = peopled[self.shape.terms(position)[peopled].argmax(axis=0)]
+        return self.of_part[owners] == np.arange(self.count)[:, None]

@@ -13,13 +13,15 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.density import Density
-from bayeswf.inference.particles.mixture import Mixture, Part
+from bayeswf.inference.particles.mixture import PLAIN_GAIN, Mixture, Part
 from bayeswf.inference.threads import Stopped
 
 SCATTERED = 96  # the points of the prior that place the reference
 KEPT_SHARE = 0.5  # the effective share of the particles that a rise in heat leaves
 MOST_STAGES = 300  # each narrows a coordinate by a factor of about 3, or many coordinates by less
 RENEWED = 0.7  # a stage's moves end when this share of the particles has jumped
+QUICK_MOVES = 3  # if so many do not suffice under a quickly fitted mixture, a closer one is fitted
+AMPLE = 0.5  # where this share of the jumps is accepted, a random step would add little for its cost
 BEST_ACCEPTANCE = 0.25  # of a random walk; near the optimum of Roberts, Gelman and Gilks (1997)
 WALK_SCALE = 2.38  # over the root of the dimension, from the same paper
 WIDTHS = (1, 1, 1, 0.3, 3, 0.1, 10, 0.01, 100, 0.001)  # of the reference, tried in turn for points of positive density
@@ -47,7 +49,7 @@ class Swarm:
 
     @np.errstate(all="ignore")
     def move(self, shape: Mixture, reference: Part | None = None, heat: float = 1.0) -> Bools:
-        """A jump to an independent draw from `shape`, then a step of a random walk. Tells which particles jumped."""
+        """A jump to an independent draw from `shape`, and if few land, a random step. Tells which particles jumped."""
         size, count = self.position.shape
 
         def try_moving(proposed: Floats, log_odds: Floats | float) -> Bools:
@@ -62,6 +64,8 @@ class Swarm:
 
         drawn = shape.draw(self.rng, count)
         jumped = try_moving(drawn, shape.log_density(self.position) - shape.log_density(drawn))
+        if jumped.mean() > AMPLE:
+            return jumped
         lengths = self.stride * WALK_SCALE / np.sqrt(size) * 2 ** self.rng.uniform(-1.5, 1, count)
         walked = try_moving(self.position + lengths * shape.steps(self.rng, count), 0.0)
         self.stride *= float(np.exp(walked.mean() - BEST_ACCEPTANCE))
@@ -88,8 +92,10 @@ def temper(density: Density, reference: Part, count: int, rng: np.random.Generat
         heat = 1.0 if rise == 1 - heat else heat + rise
         swarm.keep(resampled(np.exp(rise * log_ratios), count, rng))
         swarm.stages += 1
-        shape, jumped = Mixture.fitted(swarm.position), np.zeros(count, dtype=bool)
-        for _ in range(4 + density.size):
+        shape, jumped = Mixture.fitted(swarm.position, PLAIN_GAIN), np.zeros(count, dtype=bool)
+        for move in range(4 + density.size):
+            if move == QUICK_MOVES:
+                shape = Mixture.fitted(swarm.position)
             jumped |= swarm.move(shape, reference, heat)
             if jumped.mean() > RENEWED:
                 break
