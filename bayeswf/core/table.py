@@ -133,6 +133,18 @@ def _reordered(labels: NDArray[np.str_], codes: Ints, order: Ints) -> tuple[NDAr
 
 
 @dataclass(frozen=True, eq=False)
+class Copies:
+    """For each row, the one that it was copied from, or itself.
+
+    `moves` has a factor and a shift for each row of each column of numbers that was changed in the copies. They take
+    the origin's value to the copy's, and do the same for a true value that only a model knows.
+    """
+
+    origins: Ints
+    moves: Mapping[str, tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """Columns of equal length, with the file and line that each row came from.
 
@@ -155,6 +167,7 @@ class Table:
     written: Mapping[str, Written] = field(default_factory=dict)
     untyped: bool = False
     dropped: tuple[tuple[str, float], ...] = ()
+    copies: Copies | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -184,7 +197,7 @@ class Table:
 
     def take(self, rows: Ints) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, files=self.files[rows], lines=self.lines[rows], written={})
+        return replace(self, columns=columns, files=self.files[rows], lines=self.lines[rows], written={}, copies=None)
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
         return replace(self, columns={**self.columns, **columns})

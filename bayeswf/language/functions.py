@@ -125,6 +125,7 @@ CONSTANTS = {"pi": np.pi, "TRUE": 1.0, "FALSE": 0.0, "true": 1.0, "false": 0.0}
 # What Stan and R call things that the language has under another name: the arguments, and the meaning.
 SYNONYMS = {
     "pow": ("x y", "x^y"),
+    "missing": ("x", "x != x"),
     "square": ("x", "x^2"),
     "inv": ("x", "1 / x"),
     "log2": ("x", "log(x) / 0.6931471805599453"),

@@ -17,8 +17,6 @@ TERMS = _table(
         "hsgp": "Write gp(x), which is approximated where that is quicker.",
         "te ti": "For a smooth surface, write t2(x, z).",
         "cs cse": "A predictor has one effect for all categories. For one in each, use family: categorical.",
-        "me": "Write statements: exact[row] ~ normal(mu, tau) and x ~ normal(exact[row], sd_x).",
-        "mi": "Gaps are not imputed. To leave such rows out of every model, set data.missing: drop.",
         "mmc": "Write statements: u[a] ~ normal(0, tau), and (u[a] * x_a + u[b] * x_b) / 2 in the predictor.",
         "ma arma": "Write ar(p=2), or statements: m = mu + theta * lag(e, 1, fill=0) and e = y - m.",
         "cosy": "Write (1 | group), which gives a group's rows one positive correlation.",
@@ -39,7 +37,6 @@ ADDITIONS = _table(
         "rate": "Add offset(log(exposure)) to the terms.",
         "subset": "Remove the other rows from the data file.",
         "thres cat": "List the categories in order under data.levels.",
-        "mi": TERMS["mi"],
         "dec index vreal vint bhaz": _PYTHON,
     }
 )

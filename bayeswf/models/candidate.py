@@ -59,6 +59,7 @@ class Reading:
     columns: tuple[str, ...] = ()  # all that are read, responses first
     counts: frozenset[str] = frozenset()  # the responses that get a probability and not a density
     with_gaps: frozenset[str] = frozenset()  # the columns in which a missing value costs no row
+    imputed: frozenset[str] = frozenset()  # those of them that a test file must have, though it too may have gaps
     doses: tuple[str, ...] = ()  # a row with an amount in one of these needs no response
     roles: ColumnRoles = field(default_factory=ColumnRoles)
     lags: frozenset[int] = frozenset()  # every number of rows by which the model looks back

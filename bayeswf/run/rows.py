@@ -32,7 +32,8 @@ def final_table(table: Table, readings: Sequence[Reading], workflow: Workflow) -
     for method in workflow.validation:
         if method.test_file:
             source = workflow.held(method.test_file) or workflow.path.parent / method.test_file
-            longer = append_rows(complete, workflow.data, source, needs.columns, uses)
+            imputed = sorted(name for reading in readings for name in reading.imputed)
+            longer = append_rows(complete, workflow.data, source, [*needs.columns, *imputed], uses)
             complete = _complete(longer, needs, workflow.data)
             dropped += len(longer) - len(complete)
     findings = [_dropped_note(dropped, with_gaps)] if dropped else []

@@ -42,6 +42,12 @@ class RowNeeds:
     noise: frozenset[str] = frozenset()
     """Those of `columns` that no mean reads, such as known standard errors."""
 
+    inexact: frozenset[str] = frozenset()
+    """Those of `columns` for which a row has a true value of its own, so that equal rows need not have equal means."""
+
+    imputed: frozenset[str] = frozenset()
+    """Those of `inexact` that may have gaps."""
+
 
 @dataclass(frozen=True)
 class ResponseForm:

@@ -14,6 +14,7 @@ from bayeswf.models.statements.structure.covariances import Covariance, read_cov
 from bayeswf.models.statements.structure.resolve import Source
 from bayeswf.models.statements.structure.soundness import check_levels, check_scalar, check_structure
 from bayeswf.models.statements.structure.support import Support
+from bayeswf.models.statements.structure.true_values import check_unscored
 from bayeswf.workflow.spec import ModelSpec, Workflow
 
 
@@ -51,6 +52,7 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
 
     def _check(self, model: StatementModel, ground: CommonGround) -> None:
         check_structure(model.structure)
+        check_unscored(model.structure)
         fields.check_inputs(model.design)
         Support(model.design, ground.scored, model.name).check_inputs()
         design = model.design.encoded(model.encode(ground.rows))
@@ -96,7 +98,8 @@ def _reading(model: StatementModel) -> Reading:
         responses=model.responses,
         columns=model.columns,
         counts=model.discrete,
-        with_gaps=structure.sparse_columns,
+        with_gaps=structure.sparse_columns | structure.imputed,
+        imputed=structure.imputed,
         doses=structure.dose_columns,
         weights=structure.weights,
         roles=levels.column_roles(structure),

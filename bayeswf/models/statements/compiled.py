@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Protocol
 
+from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import Place
+from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Model
 from bayeswf.language.syntax import Expr
 from bayeswf.models.statements.kernel import Kernel
@@ -53,6 +55,8 @@ class CompiledModel(Model, Protocol):
 
     @property
     def place(self) -> Place: ...
+
+    def log_recorded(self, rows: Ints, encoding: Encoding) -> float: ...
 
     def in_written_order(self, names: Iterable[str]) -> list[str]: ...
 

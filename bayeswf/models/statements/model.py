@@ -20,7 +20,8 @@ from bayeswf.models.statements.fake_responses import FLAG_KINDS, fake_columns
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.posterior import FittedSample
 from bayeswf.models.statements.program import Program
-from bayeswf.models.statements.structure import explain, fields
+from bayeswf.models.statements.recorded import RecordedFit
+from bayeswf.models.statements.structure import explain, fields, true_values
 from bayeswf.models.statements.structure.covariances import Covariance
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import widened
@@ -239,6 +240,26 @@ class StatementModel:
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> StatementDensity:
         return StatementDensity.untuned(Layout.of(self, self._design(rows, encoding), rows))
 
+    @cached_property
+    def _recorded_fits(self) -> dict[str, list[RecordedFit]]:
+        return {}
+
+    def _recorded(self, rows: Ints, encoding: Encoding) -> list[RecordedFit]:
+        """One for each predictor that has a model of its own."""
+        if not self.structure.unscored:
+            return []
+        if (key := digest(rows, repr(encoding))) not in self._recorded_fits:
+            fits = []
+            for each in self.structure.unscored:
+                part = self._restructured(true_values.model_of(self.structure, each))
+                fits.append(RecordedFit(part.density_on(rows[self.design.is_recorded(rows, each.target)], encoding)))
+            self._recorded_fits[key] = fits
+        return self._recorded_fits[key]
+
+    def log_recorded(self, rows: Ints, encoding: Encoding) -> float:
+        """The log marginal likelihood of those predictors' recorded values."""
+        return sum(fit.log_evidence for fit in self._recorded(rows, encoding))
+
     def restore(self, fit: Fit) -> FittedSample:
         if fit.sources and not self.structure.covariances:
             covariances = {path: Covariance.of_text(text) for path, text in fit.sources.items()}
@@ -265,8 +286,14 @@ class StatementModel:
         fixed = fixed or {}
         wanted = {bare(key): value for key, value in fixed.items()}
         offered: list[str] = []
+        informed: dict[str, StatementDraws] = {}
+        for fit in self._recorded(rows, design.encoding):
+            informed |= dict.fromkeys(fit.draws.known, fit.draws.select(rng.integers(fit.draws.size, size=size)))
         for name, firsts in sample.sites().items():
-            values = sample.draw_prior(name, firsts, rng)
+            if name in informed:
+                values = sample.full(informed[name].value(name, firsts), firsts)
+            else:
+                values = sample.draw_prior(name, firsts, rng)
             labels = design.reported_names(name, firsts) if fixed else []
             for level, label in enumerate(labels):
                 if bare(label) in wanted:

@@ -87,7 +87,8 @@ class StatementPosterior(FittedSample):
         return NormalRows.of(system, self, rng, spread) if system else None
 
     def log_density(self, position: Floats) -> Floats:
-        return self.density.entry().evaluate(position, gradients=False)[0]
+        joint = self.density.entry().evaluate(position, gradients=False)[0]
+        return joint - self.model.log_recorded(self.rows, self.encoding)
 
     def at(self, position: Floats) -> StatementDraws:
         return self.density.unfold(position, self.seed)

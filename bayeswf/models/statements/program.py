@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bayeswf.compiler.formulas import operation
-from bayeswf.compiler.graph import Node, constant, in_order, leaf
+from bayeswf.compiler.graph import Node, apply, constant, in_order, leaf, where
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.blocks import Block
 from bayeswf.models.statements.densities.distribution import Dist
@@ -45,6 +45,10 @@ class Program:
             if each.marginal
         }
         self.log_lik = operation("+", [each.log_lik for each in self.observations.values()])
+        unscored = [
+            where(apply("==", each.y, each.y), each.log_lik, 0) for each in map(self._observation, structure.unscored)
+        ]
+        self.fitted_log_lik = operation("+", [self.log_lik, *unscored])  # with the predictors' recorded values
         for name, carried in structure.scans.items():
             self.blocks[name] = Scan(name, [self._lowering.node(each.value) for each in carried], carried[0].history)
         if structure.states and time:

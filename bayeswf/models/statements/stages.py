@@ -156,8 +156,8 @@ class Stages:
             before += _vector_stages(vector, priors)
             for name in vector.followers:
                 add(priors[name])
-        call_blocks([program.log_lik])
-        return cls(before, Loop(WEIGHT * program.log_lik, lanes=simd.LANES))
+        call_blocks([program.fitted_log_lik])
+        return cls(before, Loop(WEIGHT * program.fitted_log_lik, lanes=simd.LANES))
 
     @property
     def priors(self) -> dict[str, Prior]:

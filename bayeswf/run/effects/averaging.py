@@ -55,7 +55,7 @@ class Averager:
 
     def merged(self, constant: Sequence[str]) -> "Averager":
         """With one row for all that are alike, once the `constant` columns are set."""
-        if self._has_past:
+        if self._has_past or self.model.needs.inexact:
             return self
         needs = self.model.needs
         telling = [name for name in needs.columns if name not in needs.noise and name not in constant]

@@ -70,7 +70,7 @@ def _sizes(run: Run, model: Forecaster, columns: Sequence[str]) -> dict[str, flo
     table, rows = run.study.table, run.study.rows
     scenarios: list[Scenario] = []
     for name in columns:
-        column = table.column(name).take(rows)
+        column = table.column(name).take(rows[~table.column(name).missing[rows]])
         codes = column.factor[1]
         usual, first = np.unique(codes, return_index=True)
         if len(usual) > MOST_LEVELS:

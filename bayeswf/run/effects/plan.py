@@ -57,7 +57,7 @@ def plan(question: Question, table: Table, rows: Ints, models: Sequence[Forecast
     if name in cells:
         return Plan(name, conditions, _changes(cells[name]), {}, None, findings)
 
-    column = table.column(name).take(rows)
+    column = table.column(name).take(rows[~table.column(name).missing[rows]])
     if column.is_factor or set(np.unique(np.asarray(column.numbers))) <= {0, 1}:
         return Plan(name, conditions, _changes(_levels(column, name)), {}, None, findings)
     numbers = np.asarray(column.numbers)

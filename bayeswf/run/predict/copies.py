@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.table import Column, Table
+from bayeswf.core.table import Column, Copies, Table
 
 type Change = Callable[[Column], Column]
 type Scenario = Mapping[str, Change]  # by column
@@ -35,13 +35,24 @@ def with_copies(table: Table, rows: Ints, scenarios: Sequence[Scenario]) -> tupl
 
     The copies stay in their series, so they have the past of the rows that they were made from.
     """
-    longer = table.take(np.concatenate([np.arange(len(table)), np.tile(rows, len(scenarios))]))
-    changed = {}
+    origins = np.concatenate([np.arange(len(table)), np.tile(rows, len(scenarios))])
+    changed, moves = {}, {}
     for name in {name for scenario in scenarios for name in scenario}:
         own = table.column(name).take(rows)
         copies = [scenario[name](own) if name in scenario else own for scenario in scenarios]
         changed[name] = joined([table.column(name), *copies])
-    return longer.with_columns(changed), np.arange(len(table), len(longer)).reshape(len(scenarios), len(rows))
+        if own.text is None:
+            of_zero, of_one = (_probed(value, name, len(table), len(rows), scenarios) for value in (0.0, 1.0))
+            moves[name] = np.round(of_one - of_zero), of_zero
+    longer = replace(table.take(origins).with_columns(changed), copies=Copies(origins, moves))
+    return longer, np.arange(len(table), len(longer)).reshape(len(scenarios), len(rows))
+
+
+def _probed(value: float, name: str, originals: int, copied: int, scenarios: Sequence[Scenario]) -> Floats:
+    """The longer column, had it held this value in every row. A change either sets a value or adds to it."""
+    probe = Column(np.full(copied, value))
+    copies = [scenario[name](probe) if name in scenario else probe for scenario in scenarios]
+    return np.concatenate([np.full(originals, value), *(np.asarray(each.numbers) for each in copies)])
 
 
 def with_other_pasts(table: Table, rows: Ints, scenarios: Sequence[Scenario]) -> tuple[Table, Ints]:

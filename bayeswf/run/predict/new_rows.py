@@ -57,7 +57,8 @@ def read_new_rows(path: Source, spec: DataSpec, stored: Table, like: int, models
     table = append_rows(stored, spec, path, sound, label_uses([each.roles for each in needs], stored))
     rows = np.arange(len(stored), len(table))
 
-    check_complete(table, rows, [name for name in needed if name not in events])
+    exact = {name for each in needs for name in each.columns if name not in each.imputed}
+    check_complete(table, rows, [name for name in needed if name in exact and name not in events])
     table = filled(table, rows, lacking, like)
     for model in models:
         forms = model.responses

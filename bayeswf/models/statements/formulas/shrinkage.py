@@ -52,14 +52,17 @@ class _Scales:
 
 
 def _horseshoe(scales: _Scales, labels: Sequence[str]) -> list[Expr]:
-    """The regularised horseshoe (Piironen and Vehtari 2017)."""
+    """The regularised horseshoe (Piironen and Vehtari 2017).
+
+    A half-t local scale has no mean to report, so the parameter is kappa = df / (df + scale^2), which is a beta.
+    """
     values = scales.values
     is_guessed = "par_ratio" in values  # the expected ratio of coefficients that matter to those that do not
     values["size"] = scales.times_sigma(template("par_ratio / sqrt(sum(1))" if is_guessed else "scale_global", values))
     scales.prior("hs_global", "half_student_t(df_global, size)")
     scales.prior("hs_slab", "inv_gamma(df_slab / 2, df_slab / 2)")
-    locals_ = [scales.prior(f"hs_local[{text}]", "half_student_t(df, 1)") for text in labels]
-    sd = "1 / sqrt(1 / (hs_global * local)^2 + 1 / (scale_slab^2 * hs_slab))"
+    locals_ = [scales.prior(f"hs_kappa[{text}]", "beta(df / 2, 0.5)") for text in labels]
+    sd = "1 / sqrt(local / (1 - local) / (df * hs_global^2) + 1 / (scale_slab^2 * hs_slab))"
     return [template(sd, values | {"local": local}) for local in locals_]
 
 

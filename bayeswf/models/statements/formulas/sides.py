@@ -21,6 +21,7 @@ _ARGUMENTS = {
     "cens": ("x", "y2"),
     "left_cens": ("x",),
     "weights": ("x",),
+    "mi": (),
     "trunc": ("lower", "upper", "lb", "ub"),
 }
 _CENSORING_KEYWORDS = {"cens": "censored", "left_cens": "left_censored"}
@@ -66,7 +67,7 @@ def _addition(part: Expr, place: Place) -> tuple[str, Mapping[str, Expr]]:
         raise lacking.unknown("term", name, lacking.ADDITIONS, (), place)
     if not isinstance(part, Call) or name not in _ARGUMENTS:
         raise InputError(f"A response cannot carry '{unparse(part)}'.", place, nearest(name, _ARGUMENTS))
-    required = 0 if name == "trunc" else 1
+    required = 0 if name in ("trunc", "mi") else 1
     return name, bind_arguments(part, _ARGUMENTS[name], required, place)
 
 

@@ -1,4 +1,4 @@
-"""All of a model's formulas together: one response or several, and the formulas of their other parameters."""
+"""All of a model's formulas together: those of its responses, of its other parameters, and of imputed predictors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.table import Table
 from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, call, label, names
 from bayeswf.models.statements.formulas.formula import Locate, Lowering
+from bayeswf.models.statements.formulas.inexact import is_imputing, with_true_values
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.sides import Formula, law_keywords, read_sides
 from bayeswf.models.statements.formulas.spec import FormulaSpec
@@ -18,9 +19,11 @@ from bayeswf.models.statements.structure.laws import read_law
 def lower_formula(spec: FormulaSpec, table: Table, book: PriorBook, locate: Locate) -> list[Statement]:
     """The priors, then the likelihood. `locate(*keys)` gives the place of one of the model's keys."""
     places = [locate("formula", position) for position in range(len(spec.formula))]
-    main, *further = (Formula(*read_sides(text, at), at) for text, at in zip(spec.formula, places, strict=True))
-    lowering = Lowering(spec, table, book, locate, main, further)
-    return _several_responses(lowering) if _is_bound(lowering.target) else lowering.statements()
+    main, *others = (Formula(*read_sides(text, at), at) for text, at in zip(spec.formula, places, strict=True))
+    imputing = list(filter(is_imputing, others))
+    lowering = Lowering(spec, table, book, locate, main, [each for each in others if each not in imputing])
+    lines = _several_responses(lowering) if _is_bound(lowering.target) else lowering.statements()
+    return with_true_values(lines, lowering, imputing)
 
 
 def _is_bound(target: Expr) -> bool:

@@ -32,6 +32,19 @@ class _Regrouped(Values):
         shape = (max(map(len, arguments)), self.size)
         return Numeric.of(dist, arguments, shape), shape
 
+    def _true_values(self, name: str, column: str, rows: Ints) -> Floats:
+        """A copy of a row has that row's true value, and a change to the column is a change to that."""
+        if (copies := self.design.table.copies) is None:
+            return super().value(name, rows)
+        origins = copies.origins[rows]
+        true = np.where(
+            self._is_free(name, origins), super().value(name, origins), self.design.numbers(column)[origins, None]
+        )
+        if column not in copies.moves:
+            return true
+        factor, shift = copies.moves[column]
+        return factor[rows, None] * true + shift[rows, None]
+
     def _is_free(self, name: str, rows: Ints) -> np.ndarray:
         """As a column, false for a row whose effect a contrast fixes at 0."""
         return (self.design.levels(self.design.structure.index_of(name), rows) != REFERENCE)[:, None]
@@ -41,6 +54,9 @@ class TypicalGroups(_Regrouped):
     """Each pooled effect is at the median of its population, given the row's predictors and typical parents."""
 
     def value(self, name: str, rows: Ints) -> Floats:
+        parameter = self.design.structure.parameters.get(name)
+        if parameter and parameter.stands_for:
+            return self._true_values(name, parameter.stands_for, rows)
         if not is_pooled(self.design.structure, name):
             return super().value(name, rows)
         law, shape = self._law(name, rows)
@@ -58,6 +74,8 @@ class FollowingGroups(_Regrouped):
 
     def value(self, name: str, rows: Ints) -> Floats:
         structure = self.design.structure
+        if name in structure.parameters and (column := structure.parameters[name].stands_for):
+            return self._true_values(name, column, rows)
         if not (name in structure.parameters and structure.index_of(name) and _has_predictors(structure, name)):
             return super().value(name, rows)
         first = self._first_sites(name, rows)

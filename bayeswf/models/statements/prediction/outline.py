@@ -7,6 +7,7 @@ from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import ORDINAL
 from bayeswf.models.statements.structure.levels import column_roles
 from bayeswf.models.statements.structure.structure import Structure, without_contrast
+from bayeswf.models.statements.structure.true_values import describing_columns, inexact_columns
 
 
 def row_needs(design: Design, typical: bool) -> RowNeeds:
@@ -24,6 +25,8 @@ def row_needs(design: Design, typical: bool) -> RowNeeds:
         lags=structure.overall.reach,
         has_states=bool(structure.states),
         noise=frozenset(columns) - inputs.mean_columns(structure) - ordering,
+        inexact=inexact_columns(structure),
+        imputed=structure.imputed,
     )
 
 
@@ -56,5 +59,5 @@ def plot_hints(design: Design) -> PlotHints:
     counts = [arg for each in structure.likelihoods for _, arg, domain in each.law.domains() if domain == "count"]
     nodes = (node for expr, _ in structure.expressions() for node in walk(expr))
     ranks = [node for node in nodes if isinstance(node, Call) and node.function == "rank"]
-    stepped = frozenset(structure.facts(*indices, *counts, *ranks).read)
-    return PlotHints(groups, factors, stepped, inputs.offset_columns(structure))
+    stepped = frozenset(structure.facts(*indices, *counts, *ranks).read) | inexact_columns(structure)
+    return PlotHints(groups, factors, stepped, inputs.offset_columns(structure) | describing_columns(structure))

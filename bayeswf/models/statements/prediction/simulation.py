@@ -29,7 +29,8 @@ def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulat
 
     Where the table has a row's response, later rows read that and not the simulated value.
     """
-    observations, shape = sample.model.program.observations, (len(rows), sample.size)
+    program, shape = sample.model.program, (len(rows), sample.size)
+    observations = program.observations | program.marginals
     found = {
         name: Forecast(np.empty(shape), np.empty(shape), np.empty((*shape, len(each.likelihood.outcomes))))
         for name, each in observations.items()
@@ -41,7 +42,10 @@ def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulat
                 earlier = {other: result.expected[at] for other, result in found.items()}
                 summaries = AveragedMean(sample, each, here, path, wave.given).over_earlier_responses(earlier, rng)
             else:
-                summaries = mean_and_chances(sample, each, here, wave.arguments[name], path)
+                is_joint = name in program.marginals  # then it was drawn from another distribution
+                nodes = list(each.dist.nodes())
+                arguments = sample.compute(nodes, here, wave.given, path) if is_joint else wave.arguments[name]
+                summaries = mean_and_chances(sample, each, here, arguments, path)
             found[name].drawn[at] = path.values[name][path.slots[here]]
             found[name].expected[at] = summaries[0]
             found[name].chances[at] = np.moveaxis(summaries[1:], 0, 2)
@@ -55,7 +59,8 @@ def forecast(sample: Values, rows: Ints, rng: np.random.Generator, path: Simulat
 @np.errstate(all="ignore")
 def means(sample: Values, rows: Ints) -> dict[str, Means]:
     """Given the observed lags. Only a response that reads another of its row needs a path, whose seed is fixed."""
-    structure, observations = sample.design.structure, sample.model.program.observations
+    structure, program = sample.design.structure, sample.model.program
+    observations = program.observations | program.marginals
     if not any(responses_read(structure, each.likelihood) for each in observations.values()):
         found = {}
         for name, each in observations.items():

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.errors import Place
+from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.table import Column, Table
 from bayeswf.language.evaluate import evaluate, reduce_rows
@@ -20,6 +20,7 @@ from bayeswf.models.statements.structure.structure import (
     ENTRY,
     FOLLOWS,
     RECORDED,
+    ROWS,
     Index,
     Structure,
     columns_of,
@@ -72,19 +73,28 @@ class Design:
         """An expression of the data alone, with a value for each row."""
         return np.broadcast_to(self.at(rows).value(expr)[:, 0], len(rows))
 
+    def is_recorded(self, rows: Ints, *expressions: Expr) -> Bools:
+        """For each row, whether it has all the imputed columns that these read."""
+        recorded = np.ones(len(rows), dtype=bool)
+        for name in self.structure.imputed & self.structure.facts(*expressions).columns:
+            recorded &= ~self.table.column(name).missing[rows]
+        return recorded
+
     def learn(self, rows: Ints) -> Encoding:
         learnt: dict[str, Sequence[float]] = {}
         design = self.encoded(Encoding(learnt))
-        for expr, _ in self.structure.expressions():
+        for expr, place in self.structure.expressions():
             for node in reversed([node for node in walk(expr) if self._is_learnt(node)]):
                 assert isinstance(node, Call)
                 if node.function in BASES and (basis := read_basis(node, _HERE)).key not in learnt:
                     learnt[basis.key] = basis.learn([design.column(each, rows) for each in basis.inputs])
                 elif is_reduction(node) and unparse(node) not in learnt:
-                    first, *others = map(
-                        design.at(rows).value, node.args if node.function == "spread" else node.args[:1]
-                    )
-                    learnt[unparse(node)] = [float(reduce_rows(node, first, len(rows), *others)[0, 0])]
+                    arguments = node.args if node.function == "spread" else node.args[:1]
+                    recorded = rows[self.is_recorded(rows, *arguments)]
+                    if not len(recorded):
+                        raise InputError(f"No training row has a value for '{unparse(node.args[0])}'.", place)
+                    first, *others = map(design.at(recorded).value, arguments)
+                    learnt[unparse(node)] = [float(reduce_rows(node, first, len(recorded), *others)[0, 0])]
         references = {unparse(item): level for item, level in self.references(rows).items()}
         return Encoding(learnt, dict(sorted(references.items())))
 
@@ -184,13 +194,20 @@ class Design:
         return int(self._cells(index).max()) + 1
 
     def levels(self, index: Index, sites: Ints) -> Ints:
-        """As `cells`, but REFERENCE where a site has the reference level of a contrast."""
+        """As `cells`, but REFERENCE where a site has the reference level of a contrast, or is outside its `rows`."""
         cells = self.cells(index, sites)
         for item in index:
+            if isinstance(item, Call) and item.function == ROWS:
+                cells = np.where(self._holds(item.args[1])[rows_of(sites)], cells, REFERENCE)
             if item is not without_contrast(item):
                 is_reference = self.axis(item).labels_at(sites) == self.encoding.references[unparse(item)]
                 cells = np.where(is_reference, REFERENCE, cells)
         return cells
+
+    def _holds(self, condition: Expr) -> Bools:
+        if condition not in self._arrays:
+            self._arrays[condition] = self.column(condition, np.arange(len(self.table))) != 0
+        return self._arrays[condition]
 
     def labels(self, index: Index, sites: Ints) -> list[str]:
         parts = [self.axis(item).labels_at(sites) for item in index]
@@ -274,6 +291,8 @@ class Frame:
                 return (design.table.column(column).labels[design.shift(self.rows, lag), None] == text).astype(float)
             case Call(function, (recorded,)) if function in ("trials", RECORDED):
                 return Frame(design, self.rows).value(recorded, lag)
+            case Call(function) if function == ROWS:
+                return design.shift(self.rows, lag)[:, None] + 1.0
             case Call("exists", (Number(depth),)):
                 return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
             case Call(function, (Name(carried), Number(back))) if function == FOLLOWS:

@@ -26,7 +26,7 @@ from bayeswf.language.syntax import (
 )
 from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.laws import Law, check_weights
-from bayeswf.models.statements.structure.structure import ENTRY, Index, without_contrast
+from bayeswf.models.statements.structure.structure import ENTRY, ROWS, Index, without_contrast
 from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
 from bayeswf.workflow.tables.spelling import as_written, matched, meaning
 
@@ -90,6 +90,8 @@ class Names:
                     place,
                     "Write name[column] for all its levels, or name[1:3] for a vector.",
                 )
+            if isinstance(written, Call) and written.function == ROWS and len(index) == 1:
+                return self._rows(written, place)
             if isinstance(inner, Name) and inner.id not in self.declared:
                 if inner.id in ("i", "j", "n") and inner.id not in self.table:
                     remedy = "Rows need no index: write mu = a + b * x. For groups, name their column: a[school]."
@@ -101,6 +103,12 @@ class Names:
         if has_range(Name("", index)):
             raise InputError("A vector takes a prior, and cannot be defined.", place, "Give each element a name.")
         return tuple(map(item, index))
+
+    def _rows(self, index: Call, place: Place) -> Expr:
+        given = bind_arguments(index, ("x", "where"), 2, place)
+        if not (isinstance(column := given["x"], Name) and column.id in self.table):
+            raise InputError("rows() takes a column, and a condition.", place, "Write x_true[rows(x, missing(x))].")
+        return call(ROWS, self.resolve(column, place), self.resolve(given["where"], place))
 
     def reported(self, text: str, place: Place) -> Expr:
         """Parse and resolve text in which parameters are spelt as in the results, such as `b_Diet:Time[2]`."""

@@ -35,6 +35,7 @@ from bayeswf.models.statements.structure.recursions import cut_circles, with_car
 from bayeswf.models.statements.structure.response import read_likelihood, split_censoring
 from bayeswf.models.statements.structure.structure import Definition, Facts, Likelihood, Parameter, State, Structure
 from bayeswf.models.statements.structure.trials import check_failures_unread, with_fixed_trials
+from bayeswf.models.statements.structure.true_values import with_imputed
 from bayeswf.models.statements.structure.vectors import (
     Vectors,
     declared_vectors,
@@ -76,6 +77,8 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
     pieces, carried = cut_circles(pieces)
     ordered = _in_order(pieces)
     defined = {piece.name: piece.value for piece in ordered if isinstance(piece, Definition)}
+    unscored = tuple(_resolve_likelihood(each, lookup) for each in likelihoods if not each.scored)
+    likelihoods = [each for each in likelihoods if each.scored]
     responses = [each.response for each in likelihoods]
     structure = Structure(
         statements,
@@ -86,6 +89,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         source.start,
         categories,
         covariances=source.covariances,
+        unscored=unscored,
     )
     structure = with_views(with_carried(structure, carried))
     for definition in structure.definitions.values():  # in order, so that no recursion runs deep
@@ -100,7 +104,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         raise InputError("The model has no parameter.", source.place, remedy)
     structure = replace(structure, likelihoods=_likelihoods_in_order(structure))
     check_failures_unread(structure)
-    return with_pooling(with_flags(structure, table)), lookup
+    return with_imputed(with_pooling(with_flags(structure, table))), lookup
 
 
 def _mentioned(source: Source) -> frozenset[str]:
@@ -173,7 +177,7 @@ def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[L
             for each in written:
                 _check_beside(each, found)
                 found[each.response] = each
-    if not found:
+    if not any(each.scored for each in found.values()):
         last = next((line for line in reversed(source.statements) if isinstance(line, Tilde)), None)
         raise InputError(
             "The model has no likelihood: nothing on the left of a ~ is a column of the data.",

@@ -7,7 +7,7 @@ import numpy as np
 from bayeswf.core.errors import InputError, Place, listing
 from bayeswf.core.table import Column, Table, label_values
 from bayeswf.language.distributions import template
-from bayeswf.language.functions import is_reduction
+from bayeswf.language.functions import is_reduction, is_true
 from bayeswf.language.syntax import (
     Call,
     Expr,
@@ -31,7 +31,7 @@ from bayeswf.models.statements.structure.vectors import Vectors, with_lists
 
 MAX_OUTCOMES = 100  # a response with more values is hardly categorical, and each costs a parameter
 CENSORING = ("censored", "left_censored", "interval_end")
-_OF_LIKELIHOODS = (*CENSORING, "weights")  # the keywords that are no part of the distribution
+_OF_LIKELIHOODS = (*CENSORING, "weights", "scored")  # the keywords that are no part of the distribution
 
 # By function and the position of the response in it: the inverse, in the result t and the other operand c.
 _INVERSES = {
@@ -90,6 +90,9 @@ def read_likelihood(
     law = with_lists(read_law(written, place), vectors, place)
     target = rewrite(respelt(target, place), unscaled)
     weights = read_weights(flags.pop("weights"), table, place) if "weights" in flags else None
+    scored = is_true("scored", flags.pop("scored", Name("true")), place)
+    if not scored and (flags or not isinstance(target, Name)):
+        raise InputError("With scored=false, the left side is a plain column, and is not censored.", place)
     refuse_ordered(law, place)
     if law.name in JOINT:
         raise InputError(f"{law.name}() is for parameters, and '{unparse(target)}' is data.", place)
@@ -106,7 +109,7 @@ def read_likelihood(
             place,
             "Transform the response with log, sqrt, logit or arithmetic, or add the new response to the data file.",
         )
-    likelihood = _censored(Likelihood(response, target, law, place, weights=weights), flags, table)
+    likelihood = _censored(Likelihood(response, target, law, place, scored=scored, weights=weights), flags, table)
     labelled = table.column(response).numbers is None
     if law.name not in CATEGORICAL and not (labelled and law.name == "bernoulli"):
         return likelihood, ()

@@ -45,6 +45,7 @@ def is_read_through(name: Name) -> bool:
 
 ENTRY = "entry of"  # the function that picks from an array, under a name that no user can call
 RECORDED = "as recorded"  # of responses: their value in the table, if any, also where they are simulated
+ROWS = "rows"  # the index `rows(x, condition)`, of the true values of x: see `true_values`
 FOLLOWS = "follows on"  # of a carried value and k: whether its recursion has run through the k rows before this one
 
 
@@ -58,10 +59,18 @@ class Parameter:
 
     @property
     def numeric_items(self) -> Index:
-        """The items of its index whose values count as numbers: a chain's time, or a Gaussian process's inputs."""
+        """The items of its index whose values count as numbers: a chain's time, a process's inputs, or rows."""
         if self.law.name in CHAINS:
             return self.index[-1:]
-        return self.index if self.law.name == "gp" else ()
+        return self.index if self.law.name == "gp" or self.stands_for else ()
+
+    @property
+    def stands_for(self) -> str | None:
+        """The column whose true values it holds, if any."""
+        match self.index:
+            case (Call(function, (Name(column), _)),) if function == ROWS:
+                return column
+        return None
 
 
 @dataclass(frozen=True)
@@ -98,6 +107,7 @@ class Likelihood:
     outcomes: tuple[float, ...] = ()
     binned: bool = False
     among: tuple[str, ...] = ()
+    scored: bool = True
     weights: str | None = None  # the column that says how many equal rows each stands for
     marginal: Law | None = None  # of one of jointly normal responses, whose `law` is given those before it
 
@@ -220,6 +230,7 @@ class Structure:
     `categories` holds the labels of each text response, which expressions see as positions in that list.
     `views` has the view (see `axis`) of each name that is read through other columns.
     `covariances` has the content of each file that a law names.
+    `unscored` are the likelihoods of predictors, which are fitted and no more. The `imputed` columns may have gaps.
     """
 
     statements: tuple[Statement, ...]
@@ -232,6 +243,8 @@ class Structure:
     views: Mapping[Name, int] = field(default_factory=dict)
     carried: Mapping[str, Carried] = field(default_factory=dict)
     covariances: Mapping[str, Covariance] = field(default_factory=dict)
+    unscored: tuple[Likelihood, ...] = ()
+    imputed: frozenset[str] = frozenset()
     _known: dict[Expr, Facts] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def facts(self, *expressions: Expr) -> Facts:
@@ -290,7 +303,7 @@ class Structure:
             yield from (
                 (expr, parameter.place) for expr in (*index_columns(parameter.index), *parameter.law.expressions())
             )
-        for likelihood in self.likelihoods:
+        for likelihood in (*self.likelihoods, *self.unscored):
             yield from ((expr, likelihood.place) for expr in likelihood.expressions())
         for state in self.states.values():
             yield from ((state.initial, state.place), (state.rate, state.place))

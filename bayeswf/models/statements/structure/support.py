@@ -67,6 +67,9 @@ class Support:
             self._arguments(likelihood.law, likelihood.place)
             if responses:
                 self._response(likelihood)
+        for each in structure.unscored if responses else ():
+            self._arguments(each.law, each.place)
+            replace(self, rows=self.rows[self.design.is_recorded(self.rows, each.target)])._response(each)
         for parameter in structure.parameters.values():
             self._arguments(parameter.law, parameter.place)
         if structure.start is not None:
@@ -168,6 +171,7 @@ class Support:
         if isinstance(expr, Call) and expr.function == "rank":
             self._require(~np.isnan(values), Name(min(varies)), place, "it must be one of the model's levels")
         good = ~np.isnan(values) if may_be_infinite else np.isfinite(values)
+        good |= ~self.design.is_recorded(self.rows, expr)
         self._require(good, expr, place, "the value must be finite", remedy if varies else "")
 
     def _arguments(self, law: Law, place: Place) -> None:
