@@ -49,7 +49,8 @@ def written_out(table: Table, column: str) -> tuple[Table, Finding]:
             f"For precisions, add the formula sigma ~ offset(-log({column}) / 2) instead. For survey weights, model "
             "what they depend on, and poststratify with `bayeswf effects --data`.",
         )
-    if not weights[table.files == table.files[0]].any():
+    of_data = weights[table.files == table.files[0]]  # without those of a test file
+    if not of_data.any():
         raise InputError("Every weight is 0.", table.place(0, column), "Choose another column.")
     if weights.sum() > MAX_ROWS:
         raise InputError(
@@ -57,7 +58,7 @@ def written_out(table: Table, column: str) -> tuple[Table, Finding]:
             table.place(int(weights.argmax()), column),
             "For counts of outcomes, use the family binomial or poisson on the counts themselves.",
         )
-    message = f"By their weights in '{column}', {len(table):,} rows stand for {weights.sum():,.0f}."
+    message = f"By their weights in '{column}', {len(of_data):,} rows stand for {of_data.sum():,.0f}."
     advice = "Counts, scores and errors are of those, and the methods leave out one of them at a time."
     note = Finding(code="weighted-rows", severity="note", message=message, advice=advice)
     return table.take(np.repeat(np.arange(len(table)), weights.astype(np.int64))), note

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bayeswf.core.errors import InputError, Place, listing
 from bayeswf.language import lacking
 from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, TABLED, Domain, template
-from bayeswf.language.functions import CONSTANTS, bind_arguments
+from bayeswf.language.functions import bind_arguments, is_true
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, call, listed, unparse
 
 CUMULATIVE = ("ordered_logistic", "ordered_probit")
@@ -171,7 +171,9 @@ def read_law(expr: Expr, place: Place) -> Law:
         raise InputError(f"{name}() has a point mass, and cannot be truncated as a whole.", place, remedy)
     if (lower or upper) and (not law.has_cdf or name in (*CATEGORICAL, *JOINT)):
         raise InputError(f"{name}() cannot be truncated.", place, "Remove lower= and upper=.")
-    return replace(law, lower=lower, upper=upper, ordered=_is_true(options.get("ordered", Name("false")), place))
+    return replace(
+        law, lower=lower, upper=upper, ordered=is_true("ordered", options.get("ordered", Name("false")), place)
+    )
 
 
 def _option(name: str, cov: Expr | None, place: Place) -> str:
@@ -184,12 +186,6 @@ def _option(name: str, cov: Expr | None, place: Place) -> str:
     if isinstance(cov, Text):
         return cov.value
     return KERNELS[0] if name == "gp" else ""
-
-
-def _is_true(flag: Expr, place: Place) -> bool:
-    if isinstance(flag, Name) and flag.id.lower() in ("true", "false"):
-        return bool(CONSTANTS[flag.id.lower()])
-    raise InputError(f"ordered= is true or false, not '{unparse(flag)}'.", place)
 
 
 def refuse_ordered(law: Law, place: Place) -> None:

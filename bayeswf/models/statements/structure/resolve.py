@@ -190,7 +190,7 @@ def _likelihoods(source: Source, table: Table, vectors: Vectors) -> tuple[list[L
 def _check_beside(likelihood: Likelihood, others: Mapping[str, Likelihood]) -> None:
     if likelihood.response in others:
         raise InputError(f"'{likelihood.response}' has two likelihoods.", likelihood.place, "Keep one.")
-    if any(other.weights != likelihood.weights for other in others.values()):
+    if len({each.weights for each in (likelihood, *others.values()) if each.scored}) > 1:
         cause = "A weight repeats a whole row, so all the likelihoods must have the same."
         raise InputError(cause, likelihood.place, "Give each the same weights=.")
 

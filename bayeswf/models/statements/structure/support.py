@@ -71,7 +71,8 @@ class Support:
             self._arguments(each.law, each.place)
             replace(self, rows=self.rows[self.design.is_recorded(self.rows, each.target)])._response(each)
         for parameter in structure.parameters.values():
-            self._arguments(parameter.law, parameter.place)
+            rows = self.design.representatives(parameter.index, self.rows) if parameter.stands_for else self.rows
+            replace(self, rows=rows)._arguments(parameter.law, parameter.place)
         if structure.start is not None:
             self._start(structure.start, next(iter(structure.states.values())).place)
 
