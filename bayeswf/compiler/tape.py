@@ -9,9 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayeswf.compiler import sparse_cholesky
+from bayeswf.compiler.cholesky_steps import pattern
 from bayeswf.compiler.entry import Filling, Slots, offsets
-from bayeswf.compiler.sparse_cholesky import Cholesky
 from bayeswf.compiler.tape_steps import address
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.stats.ordering import Ordering
@@ -25,7 +24,8 @@ class Tape:
 
     def __init__(self, start: int) -> None:
         self.one, self.size = start, start + 1
-        self._steps: list[tuple[str, list[Filling | Cholesky]]] = []
+        self._steps: list[tuple[str, list[Filling]]] = []
+        self._patterns: dict[Ordering, Slots] = {}
 
     def cells(self, count: int) -> Ints:
         self.size += count
@@ -39,7 +39,7 @@ class Tape:
         read = [first] if second is None else [first, second]
         weights, *cells = np.broadcast_arrays(np.atleast_1d(weights), targets, *read)
         own, *sources = (offsets(each, self.size) for each in cells)
-        slots: list[Filling | Cholesky] = [len(own), own, np.array(weights, dtype=np.float64), *sources]
+        slots: list[Filling] = [len(own), own, np.array(weights, dtype=np.float64), *sources]
         self._steps.append(("sum" if second is None else "products", slots))
 
     def copy(self, cells: Ints) -> Ints:
@@ -55,8 +55,7 @@ class Tape:
     def factor(self, ordering: Ordering, entries: Ints, log_root: int) -> None:
         """Turns a matrix's entries into those of its Cholesky factor L, and takes log det L from a cell."""
         slots = self._lower(ordering, entries, self._first(np.array([log_root]), 1))
-        addresses = sparse_cholesky.address("factor"), sparse_cholesky.address("adjoint")
-        self._steps.append(("factor", [*slots, Cholesky(ordering), *addresses]))
+        self._steps.append(("factor", [*slots, self._first(self.cells(ordering.size), ordering.size)]))
 
     def solve(self, ordering: Ordering, lower: Ints, vector: Ints) -> None:
         """Multiplies the vector by the inverse of L."""
@@ -81,19 +80,18 @@ class Tape:
             raise ValueError(f"expected a run of {count} cells")
         return first
 
-    def _lower(self, ordering: Ordering, entries: Ints, other: int) -> list[Filling | Cholesky]:
-        count = len(ordering.rows)
-        pattern = offsets(ordering.starts, count + 1), offsets(ordering.rows, ordering.size)
-        return [ordering.size, *pattern, self._first(entries, count), other]
+    def _lower(self, ordering: Ordering, entries: Ints, other: int) -> list[Filling]:
+        if ordering not in self._patterns:
+            self._patterns[ordering] = pattern(ordering)
+        return [self._patterns[ordering], self._first(entries, len(ordering.rows)), other]
 
     def slots(self, values: Floats, adjoints: Floats) -> Slots:
-        """The argument of the two `routines`, with working space of its own."""
+        """The argument of the two `routines`."""
         if min(len(values), len(adjoints)) < self.size:
             raise ValueError(f"expected a buffer of {self.size} cells")
         steps: list[Filling] = []
         for kind, items in self._steps:
-            own = Slots(item.own_slots() if isinstance(item, Cholesky) else item for item in items)
-            steps += [address(kind), address(f"{kind}_adjoint"), own]
+            steps += [address(kind), address(f"{kind}_adjoint"), Slots(items)]
         return Slots([values, adjoints, self.one, self.size, len(self._steps), Slots(steps)])
 
     def runner(self, values: Floats) -> Callable[[], object]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum, auto
-from functools import cache
+from functools import cache, cached_property
 
 from llvmlite import ir
 
 from bayeswf.compiler import jit
 from bayeswf.compiler.array_function import ROUTINE
+from bayeswf.compiler.cholesky_steps import SINGLE, Cells, CholeskySteps
 from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Value, Writer
-from bayeswf.compiler.sparse_cholesky import STEP
 
 _PASS = ir.FunctionType(ir.VoidType(), [POINTER] * 3)  # a step's slots, the values, the adjoints
 _KINDS = ("clear", "sum", "products", "matrix", "factor", "solve", "colour", "colour_many", "gram")
@@ -46,14 +46,10 @@ class _Matrix(IntEnum):
 class _Lower(IntEnum):
     """A step on entries in the pattern of a factor, and on one other array."""
 
-    SIZE = 0
-    STARTS = auto()
-    ROWS = auto()
+    PATTERN = 0
     ENTRIES = auto()
     OTHER = auto()
-    CHOLESKY = auto()
-    FACTOR = auto()  # the addresses of `sparse_cholesky`'s functions
-    ADJOINT = auto()
+    WORK = auto()  # cells that only a factorisation has
 
 
 @cache
@@ -141,92 +137,73 @@ class _Pass(Writer):
             self._gain_row(sources, self.read(targets, row), self._row(entries, row, width), width)
 
     def factor(self) -> None:
-        lower, total = self._run(self.stored, _Lower.ENTRIES), self.accumulator()
-        self.call_at(self._number(_Lower.FACTOR), STEP, [self._array(_Lower.CHOLESKY), lower, lower, LONG(0)])
-        with self._columns() as (_, first, _):
-            self.add_to(total, self.intrinsic("log", self.read(lower, first)))
-        self.add_to(self._run(self.stored, _Lower.OTHER), self.negate(self.read(total, 0)))
+        self._steps.factor(self._cells(self.stored, _Lower.WORK))
+        self.add_to(self._run(self.stored, _Lower.OTHER), self.negate(self._steps.log_root()))
 
     def factor_adjoint(self) -> None:
-        lower, slopes = self._run(self.stored, _Lower.ENTRIES), self._run(self.adjoints, _Lower.ENTRIES)
-        slope = self.negate(self.read(self._run(self.adjoints, _Lower.OTHER), 0))
-        with self._columns() as (_, first, _):
-            self.add_to(self.cell(slopes, first), self.divide(slope, self.read(lower, first)))
-        self.call_at(self._number(_Lower.ADJOINT), STEP, [self._array(_Lower.CHOLESKY), lower, slopes, LONG(0)])
+        slopes = self._cells(self.adjoints, _Lower.ENTRIES)
+        self._steps.log_root_adjoint(self.negate(self.read(self._run(self.adjoints, _Lower.OTHER), 0)), slopes)
+        self._steps.adjoint(self._cells(self.stored, _Lower.WORK), slopes)
 
     def solve(self) -> None:
-        self._solve(self.stored, LONG(1))
+        self._solve(self.stored, SINGLE)
 
     def solve_adjoint(self) -> None:
-        self._colour(self.adjoints, LONG(1))
-        self._take_outer(self.adjoints, self.stored, LONG(1))
+        self._colour(self.adjoints, SINGLE)
+        self._take_outer(self.adjoints, self.stored, SINGLE)
 
     def colour(self) -> None:
-        self._colour(self.stored, LONG(1))
+        self._colour(self.stored, SINGLE)
 
     def colour_adjoint(self) -> None:
-        self._solve(self.adjoints, LONG(1))
-        self._take_outer(self.stored, self.adjoints, LONG(1))
+        self._solve(self.adjoints, SINGLE)
+        self._take_outer(self.stored, self.adjoints, SINGLE)
 
     def colour_many(self) -> None:
-        self._colour(self.stored, self._number(_Lower.SIZE))
+        self._colour(self.stored, self._steps.size)
 
     def colour_many_adjoint(self) -> None:
-        self._solve(self.adjoints, self._number(_Lower.SIZE))
-        self._take_outer(self.stored, self.adjoints, self._number(_Lower.SIZE))
+        self._solve(self.adjoints, self._steps.size)
+        self._take_outer(self.stored, self.adjoints, self._steps.size)
 
     def gram(self) -> None:
         """Each entry is the inner product of two rows of a square matrix."""
         entries, root = self._run(self.stored, _Lower.ENTRIES), self._run(self.stored, _Lower.OTHER)
-        width = self._number(_Lower.SIZE)
-        with self._columns() as (own, first, end), self._entries(first, end) as (entry, row):
-            self.write(entries, entry, self._inner(self._row(root, own, width), self._row(root, row, width), width))
+        width = self._steps.size
+        with self._steps.columns() as column, self._steps.entries(column.first, column.end) as (entry, row):
+            self.write(
+                entries, entry, self._inner(self._row(root, column.own, width), self._row(root, row, width), width)
+            )
 
     def gram_adjoint(self) -> None:
-        entries, width = self._run(self.adjoints, _Lower.ENTRIES), self._number(_Lower.SIZE)
+        entries, width = self._run(self.adjoints, _Lower.ENTRIES), self._steps.size
         root, slopes = self._run(self.stored, _Lower.OTHER), self._run(self.adjoints, _Lower.OTHER)
-        with self._columns() as (own, first, end), self._entries(first, end) as (entry, row):
+        with self._steps.columns() as column, self._steps.entries(column.first, column.end) as (entry, row):
             slope = self.read(entries, entry)
-            self._gain_row(self._row(slopes, own, width), slope, self._row(root, row, width), width)
-            self._gain_row(self._row(slopes, row, width), slope, self._row(root, own, width), width)
+            self._gain_row(self._row(slopes, column.own, width), slope, self._row(root, row, width), width)
+            self._gain_row(self._row(slopes, row, width), slope, self._row(root, column.own, width), width)
 
     def _solve(self, buffer: Value, width: Value) -> None:
         """The other array is coordinates by `width` vectors, here and below."""
-        lower, vectors = self._run(self.stored, _Lower.ENTRIES), self._run(buffer, _Lower.OTHER)
-        with self._columns() as (own, first, end):
-            self._divide_row(solved := self._row(vectors, own, width), self.read(lower, first), width)
-            with self._entries(self._next(first), end) as (entry, row):
-                self._gain_row(self._row(vectors, row, width), self.negate(self.read(lower, entry)), solved, width)
+        self._steps.solve(self._cells(buffer, _Lower.OTHER), width)
 
     def _colour(self, buffer: Value, width: Value) -> None:
-        lower, vectors = self._run(self.stored, _Lower.ENTRIES), self._run(buffer, _Lower.OTHER)
-        with self._columns(backwards=True) as (own, first, end):
-            wanted = self._row(vectors, own, width)
-            with self._entries(self._next(first), end) as (entry, row):
-                self._gain_row(wanted, self.negate(self.read(lower, entry)), self._row(vectors, row, width), width)
-            self._divide_row(wanted, self.read(lower, first), width)
+        self._steps.colour(self._cells(buffer, _Lower.OTHER), width)
 
     def _take_outer(self, of_rows: Value, of_columns: Value, width: Value) -> None:
         """From the derivative by each entry of L, the inner product of what its row and its column have in those."""
         slopes = self._run(self.adjoints, _Lower.ENTRIES)
         left, right = self._run(of_rows, _Lower.OTHER), self._run(of_columns, _Lower.OTHER)
-        with self._columns() as (own, first, end), self._entries(first, end) as (entry, row):
-            product = self._inner(self._row(left, row, width), self._row(right, own, width), width)
+        with self._steps.columns() as column, self._steps.entries(column.first, column.end) as (entry, row):
+            product = self._inner(self._row(left, row, width), self._row(right, column.own, width), width)
             self.add_to(self.cell(slopes, entry), self.negate(product))
 
-    @contextmanager
-    def _columns(self, backwards: bool = False) -> Iterator[tuple[Value, Value, Value]]:
-        """Each column's coordinate, its diagonal entry, and the end of its entries."""
-        size, starts, self._rows = self._number(_Lower.SIZE), self._array(_Lower.STARTS), self._array(_Lower.ROWS)
-        with self.loop(size) as done:
-            column = self.builder.sub(size, self._next(done)) if backwards else done
-            first = self.read_index(starts, column)
-            yield self.read_index(self._rows, first), first, self.read_index(starts, self._next(column))
+    @cached_property
+    def _steps(self) -> CholeskySteps:
+        return CholeskySteps(self, self._array(_Lower.PATTERN), self._cells(self.stored, _Lower.ENTRIES))
 
-    @contextmanager
-    def _entries(self, first: Value, end: Value) -> Iterator[tuple[Value, Value]]:
-        with self.loop(end, first) as entry:
-            yield entry, self.read_index(self._rows, entry)
+    def _cells(self, buffer: Value, slot: int) -> Cells:
+        return Cells(self, self._run(buffer, slot))
 
     def _number(self, slot: int) -> Value:
         return self.read(self.slots, slot, LONG)
@@ -240,19 +217,12 @@ class _Pass(Writer):
     def _row(self, matrix: Value, row: Value, width: Value) -> Value:
         return self.cell(matrix, self.builder.mul(row, width))
 
-    def _next(self, index: Value) -> Value:
-        return self.builder.add(index, LONG(1))
-
     def _gain(self, base: Value, index: Value, one: Value, other: Value) -> None:
         self.add_to(self.cell(base, index), self.multiply(one, other))
 
     def _gain_row(self, target: Value, weight: Value, source: Value, width: Value) -> None:
         with self.loop(width) as k:
             self._gain(target, k, weight, self.read(source, k))
-
-    def _divide_row(self, row: Value, divisor: Value, width: Value) -> None:
-        scale = self.divide(DOUBLE(1), divisor)
-        self.fill(row, width, lambda k: self.multiply(self.read(row, k), scale))
 
     def _inner(self, one: Value, other: Value, width: Value) -> Value:
         total = self.accumulator()
