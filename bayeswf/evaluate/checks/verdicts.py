@@ -8,7 +8,7 @@ HEAVIER = "Try a family with other tails, such as student_t or neg_binomial, or 
 ADVICE = {
     "spread": "Try a family with its own dispersion, such as neg_binomial or beta_binomial, or add group effects.",
     "tails": f"Check the extreme rows for errors. {HEAVIER}",
-    "zeros": "Try zero_inflated_poisson, neg_binomial or zero_inflated_neg_binomial.",
+    "zeros": "Try neg_binomial, a zero_inflated family, or a hurdle, which allows too few zeros as well.",
     "shares": "Add the predictors or intercepts that let the model match each label's share.",
     "loo-pit": HEAVIER,
     "mean": "Let the mean bend, as with I(x^2), bs(x) or another link, or add an interaction or group effects.",
@@ -18,8 +18,8 @@ ADVICE = {
 }
 MEAN_OR_MEMORY = "Errors that persist in time can look like this too. Add lagged terms, or let the mean bend."
 EXACT_ZEROS = (
-    "A continuous family gives no value a probability of its own. Treat the zeros as censored, or model whether the "
-    "response is 0 apart from its size."
+    "A continuous family gives no value a probability of its own. Treat the zeros as censored, or give them one with "
+    "hurdle_lognormal, hurdle_gamma or zero_inflated_beta."
 )
 WEIGHTS = {"loo-pit": 2, "mean": 4, "variance": 4, "autocorrelation": 4, "statistic": 2}
 """The commonest faults get the largest parts of the check's level. Any other kind of test has a weight of 1."""

@@ -131,6 +131,7 @@ def test_a_family_simulates_what_it_scores(tmp_path, name):
     for response, mean in one.offers.new_rows.means(rows).items():
         error = fake[response].mean(axis=1) - mean.expected[:, 0]
         assert (np.abs(error) <= 4.5 * fake[response].std(axis=1) / np.sqrt(DRAWS)).all()
+        np.testing.assert_allclose(one.expectation(rows)[response], mean.expected)  # metrics peek at no other column
     last = max(fake)  # of several columns, the one that is given no other
     below, up_to = (np.exp(each[:, 0]) for each in one.log_cdf(rows)[last])
     assert_share(fake[last] < observed[last][:, None], below)
@@ -305,6 +306,7 @@ def test_the_gate_does_not_hold_a_hurdle_against_a_density(tmp_path):
     ("name", "columns", "changes", "words"),
     [
         ("hurdle_gamma", {"y": AMOUNTS - 1}, {}, "y is -1.*a value that the distribution can produce"),
+        ("hurdle_gamma", {}, {"family": "gamma"}, "above 0.*\n.*with hurdle_gamma"),
         ("hurdle_poisson", {"y": AMOUNTS}, {}, "whole number"),
         ("zero_inflated_beta", {"y": COUNTS / 5}, {}, "y is 1.*a value that the distribution can produce"),
         ("hurdle_gamma", {}, {"formula": "y | trunc(upper=9) ~ x"}, "cannot be truncated as a whole"),

@@ -72,25 +72,25 @@ def usual_sum(columns: Sequence[str]) -> Expr:
 
 
 def as_step(likelihood: Likelihood) -> Likelihood:
-    """With the law of its column alone, given those to its right."""
+    """With the law of its column given those to its right, and as `marginal` that of the column by itself."""
     law, columns = likelihood.law, likelihood.among
     at, is_count = columns.index(likelihood.response), law.name.startswith("multinomial")
     whole = _trials(law.args[0], columns) if is_count else _whole(columns)
     left = total([whole, *(call("neg", Name(name)) for name in reversed(columns[at + 1 :]))])
-    if at == 0:
-        return replace(likelihood, law=Law("remaining_count" if is_count else "remaining_share", (left,)))
-    weights = list(_items(law, len(columns)))
+    weights, unit = list(_items(law, len(columns))), None
     if law.name.endswith("_logit"):
         weights = [call("exp", eta) for eta in weights]
-    known = {"own": weights[at], "rest": total(weights[:at])}
-    if is_count:
-        step = Law("binomial", (left, template("inv_logit(log(own) - log(rest))", known)))
-    elif law.name == "dirichlet_logit":
+    if law.name == "dirichlet_logit":
         unit = call("/", law.args[1], total(weights))
-        step = Law("beta_share", (call("*", unit, known["own"]), call("*", unit, known["rest"]), left))
-    else:
-        step = Law("beta_share", (known["own"], known["rest"], left))
-    return replace(likelihood, law=step)
+
+    def share(amount: Expr, rivals: Sequence[Expr]) -> Law:
+        own, rest = weights[at], total(rivals)
+        if is_count:
+            return Law("binomial", (amount, template("inv_logit(log(own) - log(rest))", {"own": own, "rest": rest})))
+        return Law("beta_share", (call("*", unit, own), call("*", unit, rest), amount) if unit else (own, rest, amount))
+
+    step = share(left, weights[:at]) if at else Law("remaining_count" if is_count else "remaining_share", (left,))
+    return replace(likelihood, law=step, marginal=share(whole, [*weights[:at], *weights[at + 1 :]]))
 
 
 def _trials(count: Expr, columns: Sequence[str]) -> Expr:

@@ -24,6 +24,11 @@ _SIDES: dict[np.ufunc, str] = {
     np.less: "below",
     np.less_equal: "at most",
 }
+_WITH_EDGES = {
+    "gamma": "Mend the data, or give 0 a probability of its own with hurdle_gamma.",
+    "lognormal": "Mend the data, or give 0 a probability of its own with hurdle_lognormal.",
+    "beta": "Mend the data, or give the ends a probability of their own with zero_one_inflated_beta.",
+}
 _DOMAINS = {
     "real": "a finite number",
     "positive": "above 0",
@@ -207,7 +212,8 @@ class Support:
         if law.discrete:
             self._require(values == np.floor(values), target, place, f"a {law.name} response must be a whole number")
         for good, need in self._bounds(law, values):
-            self._require(good, target, place, need)
+            at_edges = np.isin(values[~good], (0, 1)).all()
+            self._require(good, target, place, need, _WITH_EDGES.get(law.name, "") if at_edges else "")
         self._one_to_one(likelihood)
         if isinstance(target, Name) and not law.discrete and not likelihood.binned:
             self._room_beyond(likelihood, values)
