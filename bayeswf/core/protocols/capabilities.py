@@ -191,6 +191,16 @@ class PosteriorDensity[D](Protocol):
         """The draws that stand at other coordinates."""
 
 
+class Predictive(Protocol):
+    """Some rows' one response on its raw scale, given the other rows and each of some draws of the scales."""
+
+    def means(self) -> Floats:
+        """Rows by draws."""
+
+    def replicates(self, draws: Ints, deviates: Floats) -> Floats:
+        """Rows by these draws, which may repeat. Each is made from its own standard normal deviate."""
+
+
 class RowsLeftOut(Protocol):
     """Rows with a normal vector of coefficients and effects integrated out, in some draws of the rest: the scales."""
 
@@ -205,8 +215,10 @@ class RowsLeftOut(Protocol):
     def log_densities(self, rows: Ints) -> tuple[Floats, Floats]:
         """Training rows by draws: given the scales and the other rows, and given the scales and all rows."""
 
-    def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats] | None:
-        """The first of those in new draws of the scales, and the log ratios that take them to a fit without the row."""
+    def predictive(self, rows: Ints) -> Predictive: ...
+
+    def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats, Predictive] | None:
+        """The row's log density, the log ratios to a fit without it, and its predictive, in new draws of the scales."""
 
 
 class UnitsLeftOut(Protocol):

@@ -1,11 +1,14 @@
 """Leaving rows out of a conditionally normal model: its coefficients and effects exactly, its scales by reweighting."""
 
+import math
 from dataclasses import replace
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.protocols.capabilities import RowsLeftOut
+from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.protocols.capabilities import Predictive, RowsLeftOut
 from bayeswf.core.protocols.needs import EFFECTS
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
@@ -13,12 +16,14 @@ from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, mildest_first
 from bayeswf.evaluate.validation.scoring import no_errors
 from bayeswf.evaluate.validation.units import PLAIN, Note, Outcomes, Repair
-from bayeswf.stats import elpd, psis
+from bayeswf.stats import elpd, metrics, psis
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
 EVEN = 0.25
 """An SD of a row's log ratios. Large data get few draws of the scales, from which a tail's shape is mostly noise; but
 those scales are nearly normal, and ratios as even as this then have no tail to fit."""
+
+LEAST_REPLICATES = 1000  # of a row, at evenly spaced quantiles; they place the ends of its interval within 0.1%
 
 
 def rows_left_out(job: Job) -> RowsLeftOut | None:
@@ -27,7 +32,12 @@ def rows_left_out(job: Job) -> RowsLeftOut | None:
 
 
 def score_in_closed_form(job: Job, rows: RowsLeftOut, wanted: Ints) -> Outcomes:
-    """With no errors for the metrics."""
+    def errors(units: Ints, given_others: Floats) -> Floats:
+        if not job.metrics:
+            return no_errors(job, len(units))
+        own, weights = job.units.rows(units), elpd.leave_out(given_others, job.posterior.health.chains)[1]
+        parts = blocks(len(own), max(rows.size, LEAST_REPLICATES))
+        return np.concatenate([_errors(job, own[part], rows.predictive(own[part]), weights[part]) for part in parts])
 
     def score(units: Ints) -> Outcomes:
         given_others, given_all = rows.log_densities(job.units.rows(units))
@@ -38,9 +48,26 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut, wanted: Ints) -> Outcomes:
             estimates, uneven = _unsmoothed(given_others), np.flatnonzero(~(given_others.std(axis=1) < EVEN))
             if len(uneven):
                 estimates = estimates.put(uneven, [elpd.leave_out(given_others[uneven], chains)[0]])
-        return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=no_errors(job, len(units)))
+        return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=errors(units, given_others))
 
     return in_blocks(score, wanted, rows.size, job.context.map)
+
+
+def _errors(job: Job, rows: Ints, predictive: Predictive, weights: Floats) -> Floats:
+    """As `scoring.row_errors`. Where the draws of the scales are few, each gives several replicates."""
+    (observed,), means = job.model.observed(rows).values(), predictive.means()
+    repeats = math.ceil(LEAST_REPLICATES / weights.shape[1])
+    draws = np.repeat(np.arange(weights.shape[1]), repeats)
+    deviates = job.rng("metrics", int(rows[0])).permutation(_normal_quantiles(len(draws)))
+    replicates, shares = predictive.replicates(draws, deviates), weights[:, draws] / repeats
+    errors = metrics.row_errors(observed, means[:, draws], replicates, shares, crps="crps" in job.metrics)
+    errors[:, metrics.KINDS.index("noise")] *= repeats  # a repeated mean is no further draw
+    return errors[:, None]
+
+
+@cache
+def _normal_quantiles(count: int) -> Floats:
+    return np.array([NormalDist().inv_cdf((at + 0.5) / count) for at in range(count)])
 
 
 def score_units_in_closed_form(job: Job) -> Outcomes | None:
@@ -73,15 +100,16 @@ def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
 
     def redrawn(unit: int) -> Outcomes:
         before = outcomes.take(np.array([unit]))
-        if (drawn := rows.reweighed(int(job.units.members[unit][0]), job.rng("scales", unit))) is None:
+        own = job.units.members[unit]
+        if (drawn := rows.reweighed(int(own[0]), job.rng("scales", unit))) is None:
             return before
-        log_lik, log_ratios = drawn
-        found = elpd.weighted(log_lik[None], log_ratios[None], chains=1)[0]
+        log_lik, log_ratios, predictive = drawn
+        found, weights = elpd.weighted(log_lik[None], log_ratios[None], chains=1)
         if not (found.k[0] <= psis.threshold(len(log_lik)) and found.mcse[0] <= MATCHED_ERROR):
             return before
         note = replace(before.notes[0], repair=Repair.SCALES, error=float(found.mcse[0]))
         estimates = replace(found, lpd=before.lpd, influence=0 * found.influence)
-        return replace(Outcomes.of(estimates, note), errors=before.errors)
+        return Outcomes.of(estimates, note, _errors(job, own, predictive, weights) if job.metrics else None)
 
     chosen = mildest_first(job, outcomes)[::-1][:MOST_MATCHES]
     return outcomes.put(chosen, job.context.map(redrawn, chosen.tolist(), job.progress("draws of the scales")))

@@ -78,13 +78,18 @@ def _groups(method: Lgo, workflow: Workflow, study: Study) -> Units:
 
 
 def _from_full_fit(job: Job) -> Attempt:
-    """The metrics need weights for whole draws, which the closed form does not give."""
-    if not job.metrics and (first := score_units_in_closed_form(job)):
-        outcomes, refits = refit_the_rest(job, first, len(job.units))
-    else:
-        first = Outcomes.join(score_each(job, job.posterior, job.units.all, left_out(job)))
+    """The metrics need weights for whole draws, which the closed form does not give. They change no score."""
+    if (first := score_units_in_closed_form(job)) is None:
+        first = _reweighted(job)
         outcomes, refits = repair(job, first, len(job.units))
+    else:
+        errors = repair(job, _reweighted(job), len(job.units))[0].errors if job.metrics else first.errors
+        outcomes, refits = refit_the_rest(job, replace(first, errors=errors), len(job.units))
     return Attempt(replace(outcomes, lpd=full_lpd(job)), first, psis.threshold(job.posterior.size), refits)
+
+
+def _reweighted(job: Job) -> Outcomes:
+    return Outcomes.join(score_each(job, job.posterior, job.units.all, left_out(job)))
 
 
 def _exact(job: Job) -> Attempt:

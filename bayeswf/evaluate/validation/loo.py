@@ -75,8 +75,6 @@ def _in_closed_form(method: Loo, job: Job) -> Attempt | None:
     outcomes = first.take(job.units.all)
     for unit in np.flatnonzero(np.isin(rows, list(own))):
         outcomes.notes[unit] = Note(Repair.INTEGRATION, levels=own[rows[unit]])
-    if job.metrics:
-        outcomes = replace(outcomes, errors=_reweighted(method, job).outcomes.errors)
     outcomes, refits = refit_the_rest(job, redraw_scales(job, exact, outcomes), method.max_refits)
     return Attempt(replace(outcomes, lpd=first.lpd), first, psis.threshold(job.posterior.size), refits)
 

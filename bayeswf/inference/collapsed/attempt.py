@@ -3,6 +3,8 @@
 The method declines wherever it might be wrong or slow, and the general sampler then takes over.
 """
 
+import math
+
 import numpy as np
 
 from bayeswf.core.arrays import MOST_FIT_CELLS
@@ -28,6 +30,8 @@ AUDITED_DRAWS = 4
 MOST_DIAGNOSED = 100  # levels of a parameter in the vector, the slowest; each is drawn exactly given what it depends on
 STICKY = 0.03  # effective draws for each draw, under which longer chains are not worth their cost
 GROWTH = 3  # of the chains, in each remedy
+# Scripts read these of any fit. With no trajectory, none diverges or grows too long, and there is no energy.
+NO_TRAJECTORIES = {"divergences": 0, "max_depth_hits": 0, "min_ebfmi": math.nan}
 
 
 def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains | None:
@@ -59,8 +63,9 @@ def _run(
     health = cores.pool.submit(convergence.diagnose, method.model.values(run.position, MOST_DIAGNOSED), chains).result()
     if not health.reliable and health.min_ess < STICKY * chains * draws:
         return None
-    found = Chains(run.position, {"lp": run.logp}, health, method.model.tuning)
-    return found.with_health(figures={"accepted": f"{run.accepted:.0%}"})
+    stats = {"lp": run.logp, "diverging": np.zeros(len(run.logp), dtype=bool)}
+    found = Chains(run.position, stats, health, method.model.tuning)
+    return found.with_health(figures={"accepted": f"{run.accepted:.0%}"}, **NO_TRAJECTORIES)
 
 
 def findings(fit: Stored) -> list[Finding]:

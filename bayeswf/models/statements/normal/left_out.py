@@ -17,6 +17,7 @@ from bayeswf.inference.collapsed.summit import search
 from bayeswf.inference.collapsed.walks import CHEAP, pilot_size
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.moments import Leverages, Moments
+from bayeswf.models.statements.normal.predictive import NormalPredictive
 from bayeswf.models.statements.normal.residuals import Residuals
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.values import Values
@@ -31,13 +32,18 @@ REWEIGHED_POINTS = 4000  # they leave an error near 0.01
 
 
 @np.errstate(all="ignore")
-def _log_densities(leverages: Leverages, moments: Moments, rows: Residuals) -> tuple[Floats, Floats]:
-    """Rows by draws: given the other rows, and given all."""
-    squares, leverage = rows.at(moments.factors, moments.means) ** 2, leverages.at(moments, rows)
-    height, slack = rows.constant[:, None] + np.log(moments.factors[rows.root]), 1 - leverage
+def _standing(leverages: Leverages, moments: Moments, rows: Residuals) -> tuple[Floats, Floats, Floats]:
+    """Rows by draws: r, 1 - h, and 1 over the part of the SD that the scales give, of which one row may serve all."""
+    slack = 1 - leverages.at(moments, rows)
     slack[slack < LEAST_SLACK] = np.nan
-    leverage += 1
-    return height + (np.log(slack) - squares / slack) / 2, height - (np.log(leverage) + squares / leverage) / 2
+    return rows.at(moments.factors, moments.means), slack, moments.factors[rows.root]
+
+
+@np.errstate(all="ignore")
+def _log_densities(rows: Residuals, residual: Floats, slack: Floats, root: Floats) -> tuple[Floats, Floats]:
+    """Rows by draws: given the other rows, and given all."""
+    squares, height, widened = residual**2, rows.constant[:, None] + np.log(root), 2 - slack
+    return height + (np.log(slack) - squares / slack) / 2, height - (np.log(widened) + squares / widened) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,11 @@ class NormalRows:
         return self.system.residuals[-1].take(places)
 
     def log_densities(self, rows: Ints) -> tuple[Floats, Floats]:
-        return _log_densities(self.leverages, self.moments, self._residuals(rows))
+        own = self._residuals(rows)
+        return _log_densities(own, *_standing(self.leverages, self.moments, own))
+
+    def predictive(self, rows: Ints) -> NormalPredictive:
+        return NormalPredictive.of(self.system, rows, *_standing(self.leverages, self.moments, self._residuals(rows)))
 
     @cached_property
     def _model(self) -> CollapsedModel:
@@ -104,28 +114,32 @@ class NormalRows:
             return None
         return _proposal(model, model.log_density, rng)
 
-    def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats] | None:
+    def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats, NormalPredictive] | None:
         model, own = self._model, self._residuals(np.array([row]))
         if self._whole is None:
             return None
         leverages = Leverages.of(self.system, own)
 
-        def log_lik(points: Floats) -> Floats:
+        def standing(points: Floats) -> list[Floats]:
             parts = (model.scales(points[:, part]).factors for part in model.runs(points.shape[1], self.system.size))
-            return np.concatenate([_log_densities(leverages, leverages.moments(each), own)[0][0] for each in parts])
+            found = [_standing(leverages, leverages.moments(each), own) for each in parts]
+            return [np.hstack(each) for each in zip(*found, strict=True)]
 
         @np.errstate(all="ignore")
         def without(points: Floats) -> Floats:
-            logp = model.log_density(points) - log_lik(points)
+            logp = model.log_density(points) - _log_densities(own, *standing(points))[0][0]
             return np.where(np.isfinite(logp), logp, -np.inf)
 
         if (proposal := _proposal(model, without, rng)) is None:
             return None
         both = proposal.mixed(self._whole, 0.5)
         points = both.draw(REWEIGHED_POINTS, rng)
-        values, heights = log_lik(points), model.log_density(points)
+        there, heights = standing(points), model.log_density(points)
+        values = _log_densities(own, *there)[0][0]
         defined = np.isfinite(values) & np.isfinite(heights)
-        return values[defined], heights[defined] - values[defined] - both.log_density(points[:, defined])
+        log_ratios = heights[defined] - values[defined] - both.log_density(points[:, defined])
+        predictive = NormalPredictive.of(self.system, np.array([row]), *(each[:, defined] for each in there))
+        return values[defined], log_ratios, predictive
 
 
 def _proposal(
