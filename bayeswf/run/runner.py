@@ -80,23 +80,23 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
 
         own_checks, shared_checks, found = checks.evaluate(workflow, study, fits, context)
         findings += found
-    results = Results(
-        rows=len(study.rows),
-        seed=seed,
-        versions={"bayeswf": VERSION, **library_versions()},
-        data=data_record(workflow, study, validations),
-        models={name: each.result.model_copy(update={"checks": own_checks[name]}) for name, each in fitted.items()},
-        validation=validations,
-        checks=shared_checks,
-        thresholds=workflow.gate.model_dump(mode="json") if workflow.gate else {},
-        findings=tuple(dict.fromkeys(findings)),
-    )
-    finished = Run(workflow, study, results, fits)
-    if not workflow.effects:
-        return finished
-    from bayeswf.run.effects import recorded
+        results = Results(
+            rows=len(study.rows),
+            seed=seed,
+            versions={"bayeswf": VERSION, **library_versions()},
+            data=data_record(workflow, study, validations),
+            models={name: each.result.model_copy(update={"checks": own_checks[name]}) for name, each in fitted.items()},
+            validation=validations,
+            checks=shared_checks,
+            thresholds=workflow.gate.model_dump(mode="json") if workflow.gate else {},
+            findings=tuple(dict.fromkeys(findings)),
+        )
+        finished = Run(workflow, study, results, fits)
+        if not workflow.effects:
+            return finished
+        from bayeswf.run.effects import recorded
 
-    return recorded.with_effects(finished)
+        return recorded.with_effects(finished, context)
 
 
 def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Validation]) -> DataRecord | None:

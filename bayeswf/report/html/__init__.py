@@ -15,6 +15,7 @@ from bayeswf.report import document
 from bayeswf.report.html import canvas, checks, curves, draws, effects, estimates, scores
 from bayeswf.report.html.canvas import Plot
 from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, Tone
+from bayeswf.run.effects import recorded
 from bayeswf.run.effects.answers import Effects
 from bayeswf.run.predict.fitted import FitPlot
 
@@ -29,12 +30,13 @@ MOST_TABLE_ROWS = 400  # so that the page does not grow with the number of param
 
 @dataclass(frozen=True)
 class Exhibits:
-    """What only a whole run folder can give. `lacking` says why there is none."""
+    """What only a whole run folder can give. `lacking` says why there is none. `undrawn` models predict by code."""
 
     fits: Mapping[str, Stored] = field(default_factory=dict)
     fitted: Mapping[str, Sequence[FitPlot]] = field(default_factory=dict)
     effects: Sequence[Effects] = ()
     lacking: str = ""
+    undrawn: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -153,14 +155,17 @@ def _fit(exhibits: Exhibits) -> Iterator[Content]:
 
 
 def _effects(results: Results, exhibits: Exhibits) -> Iterator[Content]:
-    """Each column's plot, and after it the tables that the workflow asked for."""
+    """Each column's plot, and after it the tables that the workflow asked for. Levels are drawn as recorded."""
     tables = list(document.legends_once(document.effects(results)))
-    drawn = {found.question.column: found for found in exhibits.effects}
-    models = [name for name in ranked(results) if any(name in found.models for found in exhibits.effects)]
+    drawn = {found.question.column: found for found in (*exhibits.effects, *recorded.at_levels(results))}
+    models = [name for name in ranked(results) if any(name in found.models for found in drawn.values())]
     for column in dict.fromkeys([*(section.subject for section in tables), *drawn]):
         if column in drawn:
             yield effects.plot(drawn[column], models)
         yield from (block for section in tables if section.subject == column for block in section.blocks)
+    if exhibits.undrawn:
+        text = f"A report runs no Python code, so it draws no curve of {joined(exhibits.undrawn)}. "
+        yield Paragraph(text + "`bayeswf effects RUN COLUMN --plot FILE` draws any model's.", "muted")
 
 
 def _checks(results: Results) -> Iterator[Content]:

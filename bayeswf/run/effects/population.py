@@ -87,25 +87,42 @@ def of_file(
         raise InputError(cause, remedy="Leave out --data, or use `predict --draws` and average its draws.")
     read = list(dict.fromkeys(name for each in needs for name in each.columns))
     needed = [name for name in read if name not in given and any(_is_mean_input(model, name) for model in models)]
+    reader = Reader(other_sheet(question.data, spec, stored), spec)
+    _check_sizes(question, models, needed, [name for name in needed if name not in reader.sheet])
     table = append_rows(stored, spec, question.data, needed, label_uses([each.roles for each in needs], stored))
     rows = np.arange(len(stored), len(table))
+    if spec.missing == "drop" and not question.weights:  # a cell of a census may not go unseen
+        gaps = np.any([table.column(name).missing[rows] for name in needed], axis=0)
+        rows = rows[~gaps] if needed and not gaps.all() else rows
     check_complete(table, rows, needed)
     table = filled(table, rows, [name for name in read if name not in needed], like)
     if not given:
         for model in models:
             model.check(table, rows, rows)
 
-    reader = Reader(other_sheet(question.data, spec, stored), spec)
-
     def column(name: str) -> Column:
         if name not in reader.sheet:
             place = Place(str(question.data))
             raise InputError(f"The file has no column '{name}'.", place, nearest(name, reader.sheet.cells))
-        return table.column(name).take(rows) if name in needed else reader.column(name)
+        return table.column(name).take(rows) if name in needed else reader.column(name).take(rows - len(stored))
 
     weights = _weights(column(question.weights), table, rows, question.weights) if question.weights else None
     by = column(question.by) if question.by else None
     return _split(table, rows, np.ones(len(rows)) if weights is None else weights, by, question)
+
+
+def _check_sizes(
+    question: Question, models: Sequence[Forecaster], needed: Sequence[str], lacking: Sequence[str]
+) -> None:
+    """A census often names its counts as the survey did its trials or exposures, or else has no such column."""
+    place, name = Place(str(question.data)), question.weights
+    if name in needed:
+        cause = f"'{name}' holds the weights, and the mean reads it too, so the size of each cell would count twice."
+        remedy = f"For a share or a rate, add --at {name}=1. To use it both ways, weight by a copy of the column."
+        raise InputError(cause, place, remedy)
+    if sizes := [name for name in lacking if any(name in model.plot_hints.offsets for model in models)]:
+        cause = f"The file has no column '{sizes[0]}', which holds the trials or the exposure of each row."
+        raise InputError(cause, place, f"For a share or a rate, add --at {sizes[0]}=1.")
 
 
 def _is_mean_input(model: Forecaster, name: str) -> bool:

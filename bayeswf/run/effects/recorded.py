@@ -1,20 +1,25 @@
 """The workflow's `effects`: checked before sampling, and kept in the results without any value of a numeric column."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from bayeswf.core.errors import InputError, nearest
-from bayeswf.core.protocols.study import Study
+from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Effect, EffectSummary, Finding, Results
-from bayeswf.evaluate.outcome import ranked
+from bayeswf.evaluate.outcome import ranked, unreliable_fits
 from bayeswf.run.effects import estimate
 from bayeswf.run.effects.answers import MIX, Answer, Effects, Estimand, Quantity, Question
 from bayeswf.run.effects.estimands import Effort
 from bayeswf.run.finished import Run
+from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import Workflow
 
 _WITHOUT_CURVES = Effort(curve_cells=0)  # a curve's ends would tell cells of the data
 _SAID_ALREADY = "predicted-from-unreliable"
+
+_Kept = tuple[dict[str, dict[str, Effect]], list[Finding]]  # one column's effects by model, and its findings
 
 
 def precheck(workflow: Workflow, study: Study) -> None:
@@ -27,26 +32,45 @@ def precheck(workflow: Workflow, study: Study) -> None:
                 raise InputError(f"No model has '{name}' as a predictor.", place, nearest(name, predictors))
 
 
-def with_effects(run: Run) -> Run:
-    """Fits that took long are not lost to an effect that cannot be had: it becomes a finding."""
+def with_effects(run: Run, context: Context) -> Run:
+    """An unchanged run works nothing out again."""
     by_model: dict[str, dict[str, Effect]] = {}
     findings = list(run.results.findings)
     for column in dict.fromkeys(run.workflow.effects):
-        try:
-            effects = estimate(run, Question(column), effort=_WITHOUT_CURVES)
-        except InputError as error:
-            message = f"{column}: {error.cause}"
-            findings.append(Finding(code="no-effect", severity="warning", message=message, advice=error.remedy))
-            continue
-        findings += [finding for finding in effects.findings if finding.code != _SAID_ALREADY]
-        for model in effects.models:
-            by_model.setdefault(model, {}).update(records(effects, model))
+        kept, found = context.remember(["effects", column, _digest(run, column)], _Kept, partial(_kept, run, column))
+        findings += found
+        for model, effects in kept.items():
+            by_model.setdefault(model, {}).update(effects)
     models = {
         name: result.model_copy(update={"effects": by_model.get(name, {})})
         for name, result in run.results.models.items()
     }
     update = {"models": models, "stacked_effects": by_model.get(MIX, {}), "findings": tuple(dict.fromkeys(findings))}
     return replace(run, results=run.results.model_copy(update=update))
+
+
+def _kept(run: Run, column: str) -> _Kept:
+    """Fits that took long are not lost to an effect that cannot be had: it becomes a finding."""
+    try:
+        effects = estimate(run, Question(column), effort=_WITHOUT_CURVES)
+    except InputError as error:
+        message = f"{column}: {error.cause}"
+        return {}, [Finding(code="no-effect", severity="warning", message=message, advice=error.remedy)]
+    findings = [finding for finding in effects.findings if finding.code != _SAID_ALREADY]
+    return {model: records(effects, model) for model in effects.models}, findings
+
+
+def _digest(run: Run, column: str) -> str:
+    """What an effect depends on: the fits, their order and weights, and the names of the levels and the outcomes."""
+    results, table = run.results, run.study.table
+    models = [(name, run.study.models[name].fingerprint, name in run.fits) for name in ranked(results)]
+    weights = [
+        (method, name, score.weight)
+        for method, each in results.validation.items()
+        for name, score in each.scores().items()
+    ]
+    labels = [part for name in (column, *run.study.responses) if name in table for part in table.column(name).factor]
+    return digest(models, weights, sorted(unreliable_fits(results)), run.study.rows, table.lines, *labels)
 
 
 def at_interval(run: Run, wanted: Results, interval: float) -> list[Effects]:
@@ -95,6 +119,15 @@ def from_results(results: Results) -> list[Effects]:
         for effect in effects.values():
             answers.setdefault(effect.column, []).extend(_answers(model, effect))
     return [Effects(Question(column), own, {}, results.rows) for column, own in answers.items()]
+
+
+def at_levels(results: Results) -> list[Effects]:
+    """Those of `from_results` that have means at levels, and so need no draws to be plotted."""
+    return [
+        found
+        for found in from_results(results)
+        if any(each.of.quantity == "mean" and math.isfinite(each.mean) for each in found.answers)
+    ]
 
 
 def _answers(model: str, effect: Effect) -> Iterator[Answer]:
