@@ -65,5 +65,4 @@ def _exhibits(source: Path | Run | Results) -> html.Exhibits:
     group = curves.grouping(list(fits.values()))
     fitted = {name: curves.fitted(fit, group) for name, fit in fits.items()}
     undrawn = [name for name, fit in fits.items() if (model := fit.offers.new_rows) and not model.plot_hints.drawable]
-    effects = overview.main_effects(run, [name for name in fits if name not in undrawn])
-    return html.Exhibits(fits, fitted, list(effects), undrawn=undrawn)
+    return html.Exhibits(fits, fitted, list(overview.main_effects(run, list(fits))), undrawn=undrawn)

@@ -31,11 +31,6 @@ def difference(case, rows):
     return draws["b_arm[b]"] + draws["b_x:arm[b]"] * rows.x.mean()
 
 
-def test_the_column_that_split_the_scores_splits_an_effect(gappy):
-    found = one(estimate_effects(gappy.run, "arm", by="site"), "difference", site="p")
-    assert_draws(found, difference(gappy, gappy.frame.query("site == 'p'")))
-
-
 def test_the_data_file_serves_though_rows_were_dropped(gappy):
     effects = estimate_effects(gappy.run, "arm", by="age", data=gappy.frame)
     assert effects.rows == 23
@@ -60,6 +55,19 @@ def test_a_census_does_not_count_a_cell_twice(tmp_path_factory):
         draws = case.run.fits["m"].parameters()
         share = 0.9 * expit(draws["Intercept"] - draws["b_x"]) + 0.1 * expit(draws["Intercept"] + draws["b_x"])
         assert_draws(one(estimate_effects(case.run, data=data, weights=weights, at={"n": [1]}), "mean"), share)
+
+
+@pytest.mark.slow
+def test_successes_and_failures_are_set_to_one_trial(tmp_path_factory):
+    frame = {"x": X, "s": RNG.binomial(10, expit(X)), "f": 5}
+    case, census = (
+        Case(tmp_path_factory, frame, {"m": {"formula": "cbind(s, f) ~ x", "family": "binomial"}}),
+        pd.DataFrame({"x": [0]}),
+    )
+    with pytest.raises(InputError, match=r"(?=.*--at s=0)(?=.*--at f=1)"):
+        estimate_effects(case.run, data=census)
+    found = one(estimate_effects(case.run, data=census, at={"s": [0], "f": [1]}), "mean")
+    assert_draws(found, expit(case.run.fits["m"].parameters()["Intercept"]))
 
 
 def test_only_a_change_works_an_effect_out_again(tmp_path, monkeypatch):

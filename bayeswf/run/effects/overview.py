@@ -8,7 +8,7 @@ import numpy as np
 from bayeswf.core.arrays import SKETCH_CELLS, Floats, thinned
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.prediction import Forecaster
-from bayeswf.run.effects import estimate, population
+from bayeswf.run.effects import estimate, population, recorded
 from bayeswf.run.effects.answers import Effects, Question
 from bayeswf.run.effects.averaging import ORDERING_DRAWS, Averager
 from bayeswf.run.effects.estimands import Effort
@@ -27,11 +27,16 @@ SIZING_QUANTILES = (0.1, 0.5, 0.9)  # the middle one finds an effect that rises 
 
 
 def main_effects(run: Run, names: Sequence[str]) -> Iterator[Effects]:
-    """For the first few of these models that can predict, and for the mix if they are all that the run has."""
+    """For the first few of these models that predict without a user's code, and for the mix if the run has no other."""
     able = {name: model for name in names if name in run.fits and (model := run.fits[name].offers.new_rows)}
-    models = dict(list(able.items())[:MOST_MODELS])
+    drawable = [(name, model) for name, model in able.items() if model.plot_hints.drawable]
+    models = dict(drawable[:MOST_MODELS])
     only = () if len(models) == len(run.fits) else list(models)
+    kept = {found.question.column: found for found in recorded.at_levels(run.results)}
     for column in _main_predictors(run, models):
+        if column in kept:
+            yield kept[column]
+            continue
         with suppress(InputError):  # the page has no plot of what `effects` refuses
             effects = estimate(run, Question(column), only, SKETCH)
             if any(np.isfinite(answer.mean) for answer in effects.answers):

@@ -115,14 +115,17 @@ def _check_sizes(
     question: Question, models: Sequence[Forecaster], needed: Sequence[str], lacking: Sequence[str]
 ) -> None:
     """A census often names its counts as the survey did its trials or exposures, or else has no such column."""
-    place, name = Place(str(question.data)), question.weights
-    if name in needed:
-        cause = f"'{name}' holds the weights, and the mean reads it too, so the size of each cell would count twice."
-        remedy = f"For a share or a rate, add --at {name}=1. To use it both ways, weight by a copy of the column."
-        raise InputError(cause, place, remedy)
-    if sizes := [name for name in lacking if any(name in model.plot_hints.offsets for model in models)]:
-        cause = f"The file has no column '{sizes[0]}', which holds the trials or the exposure of each row."
-        raise InputError(cause, place, f"For a share or a rate, add --at {sizes[0]}=1.")
+    sizes = [name for name in needed if any(name in model.plot_hints.offsets for model in models)]
+    successes = {name for model in models for name in model.responses}  # of cbind(), whose trials are a sum
+    settings = " ".join(f"--at {name}={0 if name in successes else 1}" for name in sizes or [question.weights])
+    place, remedy = Place(str(question.data)), f"For a share or a rate, add {settings}."
+    if question.weights in needed:
+        cause = f"'{question.weights}' holds the weights and the mean reads it, so a cell's size would count twice."
+        raise InputError(cause, place, f"{remedy} To use it both ways, weight by a copy of the column.")
+    if absent := [name for name in sizes if name in lacking]:
+        raise InputError(
+            f"The file has no column '{absent[0]}', which gives a row's trials or exposure.", place, remedy
+        )
 
 
 def _is_mean_input(model: Forecaster, name: str) -> bool:
