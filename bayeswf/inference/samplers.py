@@ -6,7 +6,7 @@ from typing import Protocol
 from bayeswf.core.protocols.fit import Sampling
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Finding, Health
-from bayeswf.inference import collapsed, metropolis, nuts, rejection, smc
+from bayeswf.inference import collapsed, exact, metropolis, nuts, rejection, smc
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import Density
 from bayeswf.inference.threads import Cores, Report
@@ -47,6 +47,8 @@ def caution(sampling: Sampling) -> str:
 
 def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report = lambda *_: None) -> Chains:
     """Draws from the density, or from a finer one if they show that it approximates too roughly."""
+    if not density.size:
+        return exact.sample(density, sampling)
     chains, remedies = _sample(density, sampling, seed, cores, report), tuple[str, ...]()
     while (audit := density.refined(chains)) and audit.stricter:
         density, remedies = audit.stricter, (REFINED,)

@@ -182,6 +182,12 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         f"{_LOG_WAYS} + scaled(x, log(p)) + scaled(n - x, log(1 - p))",
         lambda rng, n, p: rng.binomial(n.astype(np.int64), p),
         "n * p", lower="0", upper="n", discrete=True),
+    "discrete_uniform": Distribution(
+        {"low": "real", "high": "real"},
+        "-log(floor(high) + floor(-low) + 1)",
+        lambda rng, a, b: np.ceil(a) + np.floor((np.floor(b) - np.ceil(a) + 1) * rng.random(a.shape)),
+        "(floor(high) - floor(-low)) / 2", lower="low", upper="high", discrete=True, has_cdf=False,
+        valid="-floor(-low) <= high"),
     "poisson": Distribution(
         {"mean": "nonnegative"},
         _POISSON,
@@ -243,6 +249,7 @@ COMPOUND: dict[str, str] = {
     "stopping_logistic": "eta cutpoints",
     "stopping_probit": "eta cutpoints",
     "stopping_cloglog": "eta cutpoints",
+    "categorical": "chances",
     "categorical_logit": "etas",
     "multinomial": "n chances",
     "multinomial_logit": "n etas",

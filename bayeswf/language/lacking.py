@@ -67,7 +67,6 @@ DISTRIBUTIONS = _table(
         "constant": "Write the number in a statement, or the term as offset(2 * x).",
         "lkj_corr lkj_corr_cholesky": "Write lkj(eta).",
         "multi_normal_cholesky multi_normal_prec": "Write multi_normal(means, sds, correlations).",
-        "categorical": "Write categorical_logit([log(p1), log(p2), log(p3)]).",
         "beta_proportion": "Write beta(mu * kappa, (1 - mu) * kappa).",
         "inv_chi_square scaled_inv_chi_square": "Write inv_gamma(nu / 2, nu * s^2 / 2).",
         "rayleigh": "Write weibull(2, sigma * sqrt(2)).",

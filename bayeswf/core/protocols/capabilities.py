@@ -5,7 +5,7 @@ A protocol that gives back draws or a model takes their type as a parameter, `D`
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -108,8 +108,18 @@ class PointwiseScores(Protocol):
         """Rows by draws, on the scale of the raw responses, which count jointly; NaN where the model is undefined."""
 
 
+@runtime_checkable
+class JointScores(Protocol):
+    """Pointwise scores that do not add up, as where each is given other rows."""
+
+    def joint_log_lik(self, rows: Ints) -> Floats:
+        """Of these rows together in each draw, given the other training rows."""
+
+
 def summed_log_lik(draws: PointwiseScores, rows: Ints) -> Floats:
     """The log-likelihood of these rows together in each draw, without holding a rows-by-draws matrix."""
+    if isinstance(draws, JointScores):
+        return draws.joint_log_lik(rows)
     start = np.zeros(draws.size)
     return sum((draws.log_lik(rows[block]).sum(axis=0) for block in blocks(len(rows), draws.size)), start)
 

@@ -38,13 +38,15 @@ class ParameterInfo:
     """A sampled parameter, named without its index, and the names of its axes.
 
     `top_level` is false where its prior has parameters of its own, or its levels share a scale, as in `sigma * z[g]`.
-    Its levels are `linked` if each tells of its neighbours, as along a random walk. A saved run does not keep that.
+    Its levels are `linked` if each tells of its neighbours, as along a random walk. It is `summed_out` if it is
+    discrete, and so has no coordinate. A saved run keeps neither of those.
     """
 
     name: str
     index: tuple[str, ...]
     top_level: bool
     linked: bool = field(default=False, compare=False)
+    summed_out: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ from bayeswf.core.protocols.capabilities import (
 )
 from bayeswf.core.protocols.fit import Encoding, ParameterInfo, Sampling
 from bayeswf.core.protocols.prediction import Excuse, Forecaster
+from bayeswf.core.protocols.tied_rows import TiedRows
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
 
@@ -86,6 +87,7 @@ class DrawsOffers:
     prior_density: PriorDensity | None = None
     effects: IntegrableEffects | None = None
     fresh_effects: "FreshEffects[Draws] | None" = None
+    tied_rows: "TiedRows[Draws] | None" = None
     new_rows: Forecaster | None = None
 
     density: "PosteriorDensity[Draws] | None" = None

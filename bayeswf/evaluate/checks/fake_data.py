@@ -90,6 +90,8 @@ def preflight(job: CheckJob) -> None:
 
 
 def evaluate(job: CheckJob) -> Outcome:
+    if not job.model.parameter_info:
+        return job.without_parameters()
     if (truths := _truths(job)) is None:
         return job.unfitted()
     labels, prior, scale = prior_draws(job)

@@ -96,6 +96,9 @@ class CheckJob:
         message = f"{self.request.spec.name} needs the posterior, and the fit failed."
         return self.outcome("Not run: the fit failed.", [self.failure("check-not-run", message, "Mend the fit.")])
 
+    def without_parameters(self) -> Outcome:
+        return self.outcome("The model has no parameter.", [])
+
     def doubts(self) -> list[Finding]:
         """For a check that rests on the fit to the real data."""
         if self.fit and self.fit.health.reliable:

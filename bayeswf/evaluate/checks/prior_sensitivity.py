@@ -43,6 +43,8 @@ def evaluate(job: CheckJob) -> Outcome:
     """Both sensitivities are high for any prior as strong as the data, so a conflict needs a calibrated test too."""
     if (fit := job.fit) is None:
         return job.unfitted()
+    if not job.model.parameter_info:
+        return job.without_parameters()
     densities, draws = PRIOR_DENSITY.of(fit).log_prior(), stacked(fit.parameters())
     log_prior = sum((made_finite(densities[name]) for name in top_level_names(job.model)), np.zeros(fit.size))
     prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, summed_log_lik(POINTWISE.of(fit), job.rows))

@@ -37,6 +37,8 @@ class Sbc(CheckSpec):
 
 
 def evaluate(job: CheckJob) -> Outcome:
+    if not job.model.parameter_info:
+        return job.without_parameters()
     truths = job.prior(job.options(Sbc).simulations, job.rng("truths"))
     trials = run_trials(job, truths, partial(_ranks, job))
     findings = trials.findings(job)

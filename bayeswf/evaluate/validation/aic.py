@@ -72,6 +72,8 @@ def _greatest_log_lik(fit: Posterior) -> float | None:
 
     density = DENSITY.of(fit)
     start = density.position[:, [np.argmax(total_log_lik(fit))]]
+    if not len(start):
+        return float(total_log_lik(density.at(start))[0])
     sd = density.position.std(1, keepdims=True)
     if not np.all(sd > 0):
         return None

@@ -14,6 +14,7 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import DENSITY, POINTWISE
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Score, Validation
+from bayeswf.evaluate.parameters import continuous_draws
 from bayeswf.evaluate.validation.criterion import Criterion, for_display, not_given, total_log_lik
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.workflow.spec import Method, Workflow
@@ -66,12 +67,12 @@ def _position_of_mean(fit: Posterior) -> Floats | None:
     from scipy.optimize import least_squares
 
     density = DENSITY.of(fit)
-    draws = np.array(list(fit.parameters(defined=False).values()))
+    draws = continuous_draws(fit)
     mean, sd = draws.mean(1, keepdims=True), draws.std(1, keepdims=True)
     sd[sd <= 1e-12 * np.abs(mean)] = 1  # an element that cannot move
 
     def misses(points: Floats) -> Floats:
-        return (np.array(list(density.at(points).parameters(defined=False).values())) - mean) / sd
+        return (continuous_draws(density.at(points)) - mean) / sd
 
     def slopes(point: Floats) -> Floats:
         near = misses(point[:, None] + np.column_stack([np.zeros(len(point)), np.diag(steps)]))
@@ -80,6 +81,8 @@ def _position_of_mean(fit: Posterior) -> Floats | None:
     steps, start = STEP * density.position.std(1), density.position.mean(1)
     if not (np.all(steps > 0) and np.isfinite(misses(start[:, None])).all()):
         return None
+    if not len(start):
+        return start
     found = least_squares(lambda point: misses(point[:, None])[:, 0], start, slopes, x_scale="jac", max_nfev=200)
     return found.x if np.abs(found.fun).max() < NEAR_THE_MEAN else None
 

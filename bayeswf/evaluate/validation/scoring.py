@@ -68,11 +68,12 @@ def score_jointly(job: Job, draws: Draws, unit: int, estimator: Estimator) -> Ou
 
 def score_conditionally(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> Outcomes:
     """Score single rows in blocks, each given all effects as they were drawn."""
+    blind = tied.blind_to_each() if (tied := draws.offers.tied_rows) else draws
 
     def score(block: Ints) -> Outcomes:
         rows = job.units.rows(block)
         estimates, weights = estimator(POINTWISE.of(draws).log_lik(rows))
-        return Outcomes.of(estimates, errors=row_errors(job, [draws], rows, weights))
+        return Outcomes.of(estimates, errors=row_errors(job, [blind], rows, weights))
 
     return in_blocks(score, units, draws.size, job.context.map)
 
@@ -148,6 +149,8 @@ def unit_errors(job: Job, draws: Draws, unit: int, weights: Floats, note: Note) 
     rows = job.units.members[unit]
     if job.metrics and note.levels:
         draws = FRESH_EFFECTS.of(draws).forget(rows)
+    if job.metrics and (tied := draws.offers.tied_rows):
+        draws = tied.blind_to(rows)
     if job.units.overlap and job.model.lags:
         return row_errors(job, [draws], rows, weights, forecast=True)
     pieces = [row_errors(job, [draws], rows[block], weights) for block in blocks(len(rows), draws.size)]

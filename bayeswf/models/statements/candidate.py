@@ -8,6 +8,7 @@ from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.models.candidate import Candidate, CommonGround, FirstLook, ModelEntry, Reading, yaml_lines
+from bayeswf.models.statements.discrete.checks import check_values
 from bayeswf.models.statements.model import StatementModel
 from bayeswf.models.statements.structure import fields, levels
 from bayeswf.models.statements.structure.covariances import Covariance, read_covariance
@@ -15,6 +16,7 @@ from bayeswf.models.statements.structure.resolve import Source
 from bayeswf.models.statements.structure.soundness import check_levels, check_scalar, check_structure
 from bayeswf.models.statements.structure.support import Support
 from bayeswf.models.statements.structure.true_values import check_unscored
+from bayeswf.models.statements.values import Values
 from bayeswf.workflow.spec import ModelSpec, Workflow
 
 
@@ -63,6 +65,7 @@ class StatementCandidate[S: ModelSpec](Candidate[S]):
             check_scalar(design, model.structure.definitions[name].value, self.entry.place("derived", name))
         for text, place in self.entry.workflow.hypotheses(model.name).items():
             model.check_hypothesis(text, place)
+        check_values(Values(model, design, ground.scored, 1, {}), model.names.picks)
 
 
 def _restarts(model: StatementModel, rows: Ints) -> list[Finding]:

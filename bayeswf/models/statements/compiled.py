@@ -14,6 +14,7 @@ from bayeswf.models.statements.nesting import Nesting
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.stages import Stages
 from bayeswf.models.statements.structure.structure import Structure
+from bayeswf.models.statements.summation import Summation
 from bayeswf.models.statements.vector import Vector, vector_of
 
 
@@ -35,12 +36,18 @@ class Compiled:
     def vector(self) -> Vector | None:
         return vector_of(self.program)
 
+    @cached_property
+    def summation(self) -> Summation | None:
+        return Summation.of(self.program)
+
     def kernel(self, nesting: Nesting) -> Kernel:
         if self.vector and self.vector.followers:  # they come last, so no effect could follow them
             nesting = ()
         if nesting not in self._kernels:
             priors = {name: self.program.nested_prior(name, outer) for name, outer in nesting}
-            self._kernels[nesting] = Kernel(Stages.of(self.program, priors or self.program.priors, self.vector))
+            self._kernels[nesting] = Kernel(
+                Stages.of(self.program, priors or self.program.priors, self.vector, self.summation)
+            )
         return self._kernels[nesting]
 
 

@@ -12,6 +12,7 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats
 from bayeswf.models.statements.blocks import TOLERANCE
+from bayeswf.models.statements.discrete.scores import SummedOut
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.layout import Item, Layout
 from bayeswf.models.statements.values import Levels
@@ -138,7 +139,17 @@ class Coordinates:
         """The parameters' values at this position, each worked out from those before it."""
         return self._unfolded(position, seed, self._whitening)
 
+    def continuous(self, position: Floats) -> StatementDraws:
+        """The same without any discrete parameters, which are dear to draw."""
+        return self._continuous(position, 0, self._whitening)
+
     def _unfolded(self, position: Floats, seed: int, whitening: Whitening | None) -> StatementDraws:
+        sample = self._continuous(position, seed, whitening)
+        if not (discrete := sample.design.structure.discrete):
+            return sample
+        return sample.with_levels(SummedOut(sample).drawn(sample.sites()[next(iter(discrete))], sample.rows))
+
+    def _continuous(self, position: Floats, seed: int, whitening: Whitening | None) -> StatementDraws:
         known: dict[str, Levels] = {}
         sample = replace(self.layout.empty, size=position.shape[1], known=known, seed=seed, tolerance=self.tolerance)
         for name in self.layout.priors:

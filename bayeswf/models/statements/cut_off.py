@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, evenly_spaced
 from bayeswf.core.protocols.capabilities import summed_log_lik
+from bayeswf.core.protocols.needs import POINTWISE
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.stats.walls import presses
 
@@ -21,7 +22,7 @@ DRAWS = 50  # probed at the edge; each costs the whole density, and a wall shows
 
 def cut_off(sample: StatementDraws) -> dict[str, int]:
     """As `Posterior.cut_off`."""
-    parameters = sample.design.structure.parameters
+    parameters = {name: each for name, each in sample.design.structure.parameters.items() if not each.law.discrete}
     scalars, found = [name for name, parameter in parameters.items() if not parameter.index], {}
     for name in scalars:
         for side, edge in _fixed_edges(sample, name):
@@ -49,6 +50,7 @@ def _fixed_edges(sample: StatementDraws, name: str) -> Iterator[tuple[int, float
 def _gain(sample: StatementDraws, name: str, move: float, moved: Sequence[str]) -> float:
     """The median rise in the rest of the log density when a scalar moves, and `moved` follow their regression on it."""
     centred = sample.known[name].values[0] - sample.known[name].values.mean()
+    discrete = sample.design.structure.discrete  # their prior is part of the likelihood that sums them out
     levels, picks = {}, evenly_spaced(sample.size, DRAWS)
     for other in moved:
         known = sample.known[other]
@@ -56,8 +58,8 @@ def _gain(sample: StatementDraws, name: str, move: float, moved: Sequence[str]) 
         levels[other] = replace(known, values=known.values[:, picks] + move * slopes[:, None])
 
     def log_density(few: StatementDraws) -> Floats:
-        priors = (density for other, density in few.log_prior().items() if other != name)
-        return sum(priors, summed_log_lik(few, few.rows))
+        priors = (density for other, density in few.log_prior().items() if other not in (name, *discrete))
+        return sum(priors, summed_log_lik(POINTWISE.of(few), few.rows))
 
     gains = log_density(sample.select(picks).with_levels(levels)) - log_density(sample.select(picks))
     return float(np.median(np.where(np.isfinite(gains), gains, -np.inf)))

@@ -143,7 +143,7 @@ class StatementDensity(Unfolding):
         )
 
     def values(self, position: Floats) -> dict[str, Floats]:
-        return self.unfold(position).parameters(defined=False)
+        return self.coordinates.continuous(position).parameters(defined=False)
 
     @cached_property
     def _terms(self) -> Terms | None:

@@ -9,6 +9,8 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.language.syntax import Name
+from bayeswf.models.statements.discrete.effects import SummedEffects
+from bayeswf.models.statements.discrete.scores import SummedOut
 from bayeswf.models.statements.effects import UnitEffects
 from bayeswf.models.statements.own_directions import Direction, Line, own_directions
 from bayeswf.models.statements.prediction import means, simulation
@@ -35,15 +37,20 @@ class StatementDraws(Values):
     @property
     def offers(self) -> DrawsOffers:
         return DrawsOffers(
-            pointwise=self,
+            pointwise=self._summed_out or self,
             cdfs=self,
             means=self,
             simulation=self,
             prior_density=self,
             effects=self,
             fresh_effects=self,
+            tied_rows=self if self._summed_out else None,
             new_rows=StatementForecaster(self),
         )
+
+    @cached_property
+    def _summed_out(self) -> SummedOut | None:
+        return SummedOut(self) if self.design.structure.discrete else None
 
     def _named(self, name: str, rows: Ints) -> dict[str, Floats]:
         known, levels = self.known.get(name), self.design.levels(self.design.structure.index_of(name), rows)
@@ -60,7 +67,7 @@ class StatementDraws(Values):
         return dict(zip(self.design.reported_names(name, rows), values, strict=True))
 
     def parameters(self, defined: bool = True) -> dict[str, Floats]:
-        sites, found = self.sites(), dict[str, Floats]()
+        sites, found = {name: rows for name, rows in self.sites().items() if name in self.known}, dict[str, Floats]()
         if defined:
             sites |= {name: field.reported for name, field in self.fields.items()}
             for each in self.design.structure.reported():
@@ -74,11 +81,20 @@ class StatementDraws(Values):
         return self.full(self.design.at(row, self).value(self.model.scalar(expression, self.model.place)), row)[0]
 
     def log_lik(self, rows: Ints) -> Floats:
-        return self.matrix(self.model.program.log_lik, rows)
+        return self._summed_out.log_lik(rows) if self._summed_out else self.matrix(self.model.program.log_lik, rows)
+
+    def blind_to(self, rows: Ints) -> "StatementDraws":
+        summed_out = SummedOut(self)
+        return self.with_levels(summed_out.drawn(rows, summed_out.peers(rows)))
+
+    def blind_to_each(self) -> "StatementDraws":
+        given = {each.name: getattr(self, each.name) for each in fields(Values) if each.init}
+        return _BlindToEach(**given, source=self._summed_out or SummedOut(self))
 
     def log_cdf(self, rows: Ints) -> dict[str, tuple[Floats, Floats]]:
+        compute = self._summed_out.mixed if self._summed_out else self.compute
         pairs = {
-            name: self.compute(each.log_cdfs, rows)
+            name: compute(each.log_cdfs, rows)
             for name, each in self.model.program.observations.items()
             if each.likelihood.law.has_cdf
         }
@@ -107,11 +123,13 @@ class StatementDraws(Values):
         return Line(self, int(rows[0]), direction) if direction else None
 
     def level_rows(self) -> list[Ints]:
-        return self._usage.rows_by_level()
+        """None where a discrete parameter ties rows, since no row then has a term of its own to leave out."""
+        return [] if self._summed_out else self._usage.rows_by_level()
 
     def effects(self, rows: Ints) -> UnitEffects | Line | None:
         own = self._usage.own_sites(rows)
-        return UnitEffects(self, rows, own) if own else self._line(rows)
+        kind = SummedEffects if self._summed_out else UnitEffects
+        return kind(self, rows, own) if own else self._line(rows)
 
     def forget(self, rows: Ints) -> "StatementDraws":
         own, hidden = self._usage.own_sites(rows), dict[str, Levels]()
@@ -124,3 +142,16 @@ class StatementDraws(Values):
                 dropped = np.union1d(known.dropped, dropped)
             hidden[name] = replace(known, dropped=dropped)
         return self.with_levels(hidden)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _BlindToEach(StatementDraws):
+    """Every row has discrete values of its own, which were drawn without it."""
+
+    source: SummedOut
+
+    def value(self, name: str, rows: Ints) -> Floats:
+        if name not in (discrete := list(self.design.structure.discrete)):
+            return super().value(name, rows)
+        drawn = self.remembered(("blind", rows.tobytes()), lambda: self.source.row_by_row(rows))
+        return drawn[discrete.index(name)]

@@ -101,6 +101,13 @@ class UnitEffects:
         return dict(zip(parts, self.sample.compute(parts, rows, given), strict=True))
 
     @cached_property
+    def _rows_read(self) -> Ints:
+        return self.rows
+
+    def _log_lik(self, moved: Values, fixed: Mapping[Node, Floats]) -> Floats:
+        return moved.compute([moved.model.program.log_lik], self.rows, fixed)[0]
+
+    @cached_property
     def _prepared(self) -> tuple[dict[str, dict[Node, Floats]], dict[Node, Floats], Values]:
         program, sample, others = self.sample.model.program, self.sample, {}
         priors = {
@@ -111,7 +118,7 @@ class UnitEffects:
         }
         for name, firsts in self.own.items():
             index = sample.design.structure.index_of(name)
-            used = sample.design.representatives(index, self.rows)
+            used = sample.design.representatives(index, self._rows_read)
             shared = used[~np.isin(sample.design.levels(index, used), sample.design.levels(index, firsts))]
             others[name] = sample.levels_at(name, shared, sample.value(name, shared))
         return priors, self._fixed([program.log_lik], self.rows, {}), sample.with_levels(others)
@@ -134,5 +141,5 @@ class UnitEffects:
                 value, log_density = sample.compute([prior.value, prior.log_density], firsts, given)
             terms[len(self.rows) :][span] = log_density
             sample = sample.with_levels({name: sample.levels_at(name, firsts, value).joined(sample.known[name])})
-        (terms[: len(self.rows)],) = sample.compute([program.log_lik], self.rows, picked(likelihood))
+        terms[: len(self.rows)] = self._log_lik(sample, picked(likelihood))
         return terms

@@ -202,7 +202,8 @@ class _Pass(Writer):
         """Store the output."""
         assert self.shape.output
         with self._rows([self.shape.output]) as (own, _):
-            self.write(self.stored, own, *self.compute([self.shape.output]))
+            (output,) = self.compute([self.shape.output])
+            self.builder.store(self._in_every_lane(output), self.cell(self.stored, own), align=8)
         self.builder.ret(DOUBLE(0))
 
     def backward(self) -> None:
@@ -252,9 +253,9 @@ class _Pass(Writer):
         row = self.cell(self.matrix, builder.mul(step, LONG(len(shape.columns))), self.kind)
         for k, node in enumerate(shape.columns):
             self.values[node] = builder.load(self.cell(row, k, self.kind), align=8, typ=self.kind)
-        own = builder.add(self.first_output, step)
+        own = builder.add(self.first_output, builder.mul(step, LONG(shape.lanes)))
         if shape.output:
-            self.values[self.seed] = self.read(self.adjoints, own)
+            self.values[self.seed] = builder.load(self.cell(self.adjoints, own), align=8, typ=self.kind)
         if shape.free:
             self.values[shape.free] = self.read(self.position, own)
         rows = [builder.add(builder.mul(step, LONG(shape.lanes)), LONG(lane)) for lane in range(shape.lanes)]

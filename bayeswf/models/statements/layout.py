@@ -16,6 +16,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.sparsity import Sparsity
 from bayeswf.models.statements.blocks import Batch, Memory, Routine
 from bayeswf.models.statements.compiled import CompiledModel
+from bayeswf.models.statements.discrete.sums import Sums
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.fields.field import Field
 from bayeswf.models.statements.kernel import Kernel
@@ -31,11 +32,13 @@ from bayeswf.models.statements.stages import (
     Loop,
     LoopSlot,
     RoutineSlot,
+    SummedLoop,
     VectorLoop,
 )
 from bayeswf.models.statements.structure.axis import Gather
 from bayeswf.models.statements.structure.design import REFERENCE, Design
 from bayeswf.models.statements.structure.structure import Index
+from bayeswf.models.statements.summation import SUMMED
 from bayeswf.models.statements.values import Levels
 from bayeswf.models.statements.vector import WHOLE
 
@@ -66,7 +69,8 @@ class Layout:
 
     @classmethod
     def of(cls, model: CompiledModel, design: Design, rows: Ints) -> "Layout":
-        return cls(model, design, rows, StatementDraws(model, design, rows, 1, {}).sites())
+        sites, discrete = StatementDraws(model, design, rows, 1, {}).sites(), design.structure.discrete
+        return cls(model, design, rows, {name: own for name, own in sites.items() if name not in discrete})
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -79,7 +83,7 @@ class Layout:
 
     @cached_property
     def spans(self) -> dict[str, slice]:
-        ends = np.cumsum([len(rows) for rows in self.levels.values()]).tolist()
+        ends = np.cumsum([len(rows) for rows in self.levels.values()], dtype=np.int64).tolist()
         return {name: slice(end - len(self.levels[name]), end) for name, end in zip(self.levels, ends, strict=True)}
 
     @cached_property
@@ -100,6 +104,11 @@ class Layout:
         assert self.model.compiled.vector
         return Placement(self.model.compiled.vector, self.fields, self.levels, self.spans, self.size)
 
+    @cached_property
+    def sums(self) -> Sums:
+        """Only a model with discrete parameters has them."""
+        return Sums.of(self.empty, self.kernel.stages.summed)
+
     @property
     def _first_region(self) -> int:
         return self.placement.end if self.model.compiled.vector else self.size + 1
@@ -110,6 +119,9 @@ class Layout:
         for call in self.kernel.stages.calls:
             if call.block == WHOLE:
                 continue
+            if call.block == SUMMED:  # it comes last
+                outputs = slice(end, end + self.sums.point_count)
+                return regions | {SUMMED: Region(self.sums, {}, slice(end, end), outputs)}
             block = self.model.program.blocks[call.block]
             batch = block.batch(self.design, self.design.reached(self.design.with_past(self.rows)).ravel())
             computed = {}
@@ -133,6 +145,8 @@ class Layout:
                 items += self._call_items[stage.block]
             elif isinstance(stage, VectorLoop):
                 items += self._vector_items(stage)
+            elif isinstance(stage, SummedLoop):
+                items += self._summed_items[stage.loop]
             else:
                 name = stage.prior.name
                 items += self._storing_items(stage.loop, self.levels[name], self.spans[name].start, tuning(name))
@@ -210,6 +224,16 @@ class Layout:
             return self._storing_items(stage.loop, sites, self.placement.starts[stage.name, node], given)
         return self._storing_items(stage.loop, self.levels.get(stage.name, self.rows[:1]), 0, {})
 
+    @cached_property
+    def _summed_items(self) -> dict[Loop, list[Item]]:
+        *storing, total = (stage.loop for stage in self.kernel.stages.before if isinstance(stage, SummedLoop))
+        items = {total: self._storing_items(total, self.rows[:1], 0, {})}
+        for loop, entries in zip(storing, self.sums.entries, strict=True):
+            columns, others = self._inputs(loop, entries.sites, entries.given)
+            start = self.regions[SUMMED].outputs.start + entries.start
+            items[loop] = _loop_items(start, _by_step(columns, loop.lanes), others)
+        return items
+
     def _output_reference(self, node: Node, rows: Ints) -> Item:
         if node.tag.block == WHOLE:
             return self.placement.total
@@ -247,7 +271,7 @@ class Layout:
         chosen = np.pad(distinct, padding, "edge")
         columns = columns[chosen]
         columns[:, loop.columns.index(WEIGHT)] = np.pad(counts, padding)
-        by_step = np.ascontiguousarray(columns.reshape(-1, loop.lanes, len(loop.columns)).mT)
+        by_step = _by_step(columns, loop.lanes)
         return _loop_items(0, by_step, [item[chosen] if isinstance(item, np.ndarray) else item for item in others])
 
     @cached_property
@@ -266,7 +290,7 @@ class Layout:
         return {call.block: self._items_of_call(call) for call in self.kernel.stages.calls}
 
     def _items_of_call(self, call: BlockCall) -> list[Item]:
-        if call.block == WHOLE:  # its tape reads the arguments where they lie
+        if call.block in (WHOLE, SUMMED):  # these read their arguments where they lie
             return [0] * len(CallSlot)
         region, arguments = self.regions[call.block], self.model.program.blocks[call.block].arguments
         items: list[Item] = []
@@ -289,6 +313,10 @@ class Layout:
 def _rows_of(argument: Node, batch: Batch) -> Ints:
     """An argument that is the same in every case is worked out once."""
     return batch.case_rows if argument.varies else batch.case_rows[:1]
+
+
+def _by_step(columns: Floats, lanes: int) -> Floats:
+    return np.ascontiguousarray(columns.reshape(len(columns) // lanes, lanes, columns.shape[1]).mT)
 
 
 def _loop_items(output: int, columns: Floats, others: Sequence[Item]) -> list[Item]:

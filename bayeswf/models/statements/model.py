@@ -176,7 +176,15 @@ class StatementModel:
         for name in self.in_written_order(self.structure.parameters):
             parameter = self.structure.parameters[name]
             index_columns = sorted(self.structure.facts(*parameter.index).read)
-            found.append(ParameterInfo(name, tuple(index_columns), parameter.top_level, name in self.structure.fields))
+            found.append(
+                ParameterInfo(
+                    name,
+                    tuple(index_columns),
+                    parameter.top_level,
+                    name in self.structure.fields,
+                    parameter.law.discrete,
+                )
+            )
         return found
 
     def in_written_order(self, names: Iterable[str]) -> list[str]:

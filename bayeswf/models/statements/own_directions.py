@@ -26,7 +26,7 @@ def own_directions(sample: Values) -> dict[int, Direction]:
     program, rows = sample.model.program, sample.rows
     priors = (program.priors[name] for name, each in program.structure.parameters.items() if not each.index)
     names = [prior.name for prior in priors if prior.dist.name == "normal" and not prior.dist.truncated]
-    if len(names) < max(LEAST_SCALARS, len(rows) / ROWS_A_SCALAR) or program.blocks:
+    if len(names) < max(LEAST_SCALARS, len(rows) / ROWS_A_SCALAR) or program.blocks or program.structure.discrete:
         return {}
     arguments = [node for each in program.observations.values() for node in each.dist.nodes()]
     sums, ends = linear_parts(arguments, names), sample.select(np.array([0, sample.size - 1]))

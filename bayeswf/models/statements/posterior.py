@@ -64,6 +64,8 @@ class StatementPosterior(FittedSample):
         offers = replace(
             super().offers, density=self, limits=self, design=self, top_level_prior=self, prior_ranges=self
         )
+        if self.design.structure.discrete:  # the design would differ from draw to draw
+            return replace(offers, design=None)
         return replace(offers, leaving_out=self) if self.find_system else offers
 
     @cached_property

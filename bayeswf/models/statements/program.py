@@ -48,7 +48,8 @@ class Program:
         unscored = [
             where(apply("==", each.y, each.y), each.log_lik, 0) for each in map(self._observation, structure.unscored)
         ]
-        self.fitted_log_lik = operation("+", [self.log_lik, *unscored])  # with the predictors' recorded values
+        self.unscored_log_lik = operation("+", [constant(0), *unscored])  # of the predictors' recorded values
+        self.fitted_log_lik = self.log_lik + self.unscored_log_lik
         for name, carried in structure.scans.items():
             self.blocks[name] = Scan(name, [self._lowering.node(each.value) for each in carried], carried[0].history)
         if structure.states and time:
@@ -83,7 +84,12 @@ class Program:
             scale = arguments[-1] if parameter.law.name in CHAINS else arguments[0]
             dist = Dist("normal", (constant(0), scale), discrete=False)
             return replace(Prior.of(parameter, dist, own_value), adaptive=False)
-        return Prior.of(parameter, self._lowering.dist(parameter.law), own_value)
+        dist = self._lowering.dist(parameter.law)
+        if dist.discrete:  # it has no coordinate, and as a user counts, the first category is 1
+            dist = replace(dist, first=1) if dist.outcomes else dist
+            unused = Prior.of(parameter, Dist("normal", (constant(0), constant(1)), discrete=False), own_value)
+            return replace(unused, dist=dist, log_prior=dist.logp(own_value))
+        return Prior.of(parameter, dist, own_value)
 
     def _observation(self, likelihood: Likelihood) -> Observation:
         lowering, response = self._lowering, likelihood.response

@@ -89,5 +89,5 @@ def is_regression(structure: Structure) -> bool:
 
     likelihoods = [each.law for each in structure.likelihoods]
     priors = [each.law for each in structure.parameters.values() if each.law.name != "stretched_beta"]
-    concave = not structure.states and all(law.name not in _NOT_CONCAVE for law in likelihoods)
+    concave = not (structure.states or structure.discrete) and all(law.name not in _NOT_CONCAVE for law in likelihoods)
     return concave and all(map(plain, likelihoods + priors))

@@ -13,6 +13,7 @@ from bayeswf.compiler.graph import Depends, Node, constant, frontier, in_order, 
 from bayeswf.models.statements.blocks import output_leaf
 from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.program import Program
+from bayeswf.models.statements.summation import SUMMED, Summation
 from bayeswf.models.statements.vector import WHOLE, Vector
 
 WEIGHT = leaf("weight", depends=Depends.ROW)  # how many equal rows a row stands for
@@ -115,7 +116,14 @@ class VectorLoop:
     loop: Loop
 
 
-type Stage = PriorLoop | BlockCall | VectorLoop
+@dataclass(frozen=True)
+class SummedLoop:
+    """It stores a term of the summation for the block `SUMMED`, or adds that block's total to the density."""
+
+    loop: Loop
+
+
+type Stage = PriorLoop | BlockCall | VectorLoop | SummedLoop
 
 
 @dataclass(frozen=True)
@@ -123,13 +131,20 @@ class Stages:
     """Each block is called just before the first statement that reads it.
 
     A `vector` comes after its scales. Its coordinates are stored as they are, and the block `WHOLE` replaces them.
+    With a `summation`, the likelihood is part of that, and its own loop has only what is not scored.
     """
 
     before: list[Stage]
     likelihood: Loop
 
     @classmethod
-    def of(cls, program: Program, priors: Mapping[str, Prior], vector: Vector | None = None) -> "Stages":
+    def of(
+        cls,
+        program: Program,
+        priors: Mapping[str, Prior],
+        vector: Vector | None = None,
+        summation: Summation | None = None,
+    ) -> "Stages":
         before: list[Stage] = []
         called: set[str] = set()
 
@@ -142,6 +157,8 @@ class Stages:
                     before.append(BlockCall(name, _storing(arguments)))
 
         def add(prior: Prior) -> None:
+            if prior.dist.discrete:
+                return
             loop = Loop(prior.log_density, prior.value, prior.free, prior.free.varies)
             call_blocks(loop.roots)
             before.append(PriorLoop(prior, loop))
@@ -156,12 +173,22 @@ class Stages:
             before += _vector_stages(vector, priors)
             for name in vector.followers:
                 add(priors[name])
+        if summation:
+            call_blocks([program.fitted_log_lik, summation.prior.graph])
+            before += [SummedLoop(Loop(constant(0), term.graph, lanes=simd.LANES)) for term in summation.terms]
+            before += [BlockCall(SUMMED, {}), SummedLoop(Loop(output_leaf(SUMMED, 0, 0, varies=False), looped=False))]
+            return cls(before, Loop(WEIGHT * program.unscored_log_lik, lanes=simd.LANES))
         call_blocks([program.fitted_log_lik])
         return cls(before, Loop(WEIGHT * program.fitted_log_lik, lanes=simd.LANES))
 
     @property
     def priors(self) -> dict[str, Prior]:
         return {stage.prior.name: stage.prior for stage in self.before if isinstance(stage, PriorLoop)}
+
+    @property
+    def summed(self) -> list[Loop]:
+        """The loop that stores each term of the summation."""
+        return [stage.loop for stage in self.before if isinstance(stage, SummedLoop) and stage.loop.output]
 
     @property
     def calls(self) -> list[BlockCall]:

@@ -26,6 +26,7 @@ class Usage:
     def _indices(self) -> dict[str, Index]:
         """A level that a recursion takes on to all later rows belongs to no rows alone."""
         indices = {name: each.index for name, each in self.design.structure.parameters.items() if each.index}
+        indices = {name: index for name, index in indices.items() if name not in self.design.structure.discrete}
         return {name: index for name, index in indices.items() if not self.design.is_carried(index)}
 
     @cached_property

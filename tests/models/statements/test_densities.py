@@ -66,6 +66,7 @@ LAWS = {
     "bernoulli(Phi(a))": Between(stats.bernoulli(special.ndtr(1.3))),
     "binomial_logit(12, a)": Between(stats.binom(12, special.expit(1.3))),
     "binomial(12, a / (a + b))": Between(stats.binom(12, 1.3 / 3.7)),
+    "discrete_uniform(-2.5, 7)": Between(stats.randint(-2, 8)),
     "poisson(b)": Between(stats.poisson(2.4)),
     "Poisson_Log(a)": Between(stats.poisson(np.exp(1.3))),
     "neg_binomial(b, a)": Between(stats.nbinom(1.3, 1.3 / 3.7)),

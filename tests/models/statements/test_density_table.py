@@ -35,6 +35,7 @@ IN_PYMC = {
     "half_student_t": "HalfStudentT nu sigma",
     "bernoulli": "Bernoulli p",
     "binomial": "Binomial n p",
+    "discrete_uniform": "DiscreteUniform lower upper",
     "poisson": "Poisson mu",
     "neg_binomial": "NegativeBinomial mu alpha",
     "beta_binomial": "BetaBinomial n alpha beta",
@@ -58,6 +59,8 @@ def arguments(name, rng, size):
     args = [
         by_domain.get(domain, lambda: rng.normal(0, 1, size))() for domain in DISTRIBUTIONS[name].arguments.values()
     ]
+    if name == "discrete_uniform":
+        return list(np.sort(np.round(3 * np.array(args)), axis=0))
     return list(np.sort(args, axis=0)) if name == "uniform" else args
 
 

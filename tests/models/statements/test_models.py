@@ -236,7 +236,7 @@ PRIOR = "a ~ normal(0, 1)\n"
         (PRIOR + "b[g] ~ normal(x, 1)\ny ~ normal(b[g], 1)", "differs between lines 2 and 3"),
         (PRIOR + "b[t] ~ normal(y, 1)\ny ~ normal(b[t], 1)", "reads the response"),
         (PRIOR + "b[g] ~ normal(0, 1)\ny ~ normal(b[p], 1)", "share no label"),
-        (PRIOR + "n ~ poisson(3)\ny ~ normal(a, 1)", "cannot be discrete"),
+        (PRIOR + "n ~ poisson(3)\ny ~ normal(a, 1)", "needs fixed bounds"),
         (PRIOR + "y - a ~ normal(0, 1)", "data only"),
         (PRIOR + "abs(y) ~ normal(a, 1)", "cannot be turned back"),
         (PRIOR + "y ~ normal(a * lag(y, 1), 1)", "data.time"),

@@ -26,7 +26,7 @@ def differences(function, position, step):
 
 
 def test_every_distribution_can_be_drawn():
-    assert LAWS.keys() == DISTRIBUTIONS.keys()
+    assert LAWS.keys() == DISTRIBUTIONS.keys() - {"discrete_uniform"}  # whose arguments have no slope
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -46,6 +46,7 @@ class Dist:
     lower: Node | None = None
     upper: Node | None = None
     least_of: int = 1
+    first: int = 0  # of a categorical law's positions
 
     @property
     def truncated(self) -> bool:
@@ -111,6 +112,8 @@ class Dist:
         return formula(template(text), arguments | others)
 
     def logp(self, x: Node) -> Node:
+        if self.first:
+            return replace(self, first=0).logp(x - self.first)
         if self.least_of > 1:
             one = replace(self, least_of=1)
             return math.log(self.least_of) + one.logp(x) + (self.least_of - 1) * one.logccdf(x)
@@ -253,6 +256,8 @@ class Dist:
             lows, highs = zip(*(part.bounds() for part in self.parts), strict=True)
             low = operation("min", list(lows)) if all(lows) else None
             high = operation("max", list(highs)) if all(highs) else None
+        elif self.outcomes:
+            low, high = constant(self.first), constant(self.first + self.outcomes - 1)
         elif self.name == "stretched_beta":
             low, high = self.args[1] - self.args[2], self.args[1] + self.args[2]
         else:

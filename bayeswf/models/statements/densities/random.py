@@ -63,7 +63,7 @@ class Numeric:
             return self._draw_mixed(rng)
         if dist.outcomes:
             cumulative = np.cumsum(self.probabilities(), axis=0)
-            outcome = (rng.random(self.size) > cumulative[:-1]).sum(axis=0)
+            outcome = dist.first + (rng.random(self.size) > cumulative[:-1]).sum(axis=0)
             return np.where(np.isfinite(cumulative[-1]), outcome, np.nan)
         args = [self(arg) for arg in dist.args]
         if dist.name == "stretched_beta":
@@ -85,7 +85,7 @@ class Numeric:
         return np.sum([self(weight) * of_part(self.using(part)) for weight, part in pairs], axis=0)
 
     def probabilities(self) -> Floats:
-        return np.exp([self(self.dist.logp(_X), float(k)) for k in range(self.dist.outcomes)])
+        return np.exp([self(self.dist.logp(_X), float(self.dist.first + k)) for k in range(self.dist.outcomes)])
 
     def _draw_restricted(self, rng: np.random.Generator) -> Floats:
         """By rejection while that is quick, and then by inverting the CDF."""

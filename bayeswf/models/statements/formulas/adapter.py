@@ -7,6 +7,7 @@ from bayeswf.core.table import Table
 from bayeswf.models.candidate import FirstLook, ModelEntry
 from bayeswf.models.statements.candidate import StatementCandidate, derived_quantities
 from bayeswf.models.statements.formulas.formula import check_named_columns
+from bayeswf.models.statements.formulas.hyperpriors import with_hyperpriors
 from bayeswf.models.statements.formulas.priors import PriorBook, WrittenPrior, check_priors, read_priors
 from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.formulas.system import lower_formula
@@ -41,7 +42,7 @@ class _Formulas:
         books, sources = {}, {}
         for entry in self._entries:
             book = books[entry.name] = PriorBook(_priors(entry.spec.priors, workflow, "models", entry.name), shared)
-            statements = lower_formula(entry.spec, table, book, entry.place)
+            statements = with_hyperpriors(lower_formula(entry.spec, table, book, entry.place), book, table)
             sources[entry.name] = Source(tuple(statements), entry.place(), derived=derived_quantities(entry))
         check_priors(books, shared)
         return sources

@@ -59,6 +59,8 @@ def find_terms(program: Program) -> Terms | None:
     """None unless every likelihood is normal, and some parameter is then normal given the others."""
     if program.structure.unscored:  # the closed forms leave out a whole row, and a score keeps its predictors
         return None
+    if program.structure.discrete:  # summing them out leaves a mixture
+        return None
     likelihoods = {}
     for response, observation in program.observations.items():
         if (statement := _likelihood(observation)) is None:

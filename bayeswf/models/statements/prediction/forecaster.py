@@ -10,8 +10,17 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
-from bayeswf.models.statements.prediction import extrapolation, inputs, means, outline, simulation, timing, unseen
-from bayeswf.models.statements.prediction.groups import FollowingGroups, TypicalGroups
+from bayeswf.models.statements.prediction import (
+    averaged,
+    extrapolation,
+    inputs,
+    means,
+    outline,
+    simulation,
+    timing,
+    unseen,
+)
+from bayeswf.models.statements.prediction.groups import FollowingGroups, Regrouped, TypicalGroups
 from bayeswf.models.statements.recursion.trace import Trace, stretch_length
 from bayeswf.models.statements.structure.design import Design, Simulated
 from bayeswf.models.statements.structure.soundness import check_levels
@@ -29,8 +38,8 @@ class StatementForecaster:
         return TypicalGroups.of(self.draws) if self.is_typical else self.draws
 
     @cached_property
-    def _following(self) -> Values:
-        return self._sample if self.is_typical else FollowingGroups.of(self.draws)
+    def _following(self) -> Regrouped:
+        return (TypicalGroups if self.is_typical else FollowingGroups).of(self.draws)
 
     @property
     def _structure(self) -> Structure:
@@ -71,7 +80,7 @@ class StatementForecaster:
         return replace(self, is_typical=True)
 
     def means(self, rows: Ints) -> Mapping[str, Means]:
-        return simulation.means(self._following, rows)
+        return averaged.means(self._following, rows)
 
     def caveats(self, rows: Ints) -> Iterator[Finding]:
         yield from unseen.findings(self.draws, rows, self.is_typical)

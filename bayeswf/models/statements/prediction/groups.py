@@ -1,6 +1,7 @@
 """Draws whose groups are not simply those of the fit: typical ones, or ones whose own predictors have been changed."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayeswf.models.statements.densities.random import Numeric
 from bayeswf.models.statements.structure.design import REFERENCE
 from bayeswf.models.statements.structure.structure import Structure
 from bayeswf.models.statements.values import Values
+from bayeswf.store.cache import digest
 
 _SYMMETRIC = ("normal", "student_t", "cauchy", "laplace", "logistic")
 
@@ -20,7 +22,21 @@ def is_pooled(structure: Structure, name: str) -> bool:
     return parameter is not None and bool(parameter.index) and not (parameter.top_level or parameter.numeric_items)
 
 
-class _Regrouped(Values):
+@dataclass(frozen=True, eq=False)
+class Regrouped(Values):
+    """`fixed` has the discrete parameters that are set to one value in every row."""
+
+    fixed: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def averages_discrete(self) -> bool:
+        """Whether a mean is over the prior of the groups' discrete parameters, and not at their values."""
+        structure = self.design.structure
+        return any(each.index and _has_predictors(structure, name) for name, each in structure.discrete.items())
+
+    def value(self, name: str, rows: Ints) -> Floats:
+        return np.full((1, 1), self.fixed[name]) if name in self.fixed else super().value(name, rows)
+
     @classmethod
     def of(cls, draws: Values) -> Self:
         return cls(**{each.name: getattr(draws, each.name) for each in fields(draws) if each.init})
@@ -50,22 +66,31 @@ class _Regrouped(Values):
         return (self.design.levels(self.design.structure.index_of(name), rows) != REFERENCE)[:, None]
 
 
-class TypicalGroups(_Regrouped):
-    """Each pooled effect is at the median of its population, given the row's predictors and typical parents."""
+class TypicalGroups(Regrouped):
+    """Each pooled effect is at the median of its population, given the row's predictors and typical parents.
+
+    A discrete one is drawn from that population.
+    """
+
+    @property
+    def averages_discrete(self) -> bool:
+        return any(each.index for each in self.design.structure.discrete.values())
 
     def value(self, name: str, rows: Ints) -> Floats:
         parameter = self.design.structure.parameters.get(name)
         if parameter and parameter.stands_for:
             return self._true_values(name, parameter.stands_for, rows)
-        if not is_pooled(self.design.structure, name):
+        if name in self.fixed or not is_pooled(self.design.structure, name):
             return super().value(name, rows)
+        if name in self.design.structure.discrete:
+            return self.draw_prior(name, rows, np.random.default_rng(int(digest(self.seed, name, rows), 16)))
         law, shape = self._law(name, rows)
         is_symmetric = law.dist.name in _SYMMETRIC and not law.dist.truncated
         centre = law(law.dist.standard()[0]) if is_symmetric else law.median()
         return np.where(self._is_free(name, rows), centre.reshape(shape), 0)
 
 
-class FollowingGroups(_Regrouped):
+class FollowingGroups(Regrouped):
     """A group's effect follows the predictors in its prior, as `a[county] ~ normal(g * uranium, tau)` does uranium.
 
     It keeps its standardised distance from its prior's location, on the unbounded scale, just as it would if the model
@@ -76,7 +101,8 @@ class FollowingGroups(_Regrouped):
         structure = self.design.structure
         if name in structure.parameters and (column := structure.parameters[name].stands_for):
             return self._true_values(name, column, rows)
-        if not (name in structure.parameters and structure.index_of(name) and _has_predictors(structure, name)):
+        is_effect = name in structure.parameters and name not in structure.discrete and structure.index_of(name)
+        if not (is_effect and _has_predictors(structure, name)):
             return super().value(name, rows)
         first = self._first_sites(name, rows)
         was, now = self._placement(name, first), self._placement(name, rows)

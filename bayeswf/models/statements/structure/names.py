@@ -20,6 +20,7 @@ from bayeswf.language.syntax import (
     bare,
     call,
     label,
+    names,
     quote,
     rewrite,
     unparse,
@@ -27,7 +28,7 @@ from bayeswf.language.syntax import (
 from bayeswf.models.statements.structure.bases import BASES, read_basis
 from bayeswf.models.statements.structure.laws import Law, check_weights
 from bayeswf.models.statements.structure.structure import ENTRY, ROWS, Index, without_contrast
-from bayeswf.models.statements.structure.vectors import Vectors, has_range, scalar_of
+from bayeswf.models.statements.structure.vectors import Vector, Vectors, has_range, scalar_of
 from bayeswf.workflow.tables.spelling import as_written, matched, meaning
 
 MAX_LAG = 10_000  # rows; a year of hours is fewer
@@ -59,6 +60,7 @@ class Names:
     timed: bool = False
     mentioned: frozenset[str] = frozenset()
     vectors: Vectors = field(default_factory=dict)
+    picks: dict[tuple[Vector, Expr], Place] = field(default_factory=dict)  # each `mu[c]` so far, to be checked later
 
     def resolve(self, expr: Expr, place: Place) -> Expr:
         return rewrite(expr, lambda node: self._node(node, place))
@@ -115,6 +117,10 @@ class Names:
         return self.resolve(parse_expression(_quote_reported(text, self.declared, self.table), place), place)
 
     def _node(self, node: Expr, place: Place) -> Expr | None:
+        if isinstance(node, Name) and node.id in self.vectors and self._is_computed(node.index):
+            vector, position = self.vectors[node.id], self.resolve(node.index[0], place)
+            self.picks.setdefault((vector, position), place)
+            return vector.at(position)
         is_column = isinstance(node, Name) and not node.index and node.id in self.table
         if not is_column and (scalar := scalar_of(node, self.vectors, place)):
             return scalar
@@ -147,6 +153,10 @@ class Names:
             case Call(function) if function != ENTRY:
                 check_call(node, place, ("lag", *BASES))
         return None
+
+    def _is_computed(self, index: Index) -> bool:
+        """Whether it is a position that the model works out, as in `mu[c]`."""
+        return len(index) == 1 and any(name in self.declared for name in names(index[0]))
 
     def _is_dates(self, name: str) -> bool:
         if name in self.declared or name not in self.table:

@@ -90,6 +90,8 @@ def confine_priors(statements: Sequence[Statement], table: Table, vectors: Vecto
 
 def _check_used_alike(vector: Vector, uses: Sequence[Name], domain: Domain, place: Place) -> None:
     """One prior serves all the elements, so it cannot be truncated for some of them."""
+    if any(names(item) for written in uses for item in written.index):  # as in sigma[c], which may be any of them
+        return
     used = {element.id for written in uses for element in vector.picked(written, place)}
     if len(used) < vector.size:
         raise InputError(
@@ -117,7 +119,7 @@ def expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> j
     for line in priors:
         top = line.default or not unknown.intersection(names(line.law))
         for piece in _prior(line, vectors):
-            is_top = isinstance(piece, Parameter) and top and piece.law.name not in FIELDS
+            is_top = isinstance(piece, Parameter) and top and not _is_always_pooled(piece)
             pieces.append(replace(piece, top_level=is_top) if isinstance(piece, Parameter) else piece)
         if len(pieces) > MAX_PIECES:
             cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
@@ -125,6 +127,10 @@ def expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> j
     defines = (line for line in statements if isinstance(line, Define))
     pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
     return pieces
+
+
+def _is_always_pooled(parameter: Parameter) -> bool:
+    return parameter.law.name in FIELDS or (parameter.law.discrete and bool(parameter.index))
 
 
 def _with_dependants(roots: set[str], defined: Mapping[str, Expr]) -> set[str]:
@@ -151,12 +157,9 @@ def _prior(line: Tilde, vectors: Vectors) -> Sequence[Parameter | Definition]:
         refuse_ordered(law, line.place)
         scalars = [each for target in targets for each in _scalars(target, vectors)]
         return (joint.lkj if law.name == "lkj" else joint.multi_normal)(scalars, law, line.place)
-    if law.discrete:
-        raise InputError(
-            f"'{targets[0].id}' is not a column of the data, and a parameter cannot be discrete.",
-            line.place,
-            "Check the spelling. To sum out a two-way label, use mixture(weight, first, second).",
-        )
+    if law.discrete and law.ordered:
+        remedy = "Give each a name, and bound it by the one before, as in k2 ~ discrete_uniform(k1 + 1, 50)."
+        raise InputError("ordered=true cannot sort discrete parameters, which may be equal.", line.place, remedy)
     return [piece for target in targets for piece in _independent(target, law, vectors, line.place)]
 
 

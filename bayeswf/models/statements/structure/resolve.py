@@ -20,6 +20,7 @@ from bayeswf.language.syntax import (
 from bayeswf.models.statements.structure import composition, joint
 from bayeswf.models.statements.structure.censoring import with_flags
 from bayeswf.models.statements.structure.covariances import Covariance
+from bayeswf.models.statements.structure.discrete import check_discrete
 from bayeswf.models.statements.structure.laws import Law, read_law
 from bayeswf.models.statements.structure.names import Names
 from bayeswf.models.statements.structure.pooling import with_pooling
@@ -99,9 +100,7 @@ def resolve(source: Source, table: Table) -> tuple[Structure, Names]:
         _check_lags(facts, definition.place)
     _check_lags(structure.overall, source.place)
     _check_not_meant_as_priors(structure)
-    if not structure.parameters:
-        remedy = "Add a prior, such as mu ~ normal(0, 1). For a point null, add one that nothing uses."
-        raise InputError("The model has no parameter.", source.place, remedy)
+    check_discrete(structure)
     structure = replace(structure, likelihoods=_likelihoods_in_order(structure))
     check_failures_unread(structure)
     return with_imputed(with_pooling(with_flags(structure, table))), lookup

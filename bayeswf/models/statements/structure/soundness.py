@@ -37,6 +37,7 @@ def check_structure(structure: Structure) -> None:
             "A response takes",
         )
         counts = (arg for _, arg, domain in likelihood.law.domains() if domain == "count")
+        counts = (arg for arg in counts if not structure.facts(arg).unknowns <= structure.discrete.keys())
         _require_data(structure, counts, likelihood.place, "A number of trials takes")
     for parameter in structure.parameters.values():
         what = f"The prior of '{parameter.name}'"

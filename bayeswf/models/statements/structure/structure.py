@@ -324,6 +324,11 @@ class Structure:
         return {name: each for name, each in self.parameters.items() if each.law.name in FIELDS}
 
     @cached_property
+    def discrete(self) -> dict[str, Parameter]:
+        """The parameters that have no coordinate, since they are summed out."""
+        return {name: each for name, each in self.parameters.items() if each.law.discrete}
+
+    @cached_property
     def responses(self) -> tuple[str, ...]:
         return tuple(sorted(likelihood.response for likelihood in self.likelihoods))
 

@@ -29,6 +29,17 @@ class Vector:
     def elements(self) -> tuple[Name, ...]:
         return tuple(Name(f"{self.name}[{position}]") for position in range(1, self.size + 1))
 
+    def at(self, position: Expr) -> Expr:
+        """The element at a position that differs between draws, and that is known to lie in the vector."""
+
+        def among(first: int, last: int) -> Expr:
+            if first == last:
+                return self.elements[first - 1]
+            middle = (first + last) // 2
+            return call("where", call("<=", position, middle), among(first, middle), among(middle + 1, last))
+
+        return among(1, self.size)
+
     def picked(self, written: Name, place: Place) -> tuple[Name, ...]:
         """The elements that `mu`, `mu[2]` or `mu[1:2]` stands for."""
         what = f"The position in '{unparse(written)}'"
@@ -112,7 +123,16 @@ def with_lists(law: Law, vectors: Vectors, place: Place) -> Law:
             args.append(Call("[]", picked) if len(picked) > 1 or law.takes_list(position) else picked[0])
         else:
             args.append(arg)
+    if law.name == "categorical":
+        return _by_logs(law, listed(args[0]), place)
     return replace(law, args=tuple(args), parts=tuple(with_lists(part, vectors, place) for part in law.parts))
+
+
+def _by_logs(law: Law, chances: Sequence[Expr], place: Place) -> Law:
+    if len(chances) < 2 or law.lower or law.upper:
+        remedy = "Write categorical([p, q, 1 - p - q]), or w[1:3] ~ dirichlet(1) and categorical(w)."
+        raise InputError("categorical() takes a chance for each outcome, and no bounds.", place, remedy)
+    return replace(law, name="categorical_logit", args=(Call("[]", tuple(call("log", each) for each in chances)),))
 
 
 def _check_kind(law: Law, position: int, vector: Vector, place: Place) -> None:
