@@ -55,7 +55,7 @@ FAMILIES = _table(
         "quasibinomial": "For overdispersed trials, use beta_binomial.",
         "inverse.gaussian wald frechet exgaussian": f"The nearest are gamma, lognormal and skew_normal. {_PYTHON}",
         "xbeta": "For shares with exact zeros and ones, use zero_one_inflated_beta.",
-        "logistic_normal dirichlet_multinomial": f"The nearest are dirichlet and multinomial. {_PYTHON}",
+        "logistic_normal dirichlet_multinomial dirichlet2": f"The nearest are dirichlet and multinomial. {_PYTHON}",
         "wiener asym_laplace zero_inflated_asym_laplace gen_extreme_value": _PYTHON,
     }
 )

@@ -12,6 +12,8 @@ from scipy import special, stats
 
 import bayeswf
 from bayeswf.core.errors import InputError
+from bayeswf.language import lacking
+from bayeswf.models.statements.formulas import families
 from bayeswf.run.runner import RunOptions, prepare, run
 
 ROWS, DRAWS = 12, 6000
@@ -377,3 +379,24 @@ def test_the_posterior_is_calibrated(tmp_path, name):
 def test_an_example_runs_to_a_trusted_result(path):
     found = run(prepare(path), RunOptions()).results
     assert found.models["example"].health.reliable and found.validation["loo"].trusted
+
+
+# The families of brms 2.23.
+IN_BRMS = """
+acat asym_laplace bernoulli beta beta_binomial binomial categorical com_poisson cox cratio cumulative dirichlet
+dirichlet_multinomial dirichlet2 discrete_weibull exgaussian exponential frechet gamma gaussian gen_extreme_value
+geometric hurdle_cumulative hurdle_gamma hurdle_lognormal hurdle_negbinomial hurdle_poisson inverse.gaussian
+logistic_normal lognormal multinomial negbinomial negbinomial2 poisson shifted_lognormal skew_normal sratio student
+von_mises weibull wiener xbeta zero_inflated_asym_laplace zero_inflated_beta zero_inflated_beta_binomial
+zero_inflated_binomial zero_inflated_negbinomial zero_inflated_poisson zero_one_inflated_beta
+"""
+
+
+def test_the_manual_lists_just_the_families_of_brms_that_are_lacking():
+    page = (ROOT / "docs" / "from-brms.md").read_text().partition("## What brms has and we lack")[2]
+    cells = " ".join(
+        line.split(" | ")[1] for line in page.splitlines() if line.startswith("| ") and "links" not in line
+    )
+    absent = set(IN_BRMS.split()) - {*families.FAMILIES, *families.OTHER_NAMES}
+    assert {name for name in IN_BRMS.split() if f"`{name}`" in cells} == absent
+    assert absent <= lacking.FAMILIES.keys()
