@@ -16,7 +16,7 @@ from bayeswf.compiler import jit
 from bayeswf.compiler.array_function import ROUTINE
 from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Value, Writer
 
-NEGLIGIBLE = -50.0  # in log density below a group's best value. Ten thousand such would not change a sum's last digit
+NEGLIGIBLE = -50.0  # in log density below a group's best value. Thousands of such would not change a sum's last digit
 
 
 class Plane(IntEnum):

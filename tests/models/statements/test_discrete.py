@@ -145,8 +145,8 @@ def test_a_class_picks_from_vectors(tmp_path):
     ("text", "message"),
     [
         ("z[site] ~ bernoulli(0.5)\nv[t] ~ bernoulli(0.5)\ncount ~ poisson(1 + z + v)", "different indices"),
-        ("g[1:20] ~ bernoulli(0.5)\ncount ~ poisson(1 + sum(g))", "The limit is 10,000 values"),
-        ("k ~ discrete_uniform(1, 1e12)\ncount ~ poisson(k)", "The limit is 10,000 values"),
+        ("g[1:20] ~ bernoulli(0.5)\ncount ~ poisson(1 + sum(g))", "The limit is 5,000 values"),
+        ("k ~ discrete_uniform(1, 1e12)\ncount ~ poisson(k)", "The limit is 5,000 values"),
         ("k ~ discrete_uniform(1.2, 1.8)\ncount ~ poisson(k)", "No whole number"),
         ("n ~ poisson(3)\ncount ~ poisson(n)", "needs fixed bounds"),
         ("u ~ uniform(1, 5)\nn ~ discrete_uniform(1, u)\ncount ~ poisson(n)", "needs fixed bounds"),

@@ -12,7 +12,7 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.models.statements.summation import Summation, Term
 from bayeswf.models.statements.values import Values
 
-MOST_VALUES = 10_000  # joint ones: two change points in 140 steps, or 13 indicators
+MOST_VALUES = 5_000  # joint ones, each held for every draw: two change points in 100 steps, or 12 indicators
 MOST_CELLS = 30_000_000  # rows times joint values; every gradient may cost so many densities
 FEW_VALUES = 8  # up to so many, running sums cost more than they save
 
