@@ -55,14 +55,15 @@ def _horseshoe(scales: _Scales, labels: Sequence[str]) -> list[Expr]:
     """The regularised horseshoe (Piironen and Vehtari 2017).
 
     A half-t local scale has no mean to report, so the parameter is kappa = df / (df + scale^2), which is a beta.
+    The slab's variance has no SD, so the parameter is its inverse.
     """
     values = scales.values
     is_guessed = "par_ratio" in values  # the expected ratio of coefficients that matter to those that do not
     values["size"] = scales.times_sigma(template("par_ratio / sqrt(sum(1))" if is_guessed else "scale_global", values))
     scales.prior("hs_global", "half_student_t(df_global, size)")
-    scales.prior("hs_slab", "inv_gamma(df_slab / 2, df_slab / 2)")
+    scales.prior("hs_slab_precision", "gamma(df_slab / 2, df_slab / 2 * scale_slab^2)")
     locals_ = [scales.prior(f"hs_kappa[{text}]", "beta(df / 2, 0.5)") for text in labels]
-    sd = "1 / sqrt(local / (1 - local) / (df * hs_global^2) + 1 / (scale_slab^2 * hs_slab))"
+    sd = "1 / sqrt(local / (1 - local) / (df * hs_global^2) + hs_slab_precision)"
     return [template(sd, values | {"local": local}) for local in locals_]
 
 
