@@ -65,7 +65,7 @@ def test_nuts_hands_two_modes_to_smc_which_weighs_them_and_gives_the_bayes_facto
     assert "several-modes" in [finding.code for finding in found.findings]
 
 
-@pytest.mark.parametrize("method", ["smc", "rejection"])
+@pytest.mark.parametrize("method", [None, "smc", "rejection"])
 def test_a_spike_that_tempering_cannot_see_gets_its_mass(tmp_path, method):
     posterior = fit(tmp_path, {"y": [1.5, 0.5]}, SPIKE, sampling={"method": method})
     odds = stats.norm.pdf(1, 0, np.sqrt(0.5)) / stats.norm.pdf(1, 0, np.sqrt(1.5))

@@ -31,7 +31,8 @@ SEARCH_BUDGET = 10_000  # evaluations, after which no further round of the searc
 LADDER = 2.0 ** np.arange(-40, 3)  # the widths that a peak may have, against those of the particles
 TRIAL_DRAWS = 100  # from each part, to weigh a peak
 NEGLIGIBLE = 1e-4  # of the mass; a peak with less is not proposed
-PEAK_SHARE = 0.2  # of the proposals go to the peaks, if there are several
+COVERED = 1.0  # by so much the log of density over mixture at a peak may exceed its usual value
+PEAK_SHARE = 0.2  # of the proposals go to the peaks, if any are kept
 FIRST_MOVES, MOST_ROUNDS = 4, 6  # a round that leaves too much memory is followed by one twice as long
 MOST_MEMORY = 0.2  # the correlation of a quantity before a round with itself after it
 TIGHTENED = "tighter ODE tolerance"
@@ -113,7 +114,7 @@ def _pilot(
 def _peaks(
     density: Density, position: Floats, leads: Floats | None, rng: np.random.Generator, stop: threading.Event
 ) -> list[Part]:
-    """A part for each peak with mass, if there are several. Tempering can miss a narrow mode that a climb finds.
+    """Parts for each peak with mass, unless the particles cover the only one. Tempering can miss a narrow mode.
 
     The climbs and the widths use gradients as hints. Where those mislead, a part is proposed in vain, and no more.
     """
@@ -123,7 +124,14 @@ def _peaks(
     starts = spaced_draws(position, LEADS) if leads is None else np.hstack([spaced_draws(position, LEADS), leads])
     search = Search(density, Affine(main.centre, widths, Shears.of()), rng, stop)
     found = search.run(starts, GLANCE if density.is_regression else THOROUGH, SEARCH_BUDGET)
-    if len(found) == 1:
+    if leads is not None:  # the search may take a known mode for the slope of a higher one
+        heights = entry.evaluate(leads, gradients=False)[0]
+        found += [
+            Peak(lead, float(logp), smooth=False, drawn=True) for lead, logp in zip(leads.T, heights, strict=True)
+        ]
+    points = np.column_stack([found[0].position, spaced_draws(position, TRIAL_DRAWS)])
+    log_ratios = entry.evaluate(points, gradients=False)[0] - shape.log_density(points)
+    if len(found) == 1 and log_ratios[0] < np.median(log_ratios) + COVERED:
         return []
     parts = [part for peak in found for part in _round(density, entry, peak, widths, rng)]
     trial = Mixture.even([*parts, *shape.parts])
