@@ -46,6 +46,7 @@ class ParameterInfo:
     index: tuple[str, ...]
     top_level: bool
     linked: bool = field(default=False, compare=False)
+    true_values: bool = field(default=False, compare=False)
     summed_out: bool = field(default=False, compare=False)
 
 

@@ -128,9 +128,10 @@ def metric_findings(model: Model, method: str, metrics: Sequence[str], outcomes:
 
 def level_findings(model: Model, method: str, outcomes: Outcomes, intended: bool) -> Iterator[Finding]:
     """Name the levels that were scored as never seen. With `intended`, new levels of a population are the point."""
-    linked = tuple(f"{info.name}[" for info in model.parameter_info if info.linked)  # their neighbours bear on them
+    # Their neighbours bear on these, or what their own row records does.
+    informed = tuple(f"{info.name}[" for info in model.parameter_info if info.linked or info.true_values)
     every = dict.fromkeys(level for note in outcomes.notes for level in note.levels)
-    levels = [level for level in every if not level.startswith(linked)]
+    levels = [level for level in every if not level.startswith(informed)]
     unpooled = tuple(f"{name}[" for name in top_level_names(model))
     if alone := [level for level in levels if level.startswith(unpooled)]:
         yield Finding(
