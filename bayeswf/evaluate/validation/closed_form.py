@@ -13,7 +13,7 @@ from bayeswf.core.protocols.needs import EFFECTS
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.matrix import in_blocks
-from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, mildest_first
+from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, SUSPECT_K, mildest_first
 from bayeswf.evaluate.validation.scoring import no_errors
 from bayeswf.evaluate.validation.units import PLAIN, Note, Outcomes, Repair
 from bayeswf.stats import elpd, metrics, psis
@@ -24,6 +24,10 @@ EVEN = 0.25
 those scales are nearly normal, and ratios as even as this then have no tail to fit."""
 
 LEAST_REPLICATES = 1000  # of a row, at evenly spaced quantiles; they place the ends of its interval within 0.1%
+
+LEVEL = 0.7
+"""A range of a row's log ratios: no draw of thousands has twice the weight of another. With one or two scales the
+largest ratios can bunch at a peak, which a fit to the tail takes for a k of 2 or more."""
 
 
 def rows_left_out(job: Job) -> RowsLeftOut | None:
@@ -44,6 +48,8 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut, wanted: Ints) -> Outcomes:
         chains, whole = job.posterior.health.chains, len(job.units) * rows.size
         if rows.size == job.posterior.size:
             estimates = large.leave_out(given_others, chains, whole)
+            if len(level := np.flatnonzero((estimates.k > SUSPECT_K) & (np.ptp(given_others, axis=1) < LEVEL))):
+                estimates = estimates.put(level, [_unsmoothed(given_others[level])])
         else:
             estimates, uneven = _unsmoothed(given_others), np.flatnonzero(~(given_others.std(axis=1) < EVEN))
             if len(uneven):
