@@ -29,6 +29,7 @@ LEAST_TIMES = 60
 CURVE_POINTS = 40
 CURVE_POINTS_WITH_STATES = 120  # a dose makes a sharp corner
 DRAWS = 2000
+DRAWS_WITH_STATES = 500  # each solves the equations of every panel
 SMOOTHED_POINTS = 5
 
 BAND_QUANTILES = (0.05, 0.5, 0.95)  # the median and the 90% interval, as in the tables
@@ -208,7 +209,8 @@ class _Plotter:
         return censored_kinds(self.fit.model, self.fit.rows)
 
     def _bands(self, forecaster: Forecaster, rows: Ints) -> dict[str, _Bands]:
-        few, rng = forecaster.select(thinned(np.arange(forecaster.size), DRAWS)), np.random.default_rng(0)
+        most = DRAWS_WITH_STATES if forecaster.needs.has_states else DRAWS
+        few, rng = forecaster.select(thinned(np.arange(forecaster.size), most)), np.random.default_rng(0)
         shape = (len(BAND_QUANTILES), len(rows))
         bands = {response.name: _Bands(np.empty(shape), np.empty(shape)) for response in self.responses}
         for block in blocks(len(rows), few.size):

@@ -44,7 +44,7 @@ class Normal:
         exact = np.array([prediction.logpdf(y) for y, prediction in predictions])
         assert score.reliable
         assert score.mcse < 0.4
-        assert score.elpd == pytest.approx(exact.sum(), abs=4 * score.mcse)
+        assert score.elpd == pytest.approx(exact.sum(), abs=4 * score.mcse, rel=1e-12)  # a closed form only rounds
         assert score.pointwise.elpd == pytest.approx(exact, abs=0.4)
         if score.metrics:
             errors = np.concatenate([y - prediction.mean for y, prediction in predictions])

@@ -79,7 +79,7 @@ def offset_columns(structure: Structure) -> frozenset[str]:
         facts = structure.facts(expr)
         has_coefficient = isinstance(expr, Call) and expr.function == "*"  # though a known one, as in 0.8 * x
         if not facts.unknowns and not has_coefficient:
-            fixed |= facts.columns
+            fixed |= facts.columns | facts.recorded
         elif isinstance(expr, Name) and expr.id in structure.definitions:
             pending.append(structure.definitions[expr.id].value)
         elif isinstance(expr, Call) and _passes_offsets_on(structure, expr):
