@@ -35,7 +35,7 @@ class SumSlot(IntEnum):
     VALUES = auto()
     PLANES = auto()  # 1, or all of them
     CELLS = auto()
-    INTO_CELLS = auto()  # four slots, as `Writer.scatter` reads them
+    INTO_CELLS = 7  # four slots, as `Writer.scatter` reads them
     INTO_ENTRIES = INTO_CELLS + 4
 
 

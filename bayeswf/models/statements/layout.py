@@ -49,7 +49,7 @@ type Item = int | float | np.ndarray  # the content of one slot
 class Region:
     """A block's part of the buffer: where each computed argument starts, then all its arguments, then its outputs."""
 
-    batch: Batch
+    batch: Batch | Sums
     computed: Mapping[Node, int]
     arguments: slice
     outputs: slice
@@ -115,7 +115,7 @@ class Layout:
 
     @cached_property
     def regions(self) -> dict[str, Region]:
-        regions, end = {}, self._first_region
+        regions, end = dict[str, Region](), self._first_region
         for call in self.kernel.stages.calls:
             if call.block == WHOLE:
                 continue
@@ -241,6 +241,7 @@ class Layout:
         first: int = region.outputs.start + node.tag.position * region.batch.point_count
         if not node.varies:
             return first
+        assert not isinstance(region.batch, Sums)
         sites = self.design.gather(rows, Gather(node.tag.lag))
         return offsets(first + region.batch.points(sites), self.buffer_size)
 
@@ -293,6 +294,7 @@ class Layout:
         if call.block in (WHOLE, SUMMED):  # these read their arguments where they lie
             return [0] * len(CallSlot)
         region, arguments = self.regions[call.block], self.model.program.blocks[call.block].arguments
+        assert not isinstance(region.batch, Sums)
         items: list[Item] = []
         for node, loop in call.loops.items():
             items += self._storing_items(loop, _rows_of(node, region.batch), region.computed[node], {})

@@ -56,13 +56,19 @@ class SummedOut:
         for block in blocks(len(firsts), self.grid.count * self.sample.size):
             yield firsts[block], Tally.of(self.sample, firsts[block], rows)
 
+    @np.errstate(invalid="ignore")
     def joint_log_lik(self, rows: Ints) -> Floats:
+        """Where all rows are one group, its tally is kept, and only these rows are worked out again."""
+        if not self.grid.summation.index and (kept := self._kept):
+            counted = self._is_trained[rows]
+            inside, new = (Tally.of(self.sample, rows, part, prior=False) for part in (rows[counted], rows[~counted]))
+            return kept.plus(new).log_evidence - kept.plus(inside, sign=-1).log_evidence
+
         def evidence(given: Ints) -> Floats:
-            return np.sum([log_sum(tally.log_joint()).sum(axis=0) for _, tally in self._tallies(rows, given)], axis=0)
+            return np.sum([tally.log_evidence for _, tally in self._tallies(rows, given)], axis=0)
 
         peers = self.peers(rows)
-        with np.errstate(invalid="ignore"):
-            return evidence(np.concatenate([peers, rows])) - (evidence(peers) if len(peers) else 0)
+        return evidence(np.concatenate([peers, rows])) - (evidence(peers) if len(peers) else 0)
 
     def drawn(self, sites: Ints, rows: Ints) -> dict[str, Levels]:
         """Each discrete parameter in the groups of `sites`, drawn given `rows`."""

@@ -56,7 +56,8 @@ class Sums:
             start += len(chosen)
         shape = len(firsts), grid.planes * grid.count, start
         keys, counts = np.unique(np.ravel_multi_index(tuple(np.hstack(uses)), shape), return_counts=True)
-        return cls(grid, entries, *_merged(grid, *np.unravel_index(keys, shape), counts))
+        owners, cells, sources = np.unravel_index(keys, shape)
+        return cls(grid, entries, *_merged(grid, owners, cells, sources, counts))
 
     @property
     def point_count(self) -> int:
@@ -89,7 +90,7 @@ class Sums:
 def _distinct(sample: Values, loop: Loop, sites: Ints, given: Mapping[Node, Floats]) -> tuple[Ints, Ints]:
     """One of each set of sites at which the loop reads the same, and the set that each is in."""
     design = sample.design
-    read = [np.zeros(len(sites))]
+    read: list[np.ndarray] = [np.zeros(len(sites))]
     read += [np.broadcast_to(column[:, 0], len(sites)) for column in sample.compute(loop.columns, sites, given)]
     for node in loop.references:
         if node.varies and node.op == "value":

@@ -1,6 +1,6 @@
 """In NumPy: each group's log joint density with some rows, for each joint value of its discrete parameters and draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -30,14 +30,14 @@ class Tally:
     walls: NDArray[np.float32]
 
     @classmethod
-    def of(cls, sample: Values, sites: Ints, rows: Ints) -> Self:
-        """For the groups of `sites`: their prior, and those of `rows` that belong to them."""
+    def of(cls, sample: Values, sites: Ints, rows: Ints, prior: bool = True) -> Self:
+        """For the groups of `sites`: perhaps their prior, and those of `rows` that belong to them."""
         grid, design = Grid.of(sample), sample.design
         groups, firsts = np.unique(design.cells(grid.summation.index, sites), return_index=True)
         rows = rows[np.isin(design.cells(grid.summation.index, rows), groups)]
         shape = grid.planes, len(groups), grid.count, sample.size
         finite, walls = np.zeros(shape), np.zeros((*shape[:3], 1), dtype=np.float32)
-        for term, own in zip(grid.summation.terms, (sites[firsts], rows), strict=True):
+        for term, own in zip(grid.summation.terms, (sites[firsts] if prior else sites[:0], rows), strict=True):
             runs = grid.runs(sample, term, own)
             owners = np.searchsorted(groups, design.cells(grid.summation.index, own))
             at, cells = np.nonzero(runs.used)[0], grid.cells(runs, owners, len(groups))[runs.used]
@@ -51,6 +51,15 @@ class Tally:
                     _add_rows(walls, cells[block], is_wall)
                 _add_rows(finite, cells[block], terms)
         return cls(grid, groups, _folded(finite), _folded(walls))
+
+    def plus(self, other: "Tally", sign: int = 1) -> Self:
+        """With the terms of another tally of the same groups added, or taken out."""
+        return replace(self, finite=self.finite + sign * other.finite, walls=self.walls + sign * other.walls)
+
+    @property
+    def log_evidence(self) -> Floats:
+        """Of all the groups, in each draw."""
+        return log_sum(self.log_joint()).sum(axis=0)
 
     def log_joint(self, walls: int = 0) -> Floats:
         """Of the joint values that just so many terms rule out, leaving those terms aside."""
