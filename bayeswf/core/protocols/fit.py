@@ -39,15 +39,16 @@ class ParameterInfo:
 
     `top_level` is false where its prior has parameters of its own, or its levels share a scale, as in `sigma * z[g]`.
     Its levels are `linked` if each tells of its neighbours, as along a random walk. It is `summed_out` if it is
-    discrete, and so has no coordinate. A saved run keeps neither of those.
+    discrete, and so has no coordinate. It holds `true_values` if each level is what one row's predictor really was.
+    A saved run keeps none of those.
     """
 
     name: str
     index: tuple[str, ...]
     top_level: bool
     linked: bool = field(default=False, compare=False)
-    true_values: bool = field(default=False, compare=False)
     summed_out: bool = field(default=False, compare=False)
+    true_values: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

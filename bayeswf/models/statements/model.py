@@ -183,6 +183,7 @@ class StatementModel:
                     parameter.top_level,
                     name in self.structure.fields,
                     parameter.law.discrete,
+                    true_values=parameter.stands_for is not None,
                 )
             )
         return found

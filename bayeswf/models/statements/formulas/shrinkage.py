@@ -160,7 +160,7 @@ class _Levels:
         self.sums[coefficient] = total(addends)
         return scalars
 
-    def _indicators(self, item: Expr) -> list[tuple[str, Expr]]:
+    def _indicators(self, item: Expr) -> list[tuple[str, Call]]:
         """Through a rank, so that a new row with an unknown label is refused and not taken for the reference."""
         column = without_contrast(item)
         if not isinstance(column, Name):

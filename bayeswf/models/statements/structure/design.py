@@ -292,7 +292,7 @@ class Frame:
             case Call(function, (recorded,)) if function in ("trials", RECORDED):
                 return Frame(design, self.rows).value(recorded, lag)
             case Call(function) if function == ROWS:
-                return design.shift(self.rows, lag)[:, None] + 1.0
+                return (design.shift(self.rows, lag)[:, None] + 1).astype(float)
             case Call("exists", (Number(depth),)):
                 return (design.earlier(self.rows, lag + int(depth)) >= 0)[:, None].astype(float)
             case Call(function, (Name(carried), Number(back))) if function == FOLLOWS:
