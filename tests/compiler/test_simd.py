@@ -20,7 +20,7 @@ def in_vectors(name, x):
         out.builder.ret_void()
         return str(out.module)
 
-    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.load("test", name, source).address("f"))
+    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.load("vector test", name, source).address("f"))
     vectors = np.array(x, dtype=float).reshape(-1, simd.LANES)
     for vector in vectors:
         function(vector.ctypes.data)
