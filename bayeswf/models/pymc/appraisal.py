@@ -8,10 +8,11 @@ from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.prediction import Excuse
 from bayeswf.core.results import Finding
 from bayeswf.models.candidate import CommonGround
-from bayeswf.models.pymc import habits, laws, proper
+from bayeswf.models.pymc import habits, laws, proper, refits
 from bayeswf.models.pymc.built import Built
 from bayeswf.models.pymc.facts import Facts, Reads, Recipe
-from bayeswf.models.pymc.reuse import Reuse, find_reuse
+from bayeswf.models.pymc.reuse import Reuse, find_reuse, taught_by_responses
+from bayeswf.models.pymc.summaries import Tape
 from bayeswf.models.pytensor_config import graph_work
 
 _IN_PYMC = "Choose another with --model, or use pymc.sample_posterior_predictive."
@@ -57,15 +58,25 @@ def appraise(built: Built, reads: Reads, ground: CommonGround, name: str, method
 
     ways = {method == "lfo" for method in methods if method in ("kfold", "lgo", "lfo")}
     relearns = not pointwise or all(habits.can_relearn(built, in_order, from_the_past) for from_the_past in ways)
+    if not relearns and refits.would_leak(built):
+        raise InputError(
+            f"The model '{name}' {refits.LEAK}, so held-out responses would help to predict themselves.",
+            built.caller.source.place,
+            "Choose predictors, knots and codes without the response, or let the model learn them as parameters. "
+            "Summaries taken in your own file, with mean, std, median, min, max or quantile, are learnt anew.",
+        )
     learnt = [variable for variable in reuse.readers if variable in graph.sampled]
     unknown = proper.improper(graph.model) | dict.fromkeys(sides, "its data are no response, yet have a density")
     faults = dict.fromkeys(learnt, "it is computed from the response") | unknown
-    if habits.learns_scale(built):
+    if habits.learns_scale(built, Tape()):
         faults |= dict.fromkeys(
             likelihood.variables, "its scale, and so that of the priors, is taken from the response"
         )
-    is_sound = relearns and all(_is_sound(method, reuse, kept, bool(ground.table.time)) for method in methods)
-    findings = _warnings(built, name, () if is_sound or not pointwise else reuse.readers, relearns) if methods else ()
+    is_sound = all(_is_sound(method, reuse, kept, bool(ground.table.time)) for method in methods)
+    readers = () if is_sound or not pointwise else reuse.readers
+    if pointwise and not reuse.readers and set(methods) - {"kfold", "lfo", "holdout"}:
+        readers = taught_by_responses(built, Tape())
+    findings = _warnings(built, name, readers, relearns) if methods else ()
     return Facts(
         recipe=recipe,
         key=likelihood.key,
@@ -141,8 +152,8 @@ def _warnings(built: Built, name: str, readers: Sequence[str], relearns: bool) -
             code="python-learns-from-all-rows",
             severity="warning",
             model=name,
-            message="The function learns something from the rows that a refit cannot learn from its own alone, such "
-            "as ranks or knots. Refits keep what all the rows taught, held-out ones included.",
+            message="The function learns something from the predictors that a refit cannot learn from its own rows, "
+            "such as ranks or knots. Refits keep what all the rows' predictors taught, held-out ones included.",
             advice="Take summaries in your own file, with mean, std, median, min, max or quantile, or write numbers.",
         )
     if own := [

@@ -106,6 +106,24 @@ class Built:
                         )
         return None
 
+    @property
+    def kept_summaries(self) -> Tape:
+        return self.caller.tape.overall(len(self.caller.columns))
+
+    @graph_work()
+    def summarised(self, rows: Ints) -> "Built | None":
+        """With the summaries of these rows alone, and whatever else the function learns taken from all."""
+        with probing():
+            played = replace(self.caller, order=self.caller.order[np.isin(self.caller.order, rows)], tape=Tape()).run()[
+                1
+            ]
+            caller = replace(self.caller, tape=played.tape.overall(len(self.caller.columns)))
+            model, replayed = caller.run()
+            graph = Graph(model, len(caller.order))
+            if replayed.kept_step and graph.labels == self.graph.labels:
+                return self.of(caller, graph, observations.rescaled(caller, graph, self.likelihood.observations))
+        return None
+
     @graph_work()
     def with_responses(self, table: Table, has_lags: bool) -> "Built":
         """With the responses of this table, and all that was learnt from the real ones, such as their scale."""

@@ -102,7 +102,7 @@ def feeds_back(built: Built) -> bool:
         donors[rows] = np.argsort(as_observed(table.column(name)))[evenly_spaced(len(table), len(rows))]
         changed[name] = table.column(name).take(donors)
     with probing():
-        truth = replace(caller, tape=caller.tape.overall(len(caller.columns))).graph(changed, built.graph)
+        truth = replace(caller, tape=built.kept_summaries).graph(changed, built.graph)
         fake = built.likelihood.table.with_columns({name: Column(as_observed(each)) for name, each in changed.items()})
         foreseen, point = built.with_responses(fake, has_lags=True).graph, built.graph.trial_point
         return _same(_terms(built, truth, point), _terms(built, foreseen, point))
@@ -130,12 +130,10 @@ def can_relearn(built: Built, in_order: bool, from_the_past: bool) -> bool:
     return not built.caller.tape
 
 
-def learns_scale(built: Built) -> bool:
-    """Whether the scale of a response moves with the response, as it does when that is standardised."""
-    caller, scaled = (
-        replace(built.caller, tape=Tape()),
-        [x for x in built.likelihood.observations if not x.scale.is_raw],
-    )
+def learns_scale(built: Built, tape: Tape) -> bool:
+    """Whether a response's scale moves with it, as when it is standardised, with the summaries on `tape` fixed."""
+    caller = replace(built.caller, tape=tape)
+    scaled = [each for each in built.likelihood.observations if not each.scale.is_raw]
     for each in scaled:
         for row, changed in _altered(caller.table, [each.read]):
             with probing():

@@ -44,7 +44,11 @@ class Builds:
 
     def _build(self, rows: tuple[float, ...]) -> "Built":
         first = self._first()
-        return (rows and first.taught(np.array(rows, dtype=np.int64), self._recipe.in_order)) or first
+        if not rows:
+            return first
+        from bayeswf.models.pymc.refits import for_refit
+
+        return for_refit(first, np.array(rows, dtype=np.int64), self._recipe.in_order)
 
     def _extend(self, rows: tuple[float, ...]) -> "Extension":
         built = self._on_data(rows)

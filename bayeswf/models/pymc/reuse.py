@@ -30,6 +30,7 @@ from bayeswf.models.pymc.source import PythonSource
 from bayeswf.models.pymc.summaries import Tape
 
 SPREAD_ROWS = 12  # altered one at a time, at the cost of a call each, where the rows' terms read responses at all
+UNALTERED_SHARE = 0.2  # of the rows: the earliest, whose terms are watched while the others' responses change
 ROUNDING = 1e-8  # `cumsum(y) - y` moves a term by less than this share when its own y changes
 _TRIALS_FIRST = ("binomial", "beta_binomial")  # the distributions whose first parameter is a number of trials
 
@@ -58,9 +59,26 @@ def find_reuse(built: Built, name: str) -> tuple[Reuse, Reuse]:
 
     A row that helps to predict itself is an InputError.
     """
-    caller, kept = replace(built.caller, tape=Tape()), built.caller.tape.overall(len(built.caller.columns))
+    caller, kept = replace(built.caller, tape=Tape()), built.kept_summaries
     found = _find(built, caller, name)
     return found, _find(built, replace(caller, tape=kept), name) if found.readers and kept else found
+
+
+def taught_by_responses(built: Built, tape: Tape) -> tuple[str, ...]:
+    """The terms that later rows' responses move, with the summaries on `tape` fixed. A lag is not among them.
+
+    Most rows are altered at once, since no one row need sway a choice, such as that of the best predictor.
+    """
+    found, rng = dict[str, None](), np.random.default_rng(0)
+    for column, variable in {each.read: each.variable for each in built.likelihood.observations}.items():
+        probe = _Probe(built, replace(built.caller, tape=tape), variable, column)
+        is_later = probe.times > np.quantile(probe.times, UNALTERED_SHARE)
+        later = np.flatnonzero(is_later)
+        for donors in (rng.integers(len(is_later), size=len(later)), probe.opposites[later]):
+            for reader, changed in (probe.changes(dict(zip(later, donors, strict=True))) or {}).items():
+                if (changed[~is_later] if changed.ndim else changed).any():
+                    found[reader] = None
+    return tuple(found)
 
 
 def _find(built: Built, caller: Caller, name: str) -> Reuse:

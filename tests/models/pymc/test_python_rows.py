@@ -9,7 +9,7 @@ from modelling import write
 from scipy import stats
 
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.protocols.fit import Encoding, FitError
 from bayeswf.models.pytensor_config import graph_work
 from bayeswf.run.runner import prepare
 
@@ -176,6 +176,28 @@ def test_what_cannot_be_made_right_is_refused(tmp_path, body, validation, keys, 
 def test_a_refit_that_cannot_learn_from_its_own_rows_is_announced(tmp_path):
     findings = prepared(tmp_path, regression("x.rank()"), "kfold").findings
     assert [finding.code for finding in findings] == ["python-learns-from-all-rows"]
+
+
+@pytest.mark.slow
+def test_a_predictor_chosen_by_the_response_reaches_no_refit(tmp_path):
+    """No one row sways this choice."""
+    choosing, rising = regression("x.rank() if data.t.corr(y) > 0.55 else x"), DATA | {"y": Y + 3 * T}
+    with pytest.raises(InputError, match="held-out responses would help"):
+        prepared(tmp_path, choosing, "kfold", rising)
+    under_loo = prepared(tmp_path, choosing, "loo", rising)
+    assert [finding.code for finding in under_loo.findings] == ["python-response-reused"]
+    with pytest.raises(FitError, match="learns from the responses"):
+        fitted(under_loo.study.models["m"], T[:12])
+
+
+@pytest.mark.slow
+def test_beside_ranks_the_responses_summaries_still_come_from_the_training_rows(tmp_path):
+    model = model_of(tmp_path, regression("x.rank()", "(y - y.mean()) / y.std()"), "kfold")
+    centre, sd = Y[:12].mean(), Y[:12].std(ddof=1)
+    exact = stats.norm.logpdf(Y, centre + sd * B * stats.rankdata(X), sd)
+    np.testing.assert_allclose(scores(fitted(model, T[:12])), exact)
+    with pytest.raises(InputError, match="held-out responses would help"):
+        prepared(tmp_path, regression("x.rank()", "scipy.stats.zscore(y)"), "kfold")
 
 
 def test_gaps_are_kept_only_where_each_gets_a_parameter(tmp_path):
