@@ -29,6 +29,7 @@ class ManySlot(IntEnum):
 
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_double)] * 3, ctypes.c_void_p)
+_MANY_SLOTS = ctypes.c_int64 * len(ManySlot)  # in their order; `Slots` would take longer than a small density does
 _DEFINED, UNDEFINED, _FATAL = 0, 1, -1  # what an entry returns; nutpie rejects the second and stops at the third
 
 
@@ -109,22 +110,17 @@ class Entry:
         for block in blocks(len(logp), self.size):
             points = np.ascontiguousarray(position[:, block].T, dtype=np.float64)
             slope = np.zeros_like(points)
-            slots = Slots.named(
-                {
-                    ManySlot.FUNCTION: self.function,
-                    ManySlot.DATA: self.data,
-                    ManySlot.SIZE: self.size,
-                    ManySlot.COUNT: len(points),
-                    ManySlot.POINTS: points,
-                    ManySlot.SLOPES: slope,
-                    ManySlot.LOGP: logp[block],
-                }
-            )
-            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address("many"))(slots.address)
+            arrays = (array.ctypes.data for array in (points, slope, logp[block]))
+            _many()(_MANY_SLOTS(self.function, self.data, self.size, len(points), *arrays))
             self.raise_errors()
             if gradients:
                 slopes.append(slope)
         return np.where(np.isfinite(logp), logp, -np.inf), np.concatenate(slopes).T if slopes else np.empty((0, 0))
+
+
+@cache
+def _many() -> Callable[[object], None]:
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address("many"))
 
 
 @cache

@@ -9,6 +9,7 @@ from bayeswf.inference.sparsity import Part
 
 STEP = 1e-3  # of a difference, in conditional SDs: long enough to drown rounding, and short enough to be local
 MAX_SPREAD = 3.0  # coordinates are in units of their prior, and no posterior is much wider than that or than its draws
+CELLS_A_CALL = 2**13  # coordinates by points by steps: enough to drown the cost of a call, and to stay in the cache
 RANDOM_PROBES = 12  # for a diagonal among unknown ties. The sampler adapts away what error they leave
 
 
@@ -25,11 +26,27 @@ class Curvature:
 
     def times(self, step: Floats) -> Floats:
         """H times a short step."""
-        logp, slopes = self.entry.evaluate(np.hstack([self.points - step[:, None], self.points + step[:, None]]))
-        usable = np.isfinite(logp).reshape(2, -1).all(axis=0)
-        behind, ahead = np.hsplit(slopes, 2)
-        change = (behind - ahead)[:, usable]
-        return np.nan_to_num(change.sum(axis=1) / (2 * max(1, int(usable.sum()))), posinf=0, neginf=0)
+        return self._times_each(step[:, None])[:, 0]
+
+    def _times_each(self, steps: Floats) -> Floats:
+        """H times each column. One call takes them all, since a small density costs less than calling it does."""
+        offsets = np.stack([-steps, steps], axis=1)[..., None]
+        moved = self.points[:, None, None] + offsets  # coordinates by sides by steps by points
+        logp, slopes = self.entry.evaluate(moved.reshape(len(steps), -1))
+        usable, slopes = np.isfinite(logp).reshape(moved.shape[1:]).all(axis=0), slopes.reshape(moved.shape)
+        change = np.where(usable, slopes[:, 0] - slopes[:, 1], 0).sum(axis=2)
+        return np.nan_to_num(change / (2 * np.maximum(usable.sum(axis=1), 1)), posinf=0, neginf=0)
+
+    def _along_each(self, coordinates: Ints, signs: Floats) -> Floats:
+        """As `along`, for each column of `signs`."""
+        found = np.empty((len(self.step), signs.shape[1]))
+        width = max(1, CELLS_A_CALL // self.points.size)
+        for start in range(0, signs.shape[1], width):
+            chosen = slice(start, start + width)
+            steps = np.zeros_like(found[:, chosen])
+            steps[coordinates] = signs[:, chosen] * self.step[coordinates, None]
+            found[:, chosen] = self._times_each(steps)
+        return found
 
     def along(self, coordinates: Ints, signs: Floats | float = 1.0) -> Floats:
         """H times the step in these coordinates, for every coordinate."""
@@ -39,8 +56,7 @@ class Curvature:
 
     def columns(self, coordinates: Ints) -> Floats:
         """The whole column of H for each of these coordinates."""
-        columns = [self.along(each[None]) / self.step[each] for each in coordinates]
-        return np.array(columns).reshape(-1, len(self.step)).T
+        return self._along_each(coordinates, np.eye(len(coordinates))) / self.step[coordinates]
 
     def diagonal(self, unlinked: Ints) -> Floats:
         """At coordinates of which no two share a term, so that one step serves them all."""
@@ -48,9 +64,8 @@ class Curvature:
 
     def rough_diagonal(self, coordinates: Ints) -> Floats:
         """At any coordinates. Their ties cancel in steps of random signs (Bekas, Kokiopoulou and Saad 2007)."""
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_PROBES, len(coordinates)))
-        changes = [each * self.along(coordinates, each)[coordinates] for each in signs]
-        return np.mean(changes, axis=0) / self.step[coordinates]
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_PROBES, len(coordinates))).T
+        return np.mean(signs * self._along_each(coordinates, signs)[coordinates], axis=1) / self.step[coordinates]
 
     def entries(self, part: Part) -> Floats:
         """H within a part, in the pattern of its factor, from one step for each colour (Powell and Toint 1979).

@@ -47,7 +47,7 @@ class Centring:
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self | None:
-        return cls(**arrays) if arrays else None
+        return cls(*(arrays[each.name] for each in fields(cls))) if "effect" in arrays else None
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

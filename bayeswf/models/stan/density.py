@@ -17,10 +17,11 @@ from bayeswf.models.stan import variants
 from bayeswf.models.stan.centring import Centring
 from bayeswf.models.stan.feed import Feed
 from bayeswf.models.stan.flow import Flow
-from bayeswf.models.stan.hierarchy import suited
+from bayeswf.models.stan.hierarchy import suited, twisted
 from bayeswf.models.stan.program import Program
 from bayeswf.models.stan.runtime import build_id
 from bayeswf.models.stan.scope import Scope
+from bayeswf.models.stan.twist import Twist
 from bayeswf.store.cache import Arrays, digest
 
 START_RADIUS = 2.0  # Stan's own
@@ -28,11 +29,12 @@ START_RADIUS = 2.0  # Stan's own
 
 @dataclass(frozen=True, eq=False)
 class StanDensity(ModelDensity):
-    """In the program's own coordinates, unless there is a `centring`. On a worker there is no `as_posterior`."""
+    """In the program's own coordinates, but for a `centring` and then a `twist`. A worker has no `as_posterior`."""
 
     scope: Scope
     as_posterior: Callable[[Chains], Posterior] | None = None
     centring: Centring | None = None
+    twist: Twist | None = None
     untuned: "StanDensity | None" = None
     home: Floats | float = 0.0
 
@@ -47,6 +49,7 @@ class StanDensity(ModelDensity):
 
     def entry(self) -> Entry:
         entry = self.scope.narrow(self.scope.program.flow.text).entry()
+        entry = self.twist.wrap(entry) if self.twist else entry
         return self.centring.wrap(entry) if self.centring else entry
 
     def start(self, rng: np.random.Generator, spread: float) -> Floats:
@@ -65,23 +68,25 @@ class StanDensity(ModelDensity):
 
     @cached_property
     def sparsity(self) -> Sparsity:
-        """A centring ties effects only to their scales and means, which touched them already."""
+        """Tuning ties effects only to their scales, means and correlations, which touched them already."""
         return self.untuned.sparsity if self.untuned else super().sparsity
 
     @property
     def tuning(self) -> Arrays:
-        return self.centring.arrays() if self.centring else {}
+        return {name: values for each in (self.centring, self.twist) if each for name, values in each.arrays().items()}
 
     def retuned(self, position: Floats) -> tuple["StanDensity", Floats]:
         position = self._in_program(position)
-        centring = suited(self.scope, position)
+        centring, twist = suited(self.scope, position), twisted(self.scope, position)
+        position = twist.to_sampler(position) if twist else position
         position = centring.to_sampler(position) if centring else position
         middle = position.mean(axis=1)
         home = np.where(np.abs(middle) > START_RADIUS, middle, 0)
-        return replace(self, centring=centring, untuned=self.untuned or self, home=home), position
+        return replace(self, centring=centring, twist=twist, untuned=self.untuned or self, home=home), position
 
     def _in_program(self, position: Floats) -> Floats:
-        return self.centring.to_program(position) if self.centring else position
+        position = self.centring.to_program(position) if self.centring else position
+        return self.twist.to_program(position) if self.twist else position
 
     def values(self, position: Floats) -> dict[str, Floats]:
         """Without the elements that cannot move, such as the corner of a Cholesky factor."""
@@ -96,7 +101,8 @@ class StanDensity(ModelDensity):
     def posterior(self, chains: Chains) -> Posterior:
         """The draws are kept in the program's coordinates, which every instance of it shares."""
         assert self.as_posterior
-        position = replace(self, centring=Centring.of(chains.tuning))._in_program(chains.position)
+        tuned = replace(self, centring=Centring.of(chains.tuning), twist=Twist.of(chains.tuning))
+        position = tuned._in_program(chains.position)
         return self.as_posterior(replace(chains, position=position, tuning={}))
 
 

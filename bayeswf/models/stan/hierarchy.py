@@ -1,6 +1,7 @@
 """Finding a program's effects, and their scales and means, from how its density bends at some draws."""
 
 import re
+from functools import cached_property
 
 import numpy as np
 
@@ -10,13 +11,36 @@ from bayeswf.inference.curvature import Curvature
 from bayeswf.models.stan.centring import Centring
 from bayeswf.models.stan.layout import ELEMENTWISE
 from bayeswf.models.stan.scope import Scope
+from bayeswf.models.stan.syntax import Declaration
+from bayeswf.models.stan.twist import Twist
 
 FEW = 8  # elements; a parameter with no more may be the scale or the mean of others
 MOST_SCALES = 24  # each costs some hundred gradients to try
 LEAST_EFFECTS = 3  # elements; fewer make no funnel
 POINTS = 4  # the draws at which curvature is measured
 NUDGE = 0.25  # in the log of a scale
+TINY = 1e-4  # a step in a correlation's coordinate, for a derivative
+LEAST_TWIST, MOST_TWIST = 0.1, 1.5  # less is not worth its cost. Effects that the data pin down have a weight near 1
+CORRELATIONS = ("cholesky_factor_corr", "corr_matrix")
 UNDONE = 0.5  # the most that may be left of what a multiplier does to the likelihood, once its effects have shrunk
+
+
+@np.errstate(all="ignore")
+def twisted(scope: Scope, position: Floats) -> Twist | None:
+    """The twist for these draws of the program's coordinates; None where no effects move with a correlation."""
+    blocks, declared = scope.fitted_layout.blocks, scope.program.flow.parameters
+    factors = [block.coordinates.ravel() for name, block in blocks.items() if declared[name].kind in CORRELATIONS]
+    if not factors:
+        return None
+    parts: list[Twist] = []
+    for name, block in blocks.items():
+        if _is_free(declared[name]) and (effects := _Block(scope, position, block.coordinates)).stand_apart():
+            parts += effects.twists(np.concatenate(factors)[:MOST_SCALES])
+    return Twist.joined(parts) if parts else None
+
+
+def _is_free(declared: Declaration) -> bool:
+    return declared.kind in ELEMENTWISE and not re.search("lower|upper", declared.bounds)
 
 
 @np.errstate(all="ignore")
@@ -25,7 +49,7 @@ def suited(scope: Scope, position: Floats) -> Centring | None:
     free, scales = list[Ints](), list[int]()
     for name, block in scope.fitted_layout.blocks.items():
         declared, coordinates = scope.program.flow.parameters[name], block.coordinates.ravel()
-        if declared.kind in ELEMENTWISE and not re.search("lower|upper", declared.bounds):
+        if _is_free(declared):
             free.append(block.coordinates)
         elif re.fullmatch(r"\s*lower\s*=\s*0\.?0*\s*", declared.bounds) and len(coordinates) <= FEW:
             scales += coordinates.tolist()
@@ -36,8 +60,8 @@ def suited(scope: Scope, position: Floats) -> Centring | None:
         if scales and len(coordinates) >= LEAST_EFFECTS and not is_parent:
             taken = {at for part in parts for at in part.effect.tolist()} | set(coordinates.tolist())
             parents = [at for each in free if each.size <= FEW for at in each.ravel().tolist() if at not in taken]
-            effects = _Block(scope, position, coordinates)
-            if effects.stand_apart(shaped) and (part := effects.centring(np.array(scales[:MOST_SCALES]), parents)):
+            effects = _Block(scope, position, shaped)
+            if effects.stand_apart() and (part := effects.centring(np.array(scales[:MOST_SCALES]), parents)):
                 parts.append(part)
     return Centring.joined(parts) if parts else None
 
@@ -45,8 +69,8 @@ def suited(scope: Scope, position: Floats) -> Centring | None:
 class _Block:
     """One parameter's `coordinates`. Arrays are its elements by points."""
 
-    def __init__(self, scope: Scope, position: Floats, coordinates: Ints) -> None:
-        self.position, self.coordinates = position, coordinates
+    def __init__(self, scope: Scope, position: Floats, shaped: Ints) -> None:
+        self.position, self.coordinates, self.shaped = position, shaped.ravel(), shaped
         self.points = position[:, evenly_spaced(position.shape[1], POINTS)]
         self.whole = scope.narrow(scope.program.flow.text).entry()
         self.prior = scope.narrow(scope.program.prior_density).entry()
@@ -63,7 +87,7 @@ class _Block:
         rise = self.points[scales[best]] - usual[:, None]
         precision = precision * np.exp(2 * in_prior[:, None] * rise)
         parent, shift, slope = self._prior_mean(np.array([scales[0], *parents]))
-        information = (self._information(self.points) * np.exp(-2 * in_likelihood[:, None] * rise)).mean(axis=1).clip(0)
+        information = (self._marginal_information() * np.exp(-2 * in_likelihood[:, None] * rise)).mean(axis=1).clip(0)
         multiplier = np.exp(in_likelihood[:, None] * (self.position[scales[best]] - usual[:, None]))
         slopes = (self.whole.evaluate(self.position)[1] - self.prior.evaluate(self.position)[1])[self.coordinates]
         pull = (slopes / multiplier + information[:, None] * multiplier * self.position[self.coordinates]).mean(axis=1)
@@ -89,14 +113,52 @@ class _Block:
         moved[at] += by
         return moved
 
-    def stand_apart(self, shaped: Ints) -> bool:
-        """The steps of a series do not, nor the correlated effects of one level. Taken one by one, they mix worse."""
-        if not self._are_unlinked(self.prior, self.coordinates[::2], self.coordinates[1::2]):
-            return False
-        if shaped.ndim < 2:
-            return True
-        first, *others = np.moveaxis(shaped, np.argmin(shaped.shape), 0)
-        return self._are_unlinked(self.whole, first.ravel(), np.array(others, dtype=np.int64).ravel())
+    def stand_apart(self) -> bool:
+        """In the prior. The steps of a series do not, and taken one by one they mix worse."""
+        return self._are_unlinked(self.prior, self.coordinates[::2], self.coordinates[1::2])
+
+    @cached_property
+    def _kinds(self) -> Ints | None:
+        """Places among the elements, as kinds of effect by levels, if the parameter is a matrix with a short side."""
+        if self.shaped.ndim != 2 or not 1 < min(self.shaped.shape) <= FEW:
+            return None
+        return np.moveaxis(np.arange(self.shaped.size).reshape(self.shaped.shape), np.argmin(self.shaped.shape), 0)
+
+    def _covariances(self, kinds: Ints) -> Floats:
+        """Points by levels by kinds by kinds: those of each level's effects, given all else."""
+        found, coordinates = [], self.coordinates[kinds]
+        for point in self.points.T[:, :, None]:
+            curvature = Curvature(self.whole, point)
+            found.append(
+                np.array([curvature.along(kind)[coordinates] / curvature.step[kind] for kind in coordinates]).T
+            )
+        return np.linalg.pinv(np.nan_to_num(found, posinf=0, neginf=0))
+
+    def _marginal_information(self) -> Floats:
+        """With the other effects of its level integrated out."""
+        if self._kinds is None:
+            return self._information(self.points)
+        found = np.empty((len(self.coordinates), self.points.shape[1]))
+        found[self._kinds] = 1 / self._covariances(self._kinds).diagonal(axis1=2, axis2=3).T
+        return found - self._prior(self.points)[0]
+
+    def twists(self, correlations: Ints) -> list[Twist]:
+        """For each correlation, how the best value of one kind of effect moves with it, by regression on another."""
+        if self._kinds is None:
+            return []
+        kinds, covariances = self.coordinates[self._kinds], self._covariances(self._kinds)
+        effects, before = self.points[kinds].T.reshape(-1, len(kinds)), self.whole.evaluate(self.points)[1]
+        found = []
+        for at in correlations:
+            pushes = (self.whole.evaluate(self._moved(at, TINY))[1] - before)[kinds].T / TINY
+            moves = np.nan_to_num(covariances @ pushes[..., None], posinf=0, neginf=0).reshape(effects.shape)
+            weights = np.tril(np.linalg.lstsq(effects, moves)[0].T, -1)
+            target, source = np.unravel_index(np.abs(weights).argmax(), weights.shape)
+            if abs(weight := weights[target, source]) > LEAST_TWIST:
+                each = np.ones(kinds.shape[1], dtype=np.int64)
+                usual, weight = self.position[at].mean(), np.clip(weight, -MOST_TWIST, MOST_TWIST)
+                found.append((target, Twist(kinds[target], kinds[source], at * each, usual * each, weight * each)))
+        return [twist for _, twist in sorted(found, key=lambda pair: pair[0])]
 
     def _are_unlinked(self, density: Entry, some: Ints, others: Ints) -> bool:
         before, after = (density.evaluate(each)[1] for each in (self.points, self._moved(some, 1)))

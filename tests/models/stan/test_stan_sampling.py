@@ -1,9 +1,14 @@
 """Fits of Stan programs: the sampler's own coordinates, and the same model in three languages."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from modelling import assert_gradient_is_right, points, results
 from stan_programs import LEVELS, ROWS, build, line
+
+from bayeswf.inference.chains import Chains
+from bayeswf.models.stan.twist import Twist
 
 CENTRED = {"priors": "v ~ normal(a, tau);", "mean": "b * x[n] + v[g[n]]"}
 NON_CENTRED = {"priors": "v ~ std_normal();", "mean": "a + b * x[n] + tau * v[g[n]]"}
@@ -27,6 +32,27 @@ def test_the_samplers_coordinates_keep_the_density(tmp_path, parts):
     ahead, behind = (tuned.centring.to_program(position[:, :1] + shift) for shift in (step, -step))
     log_jacobian = np.linalg.slogdet((ahead - behind) / 2e-6)[1]
     assert tuned.entry().evaluate(position)[0][0] == pytest.approx(written.entry().evaluate(own)[0][0] + log_jacobian)
+
+
+def test_effects_that_follow_their_correlations_keep_the_density(tmp_path):
+    text = line(
+        data="int J; array[N] int g;",
+        parameters="cholesky_factor_corr[3] L; matrix[3, J] z;",
+        priors="s ~ normal(0, 1); to_vector(z) ~ std_normal();",
+        mean="a + b * x[n] + 9 * [1, x[n] - 2, square(x[n] - 2)] * L * z[, g[n]]",
+    )
+    written = build(tmp_path, text).density_on(ROWS)
+    own = points(written, count=8, spread=0.3)
+    tuned = written.retuned(own)[0]
+    assert tuned.twist
+    first, second, third = written.scope.fitted_layout.blocks["z"].coordinates
+    places = np.r_[second, third], np.r_[first, second], np.repeat([3, 5], 4)
+    chained = Twist(*places, usual=np.full(8, 0.1), weight=np.linspace(-1, 1, 8))
+    tuned, position = replace(tuned, twist=chained), chained.to_sampler(own)
+    assert_gradient_is_right(tuned, position)
+    np.testing.assert_allclose(tuned.entry().evaluate(position)[0], written.entry().evaluate(own)[0])
+    stored = written.posterior(Chains(position, {}, None, tuned.tuning)).parameters()
+    np.testing.assert_allclose(stored["z[3,2]"], written.values(own)["z[3,2]"])
 
 
 PYTHON = """
