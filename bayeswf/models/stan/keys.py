@@ -12,6 +12,7 @@ from bayeswf.core.table import Table
 from bayeswf.language.syntax import Name, listed, unparse, walk
 from bayeswf.models.candidate import ModelEntry, Reading
 from bayeswf.models.response import ResponseKey, ResponseScale
+from bayeswf.models.stan import brms
 from bayeswf.models.stan.feed import Feed
 from bayeswf.models.stan.flow import Flow
 from bayeswf.models.stan.inputs import Input, Kind, column_roles, is_lag, lags_of, read_data_file, read_inputs
@@ -19,7 +20,7 @@ from bayeswf.models.stan.program import Program, check_syntax
 from bayeswf.models.stan.source import Source
 from bayeswf.workflow.fields import MappingOr, Text
 from bayeswf.workflow.mentions import names_in
-from bayeswf.workflow.spec import ModelSpec
+from bayeswf.workflow.spec import ModelSpec, Workflow
 
 type Value = Text | tuple[Value, ...]
 
@@ -67,10 +68,21 @@ class Setup:
         return [name for name, each in self.inputs.items() if column in walk(each.expr, lambda node: not is_lag(node))]
 
 
+def scores_rows(workflow: Workflow) -> bool:
+    return any(method.name != "bayes_factor" for method in workflow.validation)
+
+
 def read_setup(entry: ModelEntry[StanSpec], source: Source, table: Table, preferred: Sequence[str]) -> Setup:
     """`preferred` are the responses of the workflow's other models."""
     flow, written = check_syntax(source), entry.spec.response
     inputs, fixed = read_data(entry, source, flow, table)
+    if scores_rows(entry.workflow) and brms.is_from_brms(flow):
+        if fixed and fixed[brms.PRIOR_ONLY]:
+            remedy = 'Export the data without sample_prior = "only", or choose `validation: none`.'
+            raise InputError(
+                f"{brms.PRIOR_ONLY} is set, so the program ignores its response.", entry.place("inputs"), remedy
+            )
+        flow = brms.with_log_lik(flow)
     scale = ResponseScale.read(written, table, entry.place("response"), preferred) if written else None
     if fixed is not None:
         program = Program(source, flow, tuple(observed_in_data(entry, flow)))

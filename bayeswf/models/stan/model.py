@@ -16,7 +16,7 @@ from bayeswf.core.results import Finding
 from bayeswf.inference.chains import Chains
 from bayeswf.models.candidate import CommonGround, ModelEntry, Reading
 from bayeswf.models.plain_model import PlainModel
-from bayeswf.models.stan import audit, syntax, variants
+from bayeswf.models.stan import audit, brms, syntax, variants
 from bayeswf.models.stan.density import StanDensity, Traveller, learnt_feed
 from bayeswf.models.stan.draws import Report, StanPosterior
 from bayeswf.models.stan.effects import draw_extras
@@ -167,6 +167,13 @@ class StanModel(PlainModel[StanSpec]):
         scope = Scope(self.program, self.scope.feed, self._ground.rows, self._ground.rows[:0])
         return not scope.is_same_in_order(np.random.default_rng(0).permutation(scope.rows))
 
+    @property
+    def _is_series(self) -> bool:
+        """Fixed data cannot be shuffled to find out."""
+        if self.setup.fixed is None:
+            return self._depends_on_order
+        return brms.is_from_brms(self.program.flow) and brms.reads_other_responses(self.program.flow)
+
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> StanDensity:
         scope = self._checked_scope(rows, encoding)
         return StanDensity(scope, partial(self._posterior, scope))
@@ -295,7 +302,7 @@ class StanModel(PlainModel[StanSpec]):
                 advice="Check that it keeps every constant and Jacobian.",
             )
         looks_ahead = any(method.name not in ("lfo", "bayes_factor", "holdout") for method in self.workflow.validation)
-        if looks_ahead and self.setup.fixed is None and self._depends_on_order:
+        if looks_ahead and self._is_series:
             yield Finding(
                 code="future-leaks",
                 severity="warning",

@@ -34,7 +34,7 @@ _COUNT_CUTPOINTS = "int k = 1; for (i in 1:rows(c)) k += z > c[i]; return k;"
 type Edit = tuple[int, int, str]  # the start and end of what is replaced, and its replacement
 
 
-def _edited(text: str, edits: Iterable[Edit]) -> str:
+def edited(text: str, edits: Iterable[Edit]) -> str:
     for start, end, replacement in sorted(edits, reverse=True):
         text = text[:start] + replacement + text[end:]
     return text
@@ -69,7 +69,7 @@ def density(flow: Flow, terms: Collection[Term] | None = None) -> str:
         off = {each for each in every - wanted if each.operator in ("", "+=")}
         sums = [each for each in flow.syntax.statements if each.target == "target" and each not in every]
         edits += _dropped(off | set(_unneeded(flow, MODEL, (), [*wanted, *sums])))
-    return _with_constants(_edited(flow.text, edits), flow)
+    return _with_constants(edited(flow.text, edits), flow)
 
 
 def _with_constants(text: str, flow: Flow) -> str:
@@ -87,7 +87,7 @@ def _with_constants(text: str, flow: Flow) -> str:
             edits.append((start, end + 1, f" {{ {text[start:end]}; target += {whole} - {partial}; }}"))
         else:
             edits.append((start, end + 1, f" target += {whole};"))
-    return _edited(text, edits)
+    return edited(text, edits)
 
 
 def _start_of_statement(text: str, tilde: int) -> int:
@@ -113,7 +113,7 @@ def without_scaling(text: str) -> str:
 
 def generating(flow: Flow, wanted: Collection[str]) -> str:
     """The program with no model, and with these generated quantities and those that they need."""
-    text = _edited(flow.text, _emptied(flow, MODEL) + _dropped(_unneeded(flow, GENERATED, wanted)))
+    text = edited(flow.text, _emptied(flow, MODEL) + _dropped(_unneeded(flow, GENERATED, wanted)))
     supplied = text
     for name, definition in _SUPPLIED.items():
         supplied, uses = re.subn(rf"\b{name}\b", f"bayeswf_{name}", supplied)
@@ -124,7 +124,7 @@ def generating(flow: Flow, wanted: Collection[str]) -> str:
 
 def _with_functions(text: str, definitions: str) -> str:
     if functions := syntax.parse(text).blocks.get("functions"):
-        return _edited(text, [(functions[0], functions[0] + 1, "{" + definitions)])
+        return edited(text, [(functions[0], functions[0] + 1, "{" + definitions)])
     return f"functions {{{definitions}}}\n{text}"
 
 
@@ -154,7 +154,7 @@ def replicating_arguments(flow: Flow, statement: Statement, call: syntax.Call) -
         (statement.start, statement.end, f"{{ {setting} }}"),
         (opening, opening + 1, "{" + " ".join(f"vector[{size}] {name};" for name in names)),
     ]
-    return generating(Flow(_with_functions(_edited(flow.text, edits), _SPREAD)), names)
+    return generating(Flow(_with_functions(edited(flow.text, edits), _SPREAD)), names)
 
 
 def with_fitted_summaries(text: str, count: str) -> str:
@@ -171,7 +171,7 @@ def with_fitted_summaries(text: str, count: str) -> str:
             opening = call.end - len(call.inside) - 1
             edits.append((opening, opening, "head("))
             edits.append((call.end - 1, call.end - 1, f", {rows} == {count} ? {FITTED} : {rows})"))
-    return _edited(text, edits)
+    return edited(text, edits)
 
 
 def _is_left_whole(flow: Flow, call: syntax.Call) -> bool:
