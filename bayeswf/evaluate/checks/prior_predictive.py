@@ -148,4 +148,4 @@ def _passed(outside: Mapping[str, Floats], limits: tuple[float, float] | None) -
     if limits:
         return f"Under the priors, {share:.1%} of the values lie outside {limits[0]:g} to {limits[1]:g}."
     lost = f", though {share:.1%} of their values overflow or are undefined" if share else ""
-    return f"The priors allow data like these{lost}. To ask whether they allow absurd data too, give a range."
+    return f"The priors allow data like these{lost}."
