@@ -110,8 +110,8 @@ class Adapter(Protocol):
 class BringsData(Protocol):
     """An adapter whose models can hold their own data, so that a workflow of them needs no `data`."""
 
-    def own_table[S: ModelSpec](self, entries: Sequence[ModelEntry[S]]) -> Table:
-        """The responses that the models hold, or else one row with no column."""
+    def own_table[S: ModelSpec](self, entries: Sequence[ModelEntry[S]], may_run_code: bool) -> Table:
+        """The responses that the models hold, or else rows with no column."""
 
 
 def yaml_lines(spec: ModelSpec, keys: Sequence[str]) -> list[str]:

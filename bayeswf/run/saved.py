@@ -1,6 +1,6 @@
 """Saving a whole run, and reopening it with neither the original files nor any sampling."""
 
-import tempfile
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from bayeswf.run.vocabulary import VOCABULARY
 from bayeswf.store import folder as run_folder
 from bayeswf.store import state
 from bayeswf.store.fits import fit_of
-from bayeswf.workflow.load import load_workflow
+from bayeswf.workflow.load import load_kept
 from bayeswf.workflow.spec import Workflow
 
 
 def save(folder: Path, run: Run, workflow_text: bytes) -> None:
     fits = {name: fit_of(fit) for name, fit in run.fits.items()}
     binned = frozenset(response for model in run.study.models.values() for response in model.binned)
-    saved = state.SavedState(run.workflow.path.name, workflow_text, _used_part(run), fits, binned)
+    home = os.path.relpath(run.workflow.path.parent.resolve(), folder.resolve())
+    saved = state.SavedState(run.workflow.path.name, workflow_text, _used_part(run), fits, binned, home)
     run_folder.save(folder, run.results, run.fits, saved)
 
 
@@ -37,7 +38,7 @@ def reopen(path: Path) -> Run:
     """The run saved in a folder. A model whose fit failed is in its study, and not among its fits."""
     folder, results = run_folder.open_folder(path)
     saved = state.read_state(folder / state.NAME, results)
-    workflow = _workflow(saved)
+    workflow = _workflow(saved, folder)
     study = restore_study(workflow, list(results.models), saved.table, saved.binned)
     fits = {name: _reopened(study.models[name], workflow, fit, folder) for name, fit in saved.fits.items()}
     return Run(workflow=workflow, study=study, results=results, fits=fits)
@@ -54,8 +55,6 @@ def _reopened(model: Model, workflow: Workflow, fit: Fit, folder: Path) -> Store
         raise InputError(cause, Place(str(folder / state.NAME)), "Run the workflow again.") from None
 
 
-def _workflow(saved: state.SavedState) -> Workflow:
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch) / Path(saved.workflow_name).name
-        path.write_bytes(saved.workflow_text)
-        return load_workflow(path, VOCABULARY)
+def _workflow(saved: state.SavedState, folder: Path) -> Workflow:
+    path = (folder / saved.workflow_folder).resolve() / Path(saved.workflow_name).name
+    return load_kept(path, saved.workflow_text, VOCABULARY)

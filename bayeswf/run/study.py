@@ -55,7 +55,7 @@ def _chosen(workflow: Workflow, only: Sequence[str]) -> list[str]:
 
 def _settle(workflow: Workflow, run_code: bool) -> tuple[Candidates, CommonGround, list[Finding]]:
     _check_samplers(workflow)
-    as_read = _read_data(workflow) if workflow.data.path else _own_table(workflow)
+    as_read = _read_data(workflow) if workflow.data.path else _own_table(workflow, run_code)
     candidates = _candidates(workflow, FirstLook(as_read, may_run_code=run_code))
     agreement.check_responses(list(candidates.values()))
     readings = _readings(candidates)
@@ -72,16 +72,20 @@ def _read_data(workflow: Workflow) -> Table:
     return read_table(workflow.data, workflow.path.parent, workflow.place("data"), names, held)
 
 
-def _own_table(workflow: Workflow) -> Table:
-    """Without `data`, every model must be of a kind that can bring its own, and the first kind makes the table."""
+def _own_table(workflow: Workflow, run_code: bool) -> Table:
+    """Without `data`, every model must be of a kind that can bring its own, and the first response makes the table."""
     kinds = [key for key in ADAPTERS if _entries(workflow, key)]
     adapters = [ADAPTERS.module(key) for key in kinds]
     for key, adapter in zip(kinds, adapters, strict=True):
         if not isinstance(adapter, BringsData):
             cause = f"The key 'data' is missing, and the model '{_entries(workflow, key)[0].name}' reads a table."
             raise InputError(cause, workflow.place("data"), "Name the data file, as in `data: sales.csv`.")
-    first: BringsData = adapters[0]
-    return first.own_table(_entries(workflow, kinds[0]))
+    tables: list[Table] = []
+    for key, adapter in zip(kinds, adapters, strict=True):
+        tables.append(adapter.own_table(_entries(workflow, key), run_code))
+        if tables[-1].columns:
+            return tables[-1]
+    return max(tables, key=len)
 
 
 def _entries(workflow: Workflow, key: str) -> list[ModelEntry[ModelSpec]]:

@@ -121,5 +121,5 @@ def lacks_log_lik(path: Path, model: str) -> bool:
     import h5py
 
     with h5py.File(draws_path(path, model)) as file:
-        cells = file["sample_stats/lp"].size * max(each.size for each in file["observed_data"].values())
+        cells = file["sample_stats/lp"].size * max((each.size for each in file["observed_data"].values()), default=0)
         return "log_likelihood" not in file and cells <= MOST_LOG_LIK_CELLS

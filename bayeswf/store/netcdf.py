@@ -157,7 +157,7 @@ def _write(target: io.IOBase, fit: Stored, further: Collection[str], seed: int |
         if "log_likelihood" in further:
             group = NetcdfGroup(file, "log_likelihood", model.responses)
             dimensions = *group.draws(chains, fit.size), group.dimension("line", lines)
-            group.variable("_".join(model.responses), dimensions, _log_lik(fit))
+            group.variable("_".join(model.responses) or "log_lik", dimensions, _log_lik(fit))
         if "log_prior" in further:
             _log_prior(file, fit)
         if "posterior_predictive" in further:

@@ -26,13 +26,17 @@ type Header = dict[str, Any]  # as `json.loads` gives it
 
 @dataclass(frozen=True)
 class SavedState:
-    """`binned` names the responses on unit bins, which a Python model can call for only while its code runs."""
+    """`binned` names the responses on unit bins, which a Python model can call for only while its code runs.
+
+    `workflow_folder` leads from the run folder to the workflow's, so it stays right when the two are moved together.
+    """
 
     workflow_name: str
     workflow_text: bytes
     table: Table
     fits: Mapping[str, Fit]
     binned: frozenset[str]
+    workflow_folder: str = "."
 
 
 class _Members(dict[str, np.ndarray]):
@@ -50,6 +54,7 @@ def write_state(path: Path, state: SavedState) -> None:
     files = {file: at for at, file in enumerate(dict.fromkeys(table.files))}
     header = {
         "workflow": [state.workflow_name, members.add(as_array(state.workflow_text))],
+        "workflow_folder": state.workflow_folder,
         "columns": {name: [members.add(each.numbers), members.add(each.text)] for name, each in table.columns.items()},
         "labelling": {name: _labelling(column) for name, column in table.columns.items()},
         "files": [list(files), members.add(np.array([files[file] for file in table.files]))],
@@ -99,7 +104,7 @@ def read_state(path: Path, results: Results) -> SavedState:
             else:
                 fits = {model: _fit(fit, archive) for model, fit in header["fits"].items()}
             binned = frozenset(header.get("binned", ()))
-            return SavedState(name, archive[text].tobytes(), table, fits, binned)
+            return SavedState(name, archive[text].tobytes(), table, fits, binned, header.get("workflow_folder", "."))
     except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, LookupError, TypeError):
         raise InputError("this file is missing or damaged.", Place(str(path)), "Run the workflow again.") from None
 

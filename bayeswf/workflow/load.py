@@ -25,6 +25,11 @@ def load_workflow(source: Path | written.Written, vocabulary: Vocabulary) -> Wor
     return workflow
 
 
+def load_kept(path: Path, text: bytes, vocabulary: Vocabulary) -> Workflow:
+    """From the text that a run kept of the file at `path`, which is not read."""
+    return _checked(path, *read_document(path, text), vocabulary)
+
+
 def _checked(path: Path, content: Value, lines: Mapping[Keys, int], vocabulary: Vocabulary) -> Workflow:
     top = Place(str(path), 1 if lines or not isinstance(content, dict) else None)
     if not isinstance(content, dict):

@@ -12,10 +12,11 @@ from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
+from bayeswf.models.brought_data import brought_table
 from bayeswf.models.candidate import Candidate, CommonGround, FirstLook, ModelEntry, Reading
 from bayeswf.models.pymc.code import Code
 from bayeswf.models.pymc.excerpt import excerpt
-from bayeswf.models.pymc.facts import Facts, Reads
+from bayeswf.models.pymc.facts import Facts, OwnData, Reads
 from bayeswf.models.pymc.model import Builds, PythonModel
 from bayeswf.models.pymc.saved import NotRun
 from bayeswf.models.pytensor_config import graph_work
@@ -36,28 +37,41 @@ class PythonSpec(ModelSpec):
 def candidates(entries: Sequence[ModelEntry[PythonSpec]], look: FirstLook) -> list[Candidate[PythonSpec]]:
     if not look.is_saved:
         for entry in entries:
-            code = _code(entry)
+            code = _code(entry, look.table)
             _ = code.path_and_name, code.declared(look.table, look.responses)
     if not look.may_run_code:
         return [NotRunCandidate(entry, Reading()) for entry in entries]
     return [PythonCandidate(entry, look) for entry in entries]
 
 
-def own_table(entries: Sequence[ModelEntry[PythonSpec]]) -> Table:
-    """For a workflow with no data, as a model of nothing but a Potential may be: one row with no column."""
-    return Table({}, np.full(1, str(entries[0].workflow.path), dtype=object), np.ones(1, dtype=np.int64), {})
+def own_table(entries: Sequence[ModelEntry[PythonSpec]], may_run_code: bool) -> Table:
+    """For a workflow with no data: what the first function observes of its own, or else one row with no column."""
+    empty = brought_table(str(entries[0].workflow.path), {})
+    for entry in entries if may_run_code else ():
+        code = _code(entry, empty)
+        if (own := code.recall(OwnData, empty, None, partial(_observed_by, code))).values:
+            return brought_table(str(code.path_and_name[0]), {own.name: np.array(own.values)})
+    return empty
 
 
-def _code(entry: ModelEntry[PythonSpec]) -> Code:
-    spec = entry.spec
-    return Code(spec.python, entry.workflow.path.parent, entry.place("python"), spec.response, entry.place("response"))
+def _observed_by(code: Code) -> OwnData:
+    function = code.loaded
+    from bayeswf.models.pymc.own_data import observed_by
+
+    return observed_by(function)
+
+
+def _code(entry: ModelEntry[PythonSpec], table: Table) -> Code:
+    spec, workflow = entry.spec, entry.workflow
+    own = None if workflow.data.path else table
+    return Code(spec.python, workflow.path.parent, entry.place("python"), spec.response, entry.place("response"), own)
 
 
 class PythonCandidate(Candidate[PythonSpec]):
     """What the function reads is learnt by calling it."""
 
     def __init__(self, entry: ModelEntry[PythonSpec], look: FirstLook) -> None:
-        self._code = _code(entry)
+        self._code = _code(entry, look.table)
         self._reads = reads = self._code.recall(Reads, look.table, look.responses, partial(self._survey, look))
         reading = Reading(
             responses=reads.responses,
@@ -88,7 +102,7 @@ class PythonCandidate(Candidate[PythonSpec]):
         methods = [method.name for method in entry.workflow.validation]
         key = entry.name, methods, digest(ground.rows, ground.test_rows), reads.responses, reads.columns, reads.history
         facts = code.recall(Facts, table, key, partial(self._appraise, first, ground, methods))
-        recipe = facts.recipe.model_copy(update={"folder": str(code.folder.resolve())})
+        recipe = facts.recipe
         head = [f"# python: {code.reference}", f"# reads: {', '.join(sorted(reads.columns))}"]
         model = PythonModel(
             name=entry.name,
@@ -102,7 +116,7 @@ class PythonCandidate(Candidate[PythonSpec]):
             labels=facts.labels,
             outcome_columns=frozenset([*recipe.failures, *recipe.stand_ins]),
             lags=recipe.lags,
-            facts=facts.model_copy(update={"recipe": recipe}),
+            facts=facts,
             builds=Builds(first, table, recipe),
             lines=(*head, *([f"# response: {code.response}"] if code.response else []), *excerpt(*code.path_and_name)),
             rows=ground.rows,
@@ -130,5 +144,6 @@ class NotRunCandidate(Candidate[PythonSpec]):
         entry = self.entry
         message = "Its Python code was not run, so only `bayeswf run` can check this model."
         note = Finding(code="python-not-run", severity="note", model=entry.name, message=message)
-        model = NotRun(entry.name, entry.workflow, ground.table, entry.sampling, ground.responses, code=_code(entry))
+        code = _code(entry, ground.table)
+        model = NotRun(entry.name, entry.workflow, ground.table, entry.sampling, ground.responses, code=code)
         return model, [note]

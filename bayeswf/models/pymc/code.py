@@ -24,13 +24,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Code:
-    """`reference` is `file.py:function`, within `folder`. `response` is the key of that name."""
+    """`reference` is `file.py:function`, within `folder`. `response` is the key of that name.
+
+    In a workflow with no data, `own_table` is the one that its models brought.
+    """
 
     reference: str
     folder: Path
     place: Place
     response: str | None
     response_place: Place
+    own_table: Table | None = None
 
     @cached_property
     def path_and_name(self) -> tuple[Path, str]:
@@ -43,7 +47,12 @@ class Code:
     @cached_property
     def loaded(self) -> source.PythonSource:
         import_pymc()
-        return source.load(self.reference, self.folder, self.place)
+        function = source.load(self.reference, self.folder, self.place)
+        if self.own_table is None or not self.own_table.columns:
+            return function
+        from bayeswf.models.pymc.own_data import reading_table
+
+        return reading_table(function, self.own_table)
 
     def declared(self, table: Table, preferred: tuple[str, ...]) -> ResponseScale | None:
         return ResponseScale.read(self.response, table, self.response_place, preferred) if self.response else None

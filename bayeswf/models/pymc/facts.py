@@ -15,6 +15,13 @@ class Reads(Record):
     history: int = 0
 
 
+class OwnData(Record):
+    """The observed variable of a function that reads no table, and its values."""
+
+    name: str = ""
+    values: tuple[float, ...] = ()
+
+
 class Recipe(Record):
     """What it takes to build the fitted model again, and to predict from it. Run folders keep this.
 
@@ -29,7 +36,6 @@ class Recipe(Record):
     reads: Reads
     rows: int
     signature: tuple[float, ...]
-    folder: str = ""
     forms: dict[str, ResponseForm]
     stand_ins: tuple[str, ...] = ()
     in_order: bool = False

@@ -89,12 +89,12 @@ class SavedDraws(NamedDraws):
         return Fitted(built, built.redraw.position(np.array([self.values[label] for label in labels])))
 
     def _found(self) -> Code:
-        """Where it lay when the run was made or else, as on another machine, under the current folder."""
+        """Where it lay from the run folder or else, if that was moved alone, under the current folder."""
         file = self.code.reference.rpartition(":")[0].strip()
-        for folder in (Path(self.recipe.folder), Path.cwd()):
+        for folder in (self.code.folder, Path.cwd()):
             if (folder / file).is_file():
                 return replace(self.code, folder=folder)
         raise InputError(
-            f"'{self.model.name}' needs its code to predict, and {file} is neither in {self.recipe.folder} nor here.",
+            f"'{self.model.name}' needs its code to predict, and {file} is neither in {self.code.folder} nor here.",
             remedy="Run this command in the folder that holds the workflow.",
         )

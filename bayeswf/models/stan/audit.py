@@ -92,7 +92,7 @@ def is_standard(program: Program) -> bool:
 
     It is not if another input reads the response too, unless that is a number of trials.
     """
-    flow = program.flow
+    flow, weight = program.flow, common_weight(program)
     has_trials = any("binomial" in law.family for term in program.likelihood for law in term.laws)
     others = [flow.data[name] for name in program.responses if name not in flow.observed]
     if any(not (has_trials and each.kind == "int") for each in others):
@@ -103,7 +103,30 @@ def is_standard(program: Program) -> bool:
         is_own = any(flow.defines(law.family) for law in term.laws)
         if is_own or not (term.laws or is_cdf) or not variates <= set(program.responses):
             return False
+        if term.statement.target == "target" and not (is_cdf or weight or _is_one_density(term.statement.value)):
+            return False
     return bool(program.likelihood)
+
+
+def _is_one_density(value: str) -> bool:
+    """Or a mixture of two that is normalised by its form. Any other arithmetic may change the integral."""
+    call = next(syntax.calls_in(value), None)
+    if call is None or (call.start, call.end) != (0, len(value)):
+        return False
+    if call.function == "log_mix":
+        return all(map(_is_one_density, call.arguments[1:]))
+    return call.function.endswith(("pdf", "pmf"))
+
+
+def common_weight(program: Program) -> str:
+    """Any factor by which every term of the likelihood is multiplied, as in `target += w[n] * normal_lpdf(...)`."""
+    weights = set()
+    for term in program.likelihood:
+        value = term.statement.value
+        plain = [factor for factor in syntax.split(value, "*") if not re.search(r"(pdf|pmf|cdf)\s*\(", factor)]
+        is_product = len(syntax.split(value, "+-")) == 1 and len(plain) == len(syntax.split(value, "*")) - 1
+        weights.add(" * ".join(plain) if is_product else "")
+    return weights.pop() if len(weights) == 1 else ""
 
 
 def log_mass_of_scores(scope: Scope, scale: ResponseScale) -> float:

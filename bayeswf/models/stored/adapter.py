@@ -13,11 +13,12 @@ from bayeswf.core.protocols.model import Model
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.models import stored
+from bayeswf.models.brought_data import brought_table
 from bayeswf.models.candidate import Candidate, CommonGround, FirstLook, ModelEntry, Reading
 from bayeswf.models.response import ResponseKey, ResponseScale
 from bayeswf.models.stored.model import StoredModel, read_contents
 from bayeswf.models.stored.paths import expand
-from bayeswf.models.stored.rows import match_rows
+from bayeswf.models.stored.rows import match_positions, match_rows
 from bayeswf.models.stored.source import JOINTLY, LogLikelihood, check_choices, check_size
 from bayeswf.store import results_file
 from bayeswf.workflow.faults import BadKeyError
@@ -43,6 +44,15 @@ def candidates(entries: Sequence[ModelEntry[StoredSpec]], look: FirstLook) -> li
     return [StoredCandidate(entry, look) for entry in entries]
 
 
+def own_table(entries: Sequence[ModelEntry[StoredSpec]], may_run_code: bool) -> Table:
+    """For a workflow with no data: the first observed data that a fit holds, or else as many rows with no column."""
+    fits = [_read(entry) for entry in entries]
+    for fit in fits:
+        if len(fit.observed) == 1:
+            return brought_table(fit.file, fit.observed)
+    return brought_table(fits[0].file, {}, fits[0].size)
+
+
 class StoredCandidate(Candidate[StoredSpec]):
     """A saved run has the draws of the parameters, and opens without the fit's files."""
 
@@ -58,9 +68,14 @@ class StoredCandidate(Candidate[StoredSpec]):
         # Beside a model of counts, a fit of the same column is one too, unless its entry denies that.
         if self.entry.spec.discrete is None and (scale is None or scale.is_raw):
             model.discrete |= ground.bins
-        if fit is None or scale is None:
+        if fit is None:
             return model, []
+        if scale is None:
+            match = match_positions(fit, len(ground.table), self.entry.place("fit"))
+            model.fill(read_contents(fit, match, ground, is_discrete=bool(self.entry.spec.discrete)))
+            return model, list(match.findings(model.name))
         match = match_rows(fit, scale, self._as_read, ground, self.entry.place("fit"))
+        assert match.scale
         match.scale.check(ground.table, ground.rows, is_count=bool(model.discrete))
         model.fill(read_contents(fit, match, ground, is_discrete=bool(model.discrete)))
         return model, [*match.findings(model.name), *self._density_notes(model, scale, ground)]
@@ -127,11 +142,15 @@ def _draws_of_run(path: Path) -> Path:
 def _scale(entry: ModelEntry[StoredSpec], look: FirstLook, fit: LogLikelihood | None) -> ResponseScale | None:
     """Only a fit that holds its observed data can go without `response`, since those are held against the column."""
     place, text = entry.place("response"), entry.spec.response
+    if text and not look.table.columns:
+        cause = f"The workflow has no `data`, and no fit holds any, so {text} has no values."
+        raise InputError(cause, place, "Name the data file, as in `data: sales.csv`.")
     if text:
         return ResponseScale.read(text, look.table, place, look.responses)
-    if fit is None:
+    if fit is None or not look.table.columns:
         return None
-    named = [name for name in (*look.responses, *fit.variables) if name in look.table]
+    brought = () if entry.workflow.data.path else look.table.columns
+    named = [name for name in (*look.responses, *fit.variables, *brought) if name in look.table]
     if not fit.observed or not named:
         example = named[0] if named else "y"
         raise InputError(

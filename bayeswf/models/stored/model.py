@@ -52,7 +52,7 @@ def read_contents(fit: LogLikelihood, match: RowMatch, ground: CommonGround, is_
     table, rows = ground.table, ground.rows
     positions, log_jacobian = np.full(len(table), -1), np.zeros(len(table))
     positions[rows] = match.positions
-    if not is_discrete:
+    if match.scale and not is_discrete:
         log_jacobian[rows] = match.scale.log_jacobian(table, rows)
 
     is_scored = np.isin(np.arange(fit.size), match.positions)

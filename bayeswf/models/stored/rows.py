@@ -22,12 +22,13 @@ SAME_VALUE = 1e-5  # of the largest value: the fit's data may have passed throug
 class RowMatch:
     """`positions` holds the fit's observation for each row that the run scores. It has `unscored` others.
 
-    The summaries in `scale` are those of the rows that the fit saw. The match is `checked` by values or by labels.
+    The summaries in `scale` are those of the rows that the fit saw. A workflow with no data may have none.
+    The match is `checked` by values or by labels.
     """
 
     positions: Ints
     unscored: int
-    scale: ResponseScale
+    scale: ResponseScale | None
     checked: bool
 
     def findings(self, model: str) -> Iterator[Finding]:
@@ -41,11 +42,12 @@ class RowMatch:
                 advice="For an even contest, fit it again to the rows that the run keeps.",
             )
         if not self.checked:
+            response = self.scale.text if self.scale else "what the others do,"
             yield Finding(
                 code="paired-by-position",
                 severity="note",
                 model=model,
-                message=f"This fit holds no data to check. It is taken to score {self.scale.text} in the rows' order.",
+                message=f"This fit holds no data to check. It is taken to score {response} in the rows' order.",
                 advice="Make sure of both, and that its log-likelihood keeps every constant.",
             )
 
@@ -57,6 +59,14 @@ class _Guess:
     seen: Ints
     positions: Ints
     by_label: bool = False
+
+
+def match_positions(fit: LogLikelihood, rows: int, place: Place) -> RowMatch:
+    """Where there is no response, and the rows are only the first fit's observations."""
+    if fit.size != rows:
+        cause = f"{fit.file} scores {counted(fit.size, 'observation')}, and the first fit {rows:,}."
+        raise InputError(cause, place, "Fit every model to the same data.")
+    return RowMatch(np.arange(rows), 0, None, checked=False)
 
 
 def match_rows(
@@ -72,18 +82,19 @@ def match_rows(
         _refuse_count(fit, len(as_read), len(scored), place)
 
     observed = next(iter(fit.observed.values()), None)
-    matches = []
+    matches, scales = [], []
     for guess in guesses:
         seen = guess.seen[has_response[guess.seen]]
         positions = guess.positions[np.searchsorted(guess.seen, scored)]
         checked = guess.by_label or observed is not None
-        matches.append(RowMatch(positions, len(seen) - len(scored), scale.learnt_from(as_read, seen), checked))
+        scales.append(scale.learnt_from(as_read, seen))
+        matches.append(RowMatch(positions, len(seen) - len(scored), scales[-1], checked))
     if observed is None:
         return matches[0]
-    for match in matches:
-        if not len(_disagreements(observed[match.positions], match.scale, ground)):
+    for match, learnt in zip(matches, scales, strict=True):
+        if not len(_disagreements(observed[match.positions], learnt, ground)):
             return match
-    raise _wrong_values(fit, observed[matches[0].positions], matches[0].scale, ground)
+    raise _wrong_values(fit, observed[matches[0].positions], scales[0], ground)
 
 
 def _by_label(fit: LogLikelihood, table: Table, scored: Ints) -> Iterator[_Guess]:

@@ -1,5 +1,6 @@
 """Predictions and simulations of Python models, against what their own draws imply; and what is not done twice."""
 
+import shutil
 import subprocess
 import sys
 
@@ -99,9 +100,48 @@ assert not fitted(bayeswf.load_run("again").fits["m"], None) and "pymc" not in s
 
 @pytest.mark.slow
 def test_other_data_and_priors_compile_nothing(groups, tmp_path):
-    before, fewer = compilations["python"], pd.DataFrame(DATA).assign(g=np.arange(40) % 7, x=X * 2)[:33]
-    bayeswf.run_workflow(workflow(tmp_path, GROUPS.replace("0, 5", "0, 8"), fewer.to_dict("list"), validation="none"))
+    """The rows follow the model, since the first repair of an outlier's score compiles a function of its own."""
+    rng, g, before = np.random.default_rng(0), np.arange(70) % 7, compilations["python"]
+    x = rng.uniform(0, 9, 70)
+    more = {"t": np.arange(70), "x": x, "g": g, "y": np.exp(0.1 * x + g / 4 + rng.uniform(-0.4, 0.4, 70))}
+    bayeswf.run_workflow(workflow(tmp_path, GROUPS.replace("0, 5", "0, 8"), more, validation="loo"))
     assert compilations["python"] == before
+
+
+@pytest.mark.slow
+def test_a_copied_project_predicts_with_its_own_code_and_records_no_path(groups, tmp_path):
+    copy = shutil.copytree(groups[0], tmp_path / "copy")
+    assert str(groups[0]) not in (copy / "run" / "results.json").read_text()
+    (copy / "m.py").write_text(GROUPS.replace("0.7", "0.8"))
+    with pytest.raises(InputError, match=r"copy/m\.py:build no longer gives"):
+        drawn(copy, {"x": [1], "g": ["h"]})
+    (copy / "m.py").write_text(GROUPS)
+    np.testing.assert_array_equal(*(drawn(each, {"x": [1], "g": ["h"]})[0] for each in (copy, groups[0])))
+
+
+@pytest.mark.slow
+def test_an_effect_is_the_difference_of_the_raw_means(groups):
+    folder, draws = groups
+    table = bayeswf.estimate_effects(folder / "run", "g").table
+    rest = np.exp(draws["b"] * (X - X.mean())[:, None] + 0.3**2 / 2).mean(axis=0)
+    exact = rest * (np.exp(draws["a[j]"]) - np.exp(draws["a[b]"]))
+    (found,) = table["mean"][(table.level == "j") & (table.quantity == "difference")]
+    assert found == pytest.approx(exact.mean(), abs=4.5 * exact.std() / np.sqrt(1000))
+
+
+@pytest.mark.slow
+def test_the_checks_on_fake_data_pass_and_have_the_priors_spread(groups, tmp_path):
+    checks = ["prior_predictive", {"fake_data": {"repeats": 2}}, {"sbc": {"simulations": 20}}]
+    code = GROUPS.replace("0, 5", "1, 0.6")
+    outcomes = bayeswf.run_workflow(workflow(tmp_path, code, checks=checks)).results.models["m"].checks
+    assert [each.passed for each in outcomes.values()] == [True] * 3
+    rng = np.random.default_rng(0)
+    levels = rng.normal(rng.normal(1, 0.6, 4000), 0.7, (5, 4000))
+    logs = rng.normal(np.tile(levels, (8, 1)) + rng.normal(1, 0.6, 4000) * (X - X.mean())[:, None], 0.3)
+    median = outcomes["prior_predictive"].model_dump()["statistics"]["mean"]["median"]
+    assert (np.exp(logs).mean(axis=0) < median).mean() == pytest.approx(
+        0.5, abs=4.5 * np.sqrt(0.25 / 2000 + 0.25 / 4000)
+    )
 
 
 @pytest.mark.slow

@@ -37,6 +37,7 @@ def by_hand(score):
         ({"likelihood": "for (n in 2:N) y[n] ~ normal(a + b * x[n], s);"}, "not the likelihood"),
         ({"score": f"normal_lpdf(y[n] | {MEAN}, s) + 1"}, "integrates to 2.72"),
         (by_hand(BY_HAND), "integrates to 2.51"),
+        (by_hand(f"log_sum_exp(normal_lpdf(y[n] | {MEAN}, s), normal_lpdf(y[n] | a, s))"), "integrates to 2 "),
         (STANDARDISED, f"integrates to {Y.std(ddof=1):.3g}"),
         (LOGGED, "not a density of y"),
     ],
@@ -46,6 +47,14 @@ def test_a_wrong_log_lik_is_refused(tmp_path, parts, said):
         build(tmp_path, line(**parts), spec={"response": "y"})
     assert said in str(refusal.value)
     assert (refusal.value.place.file, refusal.value.place.line) == (str(tmp_path / "m.stan"), 10)
+
+
+def test_a_weighted_likelihood_is_not_ranked_against_a_plain_one(tmp_path):
+    path = workflow(tmp_path, line(**by_hand(f"t[n] * normal_lpdf(y[n] | {MEAN}, s)"), data="vector[N] t;"))
+    assert prepare(path).study.models["m"].offers.pointwise
+    path.write_text(path.read_text().replace("models:\n", "models:\n  plain: {formula: y ~ x}\n"))
+    with pytest.raises(InputError, match=r"multiplied by t\[n\], and that of 'plain' is not"):
+        prepare(path)
 
 
 def normal(mean, sd):
