@@ -64,7 +64,7 @@ class Curvature:
 
     def rough_diagonal(self, coordinates: Ints) -> Floats:
         """At any coordinates. Their ties cancel in steps of random signs (Bekas, Kokiopoulou and Saad 2007)."""
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_PROBES, len(coordinates))).T
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_PROBES, len(coordinates))).T.astype(float)
         return np.mean(signs * self._along_each(coordinates, signs)[coordinates], axis=1) / self.step[coordinates]
 
     def entries(self, part: Part) -> Floats:

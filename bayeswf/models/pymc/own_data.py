@@ -32,7 +32,7 @@ def reading_table(source: PythonSource, table: Table) -> PythonSource:
     own = observed_by(source)
     if not own.values:
         return source
-    columns = [name for name, column in table.columns.items() if np.array_equal(column.numbers, own.values)]
+    columns = [name for name in table.columns if np.array_equal(table.numbers(name), own.values)]
     if not columns:
         cause = f"The values that {source.name} observes in '{own.name}' are not the other models' data."
         raise InputError(cause, source.place, "Put the data in a file, under `data`, and let each model read it.")
@@ -46,4 +46,4 @@ def reading_table(source: PythonSource, table: Table) -> PythonSource:
         model.values_to_rvs[model.rvs_to_values[variable]] = variable
         return model
 
-    return replace(source, function=function)  # type: ignore[arg-type]
+    return replace(source, function=function)

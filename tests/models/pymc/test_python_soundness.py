@@ -68,7 +68,7 @@ def test_a_row_that_helps_to_predict_itself_is_refused(tmp_path, body):
     [
         (regression("y.shift(1).ewm(span=4).mean().fillna(5)"), LFO, False),
         (regression("(np.cumsum(y) - y) / 7"), [*LFO, "loo"], True),
-        (regression("np.roll(y, 1)"), LFO, True),
+        (regression("np.roll(y, 1)"), "loo", True),
         (regression("(y.shift(1).expanding().mean() - y.mean()).fillna(0)"), LFO, False),
         ("pm.Normal('z', b * y.to_numpy(), observed=data.z)\n" + regression("data.g"), "loo", False),
         ("pm.Binomial('won', data.won + data.lost, logit_p=b, observed=data.won)", "loo", False),
@@ -78,6 +78,11 @@ def test_a_row_that_helps_to_predict_itself_is_refused(tmp_path, body):
 def test_other_readings_warn_only_where_a_held_out_row_reaches_the_fit(tmp_path, body, validation, warns):
     codes = [finding.code for finding in prepared(tmp_path, body, validation).findings]
     assert ("python-response-reused" in codes) == warns
+
+
+def test_a_lag_that_wraps_round_to_the_future_is_refused_refits(tmp_path):
+    with pytest.raises(InputError, match="held-out responses would help"):
+        prepared(tmp_path, regression("np.roll(y, 1)"), LFO)
 
 
 def test_earlier_means_earlier_in_time_and_not_in_the_file(tmp_path):
