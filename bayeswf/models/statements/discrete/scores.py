@@ -19,6 +19,24 @@ KEPT_CELLS = (
 
 
 @dataclass(frozen=True, eq=False)
+class _ByGroup:
+    """Rows in the order of their groups, so that a few groups' are found without a pass over all."""
+
+    rows: Ints
+    groups: Ints
+
+    @classmethod
+    def of(cls, rows: Ints, groups: Ints) -> "_ByGroup":
+        order = np.argsort(groups, kind="stable")
+        return cls(rows[order], groups[order])
+
+    def sharing(self, groups: Ints) -> Ints:
+        wanted = np.unique(groups)
+        starts, ends = np.searchsorted(self.groups, wanted), np.searchsorted(self.groups, wanted, "right")
+        return np.concatenate([self.rows[:0], *(self.rows[start:end] for start, end in zip(starts, ends, strict=True))])
+
+
+@dataclass(frozen=True, eq=False)
 class _Given:
     """Rows by runs by draws: each run's log weight given the group's other rows, and the row's own log-likelihood."""
 
@@ -45,16 +63,21 @@ class SummedOut:
     def _groups(self, rows: Ints) -> Ints:
         return self.sample.design.cells(self.grid.summation.index, rows)
 
+    @cached_property
+    def _training(self) -> _ByGroup:
+        return _ByGroup.of(self.sample.rows, self._groups(self.sample.rows))
+
     def peers(self, rows: Ints) -> Ints:
         """The other training rows of these rows' groups."""
-        training = self.sample.rows
-        return training[np.isin(self._groups(training), self._groups(rows)) & ~np.isin(training, rows)]
+        return np.setdiff1d(self._training.sharing(self._groups(rows)), rows)
 
     def _tallies(self, sites: Ints, rows: Ints) -> Iterator[tuple[Ints, Tally]]:
         """A block of the groups of `sites` at a time: a site of each, and their tally with `rows`."""
-        firsts = sites[np.unique(self._groups(sites), return_index=True)[1]]
+        groups, firsts = np.unique(self._groups(sites), return_index=True)
+        by_group = _ByGroup.of(rows, self._groups(rows))
         for block in blocks(len(firsts), self.grid.count * self.sample.size):
-            yield firsts[block], Tally.of(self.sample, firsts[block], rows)
+            own = sites[firsts[block]]
+            yield own, Tally.of(self.sample, own, by_group.sharing(groups[block]))
 
     @np.errstate(invalid="ignore")
     def joint_log_lik(self, rows: Ints) -> Floats:
@@ -96,7 +119,7 @@ class SummedOut:
     def _given_others(self, rows: Ints) -> Iterator[_Given]:
         grid, term, tally = self.grid, self.grid.summation.likelihood, self._kept
         if tally is None or not np.isin(self._groups(rows), tally.groups).all():
-            tally = Tally.of(self.sample, rows, self.sample.rows)
+            tally = Tally.of(self.sample, rows, self._training.sharing(self._groups(rows)))
         for block in blocks(len(rows), grid.runs(self.sample, term, rows).first.shape[1] * self.sample.size):
             own = rows[block]
             runs = grid.runs(self.sample, term, own)

@@ -31,10 +31,9 @@ class Tally:
 
     @classmethod
     def of(cls, sample: Values, sites: Ints, rows: Ints, prior: bool = True) -> Self:
-        """For the groups of `sites`: perhaps their prior, and those of `rows` that belong to them."""
+        """For the groups of `sites`: perhaps their prior, and `rows`, which all belong to them."""
         grid, design = Grid.of(sample), sample.design
         groups, firsts = np.unique(design.cells(grid.summation.index, sites), return_index=True)
-        rows = rows[np.isin(design.cells(grid.summation.index, rows), groups)]
         shape = grid.planes, len(groups), grid.count, sample.size
         finite, walls = np.zeros(shape), np.zeros((*shape[:3], 1), dtype=np.float32)
         for term, own in zip(grid.summation.terms, (sites[firsts] if prior else sites[:0], rows), strict=True):
