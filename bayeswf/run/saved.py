@@ -16,7 +16,7 @@ from bayeswf.store import folder as run_folder
 from bayeswf.store import state
 from bayeswf.store.fits import fit_of
 from bayeswf.workflow.load import load_kept
-from bayeswf.workflow.spec import Workflow
+from bayeswf.workflow.spec import CrossValidation, Workflow
 
 
 def save(folder: Path, run: Run, workflow_text: bytes) -> None:
@@ -30,7 +30,8 @@ def save(folder: Path, run: Run, workflow_text: bytes) -> None:
 def _used_part(run: Run) -> Table:
     """Run folders are passed round, so columns that the workflow does not read stay out of them."""
     table = run.study.table
-    used = {table.time, table.series, *table.id, *run.workflow.method_columns, *run.study.columns}
+    splits = [method.by for method in run.workflow.validation if isinstance(method, CrossValidation)]
+    used = {table.time, table.series, *table.id, *splits, *run.workflow.method_columns, *run.study.columns}
     return replace(table, columns={name: column for name, column in table.columns.items() if name in used})
 
 

@@ -31,6 +31,11 @@ def difference(case, rows):
     return draws["b_arm[b]"] + draws["b_x:arm[b]"] * rows.x.mean()
 
 
+def test_the_column_that_split_the_scores_splits_an_effect(gappy):
+    found = one(estimate_effects(gappy.run, "arm", by="site"), "difference", site="p")
+    assert_draws(found, difference(gappy, gappy.frame.query("site == 'p'")))
+
+
 def test_the_data_file_serves_though_rows_were_dropped(gappy):
     effects = estimate_effects(gappy.run, "arm", by="age", data=gappy.frame)
     assert effects.rows == 23

@@ -37,6 +37,8 @@ def main_effects(run: Run, names: Sequence[str]) -> Iterator[Effects]:
         if column in kept:
             yield kept[column]
             continue
+        if not models:  # `estimate` would ask them all
+            continue
         with suppress(InputError):  # the page has no plot of what `effects` refuses
             effects = estimate(run, Question(column), only, SKETCH)
             if any(np.isfinite(answer.mean) for answer in effects.answers):

@@ -117,7 +117,7 @@ def _check_sizes(
     """A census often names its counts as the survey did its trials or exposures, or else has no such column."""
     sizes = [name for name in needed if any(name in model.plot_hints.offsets for model in models)]
     successes = {name for model in models for name in model.responses}  # of cbind(), whose trials are a sum
-    settings = " ".join(f"--at {name}={0 if name in successes else 1}" for name in sizes or [question.weights])
+    settings = " ".join(f"--at {name}={0 if name in successes else 1}" for name in sizes or [str(question.weights)])
     place, remedy = Place(str(question.data)), f"For a share or a rate, add {settings}."
     if question.weights in needed:
         cause = f"'{question.weights}' holds the weights and the mean reads it, so a cell's size would count twice."

@@ -19,8 +19,6 @@ from bayeswf.workflow.spec import Workflow
 _WITHOUT_CURVES = Effort(curve_cells=0)  # a curve's ends would tell cells of the data
 _SAID_ALREADY = "predicted-from-unreliable"
 
-_Kept = tuple[dict[str, dict[str, Effect]], list[Finding]]  # one column's effects by model, and its findings
-
 
 def precheck(workflow: Workflow, study: Study) -> None:
     predictors = sorted(study.columns.difference(study.responses))
@@ -37,7 +35,8 @@ def with_effects(run: Run, context: Context) -> Run:
     by_model: dict[str, dict[str, Effect]] = {}
     findings = list(run.results.findings)
     for column in dict.fromkeys(run.workflow.effects):
-        kept, found = context.remember(["effects", column, _digest(run, column)], _Kept, partial(_kept, run, column))
+        key, compute = ["effects", column, _digest(run, column)], partial(_kept, run, column)
+        kept, found = context.remember(key, tuple[dict[str, dict[str, Effect]], list[Finding]], compute)
         findings += found
         for model, effects in kept.items():
             by_model.setdefault(model, {}).update(effects)
@@ -49,8 +48,8 @@ def with_effects(run: Run, context: Context) -> Run:
     return replace(run, results=run.results.model_copy(update=update))
 
 
-def _kept(run: Run, column: str) -> _Kept:
-    """Fits that took long are not lost to an effect that cannot be had: it becomes a finding."""
+def _kept(run: Run, column: str) -> tuple[dict[str, dict[str, Effect]], list[Finding]]:
+    """By model. Fits that took long are not lost to an effect that cannot be had: it becomes a finding."""
     try:
         effects = estimate(run, Question(column), effort=_WITHOUT_CURVES)
     except InputError as error:
