@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Without `arguments` it is the whole process, which it may end."""
     if arguments is not None:
         return _run(list(arguments))
-    gc.set_threshold(20_000)  # imports make many objects and no garbage
+    gc.set_threshold(20_000, 50)  # imports make many objects and no garbage
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # to find any, it reads every installed package's list
     stopping.watch(_interrupted)
     status = _run(sys.argv[1:])

@@ -97,15 +97,18 @@ class CholeskySteps:
         self._slot = {slot: out.read(slots, slot, LONG if slot < _Slot.STARTS else POINTER) for slot in _Slot}
         self.size = self._slot[_Slot.SIZE]
 
-    def factor(self, work: Cells, mend: Callable[[Column], None] = lambda _: None) -> None:
-        """Turns the matrix into L where it lies; NaN unless it is positive definite. `mend` may change each pivot."""
+    def factor(self, work: Cells, at_pivot: Callable[[Column], None] = lambda _: None) -> None:
+        """Turns the matrix into L where it lies; NaN unless it is positive definite.
+
+        `at_pivot` finds each column in `work`, before it is divided by the root of its pivot, and may change it.
+        """
         out, lower = self.out, self.lower
         with self.columns() as column:
             with self.entries(column.first, column.end) as (entry, row):
                 work[row] = lower[entry]
             with self._updates(column) as (_, weight, entry, row):
                 work.take(row, weight, lower[entry])
-            mend(column)
+            at_pivot(column)
             scale = self._scale(column, out.intrinsic("sqrt", work[column.own]))
             with self.entries(column.first, column.end) as (entry, row):
                 lower[entry] = out.multiply(work[row], scale)

@@ -19,7 +19,7 @@ import numpy as np
 from llvmlite import ir
 
 from bayeswf.compiler import jit
-from bayeswf.compiler.cholesky_steps import Cells, CholeskySteps, pattern
+from bayeswf.compiler.cholesky_steps import Cells, CholeskySteps, Column, pattern
 from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Writer
 from bayeswf.compiler.entry import Slots, offsets
 from bayeswf.compiler.simd import DOUBLES, LANES
@@ -31,6 +31,7 @@ Step = Literal["assemble", "factor", "colour", "invert"]
 LAPACK_FROM = 80  # coordinates in the dense block; a smaller one does not repay the copies and SciPy's import
 LAPACK_GAIN = 7  # how many of its multiplications take the time of one of ours
 COPY_WORK, PIVOT_WORK = 12, 12  # in multiplications: for an entry's way to LAPACK and back, and for a root and a log
+LOST = 1 / np.finfo(float).eps  # where terms of this size cancel, rounding alone can make a peak in a log density
 _STEP = ir.FunctionType(ir.VoidType(), [POINTER, LONG, POINTER, LONG, POINTER, LONG, POINTER])
 """Slots, a count of batches, the matrices and another array each with its length in a batch, and working space."""
 
@@ -83,8 +84,9 @@ class WeightedSums:
 class NormalVectors:
     """M has these `entries` in the pattern of the `ordering`, in which the appended 1 is last.
 
-    `weights` has a column for each vector. The results are NaN for a matrix that is not positive definite. `pull`, if
-    given, is coordinates by vectors, the appended one included, and is added to M's last row.
+    `weights` has a column for each vector. The results are NaN for a matrix that is not positive definite, and an
+    integral also if rounding has spoilt it. `pull`, if given, is coordinates by vectors, the appended one included, and
+    is added to M's last row.
     """
 
     ordering: Ordering
@@ -157,13 +159,14 @@ class NormalVectors:
         for start in range(0, weights.shape[1], step):
             part = slice(start, start + step)
             lower = self.entries.in_lanes(weights[:, part])
-            log_root = np.empty((len(lower), 1, LANES))
+            sums = np.empty((len(lower), 2, LANES))
             if pull is not None:
                 lower[:, self._last_row] += _in_lanes(pull[:, part])
-            _call("factor", self._slots, lower, log_root, self.size + 1)
+            _call("factor", self._slots, lower, sums, self.size + 1)
+            log_root = np.where(sums[:, 1] < LOST, sums[:, 0], np.nan)
             for at, packed in enumerate(self._dense_blocks(lower)):
                 log_root.flat[at] += _factor_dense(packed)
-            yield part, lower, log_root[:, 0]
+            yield part, lower, log_root
 
     def _dense_blocks(self, matrices: Floats) -> list[Floats]:
         """A view of each vector's block for LAPACK, which is a lower triangle, column by column."""
@@ -263,10 +266,23 @@ class _Step(Writer):
             value = self.spread(self.negate(self.read(values, term)))
             matrix.take(self.read_index(places, term), value, weights[self.read_index(weight_of, term)])
 
-    def factor(self, lower: Cells, log_root: Cells) -> None:
-        steps = CholeskySteps(self, self.slots, lower)
-        steps.factor(self.work)
-        log_root[LONG(0)] = steps.log_root()
+    def factor(self, lower: Cells, sums: Cells) -> None:
+        """The `sums` are log det L, and the size of the terms that cancel in the integral.
+
+        A pivot is as much less precise than its diagonal entry as it is smaller, and so is the square that it explains.
+        """
+        steps, work, cancelled = CholeskySteps(self, self.slots, lower), self.work, self.accumulator(DOUBLES)
+        last, one = self.builder.sub(steps.size, LONG(1)), self.spread(DOUBLE(1))
+
+        def note_loss(column: Column) -> None:
+            with self.builder.if_then(column.is_pivot):
+                inverse = self.divide(one, work[column.own])
+                explained = self.multiply(self.multiply(work[last], inverse), work[last])
+                loss = self.multiply(lower[column.first], inverse)
+                self.add_to(cancelled, self.multiply(loss, self.add(one, explained)))
+
+        steps.factor(work, note_loss)
+        sums[LONG(0)], sums[LONG(1)] = steps.log_root(), self.read(cancelled, 0, DOUBLES)
 
     def colour(self, lower: Cells, white: Cells) -> None:
         CholeskySteps(self, self.slots, lower).colour(white)

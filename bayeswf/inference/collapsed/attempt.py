@@ -12,7 +12,7 @@ from bayeswf.core.protocols.fit import Sampling
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Finding, Health
 from bayeswf.inference import convergence
-from bayeswf.inference.chains import Chains, spaced_draws
+from bayeswf.inference.chains import Chains
 from bayeswf.inference.collapsed import walks
 from bayeswf.inference.collapsed.model import Collapsible
 from bayeswf.inference.collapsed.sweeps import Sweeper
@@ -26,7 +26,6 @@ MOST_SCALES = 12  # with more, a fitted proposal is seldom accepted
 DEARER = 3  # a point may cost this many times a draw of NUTS, which often needs far more gradients than it might
 SWEEP_OVERHEAD = 500_000  # multiplications, for which a sweep's calls from Python stand
 SWEEP_COST = 3  # in the work of its parts: it takes two points, and mixes more slowly
-AUDITED_DRAWS = 4
 MOST_DIAGNOSED = 100  # levels of a parameter in the vector, the slowest; each is drawn exactly given what it depends on
 STICKY = 0.03  # effective draws for each draw, under which longer chains are not worth their cost
 GROWTH = 3  # of the chains, in each remedy
@@ -58,7 +57,7 @@ def _run(
     method: walks.Walker | Sweeper, size: int, chains: int, draws: int, rng: np.random.Generator, cores: Cores
 ) -> Chains | None:
     run = method.run(size, chains, draws, rng, cores)
-    if run is None or not method.model.is_faithful(spaced_draws(run.position, AUDITED_DRAWS), rng):
+    if run is None or not method.model.is_faithful(run.position, rng):
         return None
     health = cores.pool.submit(convergence.diagnose, method.model.values(run.position, MOST_DIAGNOSED), chains).result()
     if not health.reliable and health.min_ess < STICKY * chains * draws:

@@ -65,7 +65,7 @@ class Collapsed(Protocol):
         """As `Density.values`: every scale, and the so many levels of each other parameter that mix worst."""
 
     def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
-        """Whether it agrees with the model's own density at these few draws."""
+        """Whether it agrees with the model's own density at some of these draws, among them some far out."""
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ Points are coordinates by points.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
-from bayeswf.inference.collapsed.summit import LogDensity
+from bayeswf.inference.collapsed.summit import LogDensity, Summit
 
 FREEDOM = 6  # of each component. Its tails are then heavier than the exponential ones of the log of a scale
 GUARD_SHARE, GUARD_WIDTH = 0.08, 2.5  # of a component that covers the rest widely, and so bounds the weights
@@ -22,6 +22,7 @@ PRIOR_POINTS = 8  # the worth of the overall covariance to that of each componen
 MOST_ROUNDS = 6
 GOOD = 0.7  # the effective share of the points, from which another round would gain little
 NEAR_PERFECT = 0.75  # the same for the first proposal, which reaches it only if the density is nearly normal
+LEAST_MODE_SHARE = 0.03  # so that a mode is still covered where Laplace's method has underrated it
 BETTER = 1.15  # a round that raises that share by a smaller factor is the last
 
 
@@ -73,7 +74,26 @@ class Proposal:
         return self._heights[:, None] * precision**power, precision * (2 * power / FREEDOM)
 
 
-def adapt(log_density: LogDensity, centre: Floats, root: Floats, count: int, rng: np.random.Generator) -> Proposal:
+def adapt(log_density: LogDensity, summit: Summit, count: int, rng: np.random.Generator) -> Proposal:
+    """Each mode gets components of its own, which are fitted to the points that lie nearest to it."""
+    if summit.is_alone:
+        return _adapt(log_density, summit.point, summit.root, count, rng)
+    modes = summit.modes
+    shares = np.exp([mode.log_mass - summit.log_mass for mode in modes])
+    shares = np.maximum(shares / shares.sum(), LEAST_MODE_SHARE)
+    rough = Proposal(shares, np.array([mode.point for mode in modes]), np.array([mode.root for mode in modes]))
+
+    def within(at: int, points: Floats) -> Floats:
+        return np.where(rough.parts(points)[1].argmax(axis=0) == at, log_density(points), -np.inf)
+
+    own = [_adapt(partial(within, at), mode.point, mode.root, count, rng) for at, mode in enumerate(modes)]
+    whole = own[0]
+    for at in range(1, len(own)):
+        whole = whole.mixed(own[at], shares[at] / shares[: at + 1].sum())
+    return whole
+
+
+def _adapt(log_density: LogDensity, centre: Floats, root: Floats, count: int, rng: np.random.Generator) -> Proposal:
     """From a rough centre and root of the covariance, in rounds of `count` points."""
     proposal, best = Proposal.around(centre, FIRST_WIDTH * root), 0.0
     for round_ in range(MOST_ROUNDS if len(centre) else 0):

@@ -13,10 +13,13 @@ type LogDensity = Callable[[Floats], Floats]
 MOST_STEPS = 40  # a scale that starts a million times too small or large takes about ten
 STRIDES = np.array([1 / 64, 1 / 8, 1 / 2, 1, 2.5, 8])  # the multiples of Newton's step that are tried
 SCAN = np.sinh(0.075 * np.arange(-40, 41))  # along each axis from a peak: steps of 0.075 near it, and out to 10
+FAR_SCAN = np.sinh(0.2 * np.arange(-22, 23))  # out to 40, where a mixing precision takes up a gap of 1e9 SDs
+MOVED = 1.0  # in units of its prior: a coordinate has left its middle, or has left the peak
 LONGEST = 2.0  # of Newton's steps, and of the SDs: coordinates are in units of their prior
 PROBE = 0.05  # the step of a difference, in conditional SDs
 ARRIVED = 0.01  # in log density; a step that gains less ends the climb
 SAME = 1.0  # in SDs: a start that comes this near to a higher one is on the same slope
+MOST_MODES = 4  # a conflict makes one for each scale that can take it up; more are the sign of a rugged density
 RIVAL = 12  # in log mass. Another peak within this of the best may hold some draws, given the error of Laplace's method
 
 
@@ -24,30 +27,61 @@ RIVAL = 12  # in log mass. Another peak within this of the best may hold some dr
 class Summit:
     """`root` times its transpose is the covariance that the curvature at `point` implies.
 
-    It `is_alone` if no other of the `peaks` that were found may have mass.
+    Its `rivals` are those other of the `peaks` that were found which may have mass, the heaviest first.
     """
 
     point: Floats
     root: Floats
-    is_alone: bool
+    log_mass: float = 0.0  # by Laplace's method, up to a constant
+    rivals: tuple["Summit", ...] = ()
     peaks: int = 1
+
+    @property
+    def is_alone(self) -> bool:
+        return not self.rivals
+
+    @property
+    def modes(self) -> tuple["Summit", ...]:
+        return self, *self.rivals
 
 
 def search(log_density: LogDensity, starts: Floats) -> Summit | None:
-    """As `climb`, whose long strides may pass over a peak. So it then climbs gently from every bump along the axes.
+    """As `climb`, whose long strides may pass over a peak. So it then climbs gently from where others may be.
 
-    Where a prior and the data conflict, one scale takes up the gap in one mode and not in the other.
+    Where a prior and the data conflict, one scale takes up the gap in one mode. In another, none does, or another does.
     """
-    if (first := climb(log_density, starts)) is None or not first.is_alone:
+    if (first := climb(log_density, starts)) is None or len(first.modes) > MOST_MODES:
         return first
-    size = len(first.point)
-    lines = first.point + np.eye(size)[:, None] * SCAN[:, None]
-    heights = log_density(lines.reshape(-1, size).T).reshape(size, -1)
-    is_bump = (heights[:, 1:-1] > heights[:, :-2]) & (heights[:, 1:-1] >= heights[:, 2:]) & (SCAN[1:-1] != 0)
-    if not is_bump.any():
+    peaks, others = [mode.point for mode in first.modes], list[Floats]()
+    for peak in peaks:
+        others += _bumps(log_density, peak) + _exchanges(log_density, peak)
+    if not others:
         return first
-    second = climb(log_density, np.vstack([first.point, lines[:, 1:-1][is_bump]]).T, STRIDES[STRIDES <= 1])
+    second = climb(log_density, np.column_stack(peaks + others), STRIDES[STRIDES <= 1])
     return second and replace(second, peaks=max(first.peaks, second.peaks))
+
+
+def _along_axes(log_density: LogDensity, point: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """Axes by steps: the points that lie so far from this one, and their log densities."""
+    size = len(point)
+    lines = point + np.eye(size)[:, None] * steps[:, None]
+    return lines, log_density(lines.reshape(-1, size).T).reshape(size, -1)
+
+
+def _bumps(log_density: LogDensity, peak: Floats) -> list[Floats]:
+    lines, heights = _along_axes(log_density, peak, SCAN)
+    is_bump = (heights[:, 1:-1] > heights[:, :-2]) & (heights[:, 1:-1] >= heights[:, 2:]) & (SCAN[1:-1] != 0)
+    return list(lines[:, 1:-1][is_bump])
+
+
+def _exchanges(log_density: LogDensity, peak: Floats) -> list[Floats]:
+    """With one coordinate put back in the middle of its prior, the points to which that drives another."""
+    axes, found = np.arange(len(peak)), []
+    for axis in np.flatnonzero(np.abs(peak) > MOVED):
+        lines, heights = _along_axes(log_density, np.where(axes == axis, 0, peak), FAR_SCAN)
+        best = heights.argmax(axis=1)
+        found += list(lines[axes, best][(np.abs(FAR_SCAN[best]) > MOVED) & (axes != axis)])
+    return found
 
 
 @np.errstate(all="ignore")
@@ -78,9 +112,9 @@ def climb(log_density: LogDensity, starts: Floats, strides: Floats = STRIDES) ->
         kept &= ~_follows(points, heights, roots, kept)
         moving &= kept
     masses = np.where(kept, heights + np.linalg.slogdet(roots)[1], -np.inf)
-    best = masses.argmax()
-    is_alone = np.count_nonzero(masses > masses[best] - RIVAL) == 1
-    return Summit(points[best], roots[best], bool(is_alone), int(kept.sum()))
+    heaviest = np.argsort(-masses, kind="stable")[: max(1, np.count_nonzero(masses > masses.max() - RIVAL))]
+    best, *rivals = (Summit(points[at], roots[at], float(masses[at])) for at in heaviest)
+    return replace(best, rivals=tuple(rivals), peaks=int(kept.sum()))
 
 
 @np.errstate(all="ignore")

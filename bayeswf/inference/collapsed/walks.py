@@ -10,7 +10,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.inference.collapsed.model import Collapsed, Run
 from bayeswf.inference.collapsed.proposal import GUARD_WIDTH, Proposal, adapt, fitted
-from bayeswf.inference.collapsed.summit import Summit, search
+from bayeswf.inference.collapsed.summit import MOST_MODES, Summit, search
 from bayeswf.inference.threads import Cores, Stopped
 
 CHEAP = 100_000  # multiplications for a point, up to which the search and the proposal get all the points they can use
@@ -66,7 +66,7 @@ def pilot_size(model: Collapsed) -> int:
 def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) -> tuple[Collapsed, Summit | None]:
     """The peak, and the model in a form that keeps its digits there."""
     if not model.size:
-        return model.centred(np.empty(0)), Summit(np.empty(0), np.empty((0, 0)), is_alone=True)
+        return model.centred(np.empty(0)), Summit(np.empty(0), np.empty((0, 0)))
     scattered = int(np.clip(SEARCH_WORK / model.work, LEAST_SCATTERED, SCATTERED))
     if is_regression:
         scattered = GLANCE if model.work < CHEAP else 0
@@ -78,12 +78,19 @@ def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) 
     return model, summit
 
 
+def is_surveyed(summit: Summit, is_regression: bool) -> bool:
+    """Whether these may be taken for all the modes. A regression's come of conflicts, which the search knows."""
+    if is_regression:
+        return len(summit.modes) <= MOST_MODES
+    return summit.is_alone and summit.peaks < RUGGED
+
+
 def prepare(model: Collapsed, is_regression: bool, rng: np.random.Generator) -> Walker | None:
-    """None if the scales have several modes, or no proposal fits them."""
+    """None if the scales may have modes that were not found, or no proposal fits them."""
     model, summit = _summit_of(model, is_regression, rng)
-    if summit is None or not summit.is_alone or (summit.peaks >= RUGGED and not is_regression):
+    if summit is None or not is_surveyed(summit, is_regression):
         return None
-    proposal = adapt(model.log_density, summit.point, summit.root, pilot_size(model), rng)
+    proposal = adapt(model.log_density, summit, pilot_size(model), rng)
     points = proposal.draw(pilot_size(model) // 2, rng)
     accepted = _accepted(_metropolis(model.log_density(points) - proposal.log_density(points), rng))
     if accepted < LEAST_ACCEPTED:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from modelling import build, fit, results
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import halfnorm, multivariate_normal, norm
 
 from bayeswf.compiler.pencil import Pencil
@@ -184,15 +184,21 @@ def test_two_modes_are_left_to_the_general_sampler(tmp_path):
     ],
     ids=["noise", "effects"],
 )
-def test_a_scale_that_may_take_up_a_conflict_has_its_second_mode_found(text, middle, spread, tmp_path):
+def test_a_scale_that_may_take_up_a_conflict_has_both_modes_weighed(text, middle, spread, tmp_path):
     y = middle + spread * norm.ppf((np.arange(20) + 0.5) / 20)
     model, rows = build(tmp_path, {"y": y, "g": np.arange(20) % 5}, text)
     collapsed = model.density_on(rows).collapsed
-    heights = collapsed.log_density(np.linspace(-4, 4, 400)[None])
+    grid = np.linspace(-5, 5, 500)
+    heights = collapsed.log_density(grid[None])
     peaks = np.sort(heights[1:-1][(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])])
     assert len(peaks) == 2 and np.ptp(peaks) < 8
+    exact = np.exp(logsumexp(heights[grid > 0]) - logsumexp(heights))
     for seed in range(8):
-        assert attempt.walks.prepare(collapsed, True, np.random.default_rng(seed)) is None
+        proposal = attempt.walks.prepare(collapsed, True, rng := np.random.default_rng(seed)).proposal
+        points = proposal.draw(4000, rng)
+        weights = softmax(collapsed.log_density(points) - proposal.log_density(points))
+        assert weights @ weights < 2 / 4000
+        assert abs(weights @ (points[0] > 0) - exact) < ERRORS * np.linalg.norm(weights * ((points[0] > 0) - exact))
 
 
 PRIORS = {"Intercept": "normal(0, 3)", "b": "normal(0, 2)", "sd": "half_student_t(3, 1)", "sigma": "exponential(1)"}

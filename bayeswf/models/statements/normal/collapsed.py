@@ -9,11 +9,11 @@ import numpy as np
 from bayeswf.compiler.graph import Depends, Node, apply, exp, frontier, leaf, log
 from bayeswf.compiler.normal_vectors import NormalVectors
 from bayeswf.compiler.pencil import Pencil
-from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, blocks
+from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, blocks, evenly_spaced
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.normal.parts import Part, parts_of
-from bayeswf.models.statements.normal.system import WEIGHT_WORK, System
+from bayeswf.models.statements.normal.system import AUDITED_DRAWS, WEIGHT_WORK, System
 from bayeswf.models.statements.regression import noise_scales
 from bayeswf.models.statements.starts import QUIET, Starts
 from bayeswf.models.statements.values import Levels
@@ -21,6 +21,7 @@ from bayeswf.store.cache import Arrays
 
 _LOG_MIXING = leaf("log mixing", depends=Depends.ROW | Depends.UNKNOWN)
 GRADIENTS = 10  # for a draw of NUTS, on a posterior that gives it no trouble
+AUDITED_TAIL = 0.005  # of each scale's draws. Rounding cuts off the density only far beyond where it fails an audit
 LEAST_STEP = 16  # points worked out at once, however large the model, since each call of NumPy has its own cost
 
 
@@ -189,8 +190,13 @@ class CollapsedModel:
         return found
 
     def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
-        sample = self.coordinates.unfold(position)
-        return self.system.is_faithful(sample, self.system.mixings_given(sample, rng))
+        count = position.shape[1]
+        depth = int(AUDITED_TAIL * count)
+        far_out = np.argsort(position[self.places], axis=1)[:, [depth, -1 - depth]]
+        audited = np.append(evenly_spaced(count, AUDITED_DRAWS), far_out)
+        cells = len(self.system.cross_products.values) + len(self.system.layout.rows)
+        samples = (self.coordinates.unfold(position[:, audited[part]]) for part in blocks(len(audited), cells))
+        return all(self.system.is_faithful(each, self.system.mixings_given(each, rng)) for each in samples)
 
 
 def _persistence(values: Floats) -> Floats:

@@ -13,13 +13,14 @@ import numpy as np
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
 from bayeswf.inference.collapsed.attempt import MOST_SCALES
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
-from bayeswf.inference.collapsed.summit import search
-from bayeswf.inference.collapsed.walks import CHEAP, pilot_size
+from bayeswf.inference.collapsed.summit import LogDensity, search
+from bayeswf.inference.collapsed.walks import CHEAP, is_surveyed, pilot_size
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.moments import Leverages, Moments
 from bayeswf.models.statements.normal.predictive import NormalPredictive
 from bayeswf.models.statements.normal.residuals import Residuals
 from bayeswf.models.statements.normal.system import System
+from bayeswf.models.statements.regression import is_regression
 from bayeswf.models.statements.values import Values
 
 LEAST_DRAWS = 32  # so many serve only for large data, in which no one row moves the scales
@@ -107,12 +108,12 @@ class NormalRows:
         return CollapsedModel(self.system)
 
     @cached_property
-    def _whole(self) -> Proposal | None:
-        """For the scales given all rows."""
+    def _whole(self) -> tuple[Proposal, Floats] | None:
+        """A proposal for the scales given all rows, and their modes."""
         model, rng = self._model, np.random.default_rng(0)
         if not 0 < model.size <= MOST_SCALES or model.work > CHEAP:
             return None
-        return _proposal(model, model.log_density, rng)
+        return _proposal(model, model.log_density, model.starts(rng, 2), rng)
 
     def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats, NormalPredictive] | None:
         model, own = self._model, self._residuals(np.array([row]))
@@ -130,9 +131,10 @@ class NormalRows:
             logp = model.log_density(points) - _log_densities(own, *standing(points))[0][0]
             return np.where(np.isfinite(logp), logp, -np.inf)
 
-        if (proposal := _proposal(model, without, rng)) is None:
+        whole, modes = self._whole
+        if (found := _proposal(model, without, modes, rng)) is None:
             return None
-        both = proposal.mixed(self._whole, 0.5)
+        both = found[0].mixed(whole, 0.5)
         points = both.draw(REWEIGHED_POINTS, rng)
         there, heights = standing(points), model.log_density(points)
         values = _log_densities(own, *there)[0][0]
@@ -143,12 +145,14 @@ class NormalRows:
 
 
 def _proposal(
-    model: CollapsedModel, log_density: Callable[[Floats], Floats], rng: np.random.Generator
-) -> Proposal | None:
-    summit = search(log_density, model.starts(rng, 2))
-    if summit is None or not summit.is_alone:
+    model: CollapsedModel, log_density: LogDensity, starts: Floats, rng: np.random.Generator
+) -> tuple[Proposal, Floats] | None:
+    """With the modes that it covers, as coordinates by points."""
+    summit = search(log_density, starts)
+    if summit is None or not is_surveyed(summit, is_regression(model.system.layout.design.structure)):
         return None
     try:
-        return adapt(log_density, summit.point, summit.root, pilot_size(model), rng)
+        proposal = adapt(log_density, summit, pilot_size(model), rng)
     except np.linalg.LinAlgError:  # the weights rest on too few points
         return None
+    return proposal, np.column_stack([mode.point for mode in summit.modes])

@@ -13,6 +13,8 @@ from bayeswf.models.statements.normal.system import System
 
 INVERSE_WORK = 3  # of a factor and its inverse, in factors
 PAIR_WORK = 10  # in multiplications, for NumPy to add one pair of products to a row's variance
+KEPT_DIGITS = 1e3 * np.finfo(float).eps  # of the summands of a leverage; a rest above this is right to a thousandth
+HIGH_LEVERAGE = 0.5  # a lower one leaves a rest that `System.is_faithful` vouches for
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ class Leverages:
         return Moments(factors, np.vstack([means, np.ones(factors.shape[1])]), spreads)
 
     def at(self, moments: Moments, rows: Residuals) -> Floats:
-        """Rows by draws."""
+        """Rows by draws; NaN where rounding has spoilt what a leverage lacks of 1."""
         values, factor, coordinate = rows.steady
         moving = np.flatnonzero(coordinate < rows.size)
         values, own, coordinate = values[:, moving], moments.factors[factor[moving]], coordinate[moving]
@@ -83,7 +85,18 @@ class Leverages:
                 shared += other_slope * moments.spreads[self._places(each.coordinate, other)]
             total += 2 * slope * shared
             earlier.append((slope, each.coordinate))
+        if len(high := np.flatnonzero(total.max(axis=1) > HIGH_LEVERAGE)):
+            is_lost = 1 - total[high] < KEPT_DIGITS * self._summands(moments, rows.take(high))
+            total[high] = np.where(is_lost, np.nan, total[high])
         return total
+
+    def _summands(self, moments: Moments, rows: Residuals) -> Floats:
+        """A bound on the size of a leverage's terms. They cancel where only vague priors tell coordinates apart."""
+        total = np.zeros((len(rows), moments.means.shape[1]))
+        for each in rows.products:
+            variance = moments.spreads[self._places(each.coordinate, each.coordinate)]
+            total += np.abs(each.values[:, None] * moments.factors[each.factor]) * np.sqrt(np.abs(variance))
+        return total**2
 
     def _places(self, one: Ints, other: Ints) -> Ints:
         return np.searchsorted(self.keys, _keys(one, other, self.system.size + 1))

@@ -68,8 +68,9 @@ class System:
 
     @property
     def has_all_levels(self) -> bool:
-        """Whether every parameter on an axis is in the vector."""
-        return not any(map(self.layout.design.structure.index_of, self.terms.scales))
+        """Whether every parameter on an axis is in the vector, and leaves no mixing precisions among the scales."""
+        outside = [*self.terms.scales, *(term.name for term in self.mixed)]
+        return not any(map(self.layout.design.structure.index_of, outside))
 
     @property
     def mixed(self) -> list[Term]:
