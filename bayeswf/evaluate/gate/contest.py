@@ -96,9 +96,14 @@ class Contest:
             yield from new_groups.judge(self.old.models[reference], self.new.models[name], name)
 
     def _reliability(self, reference: str, name: str) -> Iterator[GateOutcome]:
-        if _faults(self.old, self.method, reference) or not (faults := _faults(self.new, self.method, name)):
+        if _faults(self.old, self.method, reference):
             return
-        message = f"{name} was reliable in the baseline, and is not now: {faults}."
+        if faults := _faults(self.new, self.method, name):
+            message = f"{name} was reliable in the baseline, and is not now: {faults}."
+        elif (modes := _modes(self.new, name)) and not _modes(self.old, reference):
+            message = f"{name} had one mode in the baseline, and its estimates now blend several: {modes}."
+        else:
+            return
         edits = changes.statement_changes(self.old.models[reference], self.new.models[name])
         yield GateOutcome(rule="reliable", model=name, passed=False, message=message, details=tuple(edits))
 
@@ -220,3 +225,9 @@ def _faults(results: Results, method: str, name: str) -> str:
     if health is not None and health.faults:
         return "; ".join(fault.rstrip(".") for fault in health.faults)
     return "" if results.validation[method].models[name].reliable else f"its score under {method} cannot be trusted"
+
+
+def _modes(results: Results, name: str) -> str:
+    """A sampler's account of the modes that it weighed, or nothing if there is one."""
+    health = results.models[name].health
+    return health.remarks.get("modes", "") if health else ""

@@ -198,6 +198,15 @@ def test_a_model_that_turns_unreliable_fails_whichever_is_best():
     assert not failures(judge(new, new))
 
 
+def test_a_model_that_gains_modes_fails_although_they_are_weighed():
+    weighed = HEALTHY.model_copy(update={"remarks": {"modes": "2, with 50.0%, 50.0% of the draws"}})
+    scores = {"a": SCORES[:120], "b": SCORES[:120] - 1}
+    one, two = results(scores), results(scores, models={"b": model().model_copy(update={"health": weighed})})
+    assert failures(judge(two, one)) == [("reliable", "b")]
+    assert not failures(judge(two, two))
+    assert not failures(judge(one, two))
+
+
 @pytest.mark.parametrize(
     ("strict", "loose", "rule"),
     [
