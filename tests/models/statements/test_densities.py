@@ -256,7 +256,7 @@ def test_an_argument_outside_its_domain_spoils_only_its_own_row(tmp_path):
         assert np.isnan(values[:, 0]).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("name", simd.FUNCTIONS)
+@pytest.mark.parametrize("name", [name for name in simd.FUNCTIONS if hasattr(np, name)])  # test_simd.py has the rest
 def test_vector_functions_equal_numpys_over_all_doubles(name):
     out = Writer(ir.Module(), "apply", ir.FunctionType(ir.VoidType(), [POINTER, LONG]))
     values, steps = out.function.args
