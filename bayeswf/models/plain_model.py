@@ -26,6 +26,7 @@ class TableModel[S: ModelSpec](ABC):
         self.name, self.place, self.sampling = entry.name, entry.place(), entry.sampling
         self.responses, self.columns, self.discrete = reading.responses, reading.columns, reading.counts
         self.lags = max(reading.lags, default=0)
+        self.lagged_responses = frozenset(reading.responses if reading.lags else ())
         self.outcome_columns: frozenset[str] = frozenset()
         self.binned: frozenset[str] = frozenset()
         self.categories: Mapping[str, tuple[str, ...]] = {}

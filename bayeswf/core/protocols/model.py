@@ -193,6 +193,10 @@ class Model(Protocol):
         """How many rows back the model looks."""
 
     @property
+    def lagged_responses(self) -> frozenset[str]:
+        """The responses that it may read from earlier rows."""
+
+    @property
     def parameter_info(self) -> Sequence[ParameterInfo]: ...
 
     @property

@@ -12,6 +12,7 @@ from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import score_held_out
+from bayeswf.evaluate.validation.requirements import check_alike
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Units
 from bayeswf.workflow.fields import Text
@@ -41,6 +42,7 @@ def precheck(method: Holdout, workflow: Workflow, study: Study) -> list[Finding]
         raise InputError("The test file is the data file, so its score would flatter every model.", place, remedy)
     if not len(study.test_rows):
         raise InputError(f"{method.path} has no row that can be scored.", place, "Give a file with complete rows.")
+    check_alike(method, workflow, study, "the data file alone")
     return []
 
 

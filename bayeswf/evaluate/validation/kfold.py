@@ -17,7 +17,7 @@ from bayeswf.core.results import Finding, Validation
 from bayeswf.core.table import Column, Table
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.refit import refit_and_score, without
-from bayeswf.evaluate.validation.requirements import check_training, leak_findings
+from bayeswf.evaluate.validation.requirements import check_gaps, check_training
 from bayeswf.evaluate.validation.scoring import full_lpd
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Units
@@ -67,7 +67,7 @@ def precheck(method: Kfold, workflow: Workflow, study: Study) -> list[Finding]:
     folds = split(method, workflow, study)
     for fold in np.unique(folds):
         check_training(study, study.rows[folds != fold], f"without fold {fold}")
-    return leak_findings(method, study)
+    return check_gaps(method, workflow, study)
 
 
 def evaluate(

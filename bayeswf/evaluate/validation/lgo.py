@@ -22,7 +22,7 @@ from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.margins import levels_of
 from bayeswf.evaluate.validation.refit import refit_without
 from bayeswf.evaluate.validation.repair import left_out, refit_the_rest, repair
-from bayeswf.evaluate.validation.requirements import leak_findings
+from bayeswf.evaluate.validation.requirements import check_gaps
 from bayeswf.evaluate.validation.scoring import full_lpd, score_each
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Outcomes, Units
@@ -54,7 +54,7 @@ def precheck(method: Lgo, workflow: Workflow, study: Study) -> list[Finding]:
     levels_of(method, study, groups, workflow.place("validation", "lgo", "by"))
     series = study.table.series_codes
     whole_series = sum(len(np.unique(series[rows])) for rows in groups.members) == len(np.unique(series[study.rows]))
-    return [] if whole_series else leak_findings(method, study)
+    return [] if whole_series else check_gaps(method, workflow, study)
 
 
 def evaluate(

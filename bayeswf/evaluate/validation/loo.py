@@ -18,7 +18,7 @@ from bayeswf.evaluate.validation.closed_form import redraw_scales, rows_left_out
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.repair import left_out, refit_the_rest, repair
-from bayeswf.evaluate.validation.requirements import leak_findings
+from bayeswf.evaluate.validation.requirements import check_gaps
 from bayeswf.evaluate.validation.scoring import own_effects, score_conditionally, score_each
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Note, Outcomes, Repair, Units
@@ -44,7 +44,7 @@ def precheck(method: Loo, workflow: Workflow, study: Study) -> list[Finding]:
         cause = "loo predicts each row from the others, and there is only one row to score."
         remedy = "Give more rows, or set `validation: none` to fit without ranking."
         raise InputError(cause, workflow.place("validation", "loo"), remedy)
-    return leak_findings(method, study)
+    return check_gaps(method, workflow, study)
 
 
 def evaluate(

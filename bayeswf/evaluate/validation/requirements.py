@@ -70,15 +70,45 @@ def check_training(study: Study, rows: Ints, where: str) -> None:
             raise InputError(cause, error.place, error.remedy) from error
 
 
-def leak_findings(method: Method, study: Study) -> list[Finding]:
+def check_alike(method: Method, workflow: Workflow, study: Study, latent_gets: str) -> None:
+    """Refuse to rank a model that is given the responses before each row against one that is given something else.
+
+    The same autoregression can be written either way, and its two scores then differ by several standard errors.
+    """
+    lagged = [name for name, model in study.models.items() if model.lagged_responses]
+    latent = [name for name, model in study.models.items() if name not in lagged]
+    if lagged and (latent := [name for name in latent if _has_latent_series(study.models[name], study)]):
+        raise InputError(
+            f"Here {method.name} would not compare like with like: '{lagged[0]}' predicts a row from the responses "
+            f"before it, and the latent series of '{latent[0]}' from {latent_gets}.",
+            workflow.place("validation", method.name),
+            "Use lfo, which gives every model the same past, as in `validation: [{lfo: {last: 20}}]`, or bayes_factor.",
+        )
+
+
+def _has_latent_series(model: Model, study: Study) -> bool:
+    """Whether it has linked levels along the time, or along any column that rises with it, such as a week's number."""
+    table = study.table
+    order = table.time_order[np.isin(table.time_order, study.rows)]
+    in_one_series = np.diff(table.series_codes[order]) == 0
+    for name in {name for info in model.parameter_info if info.linked for name in info.index}:
+        if (numbers := table.column(name).numbers) is not None:
+            steps = np.diff(numbers[order])[in_one_series]
+            if steps.any() and (steps >= 0).all():
+                return True
+    return False
+
+
+def check_gaps(method: Method, workflow: Workflow, study: Study) -> list[Finding]:
     """For the methods that leave rows out of the middle of a series."""
+    check_alike(method, workflow, study, "those on both sides of it")
     return [
         Finding(
             code="future-leaks",
             severity="warning",
             model=name,
             message=f"This model uses lag, and {method.name} lets it learn from rows after those it predicts, "
-            "so the future leaks into its score.",
+            "so the future leaks into its score. A rival with a curve in time gains still more from those rows.",
             advice="To judge forecasts, use lfo, as in `validation: [{lfo: {min_history: 20}}]`.",
         )
         for name, model in study.models.items()

@@ -11,7 +11,7 @@ from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.findings import own_effect_findings
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.matrix import waic_attempt
-from bayeswf.evaluate.validation.requirements import leak_findings
+from bayeswf.evaluate.validation.requirements import check_gaps
 from bayeswf.evaluate.validation.scoring import own_effects
 from bayeswf.evaluate.validation.summary import Attempt
 from bayeswf.evaluate.validation.units import Units
@@ -28,7 +28,7 @@ class Waic(Method):
 
 
 def precheck(method: Waic, workflow: Workflow, study: Study) -> list[Finding]:
-    return leak_findings(method, study)
+    return check_gaps(method, workflow, study)
 
 
 def evaluate(

@@ -19,6 +19,7 @@ from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.fake_responses import FLAG_KINDS, fake_columns
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.posterior import FittedSample
+from bayeswf.models.statements.prediction.inputs import lagged_responses
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.recorded import RecordedFit
 from bayeswf.models.statements.structure import explain, fields, true_values
@@ -169,6 +170,10 @@ class StatementModel:
     @property
     def lags(self) -> int:
         return self.structure.overall.reach
+
+    @property
+    def lagged_responses(self) -> frozenset[str]:
+        return lagged_responses(self.structure)
 
     @property
     def parameter_info(self) -> list[ParameterInfo]:
