@@ -69,9 +69,12 @@ class Tilde:
 
 @dataclass(frozen=True)
 class Define:
+    """A `hidden` one is a step that a formula needs, and that the results leave out."""
+
     target: Name
     value: Expr
     place: Place
+    hidden: bool = False
 
 
 type Statement = Tilde | Define

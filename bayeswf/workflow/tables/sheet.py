@@ -56,7 +56,7 @@ def read_sheet(path: Source, spec: DataSpec, asked_at: Place | None, known: Coll
     if suffix in _OTHER_FORMATS or (packed and suffix in PARQUET + WORKBOOKS):
         kind = f"{suffix}.gz" if packed else suffix
         raise InputError(f"A {kind} file cannot be read.", Place(str(path)), "Save it as CSV, xlsx or Parquet.")
-    with _reading(path, asked_at):
+    with reading(path, asked_at):
         if suffix in PARQUET:
             from bayeswf.workflow.tables.parquet import read_parquet_fields
 
@@ -68,7 +68,7 @@ def read_sheet(path: Source, spec: DataSpec, asked_at: Place | None, known: Coll
 
 
 @contextmanager
-def _reading(path: Path, asked_at: Place | None) -> Iterator[None]:
+def reading(path: Path, asked_at: Place | None) -> Iterator[None]:
     """The readers of binary formats raise errors of many kinds for a damaged file, and warn about its styles."""
     try:
         if not path.is_file():

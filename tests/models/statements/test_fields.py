@@ -157,7 +157,7 @@ def test_an_autoregression_counts_whole_steps(tmp_path, times, steps):
         ("v[t] ~ random_walk(1)\nu[t, x] ~ random_walk(exp(v))", "both have linked levels"),
         ('u[x] ~ gp(1, 1, cov="periodic")', "no kernel"),
         ("u[g] ~ known_covariance(1)", "name of its file"),
-        ('u[g] ~ known_covariance(1, cov="absent.csv")', "Cannot read"),
+        ('u[g] ~ known_covariance(1, cov="absent.csv")', "There is no file"),
         ("u[t] ~ random_walk(1)\nd = u[new]", "depends on the column 't'"),
     ],
 )
@@ -194,7 +194,8 @@ def test_a_covariance_is_matched_by_label_however_its_file_is_written(tmp_path, 
         (",7,8\n7,1,0\n9,0,1\n", "every label once"),
         (",7,8\n7,1,0.2\n8,0.3,1\n", "the other way"),
         (",7,8\n7,1,NA\n8,0,1\n", "'NA' is not a covariance"),
-        (",7,8\n7,1\n8,0,1\n", "has 1 entries"),
+        (",7,8\n7,1,0,0\n8,0,1\n", "has 3 entries"),
+        (",7,8\n7,1\n8,,1\n", "no entry for '7' with '8'"),
         (",7,8\n7,0,3\n8,3,0\n", "eigenvalue"),
     ],
 )
@@ -203,10 +204,8 @@ def test_a_faulty_covariance_is_refused(tmp_path, text, message):
         related(tmp_path, text)
 
 
-def test_related_slopes_must_be_independent_of_the_intercepts(tmp_path):
+def test_twins_share_their_slopes(tmp_path):
     text = ",7,8\n7,1,1\n8,1,1\n"  # twins, whose matrix is singular
-    with pytest.raises(InputError, match="cannot also be correlated"):
-        related(tmp_path, text, 'y ~ (x | gr(g, cov="kin.csv"))')
     draws = related(tmp_path, text, 'y ~ (x || gr(g, cov="kin.csv"))').prior(np.arange(4), 5, np.random.default_rng(0))
     values = draws.parameters()
     np.testing.assert_allclose(values["r_g_x[7]"], values["r_g_x[8]"], atol=1e-3 * values["sd_g_x"].max())

@@ -112,7 +112,7 @@ def test_gp_is_the_statement_for_each_level_with_a_length_scale_in_the_units_of_
     [
         ("y ~ s(g)", "holds labels"),
         ("y ~ gp(g)", "holds labels"),
-        ("y ~ gp(x, k=20)", "keyword 'k'"),
+        ("y ~ gp(x, k=20)", "knots are chosen"),
         ("y ~ s(x, 20)", "then keywords"),
         ("y ~ s(few, k=8)", "Write k=5"),
         ("y ~ s(I(x > 5))", "at least 3 distinct"),

@@ -145,7 +145,8 @@ class Lowering:
             raise InputError(
                 f"The formula gives the parameter '{repeated[0]}' twice.",
                 self.place,
-                "Write each effect once. To leave the intercept out of a group term, write (0 + x | group).",
+                "Write each effect once. To leave the intercept out of a group term, write (0 + x | group). "
+                "For two terms of one kind on one column, give the second a copy of the column under another name.",
             )
 
     def _trials(self) -> Expr:

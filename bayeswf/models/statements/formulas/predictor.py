@@ -12,6 +12,7 @@ from bayeswf.language.distributions import Domain, template
 from bayeswf.language.functions import bind_arguments
 from bayeswf.language.parse import MAX_STATEMENTS
 from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Text, Tilde, call, label, product, total
+from bayeswf.models.statements.formulas import related
 from bayeswf.models.statements.formulas.defaults import Coefficient, Sizes
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.terms import MAX_TERMS, GroupTerms, Term, Terms, is_wide, term_name
@@ -76,12 +77,17 @@ class PredictorWriter:
         if len(self.statements) >= MAX_STATEMENTS:
             raise InputError(f"The formula needs more than {MAX_STATEMENTS:,} statements.", self.place, "Simplify it.")
 
-    def add_prior(
+    def prior(
         self, name: Name, keys: Sequence[str], default: Expr, domain: Domain = "real", has_scale: bool = True
     ) -> Tilde:
         """`keys` run from the most specific, and lack the prefix. With `has_scale`, it is in the predictor's units."""
         scale = self.scale if has_scale else ""
-        self.add(prior := self.book.statement([name], self._keys(*keys), default, self.place, scale, domain))
+        return self.book.statement([name], self._keys(*keys), default, self.place, scale, domain)
+
+    def add_prior(
+        self, name: Name, keys: Sequence[str], default: Expr, domain: Domain = "real", has_scale: bool = True
+    ) -> Tilde:
+        self.add(prior := self.prior(name, keys, default, domain, has_scale))
         return prior
 
     def _less(self, shifts: Sequence[Expr]) -> Expr:
@@ -204,11 +210,13 @@ class PredictorWriter:
         """Effects with a known covariance among their groups."""
         assert group.covariance
         if group.correlated and len(effects) > 1:
-            remedy = "Write || for effects that are independent of each other, as in (1 + x || gr(...))."
-            raise InputError("Effects with a known covariance cannot also be correlated.", self.place, remedy)
-        for effect, sd in zip(effects, sds, strict=True):
-            law = call("known_covariance", sd, cov=group.covariance)
-            self.statements.append(Tilde((effect,), law, self.place, key=""))
+            stem = term_name(group.group)
+            correlations = self._correlations(stem, list(columns))
+            root = f"{self.prefix}L_{stem}"
+            self.statements += related.correlated(effects, sds, correlations, group.covariance, root, self.place)
+        else:
+            pairs = zip(effects, sds, strict=True)
+            self.statements += [related.prior(effect, sd, group.covariance, self.place) for effect, sd in pairs]
         return [product([effect, *column.values]) for effect, column in zip(effects, columns.values(), strict=True)]
 
     def _correlations(self, group: str, columns: Sequence[str]) -> list[Name]:

@@ -10,6 +10,7 @@ from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
 from bayeswf.language.syntax import Call, Expr, Name, Number, unparse, walk
 from bayeswf.models.statements.structure.bases import Basis
+from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.splines import Spline
 from bayeswf.models.statements.structure.structure import Structure
 from bayeswf.models.statements.values import Values
@@ -29,12 +30,22 @@ def findings(draws: Values, rows: Ints) -> Iterator[Finding]:
         if not len(outside):
             continue
         lines = f"line{'s' if len(outside) > 1 else ''} {listing(map(str, np.sort(design.table.lines[outside])))}"
+        ends = [draws.rows[np.nanargmin(fitted)], draws.rows[np.nanargmax(fitted)], rows[excess.argmax()]]
+        first, last, farthest = _spelt(design, argument, np.array(ends))
         message = (
             f"The {kind} in {unparse(argument)} is extrapolated in {counted(len(outside), 'row')} ({lines}): "
-            f"it was fitted from {low:g} to {high:g}, and the file goes to {new[excess.argmax()]:g}."
+            f"it was fitted from {first} to {last}, and the file goes to {farthest}."
         )
         advice = "No data hold the curve there, and the intervals take its shape on trust. Do not rely on those rows."
         yield Finding(code="extrapolated", severity="warning", model=draws.model.name, message=message, advice=advice)
+
+
+def _spelt(design: Design, argument: Expr, rows: Ints) -> list[str]:
+    """Its value in these rows. A date is a number of days to the model alone."""
+    column = design.table.columns.get(argument.id) if isinstance(argument, Name) else None
+    if column is not None and column.text is not None:
+        return [str(each) for each in column.text[rows]]
+    return [f"{value:g}" for value in design.column(argument, rows)]
 
 
 def _curved_terms(draws: Values) -> Iterator[tuple[Expr, str]]:

@@ -68,6 +68,7 @@ class StatementForecaster:
         part = inputs.predictive_part(self._structure, {*self.needs.columns, *self.responses})
         design = Design(part, table, self.draws.encoding)
         inputs.InputSupport(design, wanted, self.draws.model.name).check_all()
+        unseen.check_curves(design, self.draws.rows, wanted)
         check_levels(design, self.draws.rows if self.is_typical else np.concatenate([self.draws.rows, rows]))
 
     def on(self, table: Table, seed: int) -> "StatementForecaster":

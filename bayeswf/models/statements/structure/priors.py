@@ -125,7 +125,7 @@ def expand(statements: Sequence[Statement], table: Table, vectors: Vectors) -> j
             cause = f"The priors expand to more than {MAX_PIECES:,} named quantities."
             raise InputError(cause, line.place, "Use indices, or fewer correlated effects.")
     defines = (line for line in statements if isinstance(line, Define))
-    pieces += [Definition(line.target.id, line.target.index, line.value, line.place) for line in defines]
+    pieces += [Definition(line.target.id, line.target.index, line.value, line.place, line.hidden) for line in defines]
     return pieces
 
 
