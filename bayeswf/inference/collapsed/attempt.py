@@ -3,7 +3,6 @@
 The method declines wherever it might be wrong or slow, and the general sampler then takes over.
 """
 
-import math
 
 import numpy as np
 
@@ -30,7 +29,7 @@ MOST_DIAGNOSED = 100  # levels of a parameter in the vector, the slowest; each i
 STICKY = 0.03  # effective draws for each draw, under which longer chains are not worth their cost
 GROWTH = 3  # of the chains, in each remedy
 # Scripts read these of any fit. With no trajectory, none diverges or grows too long, and there is no energy.
-NO_TRAJECTORIES = {"divergences": 0, "max_depth_hits": 0, "min_ebfmi": math.nan}
+NO_TRAJECTORIES = {"divergences": 0, "max_depth_hits": 0, "min_ebfmi": None}
 
 
 def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains | None:
