@@ -1,7 +1,8 @@
 """The CPU time and peak memory of effects over many rows: python benchmarks/effects.py [ROWS]
 
 The model is a logistic one with a continuous predictor and 200 groups, so that no two rows are equal. It is fitted to
-2,000 simulated rows, and its effects are averaged over ROWS further ones. The last job has only labels, as a census has.
+2,000 simulated rows, and its effects are averaged over ROWS further ones. The last job has only labels, as a census
+has.
 """
 
 import sys

@@ -173,8 +173,10 @@ def test_run_prints_each_format_and_saves_the_folder(project, cli):
 
 
 def test_arviz_reads_the_draws(project):
+    """The response is not normal, so that the run scores it from the log likelihood alone, as ArviZ must."""
     from arviz_stats import loo
 
+    Path("workflow.yaml").write_text(WORKFLOW.replace("    group: g\n", "    family: student\n    group: g\n"))
     run = bayeswf.run_workflow("workflow.yaml", out="run")
     tree, result = bayeswf.load_draws("run", "grouped"), run.results.models["grouped"]
     assert tree.equals(bayeswf.load_draws(run, "grouped"))

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from modelling import write
 
 from bayeswf.cli import progress
@@ -34,8 +35,10 @@ def test_a_step_that_sends_no_event_still_gets_a_line(monkeypatch):
         assert said.wait(60)
 
 
-def test_a_remedy_reports_its_chains(tmp_path):
-    path = write(tmp_path, {"y": [0.1, 0.7, 0.4]}, {"m": {"formula": "y | se(1) ~ 1"}}, sampling={"draws": 50})
+@pytest.mark.parametrize(("method", "steps"), [("nuts", [0, 1, 2, 3, 4]), ("collapsed", [0, 4])])
+def test_a_remedy_reports_its_chains(tmp_path, method, steps):
+    sampling = {"draws": 50, "method": method}
+    path = write(tmp_path, {"y": [0.1, 0.7, 0.4]}, {"m": {"formula": "y | se(1) ~ 1"}}, sampling=sampling)
     events = []
     run(prepare(path), RunOptions(reuse=False), events.append)
-    assert [event.done for event in events if "more draws" in event.label][:5] == [0, 1, 2, 3, 4]
+    assert [event.done for event in events if "more draws" in event.label][: len(steps)] == steps

@@ -3,7 +3,6 @@
 The method declines wherever it might be wrong or slow, and the general sampler then takes over.
 """
 
-
 import numpy as np
 
 from bayeswf.core.arrays import MOST_FIT_CELLS
@@ -40,15 +39,17 @@ def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report
     draws, remedies = sampling.draws, tuple[str, ...]()
     most = min(MAX_GROWTH * draws, MOST_FIT_CELLS // (chains * density.size))
     for _ in range(sampling.remedies + 1):
-        report("; ".join(remedies) or "sampling", 0, chains)
-        if (found := _run(method, density.size, chains, draws, rng, cores)) is None:
+        doing = "; ".join(remedies) or "sampling"
+        report(doing, 0, chains)
+        found = _run(method, density.size, chains, draws, rng, cores)
+        report(doing, chains, chains)
+        if found is None:
             return None
         result = found.with_health(remedies=remedies)
         if result.health.reliable or draws >= most:
             break
         draws = min(most, GROWTH * draws)
         remedies = (str(Remedy(Change.MORE_DRAWS, draws)),)
-    report("sampling", chains, chains)
     return result
 
 

@@ -133,7 +133,7 @@ THREE = "normal(0, 1), normal(1, 1), normal(2, 1)"
         ("w[1:2] ~ dirichlet(1, ordered=true)\ny ~ normal(w[1], 1)", "cannot be the prior of sorted"),
         (f"w[1:2] ~ dirichlet(1)\ny ~ mixture(w, {THREE})", "3 parts and 2 weights"),
         (f"p ~ beta(1, 1)\ny ~ mixture(p, {THREE})", "3 parts and 1 weight"),
-        ("a ~ beta(1, 1)\ny ~ dirichlet(a)", "is for parameters"),
+        ("a ~ beta(1, 1)\ny ~ dirichlet(a)", "has several columns"),
     ],
 )
 def test_bad_uses_are_refused(tmp_path, text, words):
