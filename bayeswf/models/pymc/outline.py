@@ -42,6 +42,10 @@ class Outline:
         return self.workflow.place("models", self.name, "python")
 
     @property
+    def lagged_responses(self) -> frozenset[str]:
+        return frozenset(self.responses if self.lags else ())
+
+    @property
     def categories(self) -> Mapping[str, tuple[str, ...]]:
         columns = {name: self.table.column(name) for name in self.responses}
         return {name: each.present for name, each in columns.items() if each.numbers is None}
