@@ -100,7 +100,8 @@ def test_gp_is_the_statement_for_each_level_with_a_length_scale_in_the_units_of_
     lines = model.statements(rows)
     assert "`sdgp_gp(t):g[sand]` ~ exponential(1)" in lines
     assert f"`lscale_gp(t):g[sand]` ~ lognormal({np.log(39 / 5):.2g}, 0.8)  # default" in lines
-    assert '`f_gp(t):g[sand]`[t] ~ gp(`sdgp_gp(t):g[sand]`, `lscale_gp(t):g[sand]`, cov="matern32")' in lines
+    (process,) = (line for line in lines if line.startswith('`f_gp(t):g[sand]`[where(g == "sand", t, '))
+    assert process.endswith('~ gp(`sdgp_gp(t):g[sand]`, `lscale_gp(t):g[sand]`, cov="matern32")')
     draws = model.prior(rows, 2, np.random.default_rng(0))
     values = draws.parameters()
     own = np.array([values[f"f_gp(t):g[{level}][{t}]"] for t, level in enumerate(DATA["g"])])

@@ -117,3 +117,32 @@ def test_an_extrapolated_smooth_of_dates_names_dates(tmp_path):
     run = bayeswf.run_workflow(path, out=tmp_path / "run")
     (finding,) = bayeswf.predict_rows(run, pd.DataFrame({"day": ["2020-03-01"]})).findings
     assert "from 2020-01-01 to 2020-01-28, and the file goes to 2020-03-01" in finding.message
+
+
+def test_each_label_has_a_process_on_its_own_inputs_alone(tmp_path):
+    model, rows = build(tmp_path, DATA, {"formula": "y ~ gp(t, by=g)"})
+    scales = {f"{kind}_gp(t):g[{label}]": size for label in LABELS for kind, size in (("sdgp", 2), ("lscale", 3))}
+    draws = model.prior(rows, 2, np.random.default_rng(0), fixed=scales)
+    own = np.flatnonzero(CODES == LABELS.index("Mus"))
+    values = {name: each for name, each in draws.parameters().items() if name.startswith("f_gp(t):g[Mus]")}
+    assert list(values) == [f"f_gp(t):g[Mus][{t}]" for t in own]
+    covariance = 4 * np.exp(-0.5 * (np.subtract.outer(own, own) / 3) ** 2)
+    expected = stats.multivariate_normal.logpdf(np.array([*values.values()]).T, cov=covariance)
+    np.testing.assert_allclose(draws.log_prior()["f_gp(t):g[Mus]"], expected, atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "r ~ uniform(-0.9, 0.9)\nu[t] ~ ar1(r, s)\ny ~ poisson_log(a + u)",
+        "r ~ lognormal(1, 0.4)\nu[t] ~ gp(s, r)\ny ~ binomial_logit(5, a + u)",
+    ],
+    ids=["ar1", "gp"],
+)
+def test_fields_are_calibrated_under_counts(tmp_path, statements):
+    model = f"a ~ normal(0, 1)\ns ~ lognormal(-0.7, 0.3)\n{statements}"
+    keys = {"checks": {"sbc": {"simulations": 30}}, "sampling": QUICK}
+    data = {"t": [0, 1, 2, 4, 5, 8, 9, 10], "y": [1, 0, 2, 3, 1, 0, 4, 2]}
+    check = results(tmp_path, data, {"m": model}, **keys).models["m"].checks["sbc"]
+    assert check.passed and check.simulations >= 27

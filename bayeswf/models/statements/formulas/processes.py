@@ -2,11 +2,26 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from bayeswf.core.errors import InputError
 from bayeswf.language.functions import bind_arguments
-from bayeswf.language.syntax import Call, Expr, Name, Number, Text, Tilde, call, label, product, total
+from bayeswf.language.syntax import (
+    Call,
+    Expr,
+    Name,
+    Number,
+    Text,
+    Tilde,
+    call,
+    label,
+    names,
+    product,
+    substitute,
+    total,
+)
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
-from bayeswf.models.statements.formulas.smooths import check_numeric, curves_of
+from bayeswf.models.statements.formulas.smooths import Curve, check_numeric, curves_of
 
 # The default length scale is lognormal round a fifth of the inputs' range, and within 1/20 and 3/4 of it 9 times in
 # 10. The data cannot tell apart those that are shorter than their spacing, nor those longer than their range.
@@ -39,7 +54,21 @@ def write_process(predictor: PredictorWriter, term: Call) -> list[Expr]:
             size, factors = call("/", size, call("spread", given["by"])), (given["by"],)
         predictor.add_prior(Name(sd), curve.keys("sdgp"), call("half_student_t", 3, call("rounded", size)), "positive")
         predictor.add_prior(Name(scale), curve.keys("lscale"), length, "positive", has_scale=False)
-        process = Name(values, term.args)
+        process = Name(values, _inputs(predictor, term, curve))
         predictor.add(Tilde((process,), call("gp", Name(sd), Name(scale), **kernel), predictor.place, key=""))
         addends.append(product([*factors, process]))
     return addends
+
+
+def _inputs(predictor: PredictorWriter, term: Call, curve: Curve) -> tuple[Expr, ...]:
+    """A level's process lies on its own rows' inputs. The other rows, which take 0 times it, all read one of those."""
+    match curve.indicator:
+        case (Call("==", (Name(by), Text(level))) as is_own,):
+            table, columns = predictor.table, names(total(term.args))
+            points = np.column_stack([table.numbers(name, predictor.place) for name in columns])
+            own = points[(table.column(by).labels == level) & np.isfinite(points).all(axis=1)]
+            if len(own):
+                least = zip(columns, np.unique(own, axis=0)[0].tolist(), strict=True)
+                inputs = {name: call("where", is_own, Name(name), Number(value)) for name, value in least}
+                return tuple(substitute(each, inputs) for each in term.args)
+    return term.args
