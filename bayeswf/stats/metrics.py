@@ -72,19 +72,23 @@ def is_steady(errors: Floats) -> bool:
 
 
 @np.errstate(all="ignore")
-def measure(metric: str, errors: Floats, owners: Ints, outcomes: tuple[float, float] = (0, 1)) -> Measured:
+def measure(
+    metric: str, errors: Floats, owners: Ints, outcomes: tuple[float, float] = (0, 1), twins: Ints | None = None
+) -> Measured:
     """A metric over all the rows that count, from rows by `KINDS` and each row's unit.
 
     Units, not rows, count as independent. `outcomes` are the failure and the success of a binary response.
+    Rows with the same label in `twins` tie in `auc`.
     """
     counted = errors[:, KINDS.index("counts")] != 0
     if not counted.any() or np.isnan(errors[counted, KINDS.index("observed")]).any():
         return Measured(math.nan, np.full(owners[-1] + 1, np.nan))
-    by_row = _over_rows(metric, _columns(errors[counted]), outcomes)
+    twins = np.arange(len(errors)) if twins is None else twins
+    by_row = _over_rows(metric, _columns(errors[counted]), outcomes, twins[counted])
     return Measured(by_row.value, np.bincount(owners[counted], by_row.influence, minlength=owners[-1] + 1))
 
 
-def _over_rows(metric: str, rows: dict[str, Floats], outcomes: tuple[float, float]) -> Measured:
+def _over_rows(metric: str, rows: dict[str, Floats], outcomes: tuple[float, float], twins: Ints) -> Measured:
     observed, error = rows["observed"], rows["mean"] - rows["observed"]
     failure, success = outcomes
     chance, succeeded = (rows["mean"] - failure) / (success - failure), observed == success
@@ -102,7 +106,7 @@ def _over_rows(metric: str, rows: dict[str, Floats], outcomes: tuple[float, floa
         case "accuracy":
             return _mean(np.where(np.isnan(chance), np.nan, (chance > 0.5) == succeeded))
         case "auc":
-            return _auc(chance, succeeded)
+            return _auc(chance, succeeded, twins)
         case _:
             return _mean(rows[metric])
 
@@ -122,20 +126,30 @@ def _r2(squared_error: Measured, variance: Measured) -> Measured:
     return Measured(1 - unexplained, (unexplained * variance.influence - squared_error.influence) / variance.value)
 
 
-def _auc(chance: Floats, succeeded: Bools) -> Measured:
-    """How often a success is given a higher chance than a failure; a tie counts half.
+def _auc(chance: Floats, succeeded: Bools, twins: Ints) -> Measured:
+    """How often a success is given a higher chance than a failure; a tie counts half, as does a pair of twins.
 
     The influences are those of DeLong, DeLong and Clarke-Pearson (1988).
     """
     if succeeded.all() or not succeeded.any() or np.isnan(chance).any():
         return Measured(math.nan, np.full(len(chance), np.nan))
-    of_successes = _mean(_share_below(chance[succeeded], chance[~succeeded]))
-    of_failures = _mean(1 - _share_below(chance[~succeeded], chance[succeeded]))
+    of_successes = _mean(_share_below(chance, twins, succeeded))
+    of_failures = _mean(1 - _share_below(chance, twins, ~succeeded))
     influence = np.empty(len(chance))
     influence[succeeded], influence[~succeeded] = of_successes.influence, of_failures.influence
     return Measured(of_successes.value, influence)
 
 
-def _share_below(values: Floats, others: Floats) -> Floats:
-    others = np.sort(others)
-    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))
+def _share_below(chance: Floats, twins: Ints, chosen: Bools) -> Floats:
+    """For each chosen row, the share of the other rows that have a lower chance."""
+
+    def lead(keys: Floats | Ints) -> Ints:
+        """How many more of the other rows lie below each chosen one than above it."""
+        others = np.sort(keys[~chosen])
+        return (
+            np.searchsorted(others, keys[chosen], "left") + np.searchsorted(others, keys[chosen], "right") - len(others)
+        )
+
+    ranks = np.unique(chance, return_inverse=True)[1]
+    among_twins = lead(twins * len(chance) + ranks) - lead(twins)
+    return 0.5 + (lead(chance) - among_twins) / (2 * np.count_nonzero(~chosen))

@@ -15,6 +15,7 @@ from bayeswf.evaluate.validation.findings import level_findings, metric_findings
 from bayeswf.evaluate.validation.margins import levels_of, with_margins
 from bayeswf.evaluate.validation.requirements import binary_outcomes
 from bayeswf.evaluate.validation.summary import Attempt, Scored, summarise
+from bayeswf.evaluate.validation.twins import twin_labels
 from bayeswf.evaluate.validation.units import Outcomes, Units
 from bayeswf.evaluate.validation.walls import blame_fixed_bounds, wall_units
 from bayeswf.stats import metrics
@@ -119,7 +120,8 @@ def _metrics(job: Job, outcomes: Outcomes) -> dict[str, metrics.Measured]:
             if metric not in metrics.BINARY:
                 found[name] = metrics.measure(metric, errors[:, at], owners)
             elif response in binary:
-                found[name] = metrics.measure(metric, errors[:, at], owners, binary[response])
+                twins = twin_labels(job.posterior, job.units, outcomes, response) if metric == "auc" else None
+                found[name] = metrics.measure(metric, errors[:, at], owners, binary[response], twins)
     return found
 
 
