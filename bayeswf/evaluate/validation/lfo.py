@@ -157,8 +157,11 @@ def _move_forward(timeline: Timeline, job: Job) -> Attempt:
 
 
 def _onward(timeline: Timeline, job: Job, refit: Posterior | None, fitted: int) -> Iterator[Outcomes]:
-    """The origins after `fitted`, by weights, until one predicts a level of which only the new rows tell."""
-    if refit is None:
+    """The origins after `fitted`, by weights, until one predicts a level of which only the new rows tell.
+
+    Weights move no discrete parameter: it is summed out given the refit's own rows, and not the new ones.
+    """
+    if refit is None or refit.offers.tied_rows:
         return
     log_ratios, learnt = np.zeros((1, refit.size)), set[str]()
     are_linked = any(info.linked for info in job.model.parameter_info)
