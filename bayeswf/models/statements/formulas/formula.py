@@ -32,7 +32,13 @@ from bayeswf.models.statements.formulas.families import FAMILIES, LATENT, LINKS,
 from bayeswf.models.statements.formulas.predictor import PredictorWriter
 from bayeswf.models.statements.formulas.priors import PriorBook
 from bayeswf.models.statements.formulas.shrinkage import with_shrinkage
-from bayeswf.models.statements.formulas.sides import Formula, law_keywords, plausible_spread, read_response
+from bayeswf.models.statements.formulas.sides import (
+    Formula,
+    law_keywords,
+    main_position,
+    plausible_spread,
+    read_response,
+)
 from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.formulas.terms import DOT, GroupTerms, Term, Terms, read_terms, term_name
 from bayeswf.models.statements.structure.composition import column_sum, read_columns
@@ -88,7 +94,8 @@ class Lowering:
         left, right, self.place = self.main.left, self.main.right, self.main.place
         self.family_name, self.family, self.link = _family(self.spec, self.locate)
         self.target, self.additions = read_response(left, self.place, self.family.kind == "columns")
-        named = {*names(left), *names(parse_formula(self.spec.formula[0], self.place)[0]), self.spec.group}
+        of_response = self.spec.formula[main_position(self.spec.formula, self.locate)]
+        named = {*names(left), *names(parse_formula(of_response, self.place)[0]), self.spec.group}
         self.dot_columns = [name for name in (*self.table.columns, *self.table.faults) if name not in named]
         self.terms = self._read_terms(right, self.place)
         self.columns_read = names(left) + self.terms.columns()

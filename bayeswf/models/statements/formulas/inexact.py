@@ -22,11 +22,6 @@ _GIVEN_MEASURED = "normal(mean + (x - mean) * sd^2 / (sd^2 + error^2), sd * abs(
 _MEASURED = "normal(mean, sqrt(sd^2 + error^2))"
 
 
-def is_imputing(formula: Formula) -> bool:
-    """Whether it is a predictor's own formula, `x | mi() ~ terms`."""
-    return "mi" in read_response(formula.left, formula.place)[1]
-
-
 @dataclass(frozen=True)
 class _TrueValues:
     """The statements for one column, and what stands for it in a predictor."""
@@ -103,12 +98,15 @@ def _imputed(term: Call, main: Lowering, formulas: Mapping[Expr, Formula]) -> _T
         raise InputError(cause, formula.place, "Predict it from columns that are complete and exact.")
     plain = main.spec.model_copy(update={"family": None, "link": None, "group": None, "pooling": None})
     lowering = Lowering(plain, main.table, main.book, main.locate, formula, prefix=f"{column.id}_")
-    if lowering.additions.keys() - {"mi", "trunc"}:
-        raise InputError("An imputed column takes only mi() and trunc() after its bar.", formula.place)
+    own = {name for name, given in lowering.additions.items() if name != "weights" or given != main.additions.get(name)}
+    if own - {"mi", "trunc"}:
+        cause = "An imputed column takes only mi(), trunc() and the response's weights() after its bar."
+        raise InputError(cause, formula.place)
     *priors, likelihood = lowering.statements()
     assert isinstance(likelihood, Tilde) and isinstance(likelihood.law, Call)
     (mean, sd), centre = likelihood.law.args, Name(f"{column.id}_mu")
-    law = replace(likelihood.law, args=(centre, sd))
+    bounds = tuple((key, value) for key, value in likelihood.law.keywords if key != "weights")
+    law = replace(likelihood.law, args=(centre, sd), keywords=bounds)
     values = _TrueValues.of(column, call("missing", column), law, law, formula.place)
     return replace(values, statements=[*priors, Define(centre, mean, formula.place), *values.statements])
 

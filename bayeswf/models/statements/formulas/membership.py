@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.table import Table
 from bayeswf.language.functions import bind_arguments, is_true
 from bayeswf.language.syntax import Call, Expr, Name, call, label, product, total
 
@@ -30,6 +33,13 @@ class Members:
                 return cls(term.args, weights, scaled)
         cause = f"mm() has {len(term.args)} columns here, and needs a weight for each."
         raise InputError(cause, place, "Write weights=cbind(w1, w2).")
+
+    def check_weights(self, table: Table, place: Place) -> None:
+        """Scaled weights are shares. With a negative one, their sum could be as near 0 as chance has it."""
+        for weight in self.weights if self.scaled else ():
+            if isinstance(weight, Name) and len(odd := np.flatnonzero(table.numbers(weight.id, place) < 0)):
+                cause = "The weights of mm() are scaled to sum to 1, so none can be negative."
+                raise InputError(cause, table.place(odd[0], weight.id), "Mend the data, or add scale=FALSE.")
 
     def effect(self, name: str) -> Expr:
         """What a row takes of the parameter with this name, which is declared on the first column."""

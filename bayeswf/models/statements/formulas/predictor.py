@@ -178,7 +178,9 @@ class PredictorWriter:
     def _group_effects(self, group: GroupTerms) -> list[Expr]:
         name = term_name(group.group)
         index = tuple(self.factor(variable) or variable for variable in group.group)
-        index = group.members.columns[:1] if group.members else index
+        if group.members:
+            group.members.check_weights(self.table, self.place)
+            index = group.members.columns[:1]
         coefficients = self._coefficients(group.terms)
         sizes = Sizes(coefficients, self.unit)
         columns, sds = {}, []

@@ -1,6 +1,6 @@
 """A formula's two sides, and what the left one says of the response after its bar, as in `y | trials(n)`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bayeswf.core.errors import InputError, Place, nearest
@@ -59,6 +59,20 @@ def read_response(left: Expr, place: Place, has_columns: bool = False) -> tuple[
         successes, failures = left.args
         return successes, additions | {"trials": {"n": added(successes, failures)}}
     return left, additions
+
+
+def is_imputing(left: Expr, place: Place) -> bool:
+    """Whether it is the left side of a predictor's own formula, `x | mi() ~ terms`."""
+    return "mi" in read_response(left, place, has_columns=True)[1]
+
+
+def main_position(formulas: Sequence[str], locate: Callable[..., Place]) -> int:
+    """Of the response's formula. As in brms, those of imputed predictors may come before it."""
+    for position, text in enumerate(formulas):
+        place = locate("formula", position)
+        if not is_imputing(parse_formula(text, place)[0], place):
+            return position
+    return 0
 
 
 def _addition(part: Expr, place: Place) -> tuple[str, Mapping[str, Expr]]:

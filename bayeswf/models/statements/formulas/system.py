@@ -8,9 +8,9 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.table import Table
 from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, call, label, names
 from bayeswf.models.statements.formulas.formula import Locate, Lowering
-from bayeswf.models.statements.formulas.inexact import is_imputing, with_true_values
+from bayeswf.models.statements.formulas.inexact import with_true_values
 from bayeswf.models.statements.formulas.priors import PriorBook
-from bayeswf.models.statements.formulas.sides import Formula, law_keywords, read_sides
+from bayeswf.models.statements.formulas.sides import Formula, is_imputing, law_keywords, main_position, read_sides
 from bayeswf.models.statements.formulas.spec import FormulaSpec
 from bayeswf.models.statements.structure.joint import MAX_CORRELATED
 from bayeswf.models.statements.structure.laws import read_law
@@ -19,8 +19,9 @@ from bayeswf.models.statements.structure.laws import read_law
 def lower_formula(spec: FormulaSpec, table: Table, book: PriorBook, locate: Locate) -> list[Statement]:
     """The priors, then the likelihood. `locate(*keys)` gives the place of one of the model's keys."""
     places = [locate("formula", position) for position in range(len(spec.formula))]
-    main, *others = (Formula(*read_sides(text, at), at) for text, at in zip(spec.formula, places, strict=True))
-    imputing = list(filter(is_imputing, others))
+    others = [Formula(*read_sides(text, at), at) for text, at in zip(spec.formula, places, strict=True)]
+    main = others.pop(main_position(spec.formula, locate))
+    imputing = [each for each in others if is_imputing(each.left, each.place)]
     lowering = Lowering(spec, table, book, locate, main, [each for each in others if each not in imputing])
     lines = _several_responses(lowering) if _is_bound(lowering.target) else lowering.statements()
     return with_true_values(lines, lowering, imputing)
@@ -69,7 +70,7 @@ def _prefixes(whole: Lowering) -> dict[Expr, str]:
 
 def _further_of(prefix: str, further: Sequence[Formula]) -> list[Formula]:
     """A response's own, such as `a_sigma ~ x`, or else those that all have."""
-    own = [each for each in further if label(each.left).startswith(prefix)]
+    own = [each for each in further if label(each.left) == f"{prefix}sigma"]
     shared = [each for each in further if each.left == Name("sigma")]
     return [replace(each, left=Name("sigma")) for each in own] or shared
 

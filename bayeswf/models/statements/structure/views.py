@@ -20,6 +20,7 @@ from bayeswf.models.statements.structure.structure import (
 from bayeswf.workflow.tables.spelling import matched, meaning
 
 MAX_VIEWS = 100  # a team of eleven against another needs 21; each view costs a pass over the rows
+MEMBERSHIP = "r_mm("  # in the name of such an effect, which the statements of `explain` keep
 
 type Swaps = Mapping[Expr, Expr]
 """For each declared column that a view replaces, the column in its place."""
@@ -90,7 +91,7 @@ def check_shared_labels(name: str, item: Expr, table: Table, place: Place) -> No
     while rest:
         column = next((other for other in rest if held[other] & labels), rest[0])
         _check_padding(name, column, held[column] - labels, labels - held[column], place)
-        if held[column].isdisjoint(labels):
+        if held[column].isdisjoint(labels) and not _may_be_apart(name, held[column], labels):
             raise InputError(
                 f"'{name}' is read through {listing(linked)} and through {column}, which share no label: "
                 f"{first} has '{min(held[first], default='')}', and {column} has '{min(held[column], default='')}'.",
@@ -100,6 +101,11 @@ def check_shared_labels(name: str, item: Expr, table: Table, place: Place) -> No
         linked.append(column)
         rest.remove(column)
         labels |= held[column]
+
+
+def _may_be_apart(name: str, here: set[str], there: set[str]) -> bool:
+    """mm() says that its columns are of one kind, as sires and dams are. Case alone is still a slip."""
+    return MEMBERSHIP in name and set(map(str.casefold, here)).isdisjoint(map(str.casefold, there))
 
 
 def _check_padding(name: str, column: str, only_here: set[str], only_there: set[str], place: Place) -> None:
