@@ -103,7 +103,7 @@ class Points:
     def _on_data(self) -> "Located":
         from bayeswf.models.pymc.located import Located
 
-        return Located(self.built, self.position, self.rows, self.source and self.source._on_data)
+        return Located(self.built, self.position, self.rows, self.source._on_data if self.source else None)
 
     @cached_property
     def _with_tests(self) -> "Located":
@@ -112,7 +112,7 @@ class Points:
         extension, position = self.model.builds.with_tests(self.encoding), self.longer
         if position is None:
             position = extension.position(self.position, self._rng("test rows"))
-        return Located(extension.built, position, self.rows, self.source and self.source._with_tests)
+        return Located(extension.built, position, self.rows, self.source._with_tests if self.source else None)
 
     def _for(self, rows: Ints) -> "Located":
         is_beyond = np.max(rows, initial=0) >= len(self.built.caller.table)
@@ -218,7 +218,7 @@ class PythonPosterior(Points):
     @property
     def _is_saved(self) -> bool:
         """Whether this is the fit that goes into the run folder, which a rerun must write without PyMC."""
-        return not (self.model.is_fake or self.encoding.learnt) and self.rows.max() < self.model.facts.recipe.rows
+        return not (self.model.is_fake or self.encoding.learnt) and int(self.rows.max()) < self.model.facts.recipe.rows
 
     def _recalled(self, what: str, compute: Callable[[], Floats]) -> Floats:
         key = digest(what, self.density.key, self.position)

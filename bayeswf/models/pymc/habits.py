@@ -57,7 +57,8 @@ def label_columns(built: Built, predictors: list[str]) -> Iterator[str]:
             yield name
         elif {len(levels), len(levels) - 1} & lengths and table.column(name).text is None:
             with probing():
-                other = replace(built.caller, tape=Tape()).graph({name: Column((codes + len(table)) ** 2.0)}, graph)
+                large = Column((codes + len(table)).astype(np.float64) ** 2)
+                other = replace(built.caller, tape=Tape()).graph({name: large}, graph)
                 is_index = any(each.max(initial=0) >= len(table) ** 2 / 2 for each in leaves.indices(other.model))
                 if is_index or _same(*(_terms(built, each, graph.trial_point) for each in (graph, other))):
                     yield name

@@ -129,9 +129,10 @@ class Paths:
         """By response, for `rows`. Later rows read what is drawn for those in `fed`, and the table's other values."""
         table, size = self._table, position.shape[1]
         steps = members(table.numbers(table.time)[rows] if table.time else rows)
+        shape = len(rows), size
         found = {
             name: Forecast(
-                *np.full((2, len(rows), size), np.nan), np.full((len(rows), size, len(form.outcomes)), np.nan)
+                np.full(shape, np.nan), np.full(shape, np.nan), np.full((*shape, len(form.outcomes)), np.nan)
             )
             for name, form in self._predictive.forms.items()
         }

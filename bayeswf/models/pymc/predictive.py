@@ -133,7 +133,8 @@ class Predictive:
                 chances = values.reshape(len(own), count, -1).transpose(0, 2, 1)
                 means.expected[own], means.chances[own] = chances @ outcomes, chances[:, :, np.argsort(outcomes)]
             elif moments[0] == "normal":
-                means.expected[own] = self._mean_of_normal(share, *np.split(values, 2), rows[own])
+                centre, spread = np.split(values, 2)
+                means.expected[own] = self._mean_of_normal(share, centre, spread, rows[own])
             else:
                 means.expected[own] = self._raw(share, values, rows[own])
         return found

@@ -64,7 +64,7 @@ def _unused(caller: Caller, names: Sequence[str], graph: Graph) -> list[str]:
 
 def _imputes(caller: Caller, graph: Graph, name: str, column: Column) -> bool:
     """Whether each gap gets a parameter. Any other way through a gap, as with the code -1, may be an accident."""
-    if gaps := np.count_nonzero(column.missing):
+    if gaps := int(np.count_nonzero(column.missing)):
         with probing():
             return len(caller.graph({name: column}).start) >= len(graph.start) + gaps
     return False
