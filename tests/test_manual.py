@@ -14,6 +14,8 @@ from bayeswf.run.runner import RunOptions, prepare, run
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FILES = sorted([*ROOT.glob("workflows/*.yaml"), *ROOT.glob("examples/*/*.yaml")])
 SMALL = [path for path in FILES if path.parent.name in ("models", "ode", "validation")]
+# These run in the everyday suite, and the other examples and pages with the slow tests.
+QUICK = {"models/offset", "models/latent-ar1", "ode/growth", "validation/kfold", "docs/show", "docs/ci"}
 
 
 def blocks(page, language):
@@ -22,6 +24,10 @@ def blocks(page, language):
 
 def short(path):
     return f"{path.parent.name}/{path.stem}"
+
+
+def mostly_slow(paths):
+    return [pytest.param(path, marks=() if short(path) in QUICK else pytest.mark.slow) for path in paths]
 
 
 @pytest.fixture
@@ -38,7 +44,7 @@ def test_a_shipped_workflow_is_valid(path):
     assert prepare(path, run_code=False).workflow.models
 
 
-@pytest.mark.parametrize("path", SMALL, ids=short)
+@pytest.mark.parametrize("path", mostly_slow(SMALL), ids=short)
 def test_an_example_runs_to_a_trusted_result(path):
     results = run(prepare(path), RunOptions()).results
     assert all(model.health.reliable for model in results.models.values())
@@ -60,7 +66,7 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in lines if line.startswith(("bayeswf ", "cp "))]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=short)
+@pytest.mark.parametrize("page", mostly_slow(filter(commands, PAGES)), ids=short)
 def test_the_commands_on_a_page(page, folder, monkeypatch):
     """Those that need a cluster or another tool's files have tests of their own, so only their options are read.
 

@@ -82,14 +82,17 @@ def forbid_local_fits(monkeypatch):
     return lambda: monkeypatch.setattr(context, "sample", lambda *_: pytest.fail("it sampled on the client"))
 
 
-def test_fits_refits_and_simulations_equal_a_local_run(cluster, tmp_path, forbid_local_fits, monkeypatch):
-    keys = {"validation": {"kfold": {"k": 3}}, "checks": {"fake_data": {"repeats": 2}}}
+@pytest.mark.parametrize(("method", "fewest_compiled"), [("collapsed", 0), ("nuts", 1)])
+def test_fits_refits_and_simulations_equal_a_local_run(
+    cluster, tmp_path, forbid_local_fits, monkeypatch, method, fewest_compiled
+):
+    keys = {"validation": {"kfold": {"k": 3}}, "checks": {"fake_data": {"repeats": 2}}, "sampling": {"method": method}}
     path = write(tmp_path, DATA, MODELS, priors={"Intercept": "normal(0, 2)", "b": "normal(0, 2)"}, **keys)
     local = run_workflow(path, cache=False).results.model_dump_json()
     forbid_local_fits()
     assert run_workflow(path, cache=False, jobs=1, scheduler=cluster.address).results.model_dump_json() == local
     compiled = cluster.observer.run(lambda: sys.modules["bayeswf.compiler.jit"].compilations["density"])
-    assert all(1 <= count <= len(MODELS) for count in compiled.values())
+    assert all(fewest_compiled <= count <= len(MODELS) for count in compiled.values())
     assert not list(cluster.root.glob("*/cache/fits"))
     monkeypatch.setattr(client.Cluster, "sample", lambda *_: pytest.fail("the client kept no fit"))
     assert run_workflow(path, scheduler=cluster.address).results.model_dump_json() == local

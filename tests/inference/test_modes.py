@@ -81,6 +81,7 @@ def test_a_refit_with_two_modes_spoils_the_score_though_the_whole_fit_has_one(tm
     assert sorted(modes_named(finding.message)[0]) == pytest.approx([-2, 2], abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_python_model_is_searched_and_a_full_turn_of_an_angle_is_no_mode(tmp_path):
     (tmp_path / "models.py").write_text(
         "import pymc as pm\n"

@@ -81,7 +81,7 @@ def test_every_pairing_gives_the_same_densities_at_the_same_parameters(tmp_path,
         model, rows = prepared.study.models["m"], prepared.study.rows
         for new in news:
             drawn = model.prior(rows, 3, np.random.default_rng(0))
-            table = read_new_rows(new, prepared.workflow.data, model.table, [drawn.offers.new_rows]).table
+            table = read_new_rows(new, prepared.workflow.data, model.table, int(rows[0]), [drawn.offers.new_rows]).table
             drawn = model.on(table).prior(rows, 3, np.random.default_rng(0))
             outcomes.append((model.statements(rows), list(drawn.parameters()), drawn.log_lik(np.arange(len(table)))))
     for statements, names, densities in outcomes:

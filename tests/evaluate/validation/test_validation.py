@@ -165,6 +165,7 @@ def test_loo_of_unpooled_pairs_has_metrics_under_a_prior_that_overflows(prepare,
     assert score.metrics["mae"].value == pytest.approx(np.abs(y - other * math.exp(0.09)).mean(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_loo_integrates_the_pairs_of_a_python_model(prepare, data, tmp_path):
     (tmp_path / "pairs.py").write_text(
         "import pymc as pm\n"
