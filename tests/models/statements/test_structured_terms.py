@@ -123,7 +123,7 @@ def test_each_label_has_a_process_on_its_own_inputs_alone(tmp_path):
     model, rows = build(tmp_path, DATA, {"formula": "y ~ gp(t, by=g)"})
     scales = {f"{kind}_gp(t):g[{label}]": size for label in LABELS for kind, size in (("sdgp", 2), ("lscale", 3))}
     draws = model.prior(rows, 2, np.random.default_rng(0), fixed=scales)
-    own = np.flatnonzero(CODES == LABELS.index("Mus"))
+    own = np.flatnonzero(LABELS.index("Mus") == CODES)
     values = {name: each for name, each in draws.parameters().items() if name.startswith("f_gp(t):g[Mus]")}
     assert list(values) == [f"f_gp(t):g[Mus][{t}]" for t in own]
     covariance = 4 * np.exp(-0.5 * (np.subtract.outer(own, own) / 3) ** 2)
