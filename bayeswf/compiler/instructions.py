@@ -97,9 +97,11 @@ class Instructions:
         return self.divide(self.builder.select(self.holds(x, ">", 0), one, small), self.builder.fadd(one, small))
 
     def log1mexp(self, x: Value) -> Value:
-        near = self.intrinsic("log", self.negate(self.libm("expm1", x)))
-        far = self.libm("log1p", self.negate(self.intrinsic("exp", x)))
-        return self.builder.select(self.holds(x, "<", -math.log(2)), far, near)
+        """One logarithm serves all x. Where its argument is near 1, what rounding took from that is put back."""
+        builder, rest = self.builder, self.negate(self.libm("expm1", x))
+        lost = builder.fsub(builder.fsub(like(x, 1), rest), self.intrinsic("exp", x))
+        lost = builder.select(self.holds(x, "<", -math.log(2)), lost, like(x, 0))
+        return builder.fadd(self.intrinsic("log", rest), lost)
 
     def intrinsic(self, name: str, x: Value) -> Value:
         return self._call(name, f"llvm.{name}.f64", [x])

@@ -201,7 +201,7 @@ OPERATIONS: dict[str, Operation] = {
     "log1p": Operation(np.log1p, _libm("log1p"), {"x": "1 / (1 + x)"}),
     "log1mexp": Operation(
         lambda x: np.where(x < -math.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))), Instructions.log1mexp,
-        {"x": "-1 / expm1(-x)"}, "x"),
+        {"x": "exp(x) / expm1(x)"}, "x"),
     "softplus": Operation(
         lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))), Instructions.softplus, {"x": "inv_logit(x)"}, "x"),
     "inv_logit": Operation(_language("inv_logit"), Instructions.inv_logit, {"x": "out * (1 - out)"}, "x"),
