@@ -103,7 +103,8 @@ class CollapsedModel:
     @np.errstate(all="ignore")
     def scales(self, points: Floats) -> Scales:
         layout, known, mixings = self.system.layout, dict[str, Levels](), {}
-        sample, log_prior, first = replace(layout.empty, size=points.shape[1], known=known), 0.0, 0
+        sample, first = replace(layout.empty, size=points.shape[1], known=known), 0
+        log_prior: Floats = np.zeros(sample.size)
         for name in self.system.terms.scales:
             prior, sites = layout.model.program.priors[name], layout.levels[name]
             given = self._fixed[name] | {prior.free: points[first : first + len(sites)]}
@@ -118,7 +119,7 @@ class CollapsedModel:
             mixings[term.mixing.leaf] = np.exp(own)
             log_prior = log_prior + sample.compute([density], sites, {_LOG_MIXING: own})[0].sum(axis=0)
             first += len(sites)
-        return Scales(sample, mixings, log_prior + np.zeros(sample.size), self.system.factors.at(sample, mixings))
+        return Scales(sample, mixings, log_prior, self.system.factors.at(sample, mixings))
 
     def runs(self, count: int, cells: float = 0) -> Iterator[slice]:
         """Cut so many points into runs whose weights, and so many further cells for each, are quick to reach."""
