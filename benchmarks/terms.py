@@ -2,9 +2,9 @@
 
     python benchmarks/terms.py --rscript RSCRIPT_WITH_BRMS [--rows 100 2000] [--seeds 3] [TERM ...]
 
-The data are simulated. Both have four chains and their own defaults, priors included. The time is that of the processors
-for the whole fit, without compiling: ours includes pilot runs, diagnostics and any remedies. The draws are the least bulk
-ESS of any parameter. Stan's divergences are not held against it.
+The data are simulated. Both have four chains and their own defaults, priors included. The time is that of the
+processors for the whole fit, without compiling: ours includes pilot runs, diagnostics and any remedies. The draws are
+the least bulk ESS of any parameter. Stan's divergences are not held against it.
 """
 
 import argparse
