@@ -156,12 +156,18 @@ def _move_forward(timeline: Timeline, job: Job) -> Attempt:
     return Attempt(outcomes, Outcomes.join(first), threshold, refits)
 
 
-def _onward(timeline: Timeline, job: Job, refit: Posterior | None, fitted: int) -> Iterator[Outcomes]:
-    """The origins after `fitted`, by weights, until one predicts a level of which only the new rows tell.
+def _weights_can_update(refit: Posterior) -> bool:
+    """Whether the scores of new rows hold all that those rows teach.
 
-    Weights move no discrete parameter: it is summed out given the refit's own rows, and not the new ones.
+    A discrete parameter is summed out given the refit's own rows alone, and the model of a predictor's true values
+    learns from recorded values, which have no score.
     """
-    if refit is None or refit.offers.tied_rows:
+    return not (refit.offers.tied_rows or any(info.true_values for info in refit.model.parameter_info))
+
+
+def _onward(timeline: Timeline, job: Job, refit: Posterior | None, fitted: int) -> Iterator[Outcomes]:
+    """The origins after `fitted`, by weights, until one predicts a level of which only the new rows tell."""
+    if refit is None or not _weights_can_update(refit):
         return
     log_ratios, learnt = np.zeros((1, refit.size)), set[str]()
     are_linked = any(info.linked for info in job.model.parameter_info)

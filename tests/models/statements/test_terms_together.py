@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from modelling import build, results, write
-from scipy import special
+from scipy import special, stats
 
 from bayeswf.core.errors import InputError
 from bayeswf.run.runner import prepare
@@ -92,3 +92,19 @@ def test_lfo_sums_a_change_point_out_given_all_the_past(tmp_path):
     columns, method = {"c": counts, "t": np.arange(1, 17)}, [{"lfo": {"last": 10}}]
     score = results(tmp_path, columns, {"m": model}, {"time": "t"}, validation=method).validation["lfo"].models["m"]
     assert score.elpd == pytest.approx(evidence(counts) - evidence(counts[:6]), abs=4 * score.mcse)
+
+
+@pytest.mark.slow
+def test_lfo_imputes_from_every_earlier_value_of_the_predictor(tmp_path):
+    """All scales and the slope are as good as known, so only the predictor's mean is learnt. It drifts."""
+    x = np.arange(SIZE) / 3
+    y, is_gap = x + DATA["y"] / 2, np.arange(SIZE) == SIZE - 1
+    priors = {"Intercept": "normal(0, 0.001)", "b": "normal(1, 0.001)", "gap_Intercept": "normal(0, 10)"}
+    priors |= {"sigma": "lognormal(0, 0.001)", "gap_sigma": "lognormal(0, 0.001)"}
+    columns = {"y": y, "gap": np.where(is_gap, np.nan, x), "t": np.arange(SIZE)}
+    models = {"m": {"formula": ["y ~ mi(gap)", "gap | mi() ~ 1"], "priors": priors}}
+    found = results(tmp_path, columns, models, {"time": "t"}, validation=[{"lfo": {"last": 5}}])
+    score, variance = found.validation["lfo"].models["m"], 1 / (SIZE - 1 + 1 / 10**2)
+    exact = stats.norm.logpdf(y[-5:-1], x[-5:-1]).sum()
+    exact += stats.norm.logpdf(y[-1], variance * x[:-1].sum(), np.sqrt(2 + variance))
+    assert score.elpd == pytest.approx(exact, abs=4 * score.mcse)
