@@ -52,13 +52,25 @@ def test_an_example_runs_to_a_trusted_result(path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=short)
-def test_the_workflows_on_a_page_are_valid_and_its_links_lead_somewhere(page, folder):
+def test_the_workflows_on_a_page_are_valid(page, folder):
     for text in blocks(page, "yaml"):
         if {"data", "models"} <= set(yaml.safe_load(text)):
             (folder / "page.yaml").write_text(text)
             assert prepare(folder / "page.yaml", run_code=False).workflow.models
-    for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
-        assert (page.parent / target).exists()
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=short)
+def test_the_links_on_a_page_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def commands(page):
