@@ -11,6 +11,7 @@ from bayeswf.core.results import Finding, Health, Summary
 from bayeswf.inference.convergence import MOST_NAMED, is_mixed
 from bayeswf.inference.density import Sampled
 from bayeswf.inference.labels import SORT_THEM, swapped_in
+from bayeswf.inference.propriety import IMPROPER
 from bayeswf.inference.samplers import SAMPLERS
 from bayeswf.inference.tails import has_suspects, heavy_tails
 from bayeswf.stats.thresholds import MAX_RHAT, SETTLED_APART_RHAT, UNMIXED_RHAT
@@ -62,6 +63,8 @@ def _unreliable(fit: Stored, summaries: Mapping[str, Summary]) -> Finding:
 def _advice(health: Health, correlated: bool) -> str:
     if health.method not in SAMPLERS:
         return "Sample again in the tool that made this fit, with more draws or smaller steps."
+    if any(fault.startswith(IMPROPER) for fault in health.faults):
+        return "Give these parameters proper priors. No sampler and no number of draws will help."
     if swapped := swapped_in(health):
         return f"The modes only swap the labels of {listing(swapped, MOST_NAMED)}. {SORT_THEM}"
     if health.unweighed_modes:

@@ -33,6 +33,8 @@ MOST_WIDENED = 20  # the coordinates that `VOLUME` counts
 DIFFERENT = 4  # posterior SDs by which a coordinate of another climb's end must differ, to be worth borrowing
 NEIGHBOURS = 3  # the nearest peaks on whose slope a new one is looked for
 SAME_PLACE = 0.1  # a squared distance within which no valley fits
+MOST_ZEROED = 200  # coordinates, up to which each is tried at 0
+BESIDE = 0.2  # posterior SDs from 0, where a density that is lower by `VALLEY` on both sides shows a spike
 _ALONG = np.array([0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])  # where a path is tested for a valley
 
 
@@ -57,6 +59,8 @@ class Search:
     def run(self, draws: Floats, effort: Effort, budget: int) -> list[Peak]:
         """The peaks that may have mass, and those above `draws`. No round starts after `budget` gradients."""
         starts, drawn = np.hstack([draws, self._starts(draws, effort.starts)]), draws.shape[1]
+        if effort is THOROUGH and len(draws) <= MOST_ZEROED:
+            starts = np.hstack([starts, self._spikes(draws)])
         spent = 0
         heights: set[float] = set()  # of every top so far, however low
         for done in range(1, effort.rounds + 1):
@@ -93,6 +97,20 @@ class Search:
             else:  # all go from a thirtieth of the way to three times as far
                 share[:, column] = 10 ** rng.uniform(-1.5, 0.5)
         return near + share * (far - near)
+
+    def _spikes(self, draws: Floats) -> Floats:
+        """A draw with each coordinate at 0 that has a spike there, and with all of those at 0.
+
+        That is where priors put their spikes, and no climb finds one unless the prior can be drawn from.
+        """
+        entry, draw = self.density.entry(), draws[:, :1]
+        zeroed, aside = draw - np.diag(draw[:, 0]), np.diag(BESIDE * draws.std(axis=1))
+        logp = entry.evaluate(np.hstack([zeroed, zeroed - aside, zeroed + aside]), gradients=False)[0]
+        at_zero, left, right = logp.reshape(3, -1)
+        spiked = at_zero > np.maximum(left, right) + VALLEY
+        if not spiked.any():
+            return zeroed[:, spiked]
+        return np.hstack([zeroed[:, spiked], np.where(spiked[:, None], 0, draw)])
 
     def _crossed(self, ends: Floats) -> Floats:
         """The highest peak with one coordinate from another climb's end, where that leaves the density highest.

@@ -25,7 +25,7 @@ from bayeswf.inference.threads import Cores, Report
 
 CAUTION = "draws"
 MOST_RESCUED = 30  # coordinates. With more, jumps are seldom accepted, and the attempt would be long and in vain
-BRIDGE_STEPS = 30  # of a fixed-point iteration that gains a digit in every one or two
+BRIDGE_STEPS, BRIDGE_PRECISION = 30, 1e-5  # of a fixed-point iteration that gains a digit in every step or two
 DISCORD = 5  # times its own error, by which a run's normaliser may differ from the mean of all
 MOST_LISTED = 6  # shares of modes
 
@@ -71,7 +71,9 @@ def _attempt(
     health = convergence.diagnose(found.density.values(position), runs)
     estimates, errors = np.array(each(cores, partial(_log_normaliser, found.shape), found.swarms)).T
     faults = [found.fault] if found.fault else []
-    if not (np.abs(estimates - estimates.mean()) <= DISCORD * errors).all():
+    if not np.isfinite(estimates + errors).all():
+        faults.append("the runs give no finite marginal likelihood")
+    elif not (np.abs(estimates - estimates.mean()) <= DISCORD * errors).all():
         faults.append(f"the runs' log marginal likelihoods differ by {np.ptp(estimates):.2g}")
     between = estimates.var(ddof=1) if runs > 1 else 0.0  # from a few runs it is often too small by chance
     stages = max(swarm.stages for swarm in found.swarms)
@@ -99,6 +101,8 @@ def _modes(found: Survey) -> tuple[dict[str, str], list[str]]:
     shares = ", ".join(f"{share:.1%}" for share in held.mean(axis=1)[:MOST_LISTED])
     more = " and less" if regions.count > MOST_LISTED else ""
     swapped = labels.swapped([found.density.values(position[:, own]) for own in held])
+    if regions.blended:
+        return {"modes": "too many to count"}, swapped
     return {"modes": f"{regions.count}, with {shares}{more} of the draws"}, swapped
 
 
@@ -115,7 +119,10 @@ def _log_normaliser(shape: Mixture, swarm: Swarm) -> tuple[float, float]:
     estimate = float(np.median(at_particles))
     for _ in range(BRIDGE_STEPS):
         above, below = 1 / (1 + np.exp(estimate - at_drawn)), 1 / (1 + np.exp(at_particles - estimate))
-        estimate += float(np.log(above.mean() / below.mean()))
+        change = float(np.log(above.sum() / below.sum()))
+        estimate += change
+        if abs(change) < BRIDGE_PRECISION:
+            break
     return estimate, float(np.sqrt((above.var() / above.mean() ** 2 + below.var() / below.mean() ** 2) / len(above)))
 
 

@@ -28,7 +28,7 @@ ORDERED_DRAWS = 24  # a quantity and a coordinate that put so many draws in one 
 REACH = np.array([1, 3, 9, 27])  # in distances from the median to the draws' 99% point
 LINE_POINTS = 200  # along a coordinate, among which the points of `REACH` are found
 MOST_MEASURED = 30  # coordinates; with more, measuring every axis costs too much, and the curvature must serve
-PACES = np.geomspace(1e-3, 1e3, 60)  # along an axis, in the SDs that its curvature implies
+PACES = np.geomspace(1e-3, 1e9, 120)  # along an axis, in the SDs that its curvature implies, which has a floor
 
 
 def has_suspects(values: Mapping[str, Floats]) -> bool:

@@ -20,6 +20,7 @@ from bayeswf.inference.nuts.chain import MAX_DEPTH, ChainSettings, Trace, run_ch
 from bayeswf.inference.nuts.diagnosis import diagnose, stranded_chains
 from bayeswf.inference.nuts.modes import Mode, are_weighed, describe, find_modes, visits
 from bayeswf.inference.nuts.remedies import Change, Remedy
+from bayeswf.inference.propriety import level_fault
 from bayeswf.inference.threads import Cores, Report
 from bayeswf.stats.thresholds import HOPELESS_RHAT, MIN_ESS, NEAR_MISS_RHAT, UNMIXED_RHAT, stray_divergences
 
@@ -73,6 +74,9 @@ def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report
         doing = "; ".join(map(str, attempt.remedies)) or "sampling"
         outcome = _run(attempt, sampling.chains, rng, cores, partial(report, doing))
         tried |= {remedy.change: remedy for remedy in attempt.remedies}
+        if improper := level_fault(attempt.density, outcome.chains.position):
+            faults = (improper, *outcome.chains.health.faults)
+            return outcome.chains.with_health(faults=faults, remedies=tuple(map(str, tried.values())))
         if outcome.chains.health.reliable or not left:
             break
         if may_switch and (obstacle := smc.obstacle(attempt.density, outcome.chains)):

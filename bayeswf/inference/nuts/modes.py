@@ -29,7 +29,8 @@ MOST_PROBED = 6  # two modes are enough for the verdict, and a few more describe
 PROBES = 3  # the chains that sample round each peak
 PROBE = ChainSettings(40, 40, max_depth=6)  # short chains, so that some stay behind a low barrier
 LEAST_DRAWS = 15  # fewer distinct draws than this measure no width
-OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one
+OVERLAP = 0.25  # a mode with this share of its draws in the territory of another is part of that one...
+SPIKE = 30  # ...unless it is so many times narrower in some coordinate, since chains then step over it
 VISITED = 0.1  # of the time that a mode's mass asks for; less is a stray excursion
 LEAST_VISITS = 25  # effective draws in each mode, to know its mass to a fifth. A few short visits have a high ESS too
 FRINGE = 0.25  # of a mode's draws, at each end. Another mode's tail may reach so far, so visits must go further in
@@ -115,9 +116,14 @@ def _heavy(found: list[Mode]) -> list[Mode]:
     modes: list[Mode] = []
     for mode in sorted(found, key=lambda mode: -mode.log_mass):
         negligible = modes and mode.log_mass < modes[0].log_mass - _negligible(len(mode.draws))
-        if not negligible and all(other.holds(mode.draws).mean() < OVERLAP for other in modes):
+        if not negligible and not any(_is_part_of(other, mode) for other in modes):
             modes.append(mode)
     return modes
+
+
+def _is_part_of(whole: Mode, mode: Mode) -> bool:
+    is_spike = (SPIKE * mode.draws.std(axis=1) < whole.draws.std(axis=1)).any()
+    return bool(whole.holds(mode.draws).mean() >= OVERLAP and not is_spike)
 
 
 def _distinct(density: Density, peaks: list[Peak], chains: Chains) -> list[Peak]:

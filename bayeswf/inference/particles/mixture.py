@@ -50,7 +50,7 @@ class Part:
         size, white = len(points), self._inverse @ (points - self.centre[:, None])
         power = (FREEDOM + size) / 2
         constant = lgamma(power) - lgamma(FREEDOM / 2) - size / 2 * log(FREEDOM * pi) - self.log_volume
-        return constant - power * np.log(1 + (white * white).sum(axis=0) / FREEDOM)
+        return constant - power * np.log(1 + np.einsum("ij,ij->j", white, white) / FREEDOM)
 
     def widened(self, factor: float) -> "Part":
         return Part(self.centre, factor * self.root)
@@ -66,11 +66,12 @@ class Mixture:
         return cls(parts, np.full(len(parts), 1 / len(parts)))
 
     @classmethod
-    def fitted(cls, points: Floats, least_gain: float = PROMISING) -> Self:
+    def fitted(cls, points: Floats, least_gain: float = PROMISING, depth: int = DEEPEST) -> Self:
         """The cloud is cut in two again and again, and the cuts that do not pay by the BIC are undone."""
-        points = points[:, evenly_spaced(points.shape[1], min(points.shape[1], MOST_FITTED))]
+        if points.shape[1] > MOST_FITTED:
+            points = points[:, evenly_spaced(points.shape[1], MOST_FITTED)]
         try:
-            leaves, _ = _cut(points, Part.around(points), DEEPEST, least_gain)
+            leaves, _ = _cut(points, Part.around(points), depth, least_gain)
         except np.linalg.LinAlgError:
             raise FitError("the particles collapsed to a point or flew apart, as under an improper posterior") from None
         counts = np.array([count for _, count in leaves], dtype=float)
@@ -104,8 +105,8 @@ class Mixture:
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         steps, chosen = self._shaped(rng, count)
-        centres = np.column_stack([part.centre for part in self.parts])
-        return centres[:, chosen] + steps * np.sqrt(FREEDOM / rng.chisquare(FREEDOM, count))
+        steps *= np.sqrt(FREEDOM / rng.chisquare(FREEDOM, count))
+        return steps + np.array([part.centre for part in self.parts]).T.take(chosen, axis=1)
 
     def _shaped(self, rng: np.random.Generator, count: int) -> tuple[Floats, Ints]:
         steps = rng.standard_normal((len(self.parts[0].centre), count))

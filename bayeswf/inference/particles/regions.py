@@ -6,20 +6,26 @@ from itertools import combinations
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.inference.chains import spaced_draws
 from bayeswf.inference.particles.mixture import Mixture
 from bayeswf.inference.particles.survey import Survey
 
 DEEP_VALLEY = 4.0  # in log density, below the lower of its two sides
 LEAST_MEMBERS = 10  # particles; fewer describe no mode
+CUT_OFF = 0.1  # where this share of the particles has a valley between it and its part's top, parts blend modes
 _ALONG = np.linspace(0, 1, 21)
 
 
 @dataclass(frozen=True)
 class Regions:
-    """`of_part` numbers each part's mode from the heaviest on, and is -1 for a part with next to no particles."""
+    """`of_part` numbers each part's mode from the heaviest on, and is -1 for a part with next to no particles.
+
+    They are `blended` if there are more modes than the parts can tell apart.
+    """
 
     shape: Mixture
     of_part: Ints
+    blended: bool
 
     @classmethod
     def of(cls, found: Survey) -> "Regions":
@@ -36,7 +42,9 @@ class Regions:
                     group[group == group[other]] = group[one]
         masses = np.bincount(group[parts], counts[parts], len(counts))
         place = np.argsort(np.argsort(-masses, kind="stable"))
-        return cls(found.shape, np.where(counts >= LEAST_MEMBERS, place[group], -1))
+        cut_off = (counts[part] * _cut_off(found, tops[part], position[:, owners == part]) for part in parts)
+        blended = bool(np.count_nonzero(masses) > 1 and sum(cut_off) > CUT_OFF * len(logp))
+        return cls(found.shape, np.where(counts >= LEAST_MEMBERS, place[group], -1), blended)
 
     @property
     def count(self) -> int:
@@ -47,3 +55,10 @@ class Regions:
         peopled = np.flatnonzero(self.of_part >= 0)
         owners = peopled[self.shape.terms(position)[peopled].argmax(axis=0)]
         return self.of_part[owners] == np.arange(self.count)[:, None]
+
+
+def _cut_off(found: Survey, top: Floats, members: Floats) -> float:
+    """The share of a few members that a deep valley separates from the top."""
+    paths = top[:, :, None] + (spaced_draws(members, LEAST_MEMBERS) - top)[:, :, None] * _ALONG
+    logp = found.swarms[0].evaluate(paths.reshape(len(top), -1)).reshape(-1, len(_ALONG))
+    return float(np.mean(logp.min(axis=1) < np.minimum(logp[:, 0], logp[:, -1]) - DEEP_VALLEY))

@@ -19,9 +19,11 @@ from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import precondition
+from bayeswf.inference.particles.margins import Margins
 from bayeswf.inference.particles.mixture import Mixture, Part
 from bayeswf.inference.particles.swarm import Swarm, reference_for, resampled, temper
 from bayeswf.inference.peaks import GLANCE, THOROUGH, Peak, Search
+from bayeswf.inference.propriety import level_fault, tail_fault
 from bayeswf.inference.threads import Cores
 
 MOST_COORDINATES = 200  # beyond this, moves without gradients take hours to get nowhere
@@ -33,7 +35,10 @@ TRIAL_DRAWS = 100  # from each part, to weigh a peak
 NEGLIGIBLE = 1e-4  # of the mass; a peak with less is not proposed
 COVERED = 1.0  # by so much the log of density over mixture at a peak may exceed its usual value
 PEAK_SHARE = 0.2  # of the proposals go to the peaks, if any are kept
+HINTS = 400  # points of the prior, and as many of the peaks, which lead single coordinates to modes of their own
+SWEPT = 1600  # particles that join those points in the histograms
 FIRST_MOVES, MOST_ROUNDS = 4, 6  # a round that leaves too much memory is followed by one twice as long
+PARTING_MOVES = 2  # of the first round, where there is one peak and only copies of particles have to part
 MOST_MEMORY = 0.2  # the correlation of a quantity before a round with itself after it
 TIGHTENED = "tighter ODE tolerance"
 DRIFT_ERRORS = 4  # standard errors by which a quantity's mean rank may move in a round by chance
@@ -77,15 +82,16 @@ def survey(
         )
     count = max(LEAST_PARTICLES, PARTICLES_A_COORDINATE * density.size)
     swarms: list[Swarm] = []
-    if leads is None:
-        density, swarms = cores.pool.submit(_pilot, density, count, rng, cores.stop).result()
     reference = reference_for(density, rng)
+    if leads is None:
+        density, swarms = cores.pool.submit(_pilot, density, reference, count, rng, cores.stop).result()
+        reference = reference if swarms else reference_for(density, rng)
     swarms += each(cores, lambda own: temper(density, reference, count, own, cores.stop), rng.spawn(runs - len(swarms)))
     position = np.hstack([swarm.position for swarm in swarms])
-    peaks = cores.pool.submit(_peaks, density, position, leads, rng, cores.stop).result()
+    peaks, hints = cores.pool.submit(_peaks, density, position, leads, rng, cores.stop).result()
     for swarm in swarms:
         swarm.keep(resampled(np.ones(count), max(count, least), swarm.rng))
-    return _settled(density, swarms, peaks, cores)
+    return _settled(density, swarms, peaks, hints, cores)
 
 
 def audited(attempt: Callable[[Density], tuple[Density, Chains]], density: Density, remedies: int) -> Chains:
@@ -98,14 +104,16 @@ def audited(attempt: Callable[[Density], tuple[Density, Chains]], density: Densi
             break
         density, remedies, tried = audit.stricter, remedies - 1, (TIGHTENED,)
     faults = (audit.fault, *chains.health.faults) if audit else chains.health.faults
+    if improper := level_fault(density, chains.position) or tail_fault(density, chains.position):
+        faults = (improper, *faults)
     return chains.with_health(faults=faults, remedies=(*tried, *chains.health.remedies))
 
 
 def _pilot(
-    density: Density, count: int, rng: np.random.Generator, stop: threading.Event
+    density: Density, reference: Part, count: int, rng: np.random.Generator, stop: threading.Event
 ) -> tuple[Density, list[Swarm]]:
     """The coordinates that suit a first run, and that run if they are the ones that it had."""
-    swarm = temper(density, reference_for(density, rng), count, rng.spawn(1)[0], stop)
+    swarm = temper(density, reference, count, rng.spawn(1)[0], stop)
     tuned, _ = density.retuned(spaced_draws(swarm.position, TUNING_POINTS))
     return tuned, [swarm] if tuned is density else []
 
@@ -113,8 +121,8 @@ def _pilot(
 @np.errstate(all="ignore")
 def _peaks(
     density: Density, position: Floats, leads: Floats | None, rng: np.random.Generator, stop: threading.Event
-) -> list[Part]:
-    """Parts for each peak with mass, unless the particles cover the only one. Tempering can miss a narrow mode.
+) -> tuple[list[Part], Floats | None]:
+    """Parts for each peak with mass, and `HINTS`, unless the particles cover the only peak. Tempering can miss one.
 
     The climbs and the widths use gradients as hints. Where those mislead, a part is proposed in vain, and no more.
     """
@@ -132,13 +140,15 @@ def _peaks(
     points = np.column_stack([found[0].position, spaced_draws(position, TRIAL_DRAWS)])
     log_ratios = entry.evaluate(points, gradients=False)[0] - shape.log_density(points)
     if len(found) == 1 and log_ratios[0] < np.median(log_ratios) + COVERED:
-        return []
+        return [], None
     parts = [part for peak in found for part in _round(density, entry, peak, widths, rng)]
     trial = Mixture.even([*parts, *shape.parts])
     drawn = trial.draw(rng, TRIAL_DRAWS * len(trial.parts))
     log_ratios = entry.evaluate(drawn, gradients=False)[0] - trial.log_density(drawn)
     masses = np.bincount(trial.owners(drawn), np.exp(log_ratios - log_ratios.max()), len(trial.parts))
-    return [part for part, mass in zip(parts, masses, strict=False) if mass > NEGLIGIBLE * masses.sum()]
+    heavy = [part for part, mass in zip(parts, masses, strict=False) if mass > NEGLIGIBLE * masses.sum()]
+    hints = np.hstack([Mixture.even(parts).draw(rng, HINTS), density.scatter(rng, HINTS)])
+    return heavy, hints[:, np.isfinite(hints).all(axis=0)]
 
 
 def _round(density: Density, entry: Entry, peak: Peak, usual: Floats, rng: np.random.Generator) -> list[Part]:
@@ -157,18 +167,27 @@ def _round(density: Density, entry: Entry, peak: Peak, usual: Floats, rng: np.ra
     return parts
 
 
-def _settled(density: Density, swarms: Sequence[Swarm], peaks: Sequence[Part], cores: Cores) -> Survey:
+def _settled(
+    density: Density, swarms: Sequence[Swarm], peaks: Sequence[Part], hints: Floats | None, cores: Cores
+) -> Survey:
     """Rounds of moves, each under a mixture that is fitted before it. The first round never counts as the last."""
 
     def fitted() -> Mixture:
         return Mixture.fitted(np.hstack([swarm.position for swarm in swarms])).joined(peaks, PEAK_SHARE)
 
-    shape, moves, total = fitted(), FIRST_MOVES, FIRST_MOVES
-    each(cores, partial(_moved, shape, moves), swarms)
+    def margins() -> Margins | None:
+        if hints is None:
+            return None
+        position = np.hstack([swarm.position for swarm in swarms])
+        return Margins.fitted(np.hstack([spaced_draws(position, min(SWEPT, position.shape[1])), hints]))
+
+    shape, moves = fitted(), FIRST_MOVES
+    total = PARTING_MOVES if hints is None else FIRST_MOVES
+    each(cores, partial(_moved, shape, margins(), total), swarms)
     for _ in range(MOST_ROUNDS):
         earlier, shape = shape, fitted()  # the new one flatters the very points that it was fitted to
         before = _watched(swarms, earlier)
-        jumped = float(np.mean(each(cores, partial(_moved, shape, moves), swarms)))
+        jumped = float(np.mean(each(cores, partial(_moved, shape, margins(), moves), swarms)))
         total += moves
         if not (fault := _unsettled(before, _watched(swarms, earlier))):
             break
@@ -176,8 +195,14 @@ def _settled(density: Density, swarms: Sequence[Swarm], peaks: Sequence[Part], c
     return Survey(density, swarms, shape, total, jumped, fault and f"after {total} moves {fault}")
 
 
-def _moved(shape: Mixture, moves: int, swarm: Swarm) -> float:
-    return float(np.mean([swarm.move(shape) for _ in range(moves)]))
+def _moved(shape: Mixture, margins: Margins | None, moves: int, swarm: Swarm) -> float:
+    """The share of the jumps that were accepted."""
+    jumped = []
+    for _ in range(moves):
+        if margins:
+            swarm.sweep(margins)
+        jumped.append(swarm.move(shape))
+    return float(np.mean(jumped))
 
 
 def _watched(swarms: Sequence[Swarm], shape: Mixture) -> Floats:

@@ -13,7 +13,8 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.inference.density import Density
-from bayeswf.inference.particles.mixture import PLAIN_GAIN, Mixture, Part
+from bayeswf.inference.particles.margins import Margins
+from bayeswf.inference.particles.mixture import DEEPEST, PLAIN_GAIN, Mixture, Part
 from bayeswf.inference.threads import Stopped
 
 SCATTERED = 96  # the points of the prior that place the reference
@@ -45,7 +46,7 @@ class Swarm:
         return self.entry.evaluate(position, gradients=False)[0]
 
     def keep(self, chosen: Ints) -> None:
-        self.position, self.logp = self.position[:, chosen], self.logp[chosen]
+        self.position, self.logp = self.position.take(chosen, axis=1), self.logp[chosen]
 
     @np.errstate(all="ignore")
     def move(self, shape: Mixture, reference: Part | None = None, heat: float = 1.0) -> Bools:
@@ -64,12 +65,26 @@ class Swarm:
 
         drawn = shape.draw(self.rng, count)
         jumped = try_moving(drawn, shape.log_density(self.position) - shape.log_density(drawn))
-        if jumped.mean() > AMPLE:
+        if np.count_nonzero(jumped) > AMPLE * count:
             return jumped
         lengths = self.stride * WALK_SCALE / np.sqrt(size) * 2 ** self.rng.uniform(-1.5, 1, count)
         walked = try_moving(self.position + lengths * shape.steps(self.rng, count), 0.0)
         self.stride *= float(np.exp(walked.mean() - BEST_ACCEPTANCE))
         return jumped
+
+    @np.errstate(all="ignore")
+    def sweep(self, margins: Margins) -> None:
+        """A jump of each coordinate in turn, to an independent draw from its histogram."""
+        count = len(self.logp)
+        for axis, held in enumerate(self.position):
+            proposed = self.position.copy()
+            proposed[axis] = margins.draw_along(axis, self.rng, count)
+            logp = self.evaluate(proposed)
+            back, forth = (margins.log_density_along(axis, values) for values in (held, proposed[axis]))
+            log_odds = np.where(np.isfinite(back), logp - self.logp + back - forth, -np.inf)
+            accepted = -self.rng.standard_exponential(count) < log_odds
+            self.position = np.where(accepted, proposed, self.position)
+            self.logp = np.where(accepted, logp, self.logp)
 
 
 def reference_for(density: Density, rng: np.random.Generator) -> Part:
@@ -83,6 +98,7 @@ def temper(density: Density, reference: Part, count: int, rng: np.random.Generat
     """So many particles that are roughly draws from the density."""
     swarm, heat = Swarm(density.entry(), rng, stop, np.empty((density.size, 0)), np.empty(0)), 0.0
     _populate(swarm, reference, count)
+    is_round = True  # so far, one part has covered the cloud, so no cut is looked for
     while heat < 1:
         if swarm.stages == MOST_STAGES:
             raise FitError(f"tempering did not reach the posterior in {MOST_STAGES} stages; try sampling.method: nuts")
@@ -92,12 +108,14 @@ def temper(density: Density, reference: Part, count: int, rng: np.random.Generat
         heat = 1.0 if rise == 1 - heat else heat + rise
         swarm.keep(resampled(np.exp(rise * log_ratios), count, rng))
         swarm.stages += 1
-        shape, jumped = Mixture.fitted(swarm.position, PLAIN_GAIN), np.zeros(count, dtype=bool)
+        shape = Mixture.fitted(swarm.position, PLAIN_GAIN, 0 if is_round else DEEPEST)
+        jumped = np.zeros(count, dtype=bool)
         for move in range(4 + density.size):
             if move == QUICK_MOVES:
                 shape = Mixture.fitted(swarm.position)
             jumped |= swarm.move(shape, reference, heat)
-            if jumped.mean() > RENEWED:
+            is_round &= np.count_nonzero(jumped) > AMPLE * count
+            if np.count_nonzero(jumped) > RENEWED * count:
                 break
     return swarm
 
