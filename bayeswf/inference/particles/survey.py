@@ -38,7 +38,7 @@ PEAK_SHARE = 0.2  # of the proposals go to the peaks, if any are kept
 HINTS = 400  # points of the prior, and as many of the peaks, which lead single coordinates to modes of their own
 SWEPT = 1600  # particles that join those points in the histograms
 FIRST_MOVES, MOST_ROUNDS = 4, 6  # a round that leaves too much memory is followed by one twice as long
-PARTING_MOVES = 2  # of the first round, where there is one peak and only copies of particles have to part
+PARTING_MOVES = (2, 3)  # of the first two rounds, where there is one peak and only copies of particles have to part
 MOST_MEMORY = 0.2  # the correlation of a quantity before a round with itself after it
 TIGHTENED = "tighter ODE tolerance"
 DRIFT_ERRORS = 4  # standard errors by which a quantity's mean rank may move in a round by chance
@@ -181,8 +181,8 @@ def _settled(
         position = np.hstack([swarm.position for swarm in swarms])
         return Margins.fitted(np.hstack([spaced_draws(position, min(SWEPT, position.shape[1])), hints]))
 
-    shape, moves = fitted(), FIRST_MOVES
-    total = PARTING_MOVES if hints is None else FIRST_MOVES
+    shape = fitted()
+    total, moves = PARTING_MOVES if hints is None else (FIRST_MOVES, FIRST_MOVES)
     each(cores, partial(_moved, shape, margins(), total), swarms)
     for _ in range(MOST_ROUNDS):
         earlier, shape = shape, fitted()  # the new one flatters the very points that it was fitted to

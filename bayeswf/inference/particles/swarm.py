@@ -19,6 +19,8 @@ from bayeswf.inference.threads import Stopped
 
 SCATTERED = 96  # the points of the prior that place the reference
 KEPT_SHARE = 0.5  # the effective share of the particles that a rise in heat leaves
+SURELY_GENTLE = 0.5  # log weights that span no more than this leave nine tenths of the particles
+RISE_PRECISION = 0.1  # in the log of a rise in heat
 MOST_STAGES = 300  # each narrows a coordinate by a factor of about 3, or many coordinates by less
 RENEWED = 0.7  # a stage's moves end when this share of the particles has jumped
 QUICK_MOVES = 3  # if so many do not suffice under a quickly fitted mixture, a closer one is fitted
@@ -149,8 +151,8 @@ def _rise(log_ratios: Floats, most: float) -> float:
 
     if is_gentle(most):
         return most
-    low, high = np.log(np.finfo(float).tiny), np.log(most)
-    for _ in range(13):  # to within a tenth
+    low, high = np.log(SURELY_GENTLE / min(-log_ratios.min(), np.finfo(float).max)), np.log(most)
+    while high - low > RISE_PRECISION:
         middle = (low + high) / 2
         low, high = (middle, high) if is_gentle(np.exp(middle)) else (low, middle)
     return float(np.exp(low))
