@@ -116,7 +116,7 @@ def temper(density: Density, reference: Part, count: int, rng: np.random.Generat
             if move == QUICK_MOVES:
                 shape = Mixture.fitted(swarm.position)
             jumped |= swarm.move(shape, reference, heat)
-            is_round &= np.count_nonzero(jumped) > AMPLE * count
+            is_round &= bool(np.count_nonzero(jumped) > AMPLE * count)
             if np.count_nonzero(jumped) > RENEWED * count:
                 break
     return swarm
