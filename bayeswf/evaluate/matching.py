@@ -148,17 +148,22 @@ class TablePair:
         return int(np.count_nonzero(_partners(self.old_values, values) != GONE))
 
     def _by_cells(self) -> Ints | None:
-        """Rows that agree on all shared columns pair first. The rest pair by their responses, unless those are tied."""
+        """Rows that agree on all shared columns pair first. The rest pair by their responses, unless those are tied.
+
+        Copies of one row, as weights make, are no tie: any of them is as good a partner as another.
+        """
         names = sorted(self.old_cells.keys() & self.cells.keys() - {SOURCE, CENSORING})
         old, new = self._old_responses(), self.responses
-        partner = _partners(digests.content_keys(self.old_cells, names), digests.content_keys(self.cells, names))
+        contents = digests.content_keys(self.old_cells, names)
+        partner = _partners(contents, digests.content_keys(self.cells, names))
         left, right = np.flatnonzero(partner == GONE), np.setdiff1d(np.arange(len(new)), partner)
         found = _partners(old[left], new[right])
         left, found = left[found != GONE], right[found[found != GONE]]
         partner[left] = found
         if np.array_equal(old, new[: len(old)]):
             return np.arange(len(old)) if len(left) else partner
-        return None if _tied(old)[left].any() else partner
+        _, distinct, copy_of = np.unique(contents, return_index=True, return_inverse=True)
+        return None if _tied(old[distinct])[copy_of[left]].any() else partner
 
     def _likely_partners(self) -> Iterator[Ints]:
         """How a file usually changes: it gains rows, or loses some at one end."""

@@ -22,6 +22,11 @@ FAR_SDS = 4  # more rows of the same kind move a posterior mean by about one of 
 # a label cannot score above 0, so there half of the way to 0 counts too. benchmarks/gate.py measures the error rates.
 LARGE_GAIN_A_ROW, LARGE_SHARE, LEAST_LARGE_GAIN = 0.5, 0.5, 10
 
+BOTH_CHANGED = (
+    "The rows changed too and could not be paired, so some of the loss may be theirs. "
+    "To tell, refresh the baseline with the earlier model on these rows, and set data.id."
+)
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -70,9 +75,8 @@ class Contest:
 
     def _on_shared_units(self, rule: str, reference: str, name: str) -> Iterator[GateOutcome | Finding]:
         if len(self.pairing.new):
-            loss = Loss.between(self.before, reference, self.after, name, self.pairing)
-            yield self._hold(rule, reference, name, loss)
-            yield from self._large_gain(reference, name, loss)
+            yield self._hold(rule, reference, name)
+            yield from self._large_gain(reference, name)
         if self.pairing.mostly_new and (self.after.unit == "group" or self._altered(reference, name)):
             loss = new_rows.unpaired(self.old, self.new, self.method, reference, name)
             passed, why = loss.judged(self.limits)
@@ -86,9 +90,15 @@ class Contest:
 
     def _altered(self, reference: str, name: str) -> bool:
         """A model that is made worse also grows less sure, so its new rows alone would not show it."""
+        may_differ = changes.is_code(self.new.models[name]) or bool(self._changed_columns(name))
+        return may_differ or self._plainly_differs(reference, name)
+
+    def _plainly_differs(self, reference: str, name: str) -> bool:
+        """Whether its statements changed, or its parameters moved further than other rows would move them."""
         old, new = self.old.models[reference], self.new.models[name]
         moved = any(abs(shift) > FAR_SDS for shift in changes.population_shifts(old, new).values())
-        return moved or bool(changes.statement_changes(old, new) or changes.is_code(new) or self._changed_columns(name))
+        code_is_unknown = self.old.migrated_from == 1 and changes.is_code(old) and changes.is_code(new)
+        return moved or (not code_is_unknown and bool(changes.statement_changes(old, new)))
 
     def _on_new_units(self, reference: str, name: str) -> Iterator[GateOutcome]:
         if self.pairing.only_new:
@@ -123,7 +133,8 @@ class Contest:
         edits = changes.statement_changes(old, new) if beyond else []
         yield GateOutcome(rule="max_shift", model=name, passed=not beyond, message=message, details=tuple(edits))
 
-    def _large_gain(self, reference: str, name: str, loss: Loss) -> Iterator[GateOutcome | Finding]:
+    def _large_gain(self, reference: str, name: str) -> Iterator[GateOutcome | Finding]:
+        loss = Loss.between(self.before, reference, self.after, name, self.pairing)
         gain, rows = -loss.amount, self._shared_rows()
         large = LARGE_GAIN_A_ROW * rows
         if self.new.data and self.new.data.scale == "probability":
@@ -162,18 +173,24 @@ class Contest:
             said.append(f"The values of {listing(revised)} changed.")
         return " ".join(said or [line for line in changes.explanation(old, new) if not line.startswith("was: ")])
 
-    def _hold(self, rule: str, reference: str, name: str, loss: Loss) -> GateOutcome:
+    def _hold(self, rule: str, reference: str, name: str) -> GateOutcome:
+        """The allowance for unpaired rows can exceed any limit, so it excuses only a model that is as it was."""
+        heirs = [name] if rule == "baseline" else list(self.after.models)
+        allowed = self.pairing.exact or not all(self._plainly_differs(reference, heir) for heir in heirs)
+        loss = Loss.between(self.before, reference, self.after, name, self.pairing, allow_for_rows=allowed)
         old, new = self.old.models[reference], self.new.models[name]
         edits = changes.statement_changes(old, new)
         passed, why = loss.judged(self.limits)
         unchanged = not edits and not changes.is_code(new) and self._same_data
-        if not passed and self._only_folds_moved(reference, [name] if rule == "baseline" else self.after.models):
+        if not passed and self._only_folds_moved(reference, heirs):
             passed, why = True, "neither the model nor its data changed, and the rows only fell into other folds"
         elif not passed and unchanged and loss.amount <= loss.noise + self._doubt(reference, name):
             passed, why = True, "neither it nor the data changed, and its unreliable scores can differ by that much"
         details: list[str] = []
         if not passed:
             details += [*self._worst(loss), *self._changed_columns(name)]
+        if not passed and not allowed:
+            details.append(BOTH_CHANGED)
         if not passed and not edits:
             details += self._changed_rows()
         if not passed or (edits and rule == "baseline"):

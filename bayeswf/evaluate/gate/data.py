@@ -27,7 +27,8 @@ def data_changes(old: Results, pairing: Pairing, unit: str) -> Iterator[GateOutc
             code="gate-rows-unpaired",
             severity="warning",
             message="Without an id, the shared rows could be counted but not paired one by one. So the totals were "
-            "compared, with an allowance for the rows that came and went, and a small loss may have passed.",
+            "compared, and the rows that came and went may hide a loss. A model that is unchanged has an allowance "
+            "for them.",
             advice="Set data.id, and refresh the baseline.",
         )
     if pairing.moved:

@@ -48,7 +48,13 @@ class Loss:
 
     @classmethod
     def between(
-        cls, old: Validation, reference: str, new: Validation, model: str, pairing: Pairing | None = None
+        cls,
+        old: Validation,
+        reference: str,
+        new: Validation,
+        model: str,
+        pairing: Pairing | None = None,
+        allow_for_rows: bool = True,
     ) -> Self:
         first, second = old.models[reference], new.models[model]
         before, after, unpaired = by_unit(first, old.n), by_unit(second, new.n), 0.0
@@ -58,7 +64,7 @@ class Loss:
             parts = before[pairing.old] - after[pairing.new]
         else:
             parts = _by_rank(before, after[pairing.new]) - after[pairing.new]
-            unpaired = math.sqrt(pairing.unsure * before.var())
+            unpaired = math.sqrt(pairing.unsure * before.var()) if allow_for_rows else 0.0
         se = total_se(parts, forecast_overlap(new.options))
         errors = [entry.mcse for entry in (first, second) if math.isfinite(entry.mcse)]
         noise = NOISE_ERRORS * math.hypot(*errors, unpaired)
