@@ -71,9 +71,14 @@ def _comparison(relation: str) -> Operation:
 
 
 def _where(condition: Floats, first: Floats, second: Floats | float) -> Floats:
-    """A small condition that is the same throughout picks a whole array, with no copy."""
+    """A small condition that is the same throughout picks a whole array, with no copy.
+
+    One that is the same in every draw picks whole rows, which is several times quicker than cell by cell.
+    """
     if np.size(condition) < max(np.size(first), np.size(second)) and (np.all(condition) or not np.any(condition)):
         return first if np.all(condition) else np.asarray(second)
+    if np.shape(condition)[1:] == (1,) and np.shape(first) == np.shape(second) and np.shape(first)[:-1] == (1,):
+        return np.vstack([first, second]).take(np.where(condition[:, 0], 0, 1), axis=0)
     return np.where(condition, first, second)
 
 

@@ -37,17 +37,20 @@ def climb(entry: Entry, starts: Floats, steps: int, stop: threading.Event) -> Cl
     """Go uphill from each column of `starts`. A first step has a length of at most 1, so as to find the nearest top."""
     position, count = starts.T.copy(), starts.shape[1]
     logp, gradient = _evaluate(entry, position)
-    moves, turns = np.zeros((2, MEMORY, *position.shape))  # changes of position and falls of gradient, newest first
+    active = np.arange(count)
+    memory = np.zeros((MEMORY, 2, *position.shape))  # the active climbs' moves and falls of gradient, newest first
     scale = 1 / np.maximum(np.linalg.norm(gradient, axis=1), 1)  # the inverse curvature, where memory has none
     length, idle, gradients = np.ones(count), np.zeros(count, dtype=np.int64), count
     for _ in range(steps):
         if stop.is_set():
             raise Stopped
-        active = np.flatnonzero(np.isfinite(logp) & (idle < PATIENCE))
+        goes_on = (np.isfinite(logp) & (idle < PATIENCE))[active]
+        if not goes_on.all():
+            active, memory = active[goes_on], memory.compress(goes_on, axis=2)
         if not len(active):
             break
         slope = gradient[active]
-        move = length[active, None] * _direction(slope, moves[:, active], turns[:, active], scale[active])
+        move = length[active, None] * _direction(slope, memory[:, 0], memory[:, 1], scale[active])
         promised = np.vecdot(move, slope)
         new_logp, new_slope = _evaluate(entry, position[active] + move)
         gained, turn = new_logp - logp[active], slope - new_slope
@@ -64,14 +67,14 @@ def climb(entry: Entry, starts: Floats, steps: int, stop: threading.Event) -> Cl
 
         bend = np.vecdot(move, turn)
         concave = better & (bend > 0)
-        learnt = active[concave]
-        scale[learnt] = (bend / np.vecdot(turn, turn))[concave]
-        for memory, newest in ((moves, move), (turns, turn)):
-            memory[1:, learnt] = memory[:-1, learnt]
-            memory[0, learnt] = newest[concave] / np.sqrt(bend[concave, None])
+        scale[active[concave]] = (bend / np.vecdot(turn, turn))[concave]
+        unchanged = memory[:, :, ~concave]
+        memory = np.concatenate([np.array([[move, turn]]) / np.sqrt(bend[:, None]), memory[:-1]])
+        memory[:, :, ~concave] = unchanged
         convex = better & ~concave  # the slope grows, so forget the curvature and take a longer step
-        moves[:, active[convex]] = turns[:, active[convex]] = 0
-        scale[active[convex]] = 3 * np.sqrt(np.vecdot(move, move) / np.vecdot(new_slope, new_slope))[convex]
+        if convex.any():
+            memory[:, :, convex] = 0
+            scale[active[convex]] = 3 * np.sqrt(np.vecdot(move, move) / np.vecdot(new_slope, new_slope))[convex]
     arrived = idle >= PATIENCE
     return Climbs(position.T, logp, arrived, arrived & (np.vecdot(gradient, gradient) < STEEP**2), gradients)
 

@@ -1,5 +1,7 @@
 """Minus the Hessian of a log density, by differences of its gradient, in as few of them as its sparsity allows."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
@@ -11,6 +13,12 @@ STEP = 1e-3  # of a difference, in conditional SDs: long enough to drown roundin
 MAX_SPREAD = 3.0  # coordinates are in units of their prior, and no posterior is much wider than that or than its draws
 CELLS_A_CALL = 2**13  # coordinates by points by steps: enough to drown the cost of a call, and to stay in the cache
 RANDOM_PROBES = 12  # for a diagonal among unknown ties. The sampler adapts away what error they leave
+
+
+@lru_cache(maxsize=4)
+def _random_signs(count: int) -> Floats:
+    """Coordinates by probes."""
+    return np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_PROBES, count)).T.astype(float)
 
 
 class Curvature:
@@ -64,7 +72,7 @@ class Curvature:
 
     def rough_diagonal(self, coordinates: Ints) -> Floats:
         """At any coordinates. Their ties cancel in steps of random signs (Bekas, Kokiopoulou and Saad 2007)."""
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_PROBES, len(coordinates))).T.astype(float)
+        signs = _random_signs(len(coordinates))
         return np.mean(signs * self._along_each(coordinates, signs)[coordinates], axis=1) / self.step[coordinates]
 
     def entries(self, part: Part) -> Floats:

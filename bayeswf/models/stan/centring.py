@@ -88,6 +88,7 @@ class Centring:
 _LEAVES = {each.name: leaf("centring", each.name) for each in fields(Centring)}
 
 
+@cache
 def _mean_and_sd() -> tuple[Node, Node]:
     at = _LEAVES
     rise = at["scale"] - at["usual"]

@@ -76,7 +76,7 @@ class _Block:
         self.prior = scope.narrow(scope.program.prior_density).entry()
 
     def centring(self, scales: Ints, parents: list[int]) -> Centring | None:
-        precision, each = self._prior(self.points)[0], np.arange(len(self.coordinates))
+        precision, each = self._prior_here[0], np.arange(len(self.coordinates))
         widening = np.array([np.log(precision / self._prior(self._moved(at, 1))[0]).mean(axis=1) / 2 for at in scales])
         widening = np.nan_to_num(widening).round(6)
         best = np.abs(widening).argmax(axis=0)
@@ -140,7 +140,7 @@ class _Block:
             return self._information(self.points)
         found = np.empty((len(self.coordinates), self.points.shape[1]))
         found[self._kinds] = 1 / self._covariances(self._kinds).diagonal(axis1=2, axis2=3).T
-        return found - self._prior(self.points)[0]
+        return found - self._prior_here[0]
 
     def twists(self, correlations: Ints) -> list[Twist]:
         """For each correlation, how the best value of one kind of effect moves with it, by regression on another."""
@@ -171,9 +171,13 @@ class _Block:
         here, there = (self.prior.evaluate(each)[1][self.coordinates] for each in (points, ahead))
         return here - there, points[self.coordinates] + here / (here - there)
 
+    @cached_property
+    def _prior_here(self) -> tuple[Floats, Floats]:
+        return self._prior(self.points)
+
     def _prior_mean(self, parents: Ints) -> tuple[Ints, Floats, Floats]:
         """Each element's parent, and the shift and slope that give its mean from that. NaN unless they do so."""
-        mean, each = self._prior(self.points)[1], np.arange(len(self.coordinates))
+        mean, each = self._prior_here[1], np.arange(len(self.coordinates))
         slopes = np.array([(self._prior(self._moved(at, 1))[1] - mean).mean(axis=1) for at in parents]).round(6)
         best = np.abs(slopes).argmax(axis=0)
         shifts = mean - slopes[best, each, None] * self.points[parents[best]]

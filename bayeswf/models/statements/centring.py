@@ -15,8 +15,11 @@ def recentred(coordinates: Coordinates, position: Floats) -> tuple[Coordinates, 
 
     Children and inner effects go first, since how they are centred decides how much the others hear from the data.
     """
-    layout, sample = coordinates.layout, coordinates.unfold(position)
+    layout = coordinates.layout
     names = [name for name, prior in layout.priors.items() if prior.adaptive and len(layout.levels[name])]
+    if not names:
+        return coordinates.untied(), position
+    sample = coordinates.unfold(position)
     unbounded = {name: coordinates.parts(name, [layout.priors[name].unbounded], sample, position)[0] for name in names}
     coordinates = coordinates.untied()
     for name in names:

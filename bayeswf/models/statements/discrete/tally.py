@@ -14,6 +14,7 @@ from bayeswf.models.statements.discrete.grid import Grid
 from bayeswf.models.statements.values import Values
 
 _SHORT_ROW = 200  # cells, for which a call of NumPy costs more than its work
+_LONG_ROW = 1000  # cells, for which it costs less than copying them would
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,8 @@ class Tally:
             values = runs.first[runs.used]
             for block in blocks(len(at), sample.size):
                 terms = at_values(sample, term.graph, own[at[block]], values[block])
-                is_wall = ~(terms > -np.inf)
-                if is_wall.any():
+                if not terms.min(initial=0) > -np.inf:  # or is NaN
+                    is_wall = ~(terms > -np.inf)
                     terms = np.where(is_wall, 0, terms)
                     walls = walls if walls.shape == shape else np.zeros(shape, dtype=np.float32)
                     _add_rows(walls, cells[block], is_wall)
@@ -61,8 +62,9 @@ class Tally:
         return log_sum(self.log_joint()).sum(axis=0)
 
     def log_joint(self, walls: int = 0) -> Floats:
-        """Of the joint values that just so many terms rule out, leaving those terms aside."""
-        return np.where(self.walls == walls, self.finite, -np.inf)
+        """Of the joint values that just so many terms rule out, leaving those terms aside. It may be no copy."""
+        is_counted = self.walls == walls
+        return self.finite if is_counted.all() else np.where(is_counted, self.finite, -np.inf)
 
     @cached_property
     def open_runs(self) -> Floats:
@@ -97,14 +99,19 @@ def log_sum(terms: Floats) -> Floats:
 @np.errstate(all="ignore")
 def choose(log_weights: Floats, rng: np.random.Generator) -> Ints:
     """A position along the second of three axes, in proportion to its weight."""
-    mass = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-    _accumulate(np.add, mass)
+    mass = log_weights - log_weights.max(axis=1, keepdims=True)
+    _accumulate(np.add, np.exp(mass, out=mass))
     return (mass[:, :-1] <= mass[:, -1:] * rng.random(mass[:, -1:].shape)).sum(axis=1)
 
 
 def _add_rows(target: np.ndarray, cells: Ints, rows: np.ndarray) -> None:
     """Where a cell comes up again, in a further round. That is several times quicker than `np.add.at`."""
-    flat, order = target.reshape(-1, target.shape[-1]), np.argsort(cells, kind="stable")
+    flat = target.reshape(-1, target.shape[-1])
+    if flat.shape[1] >= _LONG_ROW:
+        for cell, row in zip(cells.tolist(), rows, strict=True):
+            flat[cell] += row
+        return
+    order = np.argsort(cells, kind="stable")
     rounds = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
     for chosen in np.split(order[np.argsort(rounds, kind="stable")], np.bincount(rounds).cumsum()[:-1]):
         flat[cells[chosen]] += rows[chosen]
@@ -116,7 +123,9 @@ def _folded[T: np.generic](planes: NDArray[T]) -> NDArray[T]:
     alone, onward, up_to = planes
     for running in (onward, up_to[:, ::-1]):
         _accumulate(np.add, running)
-    return alone + onward + up_to
+    total = alone + onward
+    total += up_to
+    return total
 
 
 def _accumulate(function: np.ufunc, terms: np.ndarray) -> None:
