@@ -140,6 +140,7 @@ class ModelResult(Record):
     `columns` are those that it reads. `group_effects` name the parameters that have a value for each group.
     `par` is, for each row of the table, the score at which it would be no surprise to the model.
     `lean` is how far above its prediction each response lies, from -0.5 to 0.5.
+    `series` says how it learns from a row's neighbours in time: by their `lagged` responses, or by a `latent` series.
     """
 
     statements: tuple[str, ...] = ()
@@ -151,6 +152,7 @@ class ModelResult(Record):
     checks: dict[str, Check] = {}
     columns: tuple[str, ...] = ()
     group_effects: tuple[str, ...] = ()
+    series: Literal["lagged", "latent"] | None = None
     effects: dict[str, Effect] = {}
     par: tuple[Number, ...] = Field(default=(), exclude=True)
     lean: tuple[Number, ...] = Field(default=(), exclude=True)

@@ -15,6 +15,7 @@ from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Hypothesis, ModelResult, Number, Summary
 from bayeswf.evaluate.gate.surprise import lean, par
+from bayeswf.evaluate.validation.requirements import series_kind
 from bayeswf.inference.findings import fit_findings
 from bayeswf.stats.diagnostics import summarise
 from bayeswf.store.cache import digest
@@ -54,6 +55,7 @@ def fit_model(
             hypotheses |= _hypotheses(fit, [text], context)
     for_gate: dict[str, object] = {"hypotheses": hypotheses, "group_effects": _group_effects(model, result.parameters)}
     if workflow.validation:
+        for_gate["series"] = series_kind(model, study)
         key = ["par and lean", model.fingerprint, digest(rows, study.test_rows)]
         for_gate |= context.remember(key, dict[str, tuple[Number, ...]], partial(_par_and_lean, fit, study))
     return FittedModel(fit, result.model_copy(update=described | for_gate), findings)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import DataRecord, Finding, GateOutcome, Results, Validation
-from bayeswf.evaluate.gate import changes
+from bayeswf.evaluate.gate import changes, series
 from bayeswf.evaluate.gate.contest import Contest
 from bayeswf.evaluate.gate.data import data_changes
 from bayeswf.evaluate.gate.limits import GateLimits
@@ -15,8 +15,8 @@ REFRESH = "If the change is meant, run without --baseline and commit the new res
 FEWEST_UNITS = 10  # fewer shared units give no standard error worth judging by
 
 
-def _refusal(cause: str) -> InputError:
-    return InputError(f"The baseline and the run cannot be compared, as {cause}.", remedy=REFRESH)
+def _refusal(cause: str, remedy: str = REFRESH) -> InputError:
+    return InputError(f"The baseline and the run cannot be compared, as {cause}.", remedy=remedy)
 
 
 def check_comparable(
@@ -45,6 +45,7 @@ def apply(
     known_as = namesakes(old, new)
     for name, before in known_as.items():
         if contest.had_score(before):
+            _check_alike(contest, before, name)
             yield from contest.with_namesake(before, name)
         else:
             message = "The baseline has no score for this model, so it was not held against a namesake."
@@ -56,12 +57,18 @@ def apply(
     scored_before = [name for name in contest.before.models if name not in left_out and contest.had_score(name)]
     best = contest.after.best
     if scored_before and best and known_as.get(best) != scored_before[0]:
+        _check_alike(contest, scored_before[0], best)
         yield from contest.with_former_best(
             scored_before[0], best, is_new=not contest.had_score(known_as.get(best, ""))
         )
     yield from _unreliable(contest.before, known_as.values())
     yield from data_changes(old, contest.pairing, contest.after.unit)
     yield from changes.setting_changes(old, new, method, limits)
+
+
+def _check_alike(contest: Contest, reference: str, name: str) -> None:
+    if cause := series.unlike(contest.old, reference, contest.new, name, contest.method):
+        raise _refusal(cause, f"To compare the two, run both under lfo, which gives each the same past. {REFRESH}")
 
 
 def _pairing(old: Results, new: Results, method: str) -> Pairing:

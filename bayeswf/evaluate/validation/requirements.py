@@ -1,6 +1,7 @@
 """What the predictive methods need of models and data, checked before any sampling."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -84,6 +85,13 @@ def check_alike(method: Method, workflow: Workflow, study: Study, latent_gets: s
             workflow.place("validation", method.name),
             "Use lfo, which gives every model the same past, as in `validation: [{lfo: {last: 20}}]`, or bayes_factor.",
         )
+
+
+def series_kind(model: Model, study: Study) -> Literal["lagged", "latent"] | None:
+    """How the model learns from a row's neighbours in time, if it does."""
+    if model.lagged_responses:
+        return "lagged"
+    return "latent" if _has_latent_series(model, study) else None
 
 
 def _has_latent_series(model: Model, study: Study) -> bool:
