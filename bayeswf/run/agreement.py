@@ -29,14 +29,14 @@ def check_responses(candidates: Sequence[Candidate[ModelSpec]]) -> None:
 def censoring(model: Model, rows: Ints) -> Floats:
     """A column for each row: for each response, the kind of its censoring and the end of its interval, or zeros.
 
-    If the model can tell its censoring and has rows at point masses, their `point_masses` follow.
+    If the model is known to have rows at point masses, their `point_masses` follow.
     """
     kinds, ends = censored_kinds(model, rows), interval_ends(model, rows)
     parts = []
     for response in sorted(model.responses):
         kind = kinds.get(response, np.zeros(len(rows)))
         parts += [kind, np.where(kind == INTERVAL, ends.get(response, 0), 0)]
-    if model.offers.censoring and (counts := point_masses(model, rows)) is not None and counts.any():
+    if (counts := point_masses(model, rows)) is not None and counts.any():
         parts.append(counts)
     return np.array(parts, dtype=float).reshape(len(parts), len(rows))
 

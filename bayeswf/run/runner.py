@@ -112,11 +112,16 @@ def data_record(workflow: Workflow, study: Study, validations: Mapping[str, Vali
 
 
 def _censoring(study: Study) -> Floats:
-    """As `agreement.censoring`, for every row of the table. The models that can tell their censoring agree on it."""
+    """As `agreement.censoring`, for every row of the table.
+
+    The models that can tell their censoring agree on it, and so do those that can tell their point masses.
+    """
     models = list(study.models.values())
-    teller = next((model for model in models if model.offers.censoring), models[0])
+    tellers = [model for model in models if model.offers.censoring][:1] or models
     scored = np.concatenate([study.rows, study.test_rows])
-    of_scored = censoring(teller, scored)
+    for teller in tellers:
+        if (of_scored := censoring(teller, scored)).any():
+            break
     of_all = np.zeros((len(of_scored), len(study.table)))
     of_all[:, scored] = of_scored
     return of_all
