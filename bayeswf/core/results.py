@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from bayeswf.core.display import Tabled
 
-FORMAT_VERSION = 2  # of run folders and baselines; each earlier one has a migration in store/
+FORMAT_VERSION = 3  # of run folders and baselines; store/ migrates format 1, and format 2 only lacks some fields
 
 type Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 

@@ -12,7 +12,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo
-from bayeswf.core.results import Health, Marks, ModelResult, Results, Summary, Validation
+from bayeswf.core.results import FORMAT_VERSION, Health, Marks, ModelResult, Results, Summary, Validation
 from bayeswf.core.table import Table
 from bayeswf.core.text import counted, fixed
 from bayeswf.store import digests
@@ -40,7 +40,9 @@ def from_format_1(content: dict[str, object]) -> Results:
     results = Results.model_validate(_unquoted(content))
     results = results.model_copy(update={"models": {name: _with_health(each) for name, each in results.models.items()}})
     validation = {name: _with_sizes(each) for name, each in results.validation.items()}
-    results = results.model_copy(update={"validation": validation, "migrated_from": 1, "format_version": 2})
+    results = results.model_copy(
+        update={"validation": validation, "migrated_from": 1, "format_version": FORMAT_VERSION}
+    )
     if (record := results.data) is None:
         return results
     source = record.cells.keys() & {digests.SOURCE}

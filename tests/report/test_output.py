@@ -198,7 +198,7 @@ def test_json_is_strict_and_loses_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"format_version": 99, "new": 1}', "format_version 99, and bayeswf .* reads up to 2"),
+        ('{"format_version": 99, "new": 1}', "format_version 99, and bayeswf .* reads up to 3"),
         ('{"format_version": 1, "rows"', "not JSON, or is cut short"),
         ('{"format_version": 1, "rows": 3}', "damaged at models"),
         ("[]", "no format_version"),
