@@ -11,7 +11,7 @@ ADVICE = {
     "zeros": "Try neg_binomial, a zero_inflated family, or a hurdle, which allows too few zeros as well.",
     "shares": "Add the predictors or intercepts that let the model match each label's share.",
     "loo-pit": HEAVIER,
-    "mean": "Let the mean bend, as with I(x^2), bs(x) or another link, or add an interaction or group effects.",
+    "mean": "Let the mean bend, as with I(x^2), s(x) or another link, or add an interaction or group effects.",
     "variance": "Model the scale too, as with `sigma ~ x`, or use lognormal or gamma if errors grow with the mean.",
     "autocorrelation": "Intervals are too narrow while this stands. Add lagged terms, or mend the shape of the trend.",
     "statistic": "Add to the model what this statistic measures.",

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 
 from distributed import get_worker
 
@@ -15,9 +15,7 @@ from bayeswf.inference.samplers import sample
 from bayeswf.inference.threads import Cores, Pool
 from bayeswf.store.cache import Arrays, library_versions, source_key
 
-SAME_SOFTWARE = (
-    "Install the same versions of Python, bayeswf[dask] and its libraries everywhere, and restart the workers."
-)
+SAME_SOFTWARE = "Install the same versions of Python, bayeswf and its libraries everywhere, and restart the workers."
 
 
 def software() -> dict[str, str]:
@@ -27,12 +25,13 @@ def software() -> dict[str, str]:
         "bayeswf": VERSION,
         **library_versions(),
         "distributed": version("distributed"),
+        **{each.name: each.version for each in distributions(name="stanli")},
         "bayeswf's source": source_key()[:12],
     }
 
 
 def require(wanted: Mapping[str, str]) -> None:
-    found = software()
+    found = {"stanli": wanted.get("stanli")} | software()  # a worker that fits no Stan program can do without it
     if odd := [f"{name} {found.get(name)} (here {ours})" for name, ours in wanted.items() if found.get(name) != ours]:
         raise InputError(f"a worker has {', '.join(odd)}.", remedy=SAME_SOFTWARE)
 

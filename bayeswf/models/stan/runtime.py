@@ -67,7 +67,7 @@ def require_stanli(place: Place | None = None) -> ModuleType:
     try:
         import stanli
     except ImportError:
-        raise InputError("A stan: model needs stanli: pip install 'bayeswf[stan]'.", place) from None
+        raise InputError("A stan: model needs stanli. In bayeswf's clone, run: pip install '.[stan]'", place) from None
     return stanli
 
 

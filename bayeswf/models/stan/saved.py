@@ -16,7 +16,7 @@ from bayeswf.models.stan.model import StanModel
 from bayeswf.models.stan.points import Points
 from bayeswf.models.stan.source import Source
 
-_NO_STANLI = Excuse("is a Stan program, and stanli is not installed", "Run: pip install 'bayeswf[stan]'")
+_NO_STANLI = Excuse("is a Stan program, and stanli is not installed", "In the clone, run: pip install '.[stan]'")
 _FIXED = Excuse("has fixed data, so it knows no new rows", "Make its inputs from columns.")
 
 

@@ -87,7 +87,9 @@ def test_a_function_that_stanli_lacks_is_named(tmp_path):
 
 def test_without_stanli_one_line_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "stanli", None)
-    assert refusal(tmp_path, line()).endswith("A stan: model needs stanli: pip install 'bayeswf[stan]'.")
+    assert refusal(tmp_path, line()).endswith(
+        "A stan: model needs stanli. In bayeswf's clone, run: pip install '.[stan]'"
+    )
 
 
 def test_what_is_computed_from_a_rows_inputs_is_reported_only_if_asked_for(tmp_path, capfd):
