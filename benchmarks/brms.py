@@ -1,8 +1,8 @@
 """Effective draws a second for each family and term, beside the Stan program that brms writes, run by stanli.
 
-    python benchmarks/brms.py --rscript RSCRIPT_WITH_BRMS [--sizes small large] [--seeds 3] [NAME ...]
+    python benchmarks/brms.py --rscript RSCRIPT_WITH_BRMS [--rows 200 10000] [--seeds 3] [NAME ...]
 
-The data are simulated, with 200 rows or 10,000. Both sides have four chains and their own defaults, priors included.
+The data are simulated, with each number of rows. Both sides have four chains and their own defaults, priors included.
 The time is that of the processors for the whole fit, without compiling: ours includes pilot runs, the search for modes,
 diagnostics and any remedies. The draws are the least bulk ESS of any parameter. Stan's divergences are not held against
 it. brms writes its programs when this runs, and none is kept.
@@ -21,7 +21,6 @@ import pandas as pd
 from scipy.special import expit, softmax
 from stan import ours, theirs
 
-ROWS = {"small": 200, "large": 10_000}
 WIDE = [f"w{number}" for number in range(1, 31)]
 
 
@@ -133,11 +132,11 @@ def simulated(rows: int) -> pd.DataFrame:
     return pd.DataFrame(columns | dict(zip(WIDE, wide, strict=True)))
 
 
-def export(folder: Path, rscript: str, names: Sequence[str], sizes: Sequence[str]) -> None:
+def export(folder: Path, rscript: str, names: Sequence[str], sizes: Sequence[int]) -> None:
     """The data, and for each job and size our workflow and brms's program and inputs."""
     lines = [PREAMBLE]
     for size in sizes:
-        simulated(ROWS[size]).to_csv(folder / f"{size}.csv", index=False)
+        simulated(size).to_csv(folder / f"{size}.csv", index=False)
         for name in names:
             job = JOBS[name]
             lines.append(f'export("{name}", "{size}", {job.formula}{job.more})')
@@ -151,15 +150,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", choices=list(JOBS), metavar="NAME", help=", ".join(JOBS))
     parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--sizes", nargs="+", choices=list(ROWS), default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", type=int, default=[200, 10_000])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     names, seeds = options.names or list(JOBS), range(1, options.seeds + 1)
     print(f"{'job':24}{'rows':>7}{'our ESS':>9}{'seconds':>9}{'their ESS':>11}{'seconds':>9}{'ratio':>8}")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        export(folder, options.rscript, names, options.sizes)
-        for size in options.sizes:
+        export(folder, options.rscript, names, options.rows)
+        for size in options.rows:
             for name in names:
                 workflow, program, inputs = (folder / f"{name}-{size}.{end}" for end in ("yaml", "stan", "json"))
                 ours(workflow, 0)  # compiles
@@ -167,7 +166,7 @@ def main() -> None:
                 our_ess, our_time, their_ess, their_time = np.mean(runs, axis=0)
                 ratio = our_ess / our_time / (their_ess / their_time)
                 figures = f"{our_ess:9.0f}{our_time:9.2f}{their_ess:11.0f}{their_time:9.2f}{ratio:8.1f}"
-                print(f"{name:24}{ROWS[size]:7}{figures}", flush=True)
+                print(f"{name:24}{size:7}{figures}", flush=True)
 
 
 if __name__ == "__main__":
