@@ -1,5 +1,6 @@
 """Finding a program's effects, and their scales and means, from how its density bends at some draws."""
 
+import math
 import re
 from functools import cached_property
 
@@ -202,7 +203,7 @@ class _Block:
         """It is not where the scale is a precision, which sharpens all effects alike."""
         larger = self._moved(scale, 1)
         offset = larger.copy()
-        offset[coordinates] /= np.e
+        offset[coordinates] /= math.e
         here, alone, together = (
             self.whole.evaluate(each, gradients=False)[0] - self.prior.evaluate(each, gradients=False)[0]
             for each in (self.points, larger, offset)
