@@ -28,6 +28,7 @@ MOST_RESCUED = 30  # coordinates. With more, jumps are seldom accepted, and the 
 BRIDGE_STEPS, BRIDGE_PRECISION = 30, 1e-5  # of a fixed-point iteration that gains a digit in every step or two
 DISCORD = 5  # times its own error, by which a run's normaliser may differ from the mean of all
 MOST_LISTED = 6  # shares of modes
+UNCOUNTED = "too many to count"
 
 
 def sample(density: Density, sampling: Sampling, seed: int, cores: Cores, report: Report) -> Chains:
@@ -51,12 +52,17 @@ def obstacle(density: Density, chains: Chains) -> str | None:
 def rescue(
     density: Density, leads: Floats, sampling: Sampling, rng: np.random.Generator, cores: Cores, report: Report
 ) -> Chains | None:
-    """Reliable draws, or None. `leads` are points in the modes that are known."""
+    """Reliable draws, or None. `leads` are points in the modes that are known.
+
+    Modes that cannot be counted cannot be shown to be all there, so they do not overturn another method's doubt.
+    """
     try:
         chains = audited(partial(_attempt, sampling, rng, cores, report, leads), density, sampling.remedies)
     except FitError:
         return None
-    return chains.with_health(method="smc") if chains.health.reliable else None
+    if not chains.health.reliable or chains.health.remarks.get("modes") == UNCOUNTED:
+        return None
+    return chains.with_health(method="smc")
 
 
 def _attempt(
@@ -102,7 +108,7 @@ def _modes(found: Survey) -> tuple[dict[str, str], list[str]]:
     more = " and less" if regions.count > MOST_LISTED else ""
     swapped = labels.swapped([found.density.values(position[:, own]) for own in held])
     if regions.blended:
-        return {"modes": "too many to count"}, swapped
+        return {"modes": UNCOUNTED}, swapped
     return {"modes": f"{regions.count}, with {shares}{more} of the draws"}, swapped
 
 

@@ -83,8 +83,7 @@ def test_too_few_draws_are_made_up_within_a_bound(tmp_path):
 
 @pytest.mark.slow
 def test_modes_that_chains_cannot_cross_are_flagged_and_named(tmp_path):
-    models = {"m": "c[g] ~ normal(0, 3)\ny ~ normal(c[g]^2, 0.1)"}
-    found = results(tmp_path, {"y": [4.0] * 8, "g": range(8)}, models, sampling={"method": "nuts"})
+    found = results(tmp_path, {"y": [4.0] * 8, "g": range(8)}, {"m": "c[g] ~ normal(0, 3)\ny ~ normal(c[g]^2, 0.1)"})
     (finding,) = (each for each in found.findings if each.code == "fit-unreliable")
     assert "c[" in finding.message and "more draws will not help" in finding.advice
 
