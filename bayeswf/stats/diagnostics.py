@@ -6,10 +6,12 @@
 from collections.abc import Callable
 from functools import lru_cache
 from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from bayeswf.core.arrays import Bools, Floats, blocks
+from bayeswf.core.arrays import Bools, Floats, Ints, blocks
 
 MAD_TO_SD = 1.482602218505602  # 1 over the upper quartile of the standard normal
 FEW_LAGS = 20  # summed directly; only a quantity still correlated beyond them pays for an FFT
@@ -18,8 +20,8 @@ FEW_LAGS = 20  # summed directly; only a quantity still correlated beyond them p
 def _split(x: Floats, chains: int) -> Floats:
     """Quantities by half-chains by draws; the middle draw of an odd chain is left out."""
     x = x.reshape(len(x), chains, -1)
-    half = x.shape[2] // 2
-    return np.concatenate([x[:, :, :half], x[:, :, x.shape[2] - half :]], axis=1)
+    half, is_odd = divmod(x.shape[2], 2)
+    return (np.delete(x, half, axis=2) if is_odd else x).reshape(len(x), 2 * chains, half)
 
 
 @lru_cache(maxsize=8)
@@ -29,44 +31,60 @@ def _scores(size: int) -> Floats:
     return np.fromiter(map(NormalDist().inv_cdf, ((ranks - 0.375) / (size + 0.25)).tolist()), float)
 
 
-def _rank_normalise(split: Floats) -> Floats:
-    """Each draw replaced by the normal score of its rank among all draws of its quantity."""
-    flat = split.reshape(len(split), -1)
-    size, order = flat.shape[1], np.argsort(flat, axis=1)
-    order += np.arange(0, flat.size, size)[:, None]
-    ordered = flat.ravel()[order]
-    tied = ordered[:, 1:] == ordered[:, :-1]
-    sorted_scores = np.tile(_scores(size)[::2], len(flat))
-    if tied.any():  # a run of equal values takes the score of its mean rank
-        edges = np.flatnonzero(np.diff(np.pad(tied, ((0, 0), (0, 1))).ravel(), prepend=False))
-        first, last = edges[::2], edges[1::2]
-        lengths = last - first + 1
-        cells = np.arange(lengths.sum()) + np.repeat(last + 1 - lengths.cumsum(), lengths)
-        sorted_scores[cells] = np.repeat(_scores(size)[first % size + last % size], lengths)
-    scores = np.empty(flat.size)
-    scores[order.ravel()] = sorted_scores
-    return scores.reshape(split.shape)
+class _Sorted(NamedTuple):
+    """Each quantity's draws in rising order, and the place of each in the flattened array that they came from."""
+
+    values: Floats
+    places: Ints
+
+    @classmethod
+    def of(cls, x: Floats, kind: Literal["quicksort", "stable"] = "quicksort") -> "_Sorted":
+        flat = x.reshape(len(x), -1)
+        places = np.argsort(flat, axis=1, kind=kind)
+        places += np.arange(len(flat))[:, None] * flat.shape[1]
+        return cls(flat.take(places), places)
+
+    def folded(self, centres: Floats) -> "_Sorted":
+        """The distances from these centres. They fall and then rise, so a stable sort has only to merge two runs."""
+        distances, order = _Sorted.of(np.abs(self.values - centres[:, None]), "stable")
+        return _Sorted(distances, self.places.take(order))
+
+    def scores(self, shape: tuple[int, ...]) -> Floats:
+        """Each draw replaced by the normal score of its rank among all draws of its quantity."""
+        size, scores = self.values.shape[1], np.empty(self.values.size)
+        scores[self.places] = _scores(size)[::2]
+        is_tied = np.zeros(self.values.shape, dtype=bool)  # with the next
+        np.equal(self.values[:, 1:], self.values[:, :-1], out=is_tied[:, :-1])
+        if is_tied.any():  # a run of equal values takes the score of its mean rank
+            edges = np.flatnonzero(np.diff(is_tied.ravel(), prepend=False))
+            first, last = edges[::2], edges[1::2]
+            lengths = last - first + 1
+            cells = np.arange(lengths.sum()) + np.repeat(last + 1 - lengths.cumsum(), lengths)
+            scores[self.places.take(cells)] = np.repeat(_scores(size)[first % size + last % size], lengths)
+        return scores.reshape(shape)
 
 
-def _rhat(split: Floats) -> Floats:
-    length = split.shape[2]
-    between, within = split.mean(axis=2).var(axis=1, ddof=1), split.var(axis=2, ddof=1).mean(axis=1)
-    return np.sqrt(between / within + (length - 1) / length)
+def _rhat(scores: Floats) -> Floats:
+    """Of normal scores, which lie so near 0 that a variance can be taken from their plain squares."""
+    length, means = scores.shape[2], scores.mean(axis=2)
+    within = np.maximum(np.vecdot(scores, scores) - length * means**2, 0).mean(axis=1) / (length - 1)
+    return np.sqrt(means.var(axis=1, ddof=1) / within + (length - 1) / length)
 
 
-def _ess(split: Floats) -> Floats:
+def _ess(split: Floats | Bools) -> Floats:
     """Geyer's initial monotone sequence over the chains' combined autocorrelation.
 
-    For most of NUTS's quantities that sequence ends within a few lags, which cost far less than all of them.
+    For most quantities that sequence ends within a few lags, which cost far less than all of them.
     """
-    length = split.shape[2]
+    count, chains, length = split.shape
     if length < 4:
-        return np.full(len(split), np.nan)
-    means = split.mean(axis=2, keepdims=True)
-    centred = split - means
-    lags = range(min(FEW_LAGS, length))
-    sums = np.column_stack([np.vecdot(centred[:, :, lag:], centred[:, :, : length - lag]).mean(axis=1) for lag in lags])
-    ess, ended = _geyer(sums / length, means, length)
+        return np.full(count, np.nan)
+    means, lags = split.mean(axis=2, keepdims=True), min(FEW_LAGS, length)
+    spaced = np.empty((count, chains, length + lags))  # with zeros between the chains, one product sums over them all
+    spaced[:, :, length:] = 0
+    centred = np.subtract(split, means, out=spaced[:, :, :length])
+    lagged = sliding_window_view(spaced.reshape(count, -1), spaced[0].size - lags + 1, axis=1)
+    ess, ended = _geyer(np.vecdot(lagged[:, :1], lagged) / (chains * length), means, length)
     if not ended.all():
         padded = 1 << (2 * length - 1).bit_length()
         spectrum = np.fft.rfft(centred[~ended], padded)
@@ -95,7 +113,8 @@ def _geyer(covariance: Floats, means: Floats, length: int) -> tuple[Floats, Bool
 
 def _usable(x: Floats, values: Floats) -> Floats:
     """The values, but NaN for a quantity that is constant or not finite."""
-    return np.where(np.isfinite(x).all(axis=1) & (x.max(axis=1) > x.min(axis=1)), values, np.nan)
+    low, high = x.min(axis=1), x.max(axis=1)
+    return np.where(np.isfinite(low) & np.isfinite(high) & (high > low), values, np.nan)
 
 
 @np.errstate(all="ignore")
@@ -107,7 +126,8 @@ def ess_mean(x: Floats, chains: int) -> Floats:
 @np.errstate(all="ignore")
 def ess_bulk(x: Floats, chains: int) -> Floats:
     """The same for the normal scores of the ranks, which exist even where the mean does not."""
-    return _usable(x, _ess(_rank_normalise(_split(x, chains))))
+    split = _split(x, chains)
+    return _usable(x, _ess(_Sorted.of(split).scores(split.shape)))
 
 
 def rhat(x: Floats, chains: int) -> Floats:
@@ -116,32 +136,27 @@ def rhat(x: Floats, chains: int) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _convergence(x: Floats, ordered: Floats, chains: int) -> dict[str, Floats]:
+def _convergence(split: Floats, ranked: _Sorted, ordered: Floats) -> dict[str, Floats]:
     q5, median, q95 = (_quantile(ordered, p) for p in (0.05, 0.5, 0.95))
-    split = _split(x, chains)
-    scores = _rank_normalise(split)
-    folded = _rhat(_rank_normalise(np.abs(split - median[:, None, None])))
-    tails = [_ess((split <= edge[:, None, None]).astype(float)) for edge in (q5, q95)]
-    return {
-        "rhat": _usable(x, np.fmax(_rhat(scores), folded)),
-        "ess_bulk": _usable(x, _ess(scores)),
-        "ess_tail": _usable(x, np.fmin(*tails)),
-    }
+    scores, folded = ranked.scores(split.shape), ranked.folded(median).scores(split.shape)
+    tails = [_ess(split <= edge[:, None, None]) for edge in (q5, q95)]
+    found = {"rhat": np.fmax(_rhat(scores), _rhat(folded)), "ess_bulk": _ess(scores), "ess_tail": np.fmin(*tails)}
+    return {name: _usable(ordered[:, [0, -1]], values) for name, values in found.items()}
 
 
 @np.errstate(all="ignore")
-def _summarise(x: Floats, ordered: Floats, chains: int) -> dict[str, Floats]:
+def _summarise(split: Floats, ranked: _Sorted, ordered: Floats) -> dict[str, Floats]:
     q5, median, q95 = (_quantile(ordered, p) for p in (0.05, 0.5, 0.95))
-    sd = x.std(axis=1, ddof=min(1, x.shape[1] - 1))
+    sd = ordered.std(axis=1, ddof=min(1, ordered.shape[1] - 1))
     return {
-        "mean": x.mean(axis=1),
+        "mean": ordered.mean(axis=1),
         "sd": sd,
         "median": median,
-        "mad": MAD_TO_SD * _quantile(np.sort(np.abs(x - median[:, None]), axis=1), 0.5),
+        "mad": MAD_TO_SD * _quantile(np.sort(np.abs(ordered - median[:, None]), axis=1, kind="stable"), 0.5),
         "q5": q5,
         "q95": q95,
-        "mcse": np.where(ordered[:, 0] == ordered[:, -1], 0, sd / np.sqrt(_ess(_split(x, chains)))),
-        **_convergence(x, ordered, chains),
+        "mcse": np.where(ordered[:, 0] == ordered[:, -1], 0, sd / np.sqrt(_ess(split))),
+        **_convergence(split, ranked, ordered),
     }
 
 
@@ -153,7 +168,12 @@ def _quantile(ordered: Floats, p: float) -> Floats:
 
 
 def _in_blocks(measure: Callable[..., dict[str, Floats]], x: Floats, chains: int) -> dict[str, Floats]:
-    parts = [measure(x[block], np.sort(x[block], axis=1), chains) for block in blocks(len(x), 4 * x.shape[1])]
+    """`measure` gets the half-chains, those sorted, and all the draws sorted, which are more if the chains are odd."""
+    parts = []
+    for block in blocks(len(x), 4 * x.shape[1]):
+        split = _split(x[block], chains)
+        ranked = _Sorted.of(split)
+        parts.append(measure(split, ranked, ranked.values if split[0].size == x.shape[1] else np.sort(x[block])))
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
