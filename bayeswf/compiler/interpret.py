@@ -16,6 +16,7 @@ type Branch = tuple[int, bool]  # the step of a `where`'s test, and an outcome o
 
 class _Step(NamedTuple):
     node: Node
+    function: Callable[..., Floats] | None  # of its arguments, unless it is given or has none
     reads: list[int]  # the steps of its arguments
     dead: list[int]  # those of them that nothing later reads
     within: frozenset[Branch]  # its value is wanted only if each of these is taken somewhere
@@ -42,7 +43,8 @@ def schedule(roots: tuple[Node, ...], given: frozenset[Node]) -> tuple[list[_Ste
                 branches |= {(test, is_first_branch)}
             within[read] = within.get(read, branches) & branches
         dead = [read for read in reads[position] if last[read] == position and read not in results]
-        steps.append(_Step(node, reads[position], dead, within[position], position in tests))
+        function = OPERATIONS[node.op].numpy if reads[position] else None
+        steps.append(_Step(node, function, reads[position], dead, within[position], position in tests))
     return steps[::-1], results
 
 
@@ -56,11 +58,11 @@ def run(roots: Sequence[Node], leaves: Leaves, given: Mapping[Node, Floats] | No
     steps, results = schedule(tuple(roots), frozenset(given))
     values: list[Floats | float] = []
     untaken: set[Branch] = set()
-    for position, (node, reads, dead, within, is_test) in enumerate(steps):
-        if not within.isdisjoint(untaken):
+    for position, (node, function, reads, dead, within, is_test) in enumerate(steps):
+        if untaken and not within.isdisjoint(untaken):
             values.append(np.nan)
-        elif reads:
-            values.append(OPERATIONS[node.op].numpy(*(values[read] for read in reads)))
+        elif function:
+            values.append(function(*[values[read] for read in reads]))
         elif node.op == "constant":
             values.append(np.float64(node.tag))
         else:

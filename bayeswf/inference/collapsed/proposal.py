@@ -70,8 +70,10 @@ class Proposal:
         """Components by points: each one's term of the density, and the precision by which it would weigh the point."""
         white = self._inverses @ (points - self.centres[:, :, None])
         precision = 1 / (1 + np.einsum("kip,kip->kp", white, white) / FREEDOM)
-        power = (FREEDOM + len(points)) / 2
-        return self._heights[:, None] * precision**power, precision * (2 * power / FREEDOM)
+        terms, root = self._heights[:, None] * np.ones_like(precision), np.sqrt(precision)
+        for _ in range(FREEDOM + len(points)):  # several times quicker than NumPy's power
+            terms *= root
+        return terms, precision * (1 + len(points) / FREEDOM)
 
 
 def adapt(log_density: LogDensity, summit: Summit, count: int, rng: np.random.Generator) -> Proposal:

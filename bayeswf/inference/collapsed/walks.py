@@ -1,9 +1,8 @@
 """Independence Metropolis on the scales (Tierney 1994), whose proposals are all worked out at once."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -25,12 +24,13 @@ LONGEST_STAY = 12  # the draws for which a point may be expected to hold a chain
 MOST_TRIES = 4  # after one that has such a point, the proposal is fitted to all that were tried
 THIN_PLACES, THIN_SHARE = 4, 0.1  # components that are then added where it was thinnest, and their share
 WARMUP = 50  # steps. Each forgets the start with the probability of acceptance
-PIECE_WORK = 5e8  # multiplications between two looks at the signal to stop
+PIECE_WORK = 5e7  # multiplications, which repay handing them to a thread
+LEAST_PIECE = 16  # points, however large the model
 
 
 @dataclass(frozen=True)
-class _Walk:
-    """One chain's points and their log densities, with all its proposals and their log ratios."""
+class _Walks:
+    """The chains' points and their log densities, with all the proposals and their log ratios, chain after chain."""
 
     points: Floats
     logp: Floats
@@ -52,30 +52,35 @@ class Walker:
         if (walked := _walks(self.model, self.proposal, draws, self.steps, chains, rng, cores)) is None:
             return None
         self.proposal, walks = walked
-        position = np.empty((size, chains * draws))
-        _each_chain(partial(_complete, self.model, walks, np.hsplit(position, chains), cores), chains, rng, cores)
-        return Run(
-            position, np.concatenate([walk.logp for walk in walks]), float(np.mean([walk.accepted for walk in walks]))
-        )
+        position, pieces = np.empty((size, chains * draws)), _pieces(self.model, chains * draws)
+
+        def complete(piece: slice, own: np.random.Generator) -> None:
+            self.model.complete(walks.points[:, piece], own, position[:, piece])
+
+        _spread(complete, cores, pieces, rng.spawn(len(pieces)))
+        return Run(position, walks.logp, walks.accepted)
 
 
 def pilot_size(model: Collapsed) -> int:
     return int(np.clip(PILOT * CHEAP / model.work, LEAST_PILOT, PILOT))
 
 
-def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) -> tuple[Collapsed, Summit | None]:
+def summit_from(model: Collapsed, starts: Floats) -> tuple[Collapsed, Summit | None]:
     """The peak, and the model in a form that keeps its digits there."""
-    if not model.size:
-        return model.centred(np.empty(0)), Summit(np.empty(0), np.empty((0, 0)))
-    scattered = int(np.clip(SEARCH_WORK / model.work, LEAST_SCATTERED, SCATTERED))
-    if is_regression:
-        scattered = GLANCE if model.work < CHEAP else 0
-    starts = model.starts(rng, scattered)
     model = model.centred(starts[:, 0])
     summit = search(model.log_density, starts)
     if summit and (moved := model.centred(summit.point)) is not model:
         return moved, search(moved.log_density, np.column_stack([summit.point, starts]))
     return model, summit
+
+
+def _summit_of(model: Collapsed, is_regression: bool, rng: np.random.Generator) -> tuple[Collapsed, Summit | None]:
+    if not model.size:
+        return model.centred(np.empty(0)), Summit(np.empty(0), np.empty((0, 0)))
+    scattered = int(np.clip(SEARCH_WORK / model.work, LEAST_SCATTERED, SCATTERED))
+    if is_regression:
+        scattered = GLANCE if model.work < CHEAP else 0
+    return summit_from(model, model.starts(rng, scattered))
 
 
 def is_surveyed(summit: Summit, is_regression: bool) -> bool:
@@ -99,55 +104,56 @@ def prepare(model: Collapsed, is_regression: bool, rng: np.random.Generator) -> 
     return Walker(model, proposal, math.ceil(math.log(repeated) / math.log(max(1 - accepted, repeated))))
 
 
-def _each_chain[T](
-    work: Callable[[int, np.random.Generator], T], count: int, rng: np.random.Generator, cores: Cores
-) -> list[T]:
-    futures = [cores.pool.submit(work, chain, own) for chain, own in enumerate(rng.spawn(count))]
-    return [future.result() for future in futures]
+def _pieces(model: Collapsed, count: int) -> list[slice]:
+    step = max(LEAST_PIECE, int(PIECE_WORK / model.work))
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
-def _pieces(model: Collapsed, count: int, cores: Cores) -> Iterator[slice]:
-    step = max(4, int(PIECE_WORK / model.work))
-    for start in range(0, count, step):
+def _spread[T](work: Callable[..., T], cores: Cores, *arguments: list) -> list[T]:
+    """As `map`, on the threads."""
+
+    def unless_stopped(*own: object) -> T:
         if cores.stop.is_set():
             raise Stopped
-        yield slice(start, start + step)
+        return work(*own)
+
+    return list(cores.pool.map(unless_stopped, *arguments))
 
 
 def _walks(
     model: Collapsed, proposal: Proposal, draws: int, steps: int, chains: int, rng: np.random.Generator, cores: Cores
-) -> tuple[Proposal, list[_Walk]] | None:
-    """A walk for each chain, and the proposal that made them. None if none was found that covers the posterior."""
+) -> tuple[Proposal, _Walks] | None:
+    """The walks, and the proposal that made them. None if none was found that covers the posterior."""
     for _ in range(MOST_TRIES):
-        walks = _each_chain(partial(_walk, model, proposal, draws, steps, cores), chains, rng, cores)
-        log_ratios = np.concatenate([walk.log_ratios for walk in walks])
-        weights = np.exp(log_ratios - log_ratios.max())
+        walks = _walk(model, proposal, draws, steps, chains, rng, cores)
+        weights = np.exp(walks.log_ratios - walks.log_ratios.max())
         if 1 / weights.mean() < LONGEST_STAY * steps:
             return proposal, walks
         try:
-            better = fitted(np.hstack([walk.proposed for walk in walks]), weights, rng)
+            better = fitted(walks.proposed, weights, rng)
         except np.linalg.LinAlgError:  # the weights rest on too few points
             return None
-        proposal = better.mixed(_near_heaviest(walks, weights, better), THIN_SHARE)
+        proposal = better.mixed(_near_heaviest(walks.proposed, weights, better), THIN_SHARE)
     return None
 
 
-def _near_heaviest(walks: list[_Walk], weights: Floats, like: Proposal) -> Proposal:
+def _near_heaviest(proposed: Floats, weights: Floats, like: Proposal) -> Proposal:
     """A component at each of the points where the proposal was thinnest."""
-    centres = np.hstack([walk.proposed for walk in walks]).T[np.argsort(-weights)[:THIN_PLACES]]
-    root = like.roots[-1] / GUARD_WIDTH
+    centres, root = proposed.T[np.argsort(-weights)[:THIN_PLACES]], like.roots[-1] / GUARD_WIDTH
     return Proposal(np.full(THIN_PLACES, 1 / THIN_PLACES), centres, np.tile(root, (THIN_PLACES, 1, 1)))
 
 
 def _walk(
-    model: Collapsed, proposal: Proposal, draws: int, steps: int, cores: Cores, _: int, rng: np.random.Generator
-) -> _Walk:
-    points = proposal.draw((WARMUP + draws) * steps, rng)
-    logp = np.concatenate([model.log_density(points[:, piece]) for piece in _pieces(model, points.shape[1], cores)])
+    model: Collapsed, proposal: Proposal, draws: int, steps: int, chains: int, rng: np.random.Generator, cores: Cores
+) -> _Walks:
+    length = (WARMUP + draws) * steps
+    points = proposal.draw(chains * length, rng)
+    pieces = [points[:, piece] for piece in _pieces(model, chains * length)]
+    logp = np.concatenate(_spread(model.log_density, cores, pieces))
     log_ratios = logp - proposal.log_density(points)
-    states = _metropolis(log_ratios, rng)
-    kept = states[WARMUP * steps :: steps]
-    return _Walk(points[:, kept], logp[kept], points, log_ratios, _accepted(states))
+    states = np.array([_metropolis(own, rng) for own in log_ratios.reshape(chains, length)])
+    kept = (states[:, WARMUP * steps :: steps] + length * np.arange(chains)[:, None]).ravel()
+    return _Walks(points[:, kept], logp[kept], points, log_ratios, _accepted(states))
 
 
 def _metropolis(log_ratios: Floats, rng: np.random.Generator) -> Ints:
@@ -163,11 +169,3 @@ def _metropolis(log_ratios: Floats, rng: np.random.Generator) -> Ints:
 
 def _accepted(states: Ints) -> float:
     return float(np.mean(np.diff(states) > 0))
-
-
-def _complete(
-    model: Collapsed, walks: list[_Walk], parts: list[Floats], cores: Cores, chain: int, rng: np.random.Generator
-) -> None:
-    points = walks[chain].points
-    for piece in _pieces(model, points.shape[1], cores):
-        model.complete(points[:, piece], rng, parts[chain][:, piece])

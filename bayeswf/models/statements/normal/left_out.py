@@ -12,9 +12,9 @@ import numpy as np
 
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
 from bayeswf.inference.collapsed.attempt import MOST_SCALES
+from bayeswf.inference.collapsed.model import Collapsed
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
-from bayeswf.inference.collapsed.summit import LogDensity, search
-from bayeswf.inference.collapsed.walks import CHEAP, is_surveyed, pilot_size
+from bayeswf.inference.collapsed.walks import CHEAP, is_surveyed, pilot_size, summit_from
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.moments import Leverages, Moments
 from bayeswf.models.statements.normal.predictive import NormalPredictive
@@ -45,6 +45,26 @@ def _log_densities(rows: Residuals, residual: Floats, slack: Floats, root: Float
     """Rows by draws: given the other rows, and given all."""
     squares, height, widened = residual**2, rows.constant[:, None] + np.log(root), 2 - slack
     return height + (np.log(slack) - squares / slack) / 2, height - (np.log(widened) + squares / widened) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Covered:
+    """A density of the scales, a proposal for it, and the modes that this covers, as coordinates by points."""
+
+    model: Collapsed
+    proposal: Proposal
+    modes: Floats
+
+    @classmethod
+    def of(cls, model: CollapsedModel, starts: Floats, rng: np.random.Generator) -> "_Covered | None":
+        centred, summit = summit_from(model, starts)
+        if summit is None or not is_surveyed(summit, is_regression(model.system.layout.design.structure)):
+            return None
+        try:
+            proposal = adapt(centred.log_density, summit, pilot_size(model), rng)
+        except np.linalg.LinAlgError:  # the weights rest on too few points
+            return None
+        return cls(centred, proposal, np.column_stack([mode.point for mode in summit.modes]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,51 +128,27 @@ class NormalRows:
         return CollapsedModel(self.system)
 
     @cached_property
-    def _whole(self) -> tuple[Proposal, Floats] | None:
-        """A proposal for the scales given all rows, and their modes."""
+    def _whole(self) -> _Covered | None:
+        """The scales given all rows."""
         model, rng = self._model, np.random.default_rng(0)
         if not 0 < model.size <= MOST_SCALES or model.work > CHEAP:
             return None
-        return _proposal(model, model.log_density, model.starts(rng, 2), rng)
+        return _Covered.of(model, model.starts(rng, 2), rng)
 
     def reweighed(self, row: int, rng: np.random.Generator) -> tuple[Floats, Floats, NormalPredictive] | None:
         model, own = self._model, self._residuals(np.array([row]))
         if self._whole is None:
             return None
-        leverages = Leverages.of(self.system, own)
-
-        def standing(points: Floats) -> list[Floats]:
-            parts = (model.scales(points[:, part]).factors for part in model.runs(points.shape[1], self.system.size))
-            found = [_standing(leverages, leverages.moments(each), own) for each in parts]
-            return [np.hstack(each) for each in zip(*found, strict=True)]
-
-        @np.errstate(all="ignore")
-        def without(points: Floats) -> Floats:
-            logp = model.log_density(points) - _log_densities(own, *standing(points))[0][0]
-            return np.where(np.isfinite(logp), logp, -np.inf)
-
-        whole, modes = self._whole
-        if (found := _proposal(model, without, modes, rng)) is None:
+        without = _Covered.of(CollapsedModel(self.system.without(np.array([row]))), self._whole.modes, rng)
+        if without is None:
             return None
-        both = found[0].mixed(whole, 0.5)
-        points = both.draw(REWEIGHED_POINTS, rng)
-        there, heights = standing(points), model.log_density(points)
-        values = _log_densities(own, *there)[0][0]
+        both = without.proposal.mixed(self._whole.proposal, 0.5)
+        points, leverages = both.draw(REWEIGHED_POINTS, rng), Leverages.of(self.system, own)
+        factors = (model.scales(points[:, part]).factors for part in model.runs(REWEIGHED_POINTS, self.system.size))
+        parts = [_standing(leverages, leverages.moments(each), own) for each in factors]
+        there = [np.hstack(each) for each in zip(*parts, strict=True)]
+        values, heights = _log_densities(own, *there)[0][0], without.model.log_density(points)
         defined = np.isfinite(values) & np.isfinite(heights)
-        log_ratios = heights[defined] - values[defined] - both.log_density(points[:, defined])
+        log_ratios = heights[defined] - both.log_density(points[:, defined])
         predictive = NormalPredictive.of(self.system, np.array([row]), *(each[:, defined] for each in there))
         return values[defined], log_ratios, predictive
-
-
-def _proposal(
-    model: CollapsedModel, log_density: LogDensity, starts: Floats, rng: np.random.Generator
-) -> tuple[Proposal, Floats] | None:
-    """With the modes that it covers, as coordinates by points."""
-    summit = search(log_density, starts)
-    if summit is None or not is_surveyed(summit, is_regression(model.system.layout.design.structure)):
-        return None
-    try:
-        proposal = adapt(log_density, summit, pilot_size(model), rng)
-    except np.linalg.LinAlgError:  # the weights rest on too few points
-        return None
-    return proposal, np.column_stack([mode.point for mode in summit.modes])

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayeswf.compiler.pencil import BLAS_GAIN, Pencil
-from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.models.statements.normal.residuals import Residuals
 from bayeswf.models.statements.normal.system import System
 
@@ -74,9 +74,10 @@ class Leverages:
         if isinstance(pencil := self.system.vectors, Pencil):
             return np.square(values @ pencil.basis[coordinate]) @ moments.spreads * own[0] ** 2
         total, places = np.zeros((len(rows), own.shape[1])), self._places(coordinate[:, None], coordinate)
-        for draws in blocks(own.shape[1], max(len(rows), len(moving)) * len(moving)):
-            matrices = moments.spreads[:, draws].T[:, places] * own[:, draws].T[:, None] * own[:, draws].T[:, :, None]
-            total[:, draws] = np.einsum("dik,ik->id", values @ matrices, values)
+        for at in range(len(moving)):  # each pair of coordinates once, and so doubled off the diagonal
+            covariances = moments.spreads[places[at, at:]] * own[at:] * own[at]
+            covariances[1:] *= 2
+            total += (values[:, [at]] * values[:, at:]) @ covariances
         earlier = [(values[:, [at]] * own[at], coordinate[[at]]) for at in range(len(moving)) if rows.unsteady]
         for each in rows.unsteady:
             slope = each.values[:, None] * moments.factors[each.factor]
