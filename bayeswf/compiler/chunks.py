@@ -28,6 +28,7 @@ LEAST_ROWS = 25_000  # of a chunk, which then takes longer than waking a thread 
 MOST_CHUNKS = 32
 ROWS_A_SUM = 2  # a chunk has so many rows for each sum that it keeps, or adding those up would outweigh the gain
 CACHE_LINE = 16  # in doubles; the sums of two chunks lie so far apart, or their threads would take turns at them
+TRIES = 5_000  # at a lock before sleeping on it: about a tenth of a millisecond, or the gap between two gradients
 
 _WORK = ir.FunctionType(ir.VoidType(), [POINTER])
 _ACQUIRE, _RELEASE = ir.FunctionType(INT, [POINTER, INT]), ir.FunctionType(ir.VoidType(), [POINTER])
@@ -83,7 +84,7 @@ def chunked(chunks: Sequence[Slots], size: int) -> tuple[int, Slots]:
 class Crew:
     """Up to `most` threads that help one other. `spare[0]` says how many of them may, and can change at any time.
 
-    They sleep on CPython's own locks, which every platform has and which need no hold on the interpreter.
+    They wait on CPython's own locks, which every platform has and which need no hold on the interpreter.
     """
 
     def __init__(self, most: int, spare: Ints) -> None:
@@ -202,7 +203,10 @@ def _write_chunked(out: Writer, work: ir.Function) -> None:
         _release(out, crew, out.read(locks, builder.mul(helper, LONG(2)), POINTER))
     builder.call(work, [job])
     with out.loop(helpers) as helper:
-        _acquire(out, crew, out.read(locks, builder.add(builder.mul(helper, LONG(2)), LONG(1)), POINTER))
+        own = out.cell(locks, builder.mul(helper, LONG(2)), POINTER)
+        called_off = _took(out, crew, out.read(own, 0, POINTER), wait=False)  # its core was busy, so it never began
+        with builder.if_then(builder.not_(called_off)):
+            _acquire(out, crew, out.read(own, 1, POINTER))
     total = out.accumulator()
     with out.loop(out.read(job, _JobSlot.COUNT, LONG)) as chunk:
         sums = _sums_of(out, job, chunk)
@@ -218,7 +222,18 @@ def _sums_of(out: Writer, job: Value, chunk: Value) -> Value:
 
 
 def _acquire(out: Writer, crew: Value, lock: Value) -> None:
-    out.call_at(out.read(crew, _CrewSlot.ACQUIRE, LONG), _ACQUIRE, [lock, INT(1)])
+    """A thread that sleeps is slow to wake, and is often woken on the core of the one that it is to help."""
+    builder, acquired = out.builder, out.function.append_basic_block()
+    with out.loop(LONG(TRIES)), builder.if_then(_took(out, crew, lock, wait=False)):
+        builder.branch(acquired)
+    _took(out, crew, lock, wait=True)
+    builder.branch(acquired)
+    builder.position_at_end(acquired)
+
+
+def _took(out: Writer, crew: Value, lock: Value, wait: bool) -> Value:
+    status = out.call_at(out.read(crew, _CrewSlot.ACQUIRE, LONG), _ACQUIRE, [lock, INT(int(wait))])
+    return out.builder.icmp_signed("!=", status, INT(0))
 
 
 def _release(out: Writer, crew: Value, lock: Value) -> None:

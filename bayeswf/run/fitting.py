@@ -1,6 +1,6 @@
 """One model fitted to all the rows, and what the results say of that fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +8,13 @@ from itertools import chain
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, blocks
+from bayeswf.core.arrays import Floats, Ints, blocks
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Hypothesis, ModelResult, Number, Summary
-from bayeswf.evaluate.gate.surprise import lean, par
+from bayeswf.evaluate.gate.surprise import PAR_DRAWS, lean, par
 from bayeswf.evaluate.validation.requirements import series_kind
 from bayeswf.inference.findings import fit_findings
 from bayeswf.stats.diagnostics import summarise
@@ -57,7 +57,7 @@ def fit_model(
     if workflow.validation:
         for_gate["series"] = series_kind(model, study)
         key = ["par and lean", model.fingerprint, digest(rows, study.test_rows)]
-        for_gate |= context.remember(key, dict[str, tuple[Number, ...]], partial(_par_and_lean, fit, study))
+        for_gate |= context.remember(key, dict[str, tuple[Number, ...]], partial(_par_and_lean, fit, study, context))
     return FittedModel(fit, result.model_copy(update=described | for_gate), findings)
 
 
@@ -92,16 +92,17 @@ def _summaries(draws: Mapping[str, Floats], chains: int, context: Context) -> di
     return dict(zip(draws, chain.from_iterable(parts), strict=True))
 
 
-def _par_and_lean(fit: Posterior, study: Study) -> dict[str, tuple[float, ...]]:
+def _par_and_lean(fit: Posterior, study: Study, context: Context) -> dict[str, tuple[float, ...]]:
     """For each row of the table, and NaN for one that is not scored. `evaluate.gate.surprise` defines the two."""
     scored = np.concatenate([study.rows, study.test_rows])
+    pieces = [scored[block] for block in blocks(len(scored), PAR_DRAWS)]
 
-    def by_row(values: Floats, decimals: int) -> tuple[float, ...]:
+    def by_row(measure: Callable[[Posterior, Ints], Floats], decimals: int) -> tuple[float, ...]:
         filled = np.full(len(study.table), np.nan)
-        filled[scored] = values.round(decimals)
+        filled[scored] = np.concatenate(context.map(partial(measure, fit), pieces or [scored])).round(decimals)
         return tuple(filled.tolist())
 
-    return {"par": by_row(par(fit, scored), PAR_DECIMALS), "lean": by_row(lean(fit, scored), LEAN_DECIMALS)}
+    return {"par": by_row(par, PAR_DECIMALS), "lean": by_row(lean, LEAN_DECIMALS)}
 
 
 def _group_effects(model: Model, parameters: Mapping[str, Summary]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 from pydantic_core import to_json as to_strict_json
 
 from bayeswf.core import controls
@@ -22,7 +23,7 @@ FEWEST_IN_LEVEL, LEVEL_DECIMALS = 10, 2  # with these, very many sets of units f
 
 def to_json(results: Results) -> str:
     """One line for each record or array of plain values, so that a committed baseline is short and can be diffed."""
-    content = json.loads(results.model_dump_json())
+    content = from_json(results.model_dump_json())
     for validation in content["validation"].values():
         for entry in validation["models"].values():
             _blur(entry.get("by", {}))
@@ -68,6 +69,8 @@ def _merged(public: Any, private: Any) -> Any:
 
 
 def _lay_out(value: object, newline: str) -> str:
+    if isinstance(value, list) and b'"' not in (numbers := to_strict_json(value)):  # ten times as fast as `json`
+        return numbers.decode().replace(",", ", ")
     if not isinstance(value, dict) or not any(isinstance(member, dict | list) for member in value.values()):
         return controls.to_json(value)
     inner = newline + " "

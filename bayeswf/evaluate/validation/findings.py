@@ -130,7 +130,7 @@ def level_findings(model: Model, method: str, outcomes: Outcomes, intended: bool
     """Name the levels that were scored as never seen. With `intended`, new levels of a population are the point."""
     # Their neighbours bear on these, or what their own row records does.
     informed = tuple(f"{info.name}[" for info in model.parameter_info if info.linked or info.true_values)
-    every = dict.fromkeys(level for note in outcomes.notes for level in note.levels)
+    every = dict.fromkeys(level for note in outcomes.notes[outcomes.noted] for level in note.levels)
     levels = [level for level in every if not level.startswith(informed)]
     unpooled = tuple(f"{name}[" for name in top_level_names(model))
     if alone := [level for level in levels if level.startswith(unpooled)]:

@@ -44,7 +44,7 @@ class Job:
     @cached_property
     def walls(self) -> Ints:
         """The units that bound a parameter."""
-        return wall_units(self.posterior, self.units)
+        return wall_units(self.posterior, self.units, self.context)
 
     def rng(self, *names: Hashable) -> np.random.Generator:
         return self.context.rng(self.model.name, self.method.name, *names)

@@ -99,16 +99,17 @@ def _too_high(job: Job, outcomes: Outcomes) -> Bools:
 
 def mildest_first(job: Job, outcomes: Outcomes) -> Ints:
     suspect = (outcomes.lpd - outcomes.elpd > SUSPECT_P) & (outcomes.k > SUSPECT_K)
-    settled = np.array([note.repair in _REDRAWN for note in outcomes.notes]) | outcomes.faulty
+    settled = outcomes.whose_note(lambda note: note.repair in _REDRAWN) | outcomes.faulty
     chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]
 
 
 def _roughly_matched(outcomes: Outcomes) -> Ints:
     """The least certain first."""
-    matched = np.array([note.repair is Repair.MOMENT_MATCHING for note in outcomes.notes])
-    chosen = np.flatnonzero(matched & (outcomes.mcse > TRUSTED_ERROR) & (outcomes.k > AIM))
-    return chosen[np.argsort(-outcomes.mcse[chosen])]
+    matched = np.flatnonzero(outcomes.whose_note(lambda note: note.repair is Repair.MOMENT_MATCHING))
+    errors = outcomes.take(matched).mcse
+    rough = (errors > TRUSTED_ERROR) & (outcomes.k[matched] > AIM)
+    return matched[rough][np.argsort(-errors[rough])]
 
 
 def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:

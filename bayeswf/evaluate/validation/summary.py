@@ -37,7 +37,8 @@ class Scored(Record):
 def summarise(name: str, method: str, units: Units, attempt: Attempt) -> Scored:
     attempt = _with_faults(attempt)
     outcomes, k = attempt.outcomes, _final_k(attempt)
-    own_errors = math.hypot(*(note.error for note in outcomes.notes if note.error))
+    notes = outcomes.notes[outcomes.noted]
+    own_errors = math.hypot(*(note.error for note in notes if note.error))
     score = Score(
         elpd=outcomes.elpd.sum(),
         se=total_se(outcomes.elpd, units.overlap),
@@ -47,7 +48,7 @@ def summarise(name: str, method: str, units: Units, attempt: Attempt) -> Scored:
         refits=attempt.refits,
         reliable=not outcomes.faulty.any(),
         doubt=_doubt(outcomes),
-        integrated=sum(bool(note.levels) for note in outcomes.notes),
+        integrated=sum(bool(note.levels) for note in notes),
         bands=_bands(attempt, k),
         troubles=_troubles(units, attempt),
         pointwise=Pointwise(elpd=outcomes.elpd.tolist(), pareto_k=k.tolist()),
@@ -112,8 +113,8 @@ def _troubles(units: Units, attempt: Attempt) -> tuple[Trouble, ...]:
     outcomes, notes = attempt.outcomes, attempt.outcomes.notes
     before = outcomes.k if attempt.first is None else attempt.first.k
     routine = None, Repair.INTEGRATION, Repair.GROUP_INTEGRATION
-    unsound = np.array([note.fault not in (None, Fault.REFIT_UNHEALTHY) for note in notes], dtype=bool)
-    repaired = np.array([note.repair not in routine for note in notes], dtype=bool)
+    unsound = outcomes.whose_note(lambda note: note.fault not in (None, Fault.REFIT_UNHEALTHY))
+    repaired = outcomes.whose_note(lambda note: note.repair not in routine)
     chosen = np.flatnonzero(unsound | (repaired & ~(before <= 0)) | (before > attempt.threshold))
     chosen = chosen[np.lexsort((outcomes.elpd[chosen], -before[chosen], ~unsound[chosen]))]
     return tuple(

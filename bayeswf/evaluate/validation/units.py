@@ -41,6 +41,8 @@ class Units:
     @property
     def owners(self) -> Ints:
         """The unit of each of `rows(all)`."""
+        if isinstance(self.members, np.ndarray):
+            return np.repeat(self.all, self.members.shape[1])
         return np.repeat(self.all, [len(members) for members in self.members])
 
     def rows(self, units: Ints) -> Ints:
@@ -74,7 +76,7 @@ class Repair(StrEnum):
     BRIDGE = "bridge sampling"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Note:
     """How a unit was scored. `levels` are the effects that were integrated out.
 
@@ -121,13 +123,23 @@ class Outcomes(Estimates):
         return np.concatenate(list(self.errors)), np.repeat(np.arange(len(self.errors)), list(map(len, self.errors)))
 
     @property
+    def noted(self) -> Ints:
+        """The units whose note may say something. Among a million, there are usually none."""
+        return np.flatnonzero(self.notes != PLAIN)
+
+    def whose_note(self, holds: Callable[[Note], bool]) -> Bools:
+        found, noted = np.full(len(self.notes), holds(PLAIN)), self.noted
+        found[noted] = [holds(note) for note in self.notes[noted]]
+        return found
+
+    @property
     def faulty(self) -> Bools:
-        return np.array([note.fault is not None for note in self.notes], dtype=bool)
+        return self.whose_note(lambda note: note.fault is not None)
 
     @property
     def refitted(self) -> Bools:
         """The units that were scored by a fit which never saw them, and so have no importance weights."""
-        return np.array([note.repair in (Repair.REFIT, Repair.BRIDGE) for note in self.notes], dtype=bool)
+        return self.whose_note(lambda note: note.repair in (Repair.REFIT, Repair.BRIDGE))
 
     def amend(self, change: Callable[[Note], Note], where: Bools | Ints | slice = slice(None)) -> Self:
         notes = self.notes.copy()

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from bayeswf.core.arrays import Ints, blocks
+from bayeswf.core.arrays import PANEL_CELLS, Ints, blocks
 from bayeswf.core.protocols.capabilities import Limit
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import POINTWISE
+from bayeswf.core.protocols.study import Context
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Units
 from bayeswf.stats import walls
 
 
-def wall_units(posterior: Posterior, units: Units) -> Ints:
+def wall_units(posterior: Posterior, units: Units, context: Context) -> Ints:
     """Those that set a bound written as in `lower=max(y)`, and those at which the likelihood itself drops to 0."""
     written = [_holding(units, limit.rows) for limit in _limits(posterior) if limit.relearnt]
-    return np.unique(np.concatenate([_in_likelihood(posterior, units), *written]))
+    return np.unique(np.concatenate([_in_likelihood(posterior, units, context), *written]))
 
 
 def blame_reweighted(outcomes: Outcomes, bounding: Ints) -> Outcomes:
@@ -41,13 +42,14 @@ def _holding(units: Units, rows: Ints) -> Ints:
     return np.flatnonzero(held == len(rows))
 
 
-def _in_likelihood(posterior: Posterior, units: Units) -> Ints:
+def _in_likelihood(posterior: Posterior, units: Units, context: Context) -> Ints:
     """The units that are the first to become impossible when a parameter moves a little beyond the draws."""
     density, none = posterior.offers.density, units.all[:0]
     if density is None or posterior.offers.leaving_out:  # no normal row is impossible
         return none
     probes = walls.probes(density.position)
-    if not (beyond := ~np.isfinite(density.log_density(probes))).any():
+    pieces = [probes[:, block] for block in blocks(probes.shape[1], len(posterior.rows), PANEL_CELLS)]
+    if not (beyond := ~np.isfinite(np.concatenate(context.map(density.log_density, pieces)))).any():
         return none
     draws, rows, owners = density.at(probes[:, beyond]), units.rows(units.all), units.owners
     # A density that cannot be simulated from is hand-written, and may be NaN where it means 0.
