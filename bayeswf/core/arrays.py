@@ -33,6 +33,7 @@ ROUTINE_PRIOR_CELLS = 2_000_000  # parameters by prior draws, paid for in every 
 TRIAL_PRIOR_CELLS = 4_000_000  # the same, for the checks that fit simulated data and are asked for
 RESIDUAL_CELLS = 5_000_000  # rows by draws, each of which goes through every test of the residuals
 PIT_CELLS = 20_000_000  # rows by draws, each of which needs only its distribution function and a weight
+MOST_ALIGNED_CELLS = 200_000_000  # rows by rows that are gone, for the gate to find which those are; a bit each
 
 # How large a thing may grow.
 MOST_LOG_LIK_CELLS = 5_000_000  # 40 MB of pointwise log-likelihood in a run folder; more is computed on demand

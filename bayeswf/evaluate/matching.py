@@ -28,8 +28,8 @@ SAME, UNKNOWN, DIFFERENT = 1, 0, -1  # what the digests tell of a row's block
 class Match:
     """`partner` is each old row's position in the new table, or GONE. `revised` counts the ids with another response.
 
-    Unless it is `exact`, it tells only how many rows are shared and which of the new rows they are, and `unsure` rows
-    on the two sides together may have been taken for shared or not in error.
+    Unless it is `exact`, it tells only how many rows are shared and which of the new rows they are, and for their
+    tied responses `unsure` rows on the two sides together may have been taken for shared or not in error.
     """
 
     partner: Ints
@@ -207,12 +207,20 @@ class TablePair:
         return order.astype(np.int64)[np.argsort(unpack(self.old.order, size))]
 
     def _confirms(self, name: str, partner: Ints, moves: Callable[[Ints], Floats]) -> bool:
-        """A block that lost rows has no digest to match, so the scores of its other rows must be in line instead."""
+        """A block that lost rows has no digest to match, so the scores of its other rows must be in line instead.
+
+        They must also fit no better if the row that moved most is taken to be one of those that went.
+        """
         agreement = self.agreement(name, partner)
         if DIFFERENT in agreement or SAME not in agreement:
             return False
         moved, unchecked = moves(partner), (agreement == UNKNOWN) & (partner != GONE)
-        return not (moved[unchecked] > IN_LINE * moved[agreement == SAME].max()).any()
+        if (moved[unchecked] > IN_LINE * moved[agreement == SAME].max()).any():
+            return False
+        if not unchecked.any() or GONE not in partner:
+            return True
+        rival = np.insert(np.delete(partner, np.argmax(partner == GONE)), np.argmax(moved * unchecked), GONE)
+        return bool(np.square(moved[partner != GONE]).sum() <= np.square(moves(rival)[rival != GONE]).sum())
 
     def _by_values(self) -> Match:
         """The responses show which of the new rows are shared, but not with which of the old ones.
@@ -228,7 +236,7 @@ class TablePair:
         ties = _tied(self.old_values).mean() if self.old_values is not None else 1
         added = new_size - count
         unseen = min(count, max(added, size - count) * ties / max(1 - ties, 1 / size))
-        return Match(partner, exact=False, unsure=size - count + added * (ties if self.cells else 1) + 2 * unseen)
+        return Match(partner, exact=False, unsure=added * (ties if self.cells else 1) + 2 * unseen)
 
     def agreement(self, name: str, partner: Ints) -> Ints:
         """For each old row, whether its block of this column is the SAME, DIFFERENT or UNKNOWN."""

@@ -32,6 +32,7 @@ def judge(
             *rules.apply(results, limits, left_out),
             *against.apply(baseline, results, limits, allow_removed, left_out),
         ]
+        against.check_decided(said)
     findings = [finding for finding in results.findings if not finding.code.startswith("gate-")]
     findings += [entry for entry in said if isinstance(entry, Finding)]
     outcomes = [entry for entry in said if not isinstance(entry, Finding)]

@@ -1,10 +1,10 @@
 """A run held against a baseline: each model against its namesake, and the best against the best."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from bayeswf.core.errors import InputError
 from bayeswf.core.results import DataRecord, Finding, GateOutcome, Results, Validation
-from bayeswf.evaluate.gate import changes, series
+from bayeswf.evaluate.gate import changes, series, unpaired
 from bayeswf.evaluate.gate.contest import Contest
 from bayeswf.evaluate.gate.data import data_changes
 from bayeswf.evaluate.gate.limits import GateLimits
@@ -66,6 +66,14 @@ def apply(
     yield from changes.setting_changes(old, new, method, limits)
 
 
+def check_decided(said: Sequence[GateOutcome | Finding]) -> None:
+    """A model that could not be judged leaves no verdict, unless the gate fails in any case."""
+    if all(entry.passed for entry in said if isinstance(entry, GateOutcome)):
+        for entry in said:
+            if isinstance(entry, Finding) and entry.code == unpaired.UNDECIDED:
+                raise InputError(entry.message, remedy=unpaired.REMEDY)
+
+
 def _check_alike(contest: Contest, reference: str, name: str) -> None:
     if cause := series.unlike(contest.old, reference, contest.new, name, contest.method):
         raise _refusal(cause, f"To compare the two, run both under lfo, which gives each the same past. {REFRESH}")
@@ -80,6 +88,7 @@ def _pairing(old: Results, new: Results, method: str) -> Pairing:
         pairing = pair_units(old, new, method)
     except MismatchError as error:
         raise _refusal(error.cause) from None
+    pairing = unpaired.by_scores(old, new, method, pairing, namesakes(old, new))
     shared, unit = len(pairing.new), new.validation[method].unit
     before, after = shared + pairing.only_old, shared + pairing.only_new
     if not _enough(shared, before, after) and not _moved_on(old, new, method, pairing):

@@ -1,5 +1,6 @@
 """What changed between a baseline and a run, in words."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
@@ -48,6 +49,11 @@ def shifts(old: ModelResult, new: ModelResult) -> dict[str, float]:
     """How far the posterior mean of each shared parameter moved, in the baseline's posterior SDs."""
     shared = [name for name in new.parameters if name in old.parameters and old.parameters[name].sd > 0]
     return {name: (new.parameters[name].mean - old.parameters[name].mean) / old.parameters[name].sd for name in shared}
+
+
+def shift_error(old: ModelResult, new: ModelResult, name: str) -> float:
+    """The Monte Carlo error of one of the `shifts`."""
+    return math.hypot(old.parameters[name].mcse, new.parameters[name].mcse) / old.parameters[name].sd
 
 
 def population_shifts(old: ModelResult, new: ModelResult) -> dict[str, float]:

@@ -11,6 +11,7 @@ from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validatio
 from bayeswf.evaluate.gate import changes, new_groups, new_rows
 from bayeswf.evaluate.gate.limits import GateLimits, GateRule
 from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, by_unit
+from bayeswf.evaluate.gate.unpaired import LossRange, changed_share
 from bayeswf.evaluate.pairing import Pairing, unit_labels
 from bayeswf.evaluate.ranking import total
 
@@ -21,11 +22,6 @@ FAR_SDS = 4  # more rows of the same kind move a posterior mean by about one of 
 # A gain of 0.5 a row cuts a normal residual's SD by 40%: one change explains 63% of what the model had left. A count or
 # a label cannot score above 0, so there half of the way to 0 counts too. benchmarks/gate.py measures the error rates.
 LARGE_GAIN_A_ROW, LARGE_SHARE, LEAST_LARGE_GAIN = 0.5, 0.5, 10
-
-BOTH_CHANGED = (
-    "The rows changed too and could not be paired, so some of the loss may be theirs. "
-    "To tell, refresh the baseline with the earlier model on these rows, and set data.id."
-)
 
 
 @dataclass(frozen=True)
@@ -123,8 +119,7 @@ class Contest:
             return
         shifts, beyond = changes.population_shifts(old, new), {}
         for key, shift in shifts.items():
-            error = math.hypot(old.parameters[key].mcse, new.parameters[key].mcse) / old.parameters[key].sd
-            if abs(shift) > max(limit, NOISE_ERRORS * error):
+            if abs(shift) > max(limit, NOISE_ERRORS * changes.shift_error(old, new, key)):
                 beyond[key] = shift
         message = f"Of the {len(shifts)} parameters that {name} shares, none moved by over {limit:g} posterior SDs."
         if beyond:
@@ -134,7 +129,7 @@ class Contest:
         yield GateOutcome(rule="max_shift", model=name, passed=not beyond, message=message, details=tuple(edits))
 
     def _large_gain(self, reference: str, name: str) -> Iterator[GateOutcome | Finding]:
-        loss = Loss.between(self.before, reference, self.after, name, self.pairing)
+        loss = self._loss(reference, name) if self.pairing.exact else self._range(reference, name).middle
         gain, rows = -loss.amount, self._shared_rows()
         large = LARGE_GAIN_A_ROW * rows
         if self.new.data and self.new.data.scale == "probability":
@@ -173,11 +168,30 @@ class Contest:
             said.append(f"The values of {listing(revised)} changed.")
         return " ".join(said or [line for line in changes.explanation(old, new) if not line.startswith("was: ")])
 
-    def _hold(self, rule: str, reference: str, name: str) -> GateOutcome:
-        """The allowance for unpaired rows can exceed any limit, so it excuses only a model that is as it was."""
+    def _loss(self, reference: str, name: str) -> Loss:
+        return Loss.between(self.before, reference, self.after, name, self.pairing)
+
+    def _range(self, reference: str, name: str) -> LossRange:
+        return LossRange.between(self.before, reference, self.after, name, self.pairing)
+
+    def _as_it_was(self, reference: str, name: str) -> bool:
+        """Whether its statements are the same, and its parameters moved no further than the changed rows explain."""
+        old, new = self.old.models[reference], self.new.models[name]
+        for key, shift in changes.population_shifts(old, new).items():
+            if abs(shift) > FAR_SDS * math.sqrt(changed_share(self.pairing) + changes.shift_error(old, new, key) ** 2):
+                return False
+        return not self._plainly_differs(reference, name)
+
+    def _hold(self, rule: str, reference: str, name: str) -> GateOutcome | Finding:
         heirs = [name] if rule == "baseline" else list(self.after.models)
-        allowed = self.pairing.exact or not all(self._plainly_differs(reference, heir) for heir in heirs)
-        loss = Loss.between(self.before, reference, self.after, name, self.pairing, allow_for_rows=allowed)
+        if self.pairing.exact:
+            loss = self._loss(reference, name)
+        else:
+            possible = self._range(reference, name)
+            settled = possible.settled(self.limits, any(self._as_it_was(reference, heir) for heir in heirs))
+            if settled is None:
+                return possible.undecided(reference, name)
+            loss = settled
         old, new = self.old.models[reference], self.new.models[name]
         edits = changes.statement_changes(old, new)
         passed, why = loss.judged(self.limits)
@@ -189,8 +203,6 @@ class Contest:
         details: list[str] = []
         if not passed:
             details += [*self._worst(loss), *self._changed_columns(name)]
-        if not passed and not allowed:
-            details.append(BOTH_CHANGED)
         if not passed and not edits:
             details += self._changed_rows()
         if not passed or (edits and rule == "baseline"):
@@ -198,7 +210,7 @@ class Contest:
         rival = "the baseline" if reference == name else f"the baseline's {reference}"
         message = f"{name} scores the same as {rival}."
         if abs(loss.amount) >= LEAST_SHOWN_LOSS or not passed:
-            message = f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss} against {rival}"
+            message = f"{name} {'lost' if loss.amount > 0 else 'gained'} {loss} against {rival}{loss.premise}"
             message += f": {why}." if loss.amount > 0 else "."
         return GateOutcome(rule=rule, model=name, passed=passed, message=message, details=tuple(details))
 

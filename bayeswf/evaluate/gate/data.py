@@ -27,8 +27,7 @@ def data_changes(old: Results, pairing: Pairing, unit: str) -> Iterator[GateOutc
             code="gate-rows-unpaired",
             severity="warning",
             message="Without an id, the shared rows could be counted but not paired one by one. So the totals were "
-            "compared, and the rows that came and went may hide a loss. A model that is unchanged has an allowance "
-            "for them.",
+            "compared, which can show a loss but not where it lies.",
             advice="Set data.id, and refresh the baseline.",
         )
     if pairing.moved:

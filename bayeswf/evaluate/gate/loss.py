@@ -26,18 +26,12 @@ def by_unit(entry: Score | Evidence, count: int) -> Floats:
     return np.array(entry.pointwise.elpd)
 
 
-def _by_rank(before: Floats, after: Floats) -> Floats:
-    """For each of `after`, the score of its rank among `before`, whose mean these keep. It stands in for a pairing."""
-    quantiles = np.sort(before)[((np.arange(len(after)) + 0.5) * len(before) / len(after)).astype(np.int64)]
-    return quantiles[after.argsort().argsort()] + before.mean() - quantiles.mean()
-
-
 @dataclass(frozen=True)
 class Loss:
     """`parts` is the reference's log score minus the model's for each unit, so a positive `amount` is a loss.
 
     `se` is the standard error of the paired difference, 0 for a single unit, and `noise` is what Monte Carlo error
-    could account for, together with any doubt as to which rows are shared.
+    could account for, together with any doubt as to which rows are shared. `premise` words what was assumed of those.
     """
 
     parts: Floats
@@ -45,31 +39,24 @@ class Loss:
     noise: float
     measure: str
     unpaired: bool = False
+    premise: str = ""
 
     @classmethod
     def between(
-        cls,
-        old: Validation,
-        reference: str,
-        new: Validation,
-        model: str,
-        pairing: Pairing | None = None,
-        allow_for_rows: bool = True,
+        cls, old: Validation, reference: str, new: Validation, model: str, pairing: Pairing | None = None
     ) -> Self:
+        """Any `pairing` is exact."""
         first, second = old.models[reference], new.models[model]
-        before, after, unpaired = by_unit(first, old.n), by_unit(second, new.n), 0.0
-        if pairing is None:
-            parts = before - after
-        elif pairing.exact:
-            parts = before[pairing.old] - after[pairing.new]
-        else:
-            parts = _by_rank(before, after[pairing.new]) - after[pairing.new]
-            unpaired = math.sqrt(pairing.unsure * before.var()) if allow_for_rows else 0.0
-        se = total_se(parts, forecast_overlap(new.options))
-        errors = [entry.mcse for entry in (first, second) if math.isfinite(entry.mcse)]
-        noise = NOISE_ERRORS * math.hypot(*errors, unpaired)
+        before, after = by_unit(first, old.n), by_unit(second, new.n)
+        parts = before - after if pairing is None else before[pairing.old] - after[pairing.new]
+        return cls.of(parts, first, second, new)
+
+    @classmethod
+    def of(cls, parts: Floats, first: Score | Evidence, second: Score | Evidence, validation: Validation) -> Self:
+        se = total_se(parts, forecast_overlap(validation.options))
+        noise = NOISE_ERRORS * math.hypot(*(entry.mcse for entry in (first, second) if math.isfinite(entry.mcse)))
         measure = "elpd" if isinstance(second, Score) else "log marginal likelihood"
-        return cls(parts, se if math.isfinite(se) else 0.0, noise, measure, unpaired > 0)
+        return cls(parts, se if math.isfinite(se) else 0.0, noise, measure)
 
     @property
     def amount(self) -> float:

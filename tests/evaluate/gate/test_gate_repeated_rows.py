@@ -13,12 +13,12 @@ REPEATED = np.repeat(ONCE, 1 + ONCE % 3)
 
 
 @pytest.mark.parametrize("changed", [model("y ~ normal(0, 1)", a=0), model(a=9)], ids=["edited", "moved"])
-def test_the_allowance_for_unpaired_rows_does_not_excuse_a_changed_model(changed):
+def test_a_loss_is_not_put_down_to_the_copies_that_went(changed):
     old = committed(run(REPEATED, (), fields={"models": {"m": model(a=0)}}))
     assert not failures(judge(run(ONCE, (), fields={"models": {"m": changed}}), old))
     judged = judge(run(ONCE, (), SCORES - 0.4, fields={"models": {"m": changed}}), old)
     assert failures(judged) == [("baseline", "m")]
-    assert "could not be paired, so some of the loss may be theirs" in said(judged)
+    assert "m lost 16.0 elpd" in said(judged)
 
 
 def test_unchanged_models_pass_when_their_best_rows_lose_copies_and_they_trade_places():
@@ -28,8 +28,7 @@ def test_unchanged_models_pass_when_their_best_rows_lose_copies_and_they_trade_p
 
     easy = SCORES[ONCE] > np.median(SCORES[ONCE])
     judged = judge(both(ONCE, -0.001), committed(both(np.repeat(ONCE, 1 + 3 * easy), 0.001)))
-    excused = [each.rule for each in judged.gate if "within the allowance" in each.message]
-    assert excused == ["baseline", "baseline", "best against best"]
+    assert [each.rule for each in judged.gate] == ["baseline", "baseline", "best against best", "data"]
     assert not failures(judged)
 
 
