@@ -129,10 +129,10 @@ def test_a_workflow_is_not_taken_for_its_run(grouped, capsys):
 def test_images_lose_fine_digits_and_unlabelled_ticks_but_no_text():
     title = '<path d="1.23456" 7.891'
     with canvas.drawing():
-        figure, grid = canvas.panels(5, 3, 1, sharex=True, sharey=True)
-        grid[0].fill_between([0, 1 / 3], [0, 1 / 7], [1, 2])
-        grid[0].set_title(title)
-        image = ElementTree.fromstring(base64.b64decode(canvas.finish(figure, "", "").source.partition(",")[2]))
+        sheet, grid = canvas.panels(5, 3, 1, sharex=True, sharey=True)
+        grid[0].band([0, 1 / 3], [0, 1 / 7], [1, 2], canvas.BLUE, alpha=1)
+        grid[0].title = title
+        image = ElementTree.fromstring(base64.b64decode(canvas.finish(sheet, "", "").source.partition(",")[2]))
     assert title in "".join(image.itertext())
     assert not any(re.search(r"\.\d\d", each.get("d", "")) for each in image.iter())
     labels = [text.strip() for text in image.itertext()]

@@ -5,18 +5,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.results import Check
 from bayeswf.report.html.canvas import BLUE, GREY, INK, ORANGE, RED, Plot, finish, label, panels
+from bayeswf.report.html.lettering import Style
+from bayeswf.report.html.panel import Note, Panel
 
 MOST_PANELS, MOST_BARS, MOST_SENSITIVE = 8, 20, 12  # what one plot can show and still be read
 LARGEST_DRAWN = 1e100  # a vague prior's simulations are cut here, where Matplotlib's arithmetic is still safe
 FAR_WIDER = 100  # simulations that reach this many times further than the data get a logarithmic scale
+CELL = 0.49  # half the side of a cell in a grid, which leaves a line between two
 
 type Figures = Mapping[str, Any]
-type Painter = Callable[[Axes], object]
+type Painter = Callable[[Panel], object]
 
 
 def plots(name: str, check: Check) -> Iterator[Plot]:
@@ -31,13 +33,13 @@ def _numbers(figures: Figures, *keys: str) -> list[Floats]:
 
 def _grid(painters: Mapping[str, Painter], title: str, caption: str, height: float = 1.8) -> Iterator[Plot]:
     if shown := list(painters.items())[:MOST_PANELS]:
-        figure, grid = panels(len(shown), 4, height, widest=3.6)
-        for axes, (name, paint) in zip(grid, shown, strict=True):
-            axes.set_title(label(name, 30))
-            paint(axes)
+        sheet, grid = panels(len(shown), 4, height, widest=3.6)
+        for panel, (name, paint) in zip(grid, shown, strict=True):
+            panel.title = label(name, 30)
+            paint(panel)
         if len(shown) < len(painters):
             caption += f" The first {len(shown)} are shown."
-        yield finish(figure, title, caption)
+        yield finish(sheet, title, caption)
 
 
 def _failed_first(entries: Mapping[str, Figures], passed: Callable[[Figures], bool]) -> dict[str, Figures]:
@@ -66,55 +68,54 @@ def _predictive(figures: Figures, source: str) -> Iterator[Plot]:
     yield from _grid(counted, "Statistics", caption, 1.3)
 
 
-def _distribution(figures: Figures, limits: list[float] | None, axes: Axes) -> None:
+def _distribution(figures: Figures, limits: list[float] | None, panel: Panel) -> None:
     observed, lower, median, upper = _numbers(figures, "observed", "lower", "median", "upper")
     if "labels" in figures:
         names = [label(name, 14) for name in figures["labels"][:MOST_BARS]]
         places = np.arange(len(names))
-        axes.hlines(places, lower[places], upper[places], color=BLUE, alpha=0.35, linewidth=6)
-        axes.scatter(observed[places], places, color=INK, s=16, zorder=3)
-        axes.set_yticks(places, names)
-        axes.set(xlabel="share", ylim=(len(names) - 0.5, -0.5))
+        panel.segments((lower[places], upper[places]), (places, places), BLUE, alpha=0.35, linewidth=6)
+        panel.dots(observed[places], places, INK, 5.2)
+        panel.y.name_rows(names)
+        panel.x_title = "share"
         return
     levels = figures["probabilities"]
     reach = np.nan_to_num([lower, upper]).clip(-LARGEST_DRAWN, LARGEST_DRAWN)
-    axes.fill_between(levels, reach[0], reach[1], color=BLUE, alpha=0.22, linewidth=0)
-    axes.plot(levels, median.clip(-LARGEST_DRAWN, LARGEST_DRAWN), color=BLUE, linewidth=1)
-    axes.plot(levels, observed, color=INK)
+    panel.band(levels, reach[0], reach[1], BLUE, alpha=0.22)
+    panel.line(levels, median.clip(-LARGEST_DRAWN, LARGEST_DRAWN), BLUE, linewidth=1)
+    panel.line(levels, observed, INK)
     for limit in (limit for limit in limits or () if limit is not None):
-        axes.axhline(limit, color=GREY, linestyle="--", linewidth=1)
+        panel.rule_at_y(limit, GREY, linestyle="--", linewidth=1)
     if (size := np.abs(observed).max()) > 0 and np.abs(reach).max() > FAR_WIDER * size:
-        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(size)))
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.get_major_locator().set_params(numticks=6)  # type: ignore[call-arg]
-    axes.set_xlabel("quantile")
+        panel.y.use_logarithms(beyond=10 ** np.ceil(np.log10(size)))
+    panel.x_title = "quantile"
 
 
-def _ecdf(figures: Figures, grid: list[float], axes: Axes) -> None:
+def _ecdf(figures: Figures, grid: list[float], panel: Panel) -> None:
     """The ECDF less the uniform one, in its simultaneous band."""
     ecdf, lower, upper = (np.pad(each - grid, 1) for each in _numbers(figures, "ecdf", "lower", "upper"))
     inside = ((lower <= ecdf) & (ecdf <= upper)).all()
-    axes.fill_between([0, *grid, 1], lower, upper, color=BLUE, alpha=0.16, linewidth=0)
-    axes.plot([0, *grid, 1], ecdf, color=INK if figures.get("passed", inside) else RED)
-    axes.set(xlabel="rank", ylabel="ECDF difference")
+    panel.band([0, *grid, 1], lower, upper, BLUE, alpha=0.16)
+    panel.line([0, *grid, 1], ecdf, INK if figures.get("passed", inside) else RED)
+    panel.x_title, panel.y_title = "rank", "ECDF difference"
 
 
-def _acf(figures: Figures, axes: Axes) -> None:
+def _acf(figures: Figures, panel: Panel) -> None:
     lags, values, limit = _numbers(figures, "lags", "acf", "limit")
-    axes.bar(lags, 2 * limit, width=1, bottom=-limit, color=BLUE, alpha=0.16)
-    axes.vlines(lags, 0, values, color=INK if figures.get("passed", True) else RED, linewidth=2)
-    axes.locator_params(axis="x", integer=True)
-    axes.set_xlabel("lag")
+    reach = np.repeat(np.broadcast_to(limit, lags.shape), 2)
+    panel.band(np.add.outer(lags, [-0.5, 0.5]).ravel(), -reach, reach, BLUE, alpha=0.16)
+    panel.segments((lags, lags), (0, values), INK if figures.get("passed", True) else RED, linewidth=2)
+    panel.x.use_whole_numbers()
+    panel.x_title = "lag"
 
 
-def _histogram(figures: Figures, axes: Axes) -> None:
+def _histogram(figures: Figures, panel: Panel) -> None:
     edges, counts = _numbers(figures["histogram"], "edges", "counts")
     if (np.abs(edges) < 1e300).all():
-        axes.stairs(counts, edges, fill=True, color=BLUE, alpha=0.35)
+        panel.band(np.repeat(edges, 2)[1:-1], 0, np.repeat(counts, 2), BLUE, alpha=0.35)
     if figures["observed"] is not None:
-        axes.axvline(figures["observed"], color=INK if figures.get("passed", True) else RED, linewidth=1.8)
-    axes.set_yticks([])
-    axes.spines.left.set_visible(False)
+        panel.rules_at_x(figures["observed"], INK if figures.get("passed", True) else RED, linewidth=1.8)
+    panel.y.start = 0
+    panel.hide_y()
 
 
 def _fake_data(figures: Figures) -> Iterator[Plot]:
@@ -128,18 +129,19 @@ def _fake_data(figures: Figures) -> Iterator[Plot]:
     yield from _grid(painters, "Recovery", caption)
 
 
-def _recovery(figures: Figures, sound: tuple[str, ...], axes: Axes) -> None:
+def _recovery(figures: Figures, sound: tuple[str, ...], panel: Panel) -> None:
     truth, mean, low, high = _numbers(figures, "truth", "mean", "q5", "q95")
     x, name = (truth, "truth") if np.ptp(truth) else (np.arange(1.0, len(truth) + 1), "data set")
-    colours = np.where((low <= truth) & (truth <= high), BLUE, ORANGE if figures["status"] in sound else RED)
-    axes.vlines(x, low, high, colors=colours.tolist(), alpha=0.7)
-    axes.scatter(x, mean, c=colours, s=10, zorder=3)
+    covers = (low <= truth) & (truth <= high)
+    for own, colour in ((covers, BLUE), (~covers, ORANGE if figures["status"] in sound else RED)):
+        panel.segments((x[own], x[own]), (low[own], high[own]), colour, alpha=0.7)
+        panel.dots(x[own], mean[own], colour, 4.3)
     if name == "truth":
-        axes.plot(np.sort(truth), np.sort(truth), color=INK, linestyle="--", linewidth=0.9)
+        panel.line(np.sort(truth), np.sort(truth), INK, linestyle="--", linewidth=0.9)
     else:
-        axes.axhline(truth[0], color=INK, linestyle="--", linewidth=0.9)
-        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    axes.set_xlabel(name)
+        panel.rule_at_y(truth[0], INK, linestyle="--", linewidth=0.9)
+        panel.x.use_whole_numbers()
+    panel.x_title = name
 
 
 def _sbc(figures: Figures) -> Iterator[Plot]:
@@ -154,19 +156,17 @@ def _sbc(figures: Figures) -> Iterator[Plot]:
 def _sensitivity(figures: Figures) -> Iterator[Plot]:
     if not (found := dict(list(figures.get("parameters", {}).items())[:MOST_SENSITIVE])):
         return
-    figure, (axes,) = panels(1, 1, 0.5 + 0.22 * len(found), widest=8)
-    places = np.arange(len(found))
-    for key, colour, shift in (("prior", ORANGE, -0.18), ("likelihood", BLUE, 0.18)):
-        axes.barh(
-            places + shift, np.array([each[key] for each in found.values()], float), 0.36, color=colour, label=key
-        )
-    axes.axvline(figures["threshold"], color=INK, linestyle="--", linewidth=0.9)
+    sheet, (panel,) = panels(1, 1, 0.5 + 0.22 * len(found), widest=8)
+    for key, colour, shift in (("prior", ORANGE, -0.36), ("likelihood", BLUE, 0)):
+        for place, each in enumerate(found.values()):
+            panel.band([0, each[key]], place + shift, place + shift + 0.36, colour, alpha=1)
+        sheet.keys.append((key, {"color": colour, "linewidth": 6, "solid_capstyle": "butt"}))
+    panel.rules_at_x(figures["threshold"], INK, linestyle="--", linewidth=0.9)
     names = [label(name) + (" (conflict)" if each["diagnosis"] == "conflict" else "") for name, each in found.items()]
-    axes.set_yticks(places, names)
-    axes.set(ylim=(len(found) - 0.4, -0.6), xlabel="sensitivity")
-    figure.legend(loc="upper center", ncols=2)
+    panel.y.name_rows(names, padding=0.6)
+    panel.x.start, panel.x_title = 0, "sensitivity"
     caption = "How far each posterior moves when the priors or the likelihood are raised to a power."
-    yield finish(figure, "Power-scaling", caption + " A prior's bar beyond the dashed line means that it has a say.")
+    yield finish(sheet, "Power-scaling", caption + " A prior's bar beyond the dashed line means that it has a say.")
 
 
 def _confusion(figures: Figures) -> Iterator[Plot]:
@@ -174,16 +174,16 @@ def _confusion(figures: Figures) -> Iterator[Plot]:
         return
     names, wins = [label(name, 18) for name in figures["models"][:MOST_BARS]], np.array(figures["wins"])
     shares = (wins / np.maximum(wins.sum(axis=1, keepdims=True), 1))[: len(names), : len(names)]
-    figure, (axes,) = panels(1, 1, 1 + 0.4 * len(names), widest=2.4 + 0.8 * len(names))
-    places = np.arange(len(names))
-    axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    sheet, (panel,) = panels(1, 1, 1 + 0.4 * len(names), widest=2.4 + 0.8 * len(names))
     for (row, column), share in np.ndenumerate(shares):
-        axes.text(column, row, f"{share:.0%}", ha="center", va="center", color="white" if share > 0.55 else INK)
-    axes.set_xticks(range(len(names)), names, rotation=25, ha="right")
-    axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="winner", ylabel="true model", ylim=(len(names) - 0.5, -0.5))
-    axes.spines[:].set_visible(False)
-    yield finish(figure, "Which model wins", "A design that tells the models apart fills the diagonal.")
+        panel.band([column - CELL, column + CELL], row - CELL, row + CELL, BLUE, alpha=0.04 + 0.96 * share)
+        panel.notes.append(Note(f"{share:.0%}", column, row, Style(colour="white" if share > 0.65 else INK)))
+    panel.x.name(range(len(names)), names, angle=25)
+    panel.x.start, panel.x.end = -0.5, len(names) - 0.5
+    panel.y.name_rows(names)
+    panel.x_title, panel.y_title = "winner", "true model"
+    panel.has_x_line = panel.has_y_line = False
+    yield finish(sheet, "Which model wins", "A design that tells the models apart fills the diagonal.")
 
 
 _PLOTS: Mapping[str, Callable[[Figures], Iterator[Plot]]] = {

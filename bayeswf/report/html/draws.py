@@ -1,16 +1,16 @@
 """Plots of a fit's draws: densities, traces, and pairs with the draws that the method marked."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from bayeswf.core.arrays import Bools, Floats, Ints, thinned
 from bayeswf.core.protocols.model import Stored
 from bayeswf.core.results import Marks, Summary
 from bayeswf.core.text import counted
-from bayeswf.report.html.canvas import BLUE, INK, RED, Plot, finish, label, panels
+from bayeswf.report.html.canvas import BLUE, COLOURS, INK, RED, Plot, finish, label, panels
+from bayeswf.report.html.panel import Panel
 from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS
 from bayeswf.store.names import families
 
@@ -88,57 +88,54 @@ def density(draws: Floats) -> tuple[Floats, Floats]:
     return (edges[:-1] + edges[1:]) / 2, smooth
 
 
-def _draw_density(axes: Axes, draws: Floats) -> None:
+def _draw_density(panel: Panel, draws: Floats) -> None:
     grid, heights = density(draws)
-    axes.plot(grid, heights / heights.max(), color=BLUE)
-    axes.set_ylim(-0.08, 1.05)
-    axes.tick_params(labelleft=False)
-    axes.spines.left.set_visible(False)
+    panel.line(grid, heights / heights.max(), BLUE)
+    panel.y.start, panel.y.end = -0.08, 1.05
+    panel.hide_y()
 
 
 def _densities(values: Mapping[str, Floats], remark: str) -> Plot:
-    figure, grid = panels(len(values), 4, 1.35, widest=3.6)
-    for axes, (name, draws) in zip(grid, values.items(), strict=True):
-        _draw_density(axes, draws)
-        axes.plot(np.quantile(draws, [0.05, 0.5, 0.95]), [0, 0, 0], color=INK, marker="o", markevery=[1], markersize=4)
-        axes.set_title(label(name, 28))
-    return finish(figure, "Posteriors", "The dot is the median, and the bar is the central 90% interval." + remark)
+    sheet, grid = panels(len(values), 4, 1.35, widest=3.6)
+    for panel, (name, draws) in zip(grid, values.items(), strict=True):
+        _draw_density(panel, draws)
+        panel.line(np.quantile(draws, [0.05, 0.5, 0.95]), 0, INK, marker="o", markevery=[1], markersize=4)
+        panel.title = label(name, 28)
+    return finish(sheet, "Posteriors", "The dot is the median, and the bar is the central 90% interval." + remark)
 
 
 def _traces(values: Mapping[str, Floats], kept: Ints, marked: Bools, marks: Marks | None) -> Plot:
-    figure, grid = panels(len(values), 4, 1.35, widest=3.6, sharex=True)
+    sheet, grid = panels(len(values), 4, 1.35, widest=3.6, sharex=True)
     places = kept[0][marked[kept].any(axis=0)]
-    for axes, (name, draws) in zip(grid, values.items(), strict=True):
+    for panel, (name, draws) in zip(grid, values.items(), strict=True):
         # Without antialiasing the image has few colours, and packs into a fraction of the bytes.
-        axes.plot(kept[0], draws[kept].T, linewidth=0.4, alpha=0.5, antialiased=False)
-        if len(places):
-            axes.vlines(places, 0, 0.06, color=INK, linewidth=0.8, transform=axes.get_xaxis_transform())
-        axes.set_title(label(name, 28))
+        for chain, colour in zip(draws[kept], cycle(COLOURS)):
+            panel.line(kept[0], chain, colour, linewidth=0.4, alpha=0.5, antialiased=False)
+        panel.rules_at_x(places, INK, height=0.06, linewidth=0.8)
+        panel.title = label(name, 28)
     caption = "A colour for each chain. Chains that mixed well overlap and show no drift."
     if marks and marks.count:
         caption += f" Black ticks mark {marks.noun}s."
-    return finish(figure, "Traces", caption)
+    return finish(sheet, "Traces", caption)
 
 
 def _pairs(values: Mapping[str, Floats], kept: Ints, marked: Bools, marks: Marks | None) -> Plot:
     """Each pair once, in a triangle."""
     names, size = list(values), len(values) - 1
-    figure, grid = panels(size**2, size, 1.6 if size > 1 else 2.8, widest=2.6 if size > 1 else 4.5)
+    sheet, grid = panels(size**2, size, 1.6 if size > 1 else 2.8, widest=2.6 if size > 1 else 4.5)
     plain, flagged = kept[~marked[kept]], kept[marked[kept]]
-    for at, axes in enumerate(grid):
-        row, column = divmod(at, size)
-        if column > row:
-            axes.remove()
-            continue
+    sheet.panels = [panel for panel in grid if panel.column <= panel.row]
+    for panel in sheet.panels:
+        row, column = panel.row, panel.column
         x, y = values[names[column]], values[names[row + 1]]
-        axes.plot(x[plain], y[plain], ".", color=BLUE, markersize=3, markeredgewidth=0, alpha=0.25)
-        axes.plot(x[flagged], y[flagged], "o", color=RED, markersize=4, markeredgewidth=0)
-        axes.tick_params(labelbottom=row == size - 1, labelleft=column == 0)
-        axes.set_xlabel(label(names[column], 28) if row == size - 1 else "")
-        axes.set_ylabel(label(names[row + 1], 20) if column == 0 else "")
+        panel.dots(x[plain], y[plain], BLUE, 1.5, alpha=0.25)
+        panel.dots(x[flagged], y[flagged], RED, 4)
+        panel.has_x_labels, panel.has_y_labels = row == size - 1, column == 0
+        panel.x_title = label(names[column], 28) if row == size - 1 else ""
+        panel.y_title = label(names[row + 1], 20) if column == 0 else ""
     caption = "A narrow ridge means that the data tell only a combination of two parameters."
     if marks and marks.count:
         caption += f" Red marks {counted(marks.count, marks.noun)}: {marks.meaning}."
     elif marks:
         caption += f" {marks.all_clear}"
-    return finish(figure, "Pairs", caption)
+    return finish(sheet, "Pairs", caption)

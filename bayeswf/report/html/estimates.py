@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
 
 from bayeswf.core.arrays import Floats, thinned
 from bayeswf.core.results import ModelResult, Results, Summary
 from bayeswf.report.html.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, finish, label, panels
+from bayeswf.report.html.lettering import Style
+from bayeswf.report.html.panel import Note, Panel, dot_style
 from bayeswf.store.names import families
 
 # What one plot can show and still be read.
 MOST_PANELS, MOST_MODELS, MOST_INDEXED, MOST_LEVELS, MOST_NAMED = 12, 12, 6, 150, 30
 FEW_LEVELS = 12
 DODGE = 0.7  # the share of the gap between two levels that their models' intervals take up
+RING = {"markerfacecolor": "white", "markeredgewidth": 1.2}
 INTERVALS = "Dots are posterior medians, and bars are 90% intervals."
 SCALES = " Models with different links or transforms have different scales."
 
@@ -27,11 +27,11 @@ _INDEX = re.compile(r"(?<=[\w`])\[.*?\]")
 _FUNCTION = re.compile(r"(\w+)\(")
 
 
-def _intervals(axes: Axes, summaries: Sequence[Summary], places: Sequence[float], colour: str = BLUE) -> None:
+def _intervals(panel: Panel, summaries: Sequence[Summary], places: Sequence[float], colour: str = BLUE) -> None:
     low, middle, high = np.array([(each.q5, each.median, each.q95) for each in summaries]).T
     few = len(summaries) <= MOST_NAMED
-    axes.hlines(places, low, high, color=colour, linewidth=1.6 if few else 0.7, alpha=0.6)
-    axes.scatter(middle, places, s=16 if few else 4, color=colour, zorder=3)
+    panel.segments((low, high), (places, places), colour, linewidth=1.6 if few else 0.7, alpha=0.6)
+    panel.dots(middle, places, colour, 5.2 if few else 3)
 
 
 def across_models(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
@@ -46,18 +46,17 @@ def _scalars(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
     shown = sorted(names, key=lambda name: -sum(name in model.parameters for model in models.values()))[:MOST_PANELS]
     if not shown:
         return
-    figure, grid = panels(len(shown), 4, 0.6 + 0.2 * len(models), widest=4, sharey=True)
-    for axes, name in zip(grid, shown, strict=True):
+    sheet, grid = panels(len(shown), 4, 0.6 + 0.2 * len(models), widest=4, sharey=True)
+    for panel, name in zip(grid, shown, strict=True):
         having = {at: model.parameters[name] for at, model in enumerate(models.values()) if name in model.parameters}
-        _intervals(axes, list(having.values()), list(having))
-        axes.set_title(label(name, 28))
-    grid[0].set_yticks(range(len(models)), [label(name) for name in models])
-    grid[0].set_ylim(len(models) - 0.4, -0.6)
+        _intervals(panel, list(having.values()), list(having))
+        panel.title = label(name, 28)
+    grid[0].y.name_rows([label(name) for name in models], padding=0.6)
     caption = INTERVALS
     caption += SCALES if len(models) > 1 else ""
     if len(shown) < len(names):
         caption += f" These are {len(shown)} of {len(names):,} parameters."
-    yield finish(figure, "Parameters by model", caption)
+    yield finish(sheet, "Parameters by model", caption)
 
 
 def _factors(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
@@ -79,31 +78,29 @@ def _factors(models: Mapping[str, ModelResult]) -> Iterator[Plot]:
         return
     colours = dict(zip(models, COLOURS, strict=False))
     longest = max(len(levels[name]) * max(0.18, 0.075 * (len(having[name]) + 1)) for name in shown)
-    figure, grid = panels(len(shown), 3, 0.7 + min(longest, 6), widest=5.2)
-    for axes, name in zip(grid, shown, strict=True):
-        _levels_by_model(axes, levels[name], [(models[model], colours[model]) for model in having[name]])
-        axes.set_title(label(name, 28))
+    sheet, grid = panels(len(shown), 3, 0.7 + min(longest, 6), widest=5.2)
+    for panel, name in zip(grid, shown, strict=True):
+        _levels_by_model(panel, levels[name], [(models[model], colours[model]) for model in having[name]])
+        panel.title = label(name, 28)
     if len(models) > 1:
         drawn = [model for model in models if any(model in having[name] for name in shown)]
-        keys = [Line2D([], [], color=colours[model], linewidth=2) for model in drawn]
-        figure.legend(keys, [label(model, 22) for model in drawn], loc="upper center", ncols=2 + min(len(shown), 2))
+        sheet.keys = [(label(model, 22), {"color": colours[model], "linewidth": 2}) for model in drawn]
     caption = INTERVALS + " A factor's coefficient is the difference from its reference level, where it has one."
     caption += SCALES if len(models) > 1 else ""
     if len(shown) < len(levels):
         caption += f" These are {len(shown)} of {len(levels)} factors. Each model has plots of its own below."
-    yield finish(figure, "Factors by model", caption)
+    yield finish(sheet, "Factors by model", caption)
 
 
-def _levels_by_model(axes: Axes, members: Mapping[str, str], having: Sequence[tuple[ModelResult, str]]) -> None:
+def _levels_by_model(panel: Panel, members: Mapping[str, str], having: Sequence[tuple[ModelResult, str]]) -> None:
     """`having` are the models, each with its colour."""
     for turn, (model, colour) in enumerate(having):
         shift = DODGE * ((turn + 0.5) / len(having) - 0.5)
         own = {row + shift: model.parameters[each] for row, each in enumerate(members) if each in model.parameters}
-        _intervals(axes, list(own.values()), list(own), colour)
-    if axes.get_xlim()[0] < 0 < axes.get_xlim()[1]:
-        axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(range(len(members)), [label(each, 18) for each in members.values()])
-    axes.set_ylim(len(members) - 0.5, -0.5)
+        _intervals(panel, list(own.values()), list(own), colour)
+    if panel.x.least < 0 < panel.x.most:
+        panel.rules_at_x(0, GREY, linewidth=0.8)
+    panel.y.name_rows([label(each, 18) for each in members.values()])
 
 
 def by_level(model: ModelResult) -> Iterator[Plot]:
@@ -111,21 +108,21 @@ def by_level(model: ModelResult) -> Iterator[Plot]:
     if not indexed:
         return
     longest = max(len(family.labels) for family in indexed)
-    figure, grid = panels(len(indexed), 3, 0.6 + 0.15 * min(longest, MOST_NAMED))
-    for axes, family in zip(grid, indexed, strict=True):
+    sheet, grid = panels(len(indexed), 3, 0.6 + 0.15 * min(longest, MOST_NAMED))
+    for panel, family in zip(grid, indexed, strict=True):
         order = np.argsort([model.parameters[member].median for member in family.members], kind="stable")
         places = thinned(np.arange(len(order)), MOST_LEVELS).tolist()
-        _intervals(axes, [model.parameters[family.members[order[at]]] for at in places], places)
-        axes.set_title(label(family.name))
+        _intervals(panel, [model.parameters[family.members[order[at]]] for at in places], places)
+        panel.title = label(family.name)
         if len(order) <= MOST_NAMED:
-            axes.set_yticks(places, [label(family.labels[at], 18) for at in order], size=8)
-            axes.set_ylim(-0.6, len(order) - 0.4)
+            panel.y.name(places, [label(family.labels[at], 18) for at in order], size=8)
+            panel.y.start, panel.y.end = -0.6, len(order) - 0.4
         else:
-            axes.set_ylabel(f"rank among {len(order):,} levels")
+            panel.y_title = f"rank among {len(order):,} levels"
     caption = INTERVALS
     if longest > MOST_LEVELS:
         caption += f" Of more than {MOST_LEVELS} levels, an even sample is shown, with both extremes."
-    yield finish(figure, "Effects by level", caption)
+    yield finish(sheet, "Effects by level", caption)
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,40 +195,35 @@ def _pulls(unpooled: ModelResult, pooled: ModelResult) -> Iterator[Pull]:
 def _shrinkage(pulls: Sequence[Pull], before: str, after: str) -> Plot:
     shown = thinned(np.arange(len(pulls[0].labels)), MOST_LEVELS)
     if len(pulls) == 2 and pulls[0].labels == pulls[1].labels:
-        figure, grid = panels(1, 1, 3.8, widest=8)
+        sheet, grid = panels(1, 1, 3.8, widest=8)
         start = np.column_stack([pull.unpooled[shown] for pull in pulls])
         end = np.column_stack([pull.pooled[shown] for pull in pulls])
-        _moves(grid[0], start, end, [pulls[0].labels[at] for at in shown], (before, after))
-        grid[0].set(xlabel=label(pulls[0].name), ylabel=label(pulls[1].name))
+        _moves(grid[0], start, end, [pulls[0].labels[at] for at in shown])
+        grid[0].x_title, grid[0].y_title = label(pulls[0].name), label(pulls[1].name)
     else:
-        figure, grid = panels(len(pulls), 3, 4, widest=8)
-        for axes, pull in zip(grid, pulls, strict=True):
+        sheet, grid = panels(len(pulls), 3, 4, widest=8)
+        for panel, pull in zip(grid, pulls, strict=True):
             shown = thinned(np.argsort(pull.unpooled), MOST_LEVELS)
             start = np.column_stack([pull.unpooled[shown], np.arange(len(shown))])
             end = np.column_stack([pull.pooled[shown], np.arange(len(shown))])
-            _moves(axes, start, end, [], (before, after))
+            _moves(panel, start, end, [])
             named = shown if len(shown) <= MOST_NAMED else shown[:0]
-            axes.set_yticks(range(len(named)), [label(pull.labels[at], 18) for at in named], size=8)
-            axes.set_xlabel(label(pull.name))
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+            panel.y.name(range(len(named)), [label(pull.labels[at], 18) for at in named], size=8)
+            panel.x_title = label(pull.name)
+    sheet.keys = [
+        (f"no pooling: {label(before)}", dot_style(ORANGE, 5.3) | RING),
+        (f"partial pooling: {label(after)}", dot_style(BLUE, 6.5)),
+    ]
     caption = f"Each line joins one level's posterior mean in {before} to that in {after}, which pools the levels."
     if any(len(pull.labels) > MOST_LEVELS for pull in pulls):
         caption += f" At most {MOST_LEVELS} levels are shown."
-    return finish(figure, "Shrinkage", caption)
+    return finish(sheet, "Shrinkage", caption)
 
 
-def _moves(axes: Axes, start: Floats, end: Floats, names: Sequence[str], models: tuple[str, str]) -> None:
-    size = 28 if len(start) <= MOST_NAMED else 8
-    axes.add_collection(LineCollection(list(np.stack([start, end], axis=1)), color=GREY, linewidth=0.9))
-    axes.scatter(
-        start[:, 0],
-        start[:, 1],
-        s=size,
-        facecolors="white",
-        edgecolors=ORANGE,
-        zorder=3,
-        label=f"no pooling: {label(models[0])}",
-    )
-    axes.scatter(end[:, 0], end[:, 1], s=size, color=BLUE, zorder=3, label=f"partial pooling: {label(models[1])}")
-    for name, point in zip(names if len(names) <= MOST_NAMED else (), start, strict=False):
-        axes.annotate(label(name, 14), point, xytext=(4, 4), textcoords="offset points", size=7.5)
+def _moves(panel: Panel, start: Floats, end: Floats, names: Sequence[str]) -> None:
+    size = 5.3 if len(start) <= MOST_NAMED else 2.8
+    panel.segments((start[:, 0], end[:, 0]), (start[:, 1], end[:, 1]), GREY, linewidth=0.9)
+    panel.dots(start[:, 0], start[:, 1], ORANGE, size, **RING)
+    panel.dots(end[:, 0], end[:, 1], BLUE, size + 1.2)
+    for name, (x, y) in zip(names if len(names) <= MOST_NAMED else (), start, strict=False):
+        panel.notes.append(Note(label(name, 14), x, y, Style("left", "bottom", size=7.5), shift=(4, 2)))
