@@ -103,6 +103,10 @@ class Instructions:
         lost = builder.select(self.holds(x, "<", -math.log(2)), lost, like(x, 0))
         return builder.fadd(self.intrinsic("log", rest), lost)
 
+    def normal_tail_factor(self, z: Value) -> Value:
+        factor = simd.normal_tail_factor(self.builder, self.spread(z))
+        return factor if z.type == simd.DOUBLES else self.lanes(factor)[0]
+
     def intrinsic(self, name: str, x: Value) -> Value:
         return self._call(name, f"llvm.{name}.f64", [x])
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 import numpy as np
 
 from bayeswf.compiler.instructions import Instructions, like
-from bayeswf.compiler.simd import Value
+from bayeswf.compiler.simd import FARTHEST, TAIL, TAIL_MIDDLE, Value
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.language.functions import ELEMENTWISE, special
 
@@ -43,6 +43,7 @@ DIGAMMA_SERIES = 1e6  # from here on a difference of digammas would lose six dig
 CONSTANTS = {  # that the slopes may name
     "pi": math.pi,
     "root_2": math.sqrt(2),
+    "root_2pi": math.sqrt(2 * math.pi),
     "root_pi": math.sqrt(math.pi),
     "log_root_2pi": math.log(2 * math.pi) / 2,
 }
@@ -97,16 +98,25 @@ def _lgamma(x: Floats) -> Floats:
     return _language("lgamma")(x)
 
 
-_FEW_VALUES = 100_000  # the standard library does so many in a tenth of the time that scipy.special takes to import
-_ERFC_RANGE = 30  # SDs, within which erfc is far from underflow
+_FEW_VALUES = 100_000  # our own polynomial does so many in a small part of the time that scipy.special takes to import
 
 
 def _log_phi(x: Floats) -> Floats:
     """Every run takes the CDF of its rows at a few draws, and a normal model needs nothing else of SciPy."""
-    if np.size(x) > _FEW_VALUES or not np.all(np.abs(x) < _ERFC_RANGE):
+    if np.size(x) > _FEW_VALUES:
         return special("log_ndtr")(x)
-    tail = np.vectorize(math.erfc, otypes=[float])(np.abs(x) / math.sqrt(2)) / 2
-    return np.where(x < 0, np.log(tail), np.log1p(-tail))
+    factor, exponent = np.where(x == 0, 0.5, _normal_tail_factor(np.abs(x))), -0.5 * np.square(x)
+    return np.where(x < 0, np.log(factor) + exponent, np.log1p(-factor * np.exp(exponent)))
+
+
+def _normal_tail_factor(z: Floats) -> Floats:
+    """exp(z^2 / 2) Phi(-z) for z >= 0, as compiled code has it, which spares the import of SciPy."""
+    z = np.minimum(z, FARTHEST)
+    folded, total = (z - TAIL_MIDDLE) / (z + TAIL_MIDDLE), np.zeros_like(z)
+    for coefficient in reversed(TAIL):
+        total *= folded
+        total += coefficient
+    return total / (z + 1)
 
 
 def _either(test: Bools, first: NumpyForm, second: NumpyForm, *args: Floats) -> Floats:
@@ -189,6 +199,10 @@ OPERATIONS: dict[str, Operation] = {
         {"a": "0", "b": "0"}, "a b"),
     "not": Operation(_language("not"), lambda code, x: code.number(code.holds(x, "==", 0)), {"x": "0"}, "x"),
     "where": Operation(_where, Instructions.where, {"test": "0", "a": "test != 0", "b": "not test"}, "test a b"),
+    # The test of a `where` whose second branch is right everywhere, and whose first is quicker where the test holds.
+    "shortcut": Operation(
+        lambda test: np.not_equal(test, 0) * 1.0, lambda code, test: code.number(code.true(test)),
+        {"test": "0"}, "test"),
     # NaN unless `ok` holds.
     "check": Operation(
         lambda x, ok: _where(ok, x, np.nan), lambda code, x, ok: code.where(ok, x, like(x, math.nan)),
@@ -225,6 +239,9 @@ OPERATIONS: dict[str, Operation] = {
     "log_Phi": Operation(
         _log_phi, _scipy("log_ndtr"),
         {"x": "where(x < -300, -x - (1 - 2 / x^2) / x, exp(-0.5 * x^2 - log_root_2pi - out))"}, "x"),
+    "normal_tail_factor": Operation(
+        _normal_tail_factor, Instructions.normal_tail_factor,
+        {"z": "where(z < 1e4, z * out - 1 / root_2pi, -root_2pi * out^2)"}, "z"),
     "i0e": Operation(special("i0e"), _scipy("i0e"), {"x": "i1e(x) - sign(x) * out"}, "x"),
     "i1e": Operation(special("i1e"), _scipy("i1e"), {"x": Rule.NEVER}, "x"),
     "owens_t": Operation(

@@ -24,13 +24,13 @@ _TINY, _LIFT = 2.0**-1000, 100  # a smaller number may lack its leading bit, so 
 
 _WIDE_ATANH_TERMS = 16  # likewise, up to a third
 _EXPM1_RANGE = math.log(2) / 2  # that of exp's own series. Beyond it, taking 1 from exp loses under two bits
-_FARTHEST = 1e200  # SDs: the square of this is infinite, and the rest of the normal tail still finite
+FARTHEST = 1e200  # SDs: the square of this is infinite, and the rest of the normal tail still finite
 
-# (1 + z) exp(z^2 / 2) Phi(-z) for z >= 0, to 1e-17, as a polynomial in (z - _TAIL_MIDDLE) / (z + _TAIL_MIDDLE).
+# (1 + z) exp(z^2 / 2) Phi(-z) for z >= 0, to 1e-17, as a polynomial in (z - TAIL_MIDDLE) / (z + TAIL_MIDDLE).
 # The form is Shepherd and Laframboise's (1981), and the coefficients are from mpmath's `chebyfit`.
-_TAIL_MIDDLE = 5
+TAIL_MIDDLE = 5
 # fmt: off
-_TAIL = (
+TAIL = (
     0.46151582985003775, -0.09155228183400893, 0.03103036842596369, 0.010002352385220747, -0.02640104296630763,
     0.02453696324390185, -0.015170415402525146, 0.006522000665119207, -0.0016760723444742157, 7.79161509574746e-06,
     0.00018233414474988366, -5.3607652870422455e-05, -9.896096712884401e-06, 9.060011716331432e-06,
@@ -123,13 +123,18 @@ def expm1(builder: ir.IRBuilder, x: Value) -> Value:
     return builder.select(is_small, builder.fmul(x, series), builder.fsub(exp(builder, x), _all(1)))
 
 
+def normal_tail_factor(builder: ir.IRBuilder, z: Value) -> Value:
+    """exp(z^2 / 2) Phi(-z), for z >= 0."""
+    z = builder.select(builder.fcmp_ordered(">", z, _all(FARTHEST)), _all(FARTHEST), z)
+    folded = builder.fdiv(builder.fsub(z, _all(TAIL_MIDDLE)), builder.fadd(z, _all(TAIL_MIDDLE)))
+    return builder.fdiv(polynomial(builder, folded, TAIL), builder.fadd(z, _all(1)))
+
+
 def _normal_tail(builder: ir.IRBuilder, x: Value) -> tuple[Value, Value, Value]:
     """Whether x is negative; and the smaller tail at x, as a factor and an exponent."""
     is_left = builder.fcmp_ordered("<", x, _all(0))
     z = builder.select(is_left, builder.fneg(x), x)
-    z = builder.select(builder.fcmp_ordered(">", z, _all(_FARTHEST)), _all(_FARTHEST), z)
-    folded = builder.fdiv(builder.fsub(z, _all(_TAIL_MIDDLE)), builder.fadd(z, _all(_TAIL_MIDDLE)))
-    factor = builder.fdiv(polynomial(builder, folded, _TAIL), builder.fadd(z, _all(1)))
+    factor = normal_tail_factor(builder, z)
     factor = builder.select(builder.fcmp_ordered("==", z, _all(0)), _all(0.5), factor)  # to the last bit
     return is_left, factor, builder.fmul(builder.fmul(z, _all(-0.5)), z)
 

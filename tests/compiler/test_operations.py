@@ -34,6 +34,8 @@ SMOOTH = {
     **dict.fromkeys(["neg", "square", "not", "abs", "sign", "floor", "exp", "expm1", "softplus"], (REAL,)),
     **dict.fromkeys(["inv_logit", "sin", "cos", "tanh", "atan", "erf", "Phi", "i0e", "i1e"], (REAL,)),
     **dict.fromkeys(["sqrt", "log", "log1p", "lgamma", "digamma"], (POSITIVE,)),
+    "shortcut": (REAL,),
+    "normal_tail_factor": ([*POSITIVE, 900, 3e4, 1e12],),
     "betaln": ([*POSITIVE, 1e8], POSITIVE),
     "gammainc": (POSITIVE, POSITIVE, [0, 1]),
     "^": (POSITIVE, OTHER),

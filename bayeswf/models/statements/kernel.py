@@ -17,6 +17,7 @@ from bayeswf.compiler.chunks import CHUNKED, PASS
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
 from bayeswf.compiler.graph import Depends, Node, apply, in_order, leaf, replaced
+from bayeswf.compiler.shortcuts import Forms
 from bayeswf.models.statements.stages import BlockCall, CallSlot, KernelSlot, Loop, LoopSlot, RoutineSlot, Stages
 from bayeswf.store.cache import digest
 
@@ -201,9 +202,10 @@ class _Pass(Writer):
     def forward(self) -> None:
         """Store the output."""
         assert self.shape.output
-        with self._rows([self.shape.output]) as (own, _):
-            (output,) = self.compute([self.shape.output])
-            self.builder.store(self._in_every_lane(output), self.cell(self.stored, own), align=8)
+        forms = Forms.of([self.shape.output])
+        with self._rows(forms.all) as (own, _):
+            (output,) = map(self._in_every_lane, forms.compute(self))
+            self.builder.store(output, self.cell(self.stored, own), align=8)
         self.builder.ret(DOUBLE(0))
 
     def backward(self) -> None:
@@ -213,11 +215,11 @@ class _Pass(Writer):
             product = "*" if shape.free else "scaled"  # unlike a parameter, a block's argument may be infinite
             objective = objective + apply(product, self.seed, shape.output)
         sources = [*shape.references, shape.free] if shape.free else shape.references
-        slopes = gradient(objective, sources)
+        forms = Forms.of([shape.term, objective]).mapped(lambda term, whole: [term, *gradient(whole, sources)])
         total = self.accumulator(self.kind)
         sums = {node: self.accumulator(self.kind) for node in self.offset}
-        with self._rows([shape.term, *slopes]) as (own, cells):
-            term, *shares = map(self._in_every_lane, self.compute([shape.term, *slopes]))
+        with self._rows(forms.all) as (own, cells):
+            term, *shares = map(self._in_every_lane, forms.compute(self))
             self.add_to(total, term)
             for source, share in zip(sources, shares, strict=True):
                 if source in sums:

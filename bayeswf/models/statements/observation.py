@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bayeswf.compiler.derivative import gradient
-from bayeswf.compiler.graph import Depends, Node, apply, leaf, log, replaced, where
+from bayeswf.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, where
 from bayeswf.models.statements.densities.distribution import IMPOSSIBLE, Dist
 from bayeswf.models.statements.structure.structure import (
     Likelihood,
@@ -45,15 +45,18 @@ class Observation:
         nearby = _defined(self._slope(self.y + HALF_BIN / 2), self._slope(self.y - HALF_BIN / 2))
         return where(self._slope(self.y), self._slope(self.y), nearby) < 0
 
-    def _between(self, low: Node, high: Node) -> Node:
+    def _between(self, low: Node, high: Node, is_bin: bool = False) -> Node:
         """log P(low < Y <= high). An end beyond the transform's domain leaves the interval open on that side."""
         if self.transform == RAW:
-            return self.dist.between(low, high)
+            return self.dist.between(low, high, constant(2 * HALF_BIN) if is_bin else None)
         far = where(self._falls, -math.inf, math.inf)
         start, end = _defined(self._at(low), -far), _defined(self._at(high), far)
         lower, upper = where(self._falls, end - self._step, start), where(self._falls, start - self._step, end)
-        mass = self.dist.between(lower, upper)
-        return where(self._falls, self.dist.before_atoms.between(lower, upper), mass) if self.dist.atoms else mass
+        width = upper - lower if is_bin else None
+        mass = self.dist.between(lower, upper, width)
+        if not self.dist.atoms:
+            return mass
+        return where(self._falls, self.dist.before_atoms.between(lower, upper, width), mass)
 
     def _tail(self, y: Node, lower: bool, strict: bool) -> Node:
         """A transform that falls turns one tail into the other. With `strict`, an atom at `y` is in the upper one."""
@@ -87,7 +90,7 @@ class Observation:
     def log_lik(self) -> Node:
         low, high = self._edges
         right, left, interval = self.flags
-        term = self._between(low, high) if self.likelihood.binned else self.dist.logp(self._at(self.y))
+        term = self._between(low, high, is_bin=True) if self.likelihood.binned else self.dist.logp(self._at(self.y))
         if not self.likelihood.binned and not self.dist.discrete:
             term = term + where(self.dist.is_atom(self._at(self.y)), 0, log(apply("abs", self._slope(self.y))))
         if right:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
 
 from bayeswf.compiler.formulas import formula, operation
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
 from bayeswf.language.distributions import TABLED, template
-from bayeswf.models.statements.densities import stopping
+from bayeswf.models.statements.densities import intervals, ordinal, stopping
 from bayeswf.models.statements.densities.concentrated import for_large_shapes
 from bayeswf.models.statements.densities.tails import IMPOSSIBLE, MEDIANS, log_tail, within_domains
 from bayeswf.models.statements.structure.laws import CATEGORICAL, CUMULATIVE, STOPPING
@@ -120,12 +119,12 @@ class Dist:
         if self.truncated:
             return self._within(x, IMPOSSIBLE, self.untruncated.logp(x) - self._mass(), IMPOSSIBLE)
         if self.name in CUMULATIVE:
-            return self._ordinal_logp(x)
+            return ordinal.logp(self.name, x, *self.args)
         if self.name in STOPPING:
             return stopping.logp(self.name, x, *self.args)
         if self.name == "categorical_logit":
             largest = operation("max", list(self.args))
-            return _pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
+            return ordinal.pick(x, self.args) - largest - log(operation("+", [exp(eta - largest) for eta in self.args]))
         return self._density(x)
 
     def on_real_line(self, unbounded: Node) -> tuple[Node, Node]:
@@ -150,17 +149,37 @@ class Dist:
             return self._within(x, constant(0), self.untruncated.between(x, self.upper) - self._mass(), IMPOSSIBLE)
         return self._tail(constant(1), x)
 
-    def between(self, low: Node | None, high: Node | None) -> Node:
-        """log P(low < X <= high), from whichever tail keeps its precision."""
+    def between(self, low: Node | None, high: Node | None, bin_width: Node | None = None) -> Node:
+        """log P(low < X <= high).
+
+        A bin is mostly narrow, which is worth a shortcut. Its width is given, since a constant one saves work a row.
+        """
         if low is None:
             return self.logcdf(high) if high else constant(0)
         if high is None:
             return self.logccdf(low)
         if self.truncated:
-            inside = self.untruncated.between(_tighter("max", low, self._below()), _tighter("min", high, self.upper))
-            return inside - self._mass()
+            low, high = _tighter("max", low, self._below()) or low, _tighter("min", high, self.upper) or high
+            return self.untruncated.between(low, high, bin_width and high - low) - self._mass()
         if self.parts:  # between two far modes, neither tail of the whole is small
-            return self._mixed(*(part.between(low, high) for part in self.parts))
+            return self._mixed(*(part.between(low, high, bin_width) for part in self.parts))
+        start, middle = self.bounds()[0], (low + high) / 2
+        if self.name in intervals.CLOSED:
+            mass = intervals.in_closed_form(self.name, low, high, self.args, start)
+        else:
+            mass = self._between_tails(low, high)
+        if bin_width and self.name in intervals.SERIES:
+            holds, quick = intervals.SERIES[self.name](middle, bin_width, *self.args)
+        elif bin_width and self.name in intervals.SMOOTH:
+            holds, log_width = intervals.by_quadrature(self.name, middle, bin_width, self.args)
+            quick = self._density(middle) + log_width
+        else:
+            return mass
+        is_inside = apply("&", low < high, apply(">=", low, start) if start else 1)
+        return where(apply("shortcut", apply("&", holds, is_inside)), quick, mass)
+
+    def _between_tails(self, low: Node, high: Node) -> Node:
+        """From whichever tail keeps its precision."""
         upper = low > self.formula(MEDIANS[self.name]) if self.name in MEDIANS else self.logcdf(low) > math.log(0.5)
         more, less = self._tail(upper, where(upper, low, high)), self._tail(upper, where(upper, high, low))
         mass = _log_difference(more, less)
@@ -196,28 +215,12 @@ class Dist:
         if self.name not in CUMULATIVE:
             return log_tail(self.name, upper, x, self.args, self.bounds())
         eta, *cutpoints = self.args
-        gap = _pick(x, cutpoints) - eta
+        gap = ordinal.pick(x, cutpoints) - eta
         tail = self._latent_logcdf(where(upper, -gap, gap))
         return where(x < 0, where(upper, 0, IMPOSSIBLE), where(x < len(cutpoints), tail, where(upper, IMPOSSIBLE, 0)))
 
     def _latent_logcdf(self, z: Node) -> Node:
         return log(apply("Phi" if self.name == "ordered_probit" else "inv_logit", z))
-
-    def _ordinal_logp(self, x: Node) -> Node:
-        """The latent noise is symmetric, so an interval on its right is mirrored, where the CDF is more precise."""
-        eta, *cutpoints = self.args
-        low, high = _pick(x, [constant(-math.inf), *cutpoints]) - eta, _pick(x, [*cutpoints, constant(math.inf)]) - eta
-        if self.name == "ordered_logistic":  # a product, whose last factor is the same for all rows of a category
-            widths = [apply("log1mexp", first - second) for first, second in pairwise(cutpoints)]
-            mass = self._latent_logcdf(high) + self._latent_logcdf(-low) + _pick(x, [constant(0), *widths, constant(0)])
-        else:
-            ends = where(low > 0, -low, high), where(low > 0, -high, low)
-            mass = _log_difference(*map(self._latent_logcdf, ends))
-        increasing = constant(1)
-        for first, second in pairwise(cutpoints):
-            increasing = increasing * (first < second)
-        outside = apply("|", x < 0, x > len(cutpoints))
-        return apply("check", where(outside, IMPOSSIBLE, mass), increasing)
 
     def _density(self, x: Node) -> Node:
         if self.atoms:
@@ -308,10 +311,3 @@ def _positive(gap: Node, spread: Node) -> Node:
 
 def _tighter(function: str, first: Node | None, second: Node | None) -> Node | None:
     return apply(function, first, second) if first and second else first or second
-
-
-def _pick(position: Node, choices: list[Node] | tuple[Node, ...]) -> Node:
-    picked = choices[0]
-    for k, choice in enumerate(choices[1:], 1):
-        picked = where(position < k, picked, choice)
-    return picked

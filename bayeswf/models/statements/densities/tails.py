@@ -45,14 +45,14 @@ def _logistic(z: Node) -> Node:
     return log(apply("inv_logit", z))
 
 
-def _hazard(upper: Node, total: Node, log_total: Node) -> Node:
+def from_hazard(upper: Node, total: Node, log_total: Node) -> Node:
     """From the cumulative hazard, whose logarithm serves where it underflows."""
     return where(upper, -total, where(log_total < _NEGLIGIBLE, log_total, apply("log1mexp", -total)))
 
 
 def _pareto(upper: Node, x: Node, minimum: Node, shape: Node) -> Node:
     total = shape * apply("log1p", (x - minimum) / minimum)
-    return _hazard(upper, total, log(total))
+    return from_hazard(upper, total, log(total))
 
 
 def _beta(upper: Node, a: Node, b: Node, odds: Node) -> Node:
@@ -78,11 +78,11 @@ TAILS: dict[str, Callable[..., Node]] = {
     "student_t": lambda up, x, nu, mu, sigma: log_t_lower(nu, _mirrored(up, (x - mu) / sigma)),
     "skew_normal": lambda up, x, xi, omega, a: log_skew_lower(_mirrored(up, (x - xi) / omega), _mirrored(up, a)),
     "lognormal": lambda up, x, mu, sigma: _normal(_mirrored(up, (log(x) - mu) / sigma)),
-    "exponential": lambda up, x, rate: _hazard(up, rate * x, log(rate) + log(x)),
+    "exponential": lambda up, x, rate: from_hazard(up, rate * x, log(rate) + log(x)),
     "gamma": lambda up, x, shape, rate: log_gamma_tail(up, shape, rate * x),
     "inv_gamma": lambda up, x, shape, scale: log_gamma_tail(_other(up), shape, scale / x),
     "chi_square": lambda up, x, nu: log_gamma_tail(up, nu / 2, x / 2),
-    "weibull": lambda up, x, shape, scale: _hazard(up, apply("^", x / scale, shape), shape * log(x / scale)),
+    "weibull": lambda up, x, shape, scale: from_hazard(up, apply("^", x / scale, shape), shape * log(x / scale)),
     "pareto": _pareto,
     "beta": lambda up, x, a, b: _beta(up, a, b, apply("logit", x)),
     "uniform": lambda up, x, low, high: log(where(up, high - x, x - low) / (high - low)),
