@@ -22,6 +22,7 @@ from bayeswf.inference.threads import Cores, Report
 CAUTION = "draws"
 MOST_SCALES = 12  # with more, a fitted proposal is seldom accepted
 DEARER = 3  # a point may cost this many times a draw of NUTS, which often needs far more gradients than it might
+FOR_MODES = 10  # and so many times more where sweeps cannot cross between modes, since NUTS cannot either
 SWEEP_OVERHEAD = 500_000  # multiplications, for which a sweep's calls from Python stand
 SWEEP_COST = 3  # in the work of its parts: it takes two points, and mixes more slowly
 MOST_DIAGNOSED = 100  # levels of a parameter in the vector, the slowest; each is drawn exactly given what it depends on
@@ -76,7 +77,7 @@ def advice(health: Health) -> str | None:
 
 
 def _prepare(density: Density, chains: int, rng: np.random.Generator, cores: Cores) -> walks.Walker | Sweeper | None:
-    """Sweeps look only briefly for a second mode, so they serve only a regression."""
+    """Sweeps look only for the modes that conflicts make, so they serve only a regression."""
     model = density.collapsed if isinstance(density, Collapsible) else None
     if model is None or model.size > MOST_SCALES:
         return None
@@ -85,7 +86,9 @@ def _prepare(density: Density, chains: int, rng: np.random.Generator, cores: Cor
         if model.work > SWEEP_OVERHEAD and density.is_regression and model.part_count:
             sweep = SWEEP_COST * (model.sweep_work + SWEEP_OVERHEAD)
             if sweep < min(model.work, affordable):
-                return Sweeper.warmed(model, chains, rng, cores.stop)
+                if sweeper := Sweeper.warmed(model, chains, rng, cores.stop):
+                    return sweeper
+                affordable *= FOR_MODES
         return walks.prepare(model, density.is_regression, rng) if model.work <= affordable else None
     except np.linalg.LinAlgError:  # a proposal rests on too few points
         return None

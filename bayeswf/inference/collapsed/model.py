@@ -46,7 +46,7 @@ class Collapsed(Protocol):
         """The cost of `given_rest` at one point, for all the parts together."""
 
     def first_vectors(self, count: int) -> Floats:
-        """So many vectors from which to start, in a form that only the next two methods read."""
+        """So many vectors from which to start, in a form that only the next three methods read."""
 
     def given_rest(
         self, part: int, points: Floats, vectors: Floats, rng: np.random.Generator | None
@@ -54,6 +54,12 @@ class Collapsed(Protocol):
         """For each point, the log density with this part integrated out, and with `rng` a vector with it drawn anew.
 
         The `vectors`, which give the rest, repeat until there is one for each point.
+        """
+
+    def balanced(self, point: Floats, vector: Floats) -> Floats:
+        """One vector, with all the effects of each large factor shifted alike to where it is likeliest at this point.
+
+        Where a prior pins the intercept, two factors offset each other, and parts drawn in turn are slow to undo that.
         """
 
     def position(self, points: Floats, vectors: Floats) -> Floats: ...

@@ -45,19 +45,19 @@ class Summit:
         return self, *self.rivals
 
 
-def search(log_density: LogDensity, starts: Floats) -> Summit | None:
+def search(log_density: LogDensity, starts: Floats, within: float = RIVAL) -> Summit | None:
     """As `climb`, whose long strides may pass over a peak. So it then climbs gently from where others may be.
 
     Where a prior and the data conflict, one scale takes up the gap in one mode. In another, none does, or another does.
     """
-    if (first := climb(log_density, starts)) is None or len(first.modes) > MOST_MODES:
+    if (first := climb(log_density, starts, within=within)) is None or len(first.modes) > MOST_MODES:
         return first
     peaks, others = [mode.point for mode in first.modes], list[Floats]()
     for peak in peaks:
         others += _bumps(log_density, peak) + _exchanges(log_density, peak)
     if not others:
         return first
-    second = climb(log_density, np.column_stack(peaks + others), STRIDES[STRIDES <= 1])
+    second = climb(log_density, np.column_stack(peaks + others), STRIDES[STRIDES <= 1], within)
     return second and replace(second, peaks=max(first.peaks, second.peaks))
 
 
@@ -85,8 +85,11 @@ def _exchanges(log_density: LogDensity, peak: Floats) -> list[Floats]:
 
 
 @np.errstate(all="ignore")
-def climb(log_density: LogDensity, starts: Floats, strides: Floats = STRIDES) -> Summit | None:
-    """The peak with most mass, or None if the density is nowhere finite. `starts` is coordinates by points."""
+def climb(log_density: LogDensity, starts: Floats, strides: Floats = STRIDES, within: float = RIVAL) -> Summit | None:
+    """The peak with most mass, or None if the density is nowhere finite. `starts` is coordinates by points.
+
+    Its rivals are the peaks whose log mass is `within` so much of its own.
+    """
     heights = log_density(starts)
     points, heights = starts.T[np.isfinite(heights)], heights[np.isfinite(heights)]
     if not len(points):
@@ -112,7 +115,7 @@ def climb(log_density: LogDensity, starts: Floats, strides: Floats = STRIDES) ->
         kept &= ~_follows(points, heights, roots, kept)
         moving &= kept
     masses = np.where(kept, heights + np.linalg.slogdet(roots)[1], -np.inf)
-    heaviest = np.argsort(-masses, kind="stable")[: max(1, np.count_nonzero(masses > masses.max() - RIVAL))]
+    heaviest = np.argsort(-masses, kind="stable")[: max(1, np.count_nonzero(masses > masses.max() - within))]
     best, *rivals = (Summit(points[at], roots[at], float(masses[at])) for at in heaviest)
     return replace(best, rivals=tuple(rivals), peaks=int(kept.sum()))
 

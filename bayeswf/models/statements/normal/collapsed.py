@@ -12,7 +12,7 @@ from bayeswf.compiler.pencil import Pencil
 from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, blocks, evenly_spaced
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
-from bayeswf.models.statements.normal.parts import Part, parts_of
+from bayeswf.models.statements.normal.parts import Part, balanced, parts_of
 from bayeswf.models.statements.normal.system import AUDITED_DRAWS, WEIGHT_WORK, System
 from bayeswf.models.statements.regression import noise_scales
 from bayeswf.models.statements.starts import QUIET, Starts
@@ -169,6 +169,10 @@ class CollapsedModel:
             vectors = np.tile(vectors, len(logp) // vectors.shape[1])
             vectors[own.coordinates] = drawn
         return np.where(np.isfinite(logp), logp, -np.inf), vectors
+
+    def balanced(self, point: Floats, vector: Floats) -> Floats:
+        weights = self.system.weights(self.scales(point[:, None]).factors)
+        return balanced(self.system, weights[:, 0], vector[:, 0])[:, None]
 
     def position(self, points: Floats, vectors: Floats) -> Floats:
         position = np.empty((self.system.layout.size, points.shape[1]))

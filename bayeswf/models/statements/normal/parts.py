@@ -89,6 +89,19 @@ def parts_of(system: System) -> list[Part]:
     return [part for part in parts if part] if all(parts) else []
 
 
+def balanced(system: System, weights: Floats, v: Floats) -> Floats:
+    """`v`, which has a 1 appended, with a shift of each parameter that has many levels: those of least squares."""
+    counts = np.array([*(len(system.layout.levels[term.name]) for term in system.terms.priors), 1])
+    cross, owner = system.cross_products, np.repeat(np.arange(len(counts)), counts)
+    values = cross.values * weights[system.weight_of] * np.where(cross.one == cross.other, 0.5, 1)
+    one, other, size = owner[cross.one], owner[cross.other], len(counts)
+    half = np.bincount(one * size + other, values, size**2).reshape(size, size)
+    slopes = np.bincount(one, values * v[cross.other], size) + np.bincount(other, values * v[cross.one], size)
+    large, shifts = np.flatnonzero(counts > SMALL), np.zeros(size)
+    shifts[large] = np.linalg.solve((half + half.T)[np.ix_(large, large)], -slopes[large])
+    return v + shifts[owner]
+
+
 def _links(system: System, axis_of: Ints) -> Ints:
     """Axes by axes: how many cross-products join the two."""
     cross, count = system.cross_products, axis_of.max() + 1
