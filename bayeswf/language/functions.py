@@ -175,6 +175,8 @@ def bind_arguments(expr: Call, formals: tuple[str, ...], required: int, place: P
     usage = f"Write {expr.function}({', '.join(formals[:required])})."
     bound = dict(zip(formals, expr.args, strict=False))
     for key, value in expr.keywords:
+        if remedy := lacking.KEYWORDS.get(f"{expr.function}.{key}"):
+            raise InputError(f"bayeswf does not have {expr.function}({key}=).", place, remedy)
         if key not in formals or key in bound:
             remedy = usage if key in bound else nearest(key, formals)
             raise InputError(f"'{unparse(expr)}' cannot take the keyword '{key}' here.", place, remedy)

@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.language.grammar import QUOTED, STRING, Line, Unexpected, read_line
+from bayeswf.language.lacking import TERMS
 from bayeswf.language.syntax import Call, Define, Expr, Name, Statement, Tilde, children
 
 # Far above what anyone writes, and low enough that a hostile text is refused at once and no recursion runs deep.
@@ -24,6 +25,13 @@ _HABITS = {  # of Stan, BUGS and R
     r";\s*[^\s#]": "Put each statement on a line of its own.",
     r"%in%\s*c\(": 'Join comparisons with or, as in I(soil == "clay" or soil == "loam").',
     r"%in%": "Write a / b for b within a.",
+    r"\bnl\s*=\s*T|\b(nlf|set_nl)\s*\(": TERMS["set_nl"],
+    r"\bmvbf\s*\(|\+\s*bf\s*\(|\bset_rescor\s*\(": (
+        "Write the formula without bf() or set_rescor(). mvbind(a, b) ~ x has correlated errors, and [y ~ mi(x), "
+        "x | mi() ~ z] imputes x. For other responses together, write statements, with a line for each."
+    ),
+    r"\b(bf|lf|brmsformula)\s*\(": TERMS["bf"],
+    r"~[^~]*~": "Give several formulas as a list, as in [y ~ x, sigma ~ x], and several statements a line each.",
 }
 
 
@@ -37,7 +45,7 @@ def _parse(text: str, place: Place) -> Line:
     except RecursionError:
         raise _too_deep(place) from None
     except ValueError as error:
-        raise InputError(f"Cannot read '{_brief(text)}': {error}.", place) from None
+        raise InputError(f"Cannot read '{_brief(text)}': {error}.", place, _habit(text)) from None
     _check_size([*line.left, line.right] if line.right else [*line.left], place)
     return line
 
@@ -47,16 +55,20 @@ def _brief(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - len("...")] + "..."
 
 
+def _habit(text: str) -> str:
+    """What to write instead, if the text is in another tool's manner."""
+    return next((remedy for pattern, remedy in _HABITS.items() if re.search(pattern, text)), "")
+
+
 def _syntax_error(text: str, start: int, place: Place) -> InputError:
     if start == len(text):
         return InputError(
             f"'{_brief(text)}' ends too early.", place, "Close each bracket, and give each operator its operand."
         )
-    habit = next((remedy for pattern, remedy in _HABITS.items() if re.search(pattern, text)), "")
     return InputError(
         f"Cannot read '{_brief(text)}' from '{_brief(text[start : start + 20])}' on.",
         place.below(text.count("\n", 0, start)),
-        habit
+        _habit(text)
         or "Look for a missing operator, comma or bracket. A name with spaces or symbols needs backticks: `my column`.",
     )
 

@@ -27,16 +27,12 @@ from bayeswf.models.statements.formulas.smooths import Curve, check_numeric, cur
 # 10. The data cannot tell apart those that are shorter than their spacing, nor those longer than their range.
 _LENGTHS_IN_RANGE = 5
 _LOG_LENGTH_SD = 0.8
-_OF_BRMS = frozenset(["k", "c", "scale", "gr"])
 
 
 def write_process(predictor: PredictorWriter, term: Call) -> list[Expr]:
     if not term.args or any(isinstance(arg, Number | Text) for arg in term.args):
         cause = f"In '{label(term)}', gp() takes its variables, and then keywords."
         raise InputError(cause, predictor.place, 'Write it as gp(x, cov="matern32").')
-    if unneeded := sorted(_OF_BRMS.intersection(dict(term.keywords))):
-        remedy = "Remove it: the knots are chosen and checked for you, and the length scale is in the inputs' units."
-        raise InputError(f"gp() does not take brms's {unneeded[0]}=.", predictor.place, remedy)
     given = bind_arguments(replace(term, args=()), ("cov", "by"), 0, predictor.place)
     check_numeric(predictor, term)
     if all(isinstance(each, Name) and len(predictor.table.column(each.id).present) == 1 for each in term.args):

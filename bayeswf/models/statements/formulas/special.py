@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
+from typing import TypeGuard
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.language import lacking
 from bayeswf.language.syntax import Call, Expr, total, unparse, walk
 from bayeswf.models.statements.formulas.autoregression import write_autoregression
 from bayeswf.models.statements.formulas.monotonic import write_monotonic
@@ -27,7 +29,7 @@ OF_ERRORS: dict[str, Callable[[PredictorWriter, Call, Expr, Expr], Expr]] = {
 }
 
 
-def _is_special(variable: Expr) -> bool:
+def _is_special(variable: Expr) -> TypeGuard[Call]:
     if not isinstance(variable, Call) or "column" in dict(variable.keywords):  # one column of a basis is plain data
         return False
     return variable.function in ADDENDS or variable.function in OF_ERRORS
@@ -40,7 +42,7 @@ def set_apart(terms: Terms, place: Place) -> Terms:
     grouped = [term for group in terms.groups for term in (*group.terms, group.group)]
     for variable in chain(*fixed, *grouped, terms.offsets):
         if inner := next(filter(_is_special, walk(variable)), None):
-            remedy = "Add it to the others with +. For a curve in each group, write s(x, by=group) or factor(x):group."
+            remedy = lacking.NOT_ALONE.get(inner.function, "Add it with +.")
             raise InputError(f"'{unparse(inner)}' can only be a term by itself.", place, remedy)
     return replace(terms, fixed=fixed, special=tuple(each for each in special if isinstance(each, Call)))
 

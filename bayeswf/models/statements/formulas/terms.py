@@ -130,9 +130,6 @@ class _Reader:
         return [GroupTerms(inner.fixed, group, expr.function == "|") for group in self._expand(expr.args[1])]
 
     def _known_group(self, terms: tuple[Term, ...], group: Call, correlated: bool) -> GroupTerms:
-        if "by" in dict(group.keywords):
-            remedy = "For an SD in each stratum, write statements: u[group] ~ normal(0, tau[stratum])."
-            raise InputError("bayeswf does not have gr(by=).", self.place, remedy)
         given = bind_arguments(group, ("group", "cov"), 1, self.place)
         return GroupTerms(terms, (given["group"],), correlated, given.get("cov"))
 
