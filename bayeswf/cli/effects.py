@@ -23,15 +23,8 @@ from bayeswf.cli import options
 )
 @click.option("--data", type=click.Path(path_type=Path), help="Average over this file's rows, not the fitted ones.")
 @click.option("--weights", metavar="COLUMN", help="The column of --data that weighs its rows, to poststratify.")
-@click.option("--interval", type=float, default=0.9, show_default=True, help="The probability inside each interval.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "csv", "json", "markdown", "latex"]),
-    default="table",
-    show_default=True,
-    help="CSV and JSON are unrounded, and have every point of a curve.",
-)
+@options.interval
+@options.table_format("CSV and JSON are unrounded, and have every point of a curve.")
 @click.option("--plot", type=click.Path(path_type=Path, dir_okay=False), help="Also draw them, as .svg, .pdf or .png.")
 def command(
     run: Path,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from bayeswf.cli import options
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.text import printable
 from bayeswf.store.whole import write_whole
@@ -23,7 +24,7 @@ from bayeswf.store.whole import write_whole
     show_default=True,
     help="The groups that the file names, or groups at their population's centre.",
 )
-@click.option("--interval", type=float, default=0.9, show_default=True, help="The probability inside each interval.")
+@options.interval
 @click.option("--draws", type=click.IntRange(1), metavar="N", help="Write N draws of each row, not a summary.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Replace the run's seed.")
 @click.option(

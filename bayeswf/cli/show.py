@@ -15,15 +15,8 @@ from bayeswf.core.text import joined, printable
 @click.option(
     "--parameters", "patterns", metavar="PATTERN", multiple=True, help="Print the parameters like 'b_*'. Repeatable."
 )
-@click.option("--interval", type=float, default=0.9, show_default=True, help="The probability inside each interval.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "csv", "json", "markdown", "latex"]),
-    default="table",
-    show_default=True,
-    help="CSV and JSON are unrounded. CSV holds one table, by default the parameters.",
-)
+@options.interval
+@options.table_format("CSV and JSON are unrounded. CSV holds one table, by default the parameters.")
 def command(
     run: Path, names: tuple[str, ...], only: tuple[str, ...], patterns: tuple[str, ...], interval: float, form: str
 ) -> None:

@@ -1,35 +1,34 @@
 """The methods by which a notebook shows a value.
 
-They must be the value's own, but wording belongs to `report/`, far above. So that is found by name when it is asked
-for, as a registry's entries are.
+They must be the value's own, but wording belongs to `report/`, far above. So they import it when they are called,
+which is the one exception that the import contracts allow.
 """
 
 from collections.abc import Collection
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def notebook() -> Any:
-    return import_module("bayeswf.report.notebook")
-
-
 class Displayed:
-    def _repr_html_(self) -> str:
-        return str(notebook().as_html(self))
+    def _repr_html_(self: Any) -> str:
+        from bayeswf.report.notebook import as_html
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        return as_html(self)
+
+    def _repr_pretty_(self: Any, printer: Any, cycle: bool) -> None:
         """A notebook saves this text beside the HTML. The plain repr would fill it with every row's values."""
-        printer.text(notebook().as_text(self))
+        from bayeswf.report.notebook import as_text
+
+        printer.text(as_text(self))
 
 
 class Tabled(Displayed):
     """Results, or a run with its results."""
 
     def to_frame(
-        self,
+        self: Any,
         table: str = "comparison",
         *,
         models: str | Collection[str] = (),
@@ -37,4 +36,6 @@ class Tabled(Displayed):
         interval: float = 0.9,
     ) -> "DataFrame":
         """One of the tables of `bayeswf show`, unrounded. Another interval needs a run, for its draws."""
-        return notebook().as_frame(self, table, models, parameters, interval)
+        from bayeswf.report.notebook import as_frame
+
+        return as_frame(self, table, models, parameters, interval)

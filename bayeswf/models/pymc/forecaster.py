@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.core.errors import InputError, listing
+from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import Table
 from bayeswf.core.text import counted
+from bayeswf.models import new_levels
 from bayeswf.models.pymc import appended
 from bayeswf.models.pymc.facts import Recipe
 
@@ -140,18 +141,7 @@ class PythonForecaster:
             labels = self.table.column(name).labels
             new = np.setdiff1d(labels[rows], labels[: self.recipe.rows])
             unseen.setdefault(name in self.recipe.groups, []).extend(f"{name} {label}" for label in new)
-        if pooled := unseen.get(True):
-            message = f"Not in the data, so drawn from the fitted population of levels: {listing(pooled)}."
-            advice = "If you meant known levels, check their spelling."
-            yield Finding(code="new-level", severity="note", model=self.model.name, message=message, advice=advice)
-        if unpooled := unseen.get(False):
-            yield Finding(
-                code="predicted-from-prior",
-                severity="warning",
-                model=self.model.name,
-                message=f"Not in the data and not pooled, so drawn from the prior alone: {listing(unpooled)}.",
-                advice="Check their spelling. To learn about new levels from the known ones, pool them.",
-            )
+        yield from new_levels.findings(self.model.name, unseen.get(True, []), unseen.get(False, []))
 
     def means(self, rows: Ints) -> Mapping[str, Means]:
         if not self.recipe.has_means:

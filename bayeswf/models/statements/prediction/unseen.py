@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayeswf.core.arrays import Ints
-from bayeswf.core.errors import InputError, listing, nearest
+from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.results import Finding
 from bayeswf.language.syntax import Call, Expr, Name, Text, walk
+from bayeswf.models import new_levels
 from bayeswf.models.statements.structure.design import REFERENCE, Design
 from bayeswf.models.statements.structure.splines import SPLINES
 from bayeswf.models.statements.structure.structure import Structure
@@ -15,29 +16,13 @@ from bayeswf.models.statements.values import Values
 
 
 def findings(draws: Values, rows: Ints, typical: bool) -> Iterator[Finding]:
-    """One that names such levels of the pooled parameters, and one for those of the unpooled."""
     pooled: dict[str, None] = {}
     unpooled: dict[str, None] = {}
     for name, parameter in draws.design.structure.parameters.items():
         if parameter.index and not parameter.numeric_items and (parameter.top_level or not typical):
             found = unpooled if parameter.top_level else pooled
             found.update(dict.fromkeys(_unseen_levels(draws, name, rows)))
-    if pooled:
-        yield Finding(
-            code="new-level",
-            severity="note",
-            model=draws.model.name,
-            message=f"Not in the data, so drawn from the fitted population of levels: {listing(pooled)}.",
-            advice="If you meant known levels, check their spelling.",
-        )
-    if unpooled:
-        yield Finding(
-            code="predicted-from-prior",
-            severity="warning",
-            model=draws.model.name,
-            message=f"Not in the data and not pooled, so drawn from the prior alone: {listing(unpooled)}.",
-            advice="Check their spelling. To learn about new levels from the known ones, pool them.",
-        )
+    return new_levels.findings(draws.model.name, pooled, unpooled)
 
 
 def _unseen_levels(draws: Values, name: str, rows: Ints) -> list[str]:
