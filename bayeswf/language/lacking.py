@@ -35,9 +35,6 @@ TERMS = _table(
         "statements with a line for each response: a ~ normal(mu_a, sigma_a), and b ~ normal(mu_b, sigma_b).",
         "set_mecor": "Remove it: the true values of each me() are independent, as under set_mecor(FALSE).",
         "set_nl": "Write statements: a prior for each parameter, and then y ~ normal(a * exp(-k * x), sigma).",
-        "gaussian student bernoulli binomial poisson negbinomial lognormal cumulative brmsfamily": (
-            "Give the family under a key of its own, as in family: poisson."
-        ),
     }
 )
 

@@ -45,7 +45,6 @@ def test_the_terms_that_are_advised_can_be_used(tmp_path, written, advice):
         ("bf(y ~ x, sigma ~ z)", "[y ~ x, sigma ~ x]"),
         ("y ~ x, sigma ~ z", "[y ~ x, sigma ~ x]"),
         ("bf(y ~ a * x, a ~ 1, nl = TRUE)", "a prior for each parameter"),
-        ("y ~ x + gaussian()", "family: "),
         ("y ~ s(x) * g", "by=group"),
         ('y ~ (1 | gr(g, dist = "student"))', "student_t"),
         ("y ~ (1 | gr(g, by = h))", "tau[stratum]"),
