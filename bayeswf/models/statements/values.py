@@ -49,7 +49,10 @@ class Levels:
         return np.where(found if self.dropped is None else found & ~np.isin(wanted, self.dropped), place, -1)
 
     def take(self, places: Ints) -> Floats:
-        return self.values[places] if self.picks is None else self.values[places[:, None], self.picks]
+        if self.picks is None:
+            return self.values[places]
+        distinct, repeats = np.unique(places, return_inverse=True)  # copying a row is far quicker than picking from it
+        return self.values[distinct[:, None], self.picks][repeats]
 
     def joined(self, other: "Levels") -> "Levels":
         if not len(other.levels):
@@ -251,7 +254,15 @@ class Values:
         design = Design(self.design.structure, table, self.encoding)
         moved = Values(self.model, design, self.rows, self.size, known, self.seed, self.tolerance)
         for name, rows in self.sites().items():
-            known[name] = moved.levels_at(name, rows, self.value(name, rows))
+            own, index = self.known[name], self.design.structure.index_of(name)
+            if (
+                not self.is_novel
+                and np.array_equal(own.levels, self.design.levels(index, rows))
+                and own.dropped is None
+            ):
+                known[name] = replace(own, levels=design.levels(index, rows))  # which spares a copy of the draws
+            else:
+                known[name] = moved.levels_at(name, rows, self.value(name, rows))
         return moved
 
     def novel(self) -> "Values":
