@@ -26,7 +26,6 @@ class TableModel[S: ModelSpec](ABC):
         self.name, self.place, self.sampling = entry.name, entry.place(), entry.sampling
         self.responses, self.columns, self.discrete = reading.responses, reading.columns, reading.counts
         self.lags = max(reading.lags, default=0)
-        self.lagged_responses = frozenset(reading.responses if reading.lags else ())
         self.outcome_columns: frozenset[str] = frozenset()
         self.binned: frozenset[str] = frozenset()
         self.categories: Mapping[str, tuple[str, ...]] = {}
@@ -38,6 +37,10 @@ class TableModel[S: ModelSpec](ABC):
     @property
     @abstractmethod
     def offers(self) -> ModelOffers: ...
+
+    @property
+    def lagged_responses(self) -> frozenset[str]:
+        return frozenset(self.responses if self.lags else ())
 
     @property
     def files_key(self) -> str:

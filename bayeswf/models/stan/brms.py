@@ -1,21 +1,32 @@
-"""A `log_lik` for a program that brms wrote. It has none, since brms works out its scores in R.
+"""What a program that brms wrote leaves unsaid: its `log_lik`, and which of its priors were taken from the data.
 
-The model block is repeated in the generated quantities, with each term of the likelihood given to its row. Like any
-other `log_lik`, the result is then held against the model block.
+brms works out its scores in R. So the model block is repeated in the generated quantities, with each term of the
+likelihood given to its row. Like any other `log_lik`, the result is then held against the model block.
 """
 
 import re
+from collections.abc import Iterator, Mapping
 
+import numpy as np
+
+from bayeswf.core.arrays import Floats
 from bayeswf.models.stan import syntax, variants
 from bayeswf.models.stan.flow import Flow, Term
 from bayeswf.models.stan.runtime import compiles
 from bayeswf.models.stan.syntax import GENERATED, MODEL
 from bayeswf.models.stan.variants import ARGUMENT, LOG_LIK
+from bayeswf.stats.diagnostics import MAD_TO_SD
 
 RESPONSE, PRIOR_ONLY = "Y", "prior_only"
 _OVER_ROWS = re.compile(r"for\s*\(\s*n\s+in\s+1\s*:\s*N\s*\)")
 _ROW = "bayeswf_row"
 _SHARED_LAST = ("ordered_logistic", "ordered_probit")  # whose cutpoints are a vector that serves every row
+
+LEAST_SCALE, ROUNDING = 2.5, 0.051  # of a default prior, whose numbers brms gives to one decimal
+_NUMBER = r"(-?\d+\.?\d*(?:e[-+]\d+)?)"
+_STUDENT = re.compile(rf"student_t_lu?pdf\(((?:Intercept|sigma|sd)\w*)[^|;]*\| 3, {_NUMBER}, {_NUMBER}\)")
+_LENGTH_SCALE = re.compile(r"inv_gamma_lu?pdf\((lscale\w*)[^|;]*\| \d+\.\d{4,}, [\d.e-]+\)")
+_IF_MEANT = "; if the numbers are your own, write 3.0 for 3"
 
 
 def is_from_brms(flow: Flow) -> bool:
@@ -41,12 +52,31 @@ def with_log_lik(flow: Flow) -> Flow:
     return Flow(text) if compiles(text) else flow
 
 
-def reads_other_responses(flow: Flow) -> bool:
-    """Whether the model block computes with the response beside taking its density, as it does for `ar()`."""
-    return any(
-        each.block == MODEL and RESPONSE in flow.reads(each) and not re.search(r"_(lu?p[dm]f|lc?cdf)\b", each.text)
-        for each in flow.syntax.statements
-    )
+def default_priors(flow: Flow, data: Mapping[str, object]) -> dict[str, str]:
+    """By parameter, why its prior is one that brms chose from the data. The program shows only the numbers."""
+    if PRIOR_ONLY not in flow.data:
+        return {}
+    responses = [np.ravel(np.array(data[name], dtype=float)) for name in data if re.fullmatch(r"Y(_\w+)?", name)]
+    usual = {(0.0, LEAST_SCALE), *(pair for values in responses for pair in _centres_and_scales(values))}
+    found = {}
+    for name, location, scale in _STUDENT.findall(flow.text):
+        has_offset = any(each.startswith("offsets") for each in data) and name.startswith("Intercept")
+        for centre, spread in usual:
+            is_centred = has_offset or min(abs(float(location) - centre), abs(float(location))) <= ROUNDING
+            if is_centred and abs(float(scale) - spread) <= ROUNDING:
+                found[name] = f"student_t(3, {location}, {scale}) is brms's default for this response{_IF_MEANT}"
+    for name in _LENGTH_SCALE.findall(flow.text):
+        found[name] = "this inv_gamma is brms's default, tuned to the data"
+    return found
+
+
+@np.errstate(all="ignore")
+def _centres_and_scales(values: Floats) -> Iterator[tuple[float, float]]:
+    """The median and the MAD under each link by which brms scales a prior. It moves zeros where a link needs that."""
+    moved = np.where(values == 0, 0.1, values)
+    for linked in (values, np.sqrt(values), np.log(moved), 1 / moved, 1 / moved**2):
+        centre = float(np.median(linked))
+        yield centre, max(MAD_TO_SD * float(np.median(np.abs(linked - centre))), LEAST_SCALE)
 
 
 def _by_row(flow: Flow, term: Term) -> str | None:

@@ -125,6 +125,19 @@ class Flow:
         others = [name for name in self.data if name not in sizes and self.data[name].dimensions]
         return direct + [name for name in others if name not in direct and self.reached_from([name]) & indirect]
 
+    def computes_with(self, responses: Collection[str]) -> bool:
+        """Whether the density reads the responses beside taking their probability, as an autoregression does."""
+        direct = self.reached_from(responses, summaries=False)
+        for each in self.syntax.statements:
+            if each.block in (TRANSFORMED, MODEL):
+                text = syntax.split(each.text, "~")[-1]
+                for call in syntax.calls_in(text):
+                    if _DENSITY.fullmatch(call.function) or _CDF.fullmatch(call.function):
+                        text = text.replace(call.inside, ",".join(call.arguments[1:]))
+                if self.names(text, summaries=False) & direct:
+                    return True
+        return False
+
     def likelihood(self, responses: Collection[str]) -> list[Term]:
         """The terms that read the responses, and those that only truncate their distribution.
 

@@ -116,7 +116,7 @@ class StanModel(PlainModel[StanSpec]):
         """They are looked for only if they matter, since that takes a variant of the program for each parameter."""
         if not (self._may_run and any(method.name == "bayes_factor" for method in self.workflow.validation)):
             return {}
-        faults = dict(self._prior_mass.faults)
+        faults = self._prior_mass.faults | brms.default_priors(self.program.flow, self.scope.fitted_sheet.data)
         if self._log_mass_of_scores != 0:
             faults["the likelihood"] = "it is not one of Stan's own of the response, and may lack a constant"
         return faults
@@ -172,7 +172,14 @@ class StanModel(PlainModel[StanSpec]):
         """Fixed data cannot be shuffled to find out."""
         if self.setup.fixed is None:
             return self._depends_on_order
-        return brms.is_from_brms(self.program.flow) and brms.reads_other_responses(self.program.flow)
+        return brms.is_from_brms(self.program.flow) and self.program.flow.computes_with([brms.RESPONSE])
+
+    @property
+    def lagged_responses(self) -> frozenset[str]:
+        """Through an input, or within the program, as by reading `y[n - 1]`."""
+        as_input = any(column in self.responses for column, _, _ in self.feed.lags)
+        within = self._may_run and self.program.flow.computes_with(self.program.responses) and self._is_series
+        return frozenset(self.responses if as_input or within else ())
 
     def density_on(self, rows: Ints, encoding: Encoding | None = None) -> StanDensity:
         scope = self._checked_scope(rows, encoding)
