@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bayeswf.core.results import Evidence, Results, Score, Validation
 from bayeswf.core.text import counted, fixed, joined
-from bayeswf.evaluate import outcome, ranking
+from bayeswf.evaluate import neighbours, outcome, ranking
 from bayeswf.evaluate.ranking import Standing
 from bayeswf.report.comparison import bayes_factor
 from bayeswf.report.sections import Paragraph, Section, Tone
@@ -49,6 +49,8 @@ def _untrusted(method: str, validation: Validation, results: Results) -> str:
         causes.append(f"the numbers for {joined(doubtful)} are unreliable")
     if outcome.scale_in_doubt(results):
         causes.append("the fits may score the response on different scales")
+    if any(finding.code == neighbours.UNLIKE for finding in results.findings):
+        causes.append("the models are given different rows to predict from")
     cause = " and ".join(causes) or "the Monte Carlo error is too large"
     question = f"how well {next(iter(names))} does" if len(names) == 1 else "which model is best"
     return f"By {method}, we cannot tell {question}, because {cause}"

@@ -15,6 +15,7 @@ from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
 from bayeswf.core.results import Finding, Hypothesis, ModelResult, Number, Summary
 from bayeswf.evaluate.gate.surprise import PAR_DRAWS, lean, par
+from bayeswf.evaluate.neighbours import local_parameters
 from bayeswf.evaluate.validation.requirements import series_kind
 from bayeswf.inference.findings import fit_findings
 from bayeswf.stats.diagnostics import summarise
@@ -56,6 +57,9 @@ def fit_model(
     for_gate: dict[str, object] = {"hypotheses": hypotheses, "group_effects": _group_effects(model, result.parameters)}
     if workflow.validation:
         for_gate["series"] = series_kind(model, study)
+        if study.table.time or any(each.lagged_responses for each in study.models.values()):
+            key = ["local parameters", model.fingerprint, digest(rows, study.table.time_order)]
+            for_gate["local_parameters"] = context.remember(key, float, partial(local_parameters, fit))
         key = ["par and lean", model.fingerprint, digest(rows, study.test_rows)]
         for_gate |= context.remember(key, dict[str, tuple[Number, ...]], partial(_par_and_lean, fit, study, context))
     return FittedModel(fit, result.model_copy(update=described | for_gate), findings)

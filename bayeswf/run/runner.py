@@ -11,6 +11,7 @@ from bayeswf.core.protocols.study import Study
 from bayeswf.core.results import DataRecord, Finding, Results, Validation
 from bayeswf.core.version import VERSION
 from bayeswf.evaluate import checks, validation
+from bayeswf.evaluate.neighbours import with_unlike_untrusted
 from bayeswf.run.agreement import censoring
 from bayeswf.run.context import Progress, RunContext
 from bayeswf.run.finished import Run
@@ -91,7 +92,7 @@ def run(prepared: Prepared, options: RunOptions, progress: Callable[[Progress], 
             thresholds=workflow.gate.model_dump(mode="json") if workflow.gate else {},
             findings=tuple(dict.fromkeys(findings)),
         )
-        finished = Run(workflow, study, results, fits)
+        finished = Run(workflow, study, with_unlike_untrusted(results, [results]), fits)
         if not workflow.effects:
             return finished
         from bayeswf.run.effects import recorded

@@ -18,6 +18,7 @@ from bayeswf.evaluate.comparing.evidence import weigh
 from bayeswf.evaluate.comparing.notes import pairing_notes, scale_doubt
 from bayeswf.evaluate.comparing.observations import Observations
 from bayeswf.evaluate.comparing.sources import FitSource
+from bayeswf.evaluate.neighbours import with_unlike_untrusted
 from bayeswf.evaluate.pairing import MismatchError, pair_units
 from bayeswf.evaluate.ranking import rank
 from bayeswf.models.stored.source import LogLikelihood
@@ -79,6 +80,7 @@ def rank_contents(contents: Contents, method: str, jobs: int, same_scale: bool) 
     reference = contents[first]
     like = reference if isinstance(reference, Results) else None
     results = _results(entries, method, like, seen[first], list(notes))
+    results = with_unlike_untrusted(results, [each for each in contents.values() if isinstance(each, Results)])
     return Ranked(results, seen[first], not any(source.named or source.is_run for source in contents))
 
 

@@ -2,34 +2,36 @@
 
 import re
 
-from bayeswf.core.results import Results
-
-UNEVEN_METHODS = ("loo", "waic", "kfold", "holdout", "lgo")  # whose prechecks refuse the two kinds within one run
-WORDS = {"lagged": "reads lagged responses", "latent": "has a latent series"}
+from bayeswf.core.results import ModelResult, Results
+from bayeswf.evaluate.gate.changes import statement_changes
+from bayeswf.evaluate.neighbours import cuts_series, sees_more
 
 
 def unlike(old: Results, reference: str, new: Results, name: str, method: str) -> str:
     """Why the two scores cannot be compared, or nothing."""
-    before, after = _kind(old, reference), _kind(new, name)
-    if before is None or after is None or before == after or method not in UNEVEN_METHODS:
+    before, after = _with_kind(old, reference), _with_kind(new, name)
+    if before.series == after.series and not statement_changes(before, after):
         return ""
-    if method == "lgo" and not _cuts_series(old if before == "lagged" else new):
+    if sees_more(after, before, method) and cuts_series(old, method):
+        was, now = "reads lagged responses", _follows(after)
+    elif sees_more(before, after, method) and cuts_series(new, method):
+        was, now = _follows(before), "reads lagged responses"
+    else:
         return ""
     return (
-        f"the baseline's {reference} {WORDS[before]} and {name} now {WORDS[after]}, "
+        f"the baseline's {reference} {was} and {name} now {now}, "
         f"and {method} lets the two predict a row from different rows"
     )
 
 
-def _kind(results: Results, name: str) -> str | None:
+def _follows(model: ModelResult) -> str:
+    return "has a latent series" if model.series == "latent" else "has a curve in time, or levels"
+
+
+def _with_kind(results: Results, name: str) -> ModelResult:
     """Format 1 had no latent series, and shows a lagged response only in the statements."""
     model = results.models[name]
     if results.migrated_from != 1 or results.data is None:
-        return model.series
+        return model
     lagged = {column for statement in model.statements for column in re.findall(r"\blag\((?:\w+\()*(\w+)", statement)}
-    return None if lagged.isdisjoint(results.data.responses) else "lagged"
-
-
-def _cuts_series(with_lags: Results) -> bool:
-    """A run warns of its lags unless the groups that it leaves out are whole series."""
-    return any(finding.code == "future-leaks" for finding in with_lags.findings)
+    return model if lagged.isdisjoint(results.data.responses) else model.model_copy(update={"series": "lagged"})
