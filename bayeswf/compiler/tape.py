@@ -15,6 +15,9 @@ from bayeswf.compiler.tape_steps import address
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.stats.ordering import Ordering
 
+REPEATS = 4  # products that are used so many times over are worked out beforehand...
+COPIES = 8  # ...in so many cells each, as the adjoint's additions to one cell would all wait for each other
+
 
 class Tape:
     """Its own cells lie from `one` to `size`, and are 0 when a run starts, but for `one`.
@@ -39,6 +42,14 @@ class Tape:
         read = [first] if second is None else [first, second]
         weights, *cells = np.broadcast_arrays(np.atleast_1d(weights), targets, *read)
         own, *sources = (offsets(each, self.size) for each in cells)
+        if second is not None and len(own) > COPIES * REPEATS:
+            keys = (sources[0].astype(np.int64) * self.size + sources[1]) * COPIES + np.arange(len(own)) % COPIES
+            _, distinct, which = np.unique(keys, return_index=True, return_inverse=True)
+            if len(own) > REPEATS * len(distinct):
+                products = self.cells(len(distinct))
+                self.add(products, 1.0, cells[1][distinct], cells[2][distinct])
+                self.add(cells[0], weights, products[which])
+                return
         slots: list[Filling] = [len(own), own, np.array(weights, dtype=np.float64), *sources]
         self._steps.append(("sum" if second is None else "products", slots))
 
