@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from stan import least_ess, theirs
 
+from bayeswf.core.cores import one_blas_thread
 from bayeswf.evaluate.parameters import continuous_draws
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
@@ -111,4 +112,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with one_blas_thread():
+        main()

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bayeswf.core.cores import one_blas_thread
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
 
@@ -94,4 +95,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with one_blas_thread():
+        main()

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import stanli
 
+from bayeswf.core.cores import one_blas_thread
 from bayeswf.run.context import RunContext
 from bayeswf.run.runner import prepare
 from bayeswf.stats.diagnostics import summarise
@@ -90,4 +91,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with one_blas_thread():
+        main()

@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import AbstractContextManager, suppress
+from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -24,4 +25,6 @@ def available_cores() -> int:
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """Our own threads fill the processors, and those of BLAS would only spin beside them."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import_module("scipy.linalg")  # it has a BLAS of its own, and only one that is loaded can be limited
     return threadpool_limits(1, "blas")
