@@ -27,8 +27,9 @@ from bayeswf.stats.thresholds import HOPELESS_RHAT, MIN_ESS, NEAR_MISS_RHAT, UNM
 MAX_GROWTH = 16  # remedies take at most this many times the draws asked for
 ACCEPTS = (0.95, 0.99)  # the targets that remedies try in turn, for smaller steps
 RIFE = 10  # times the stray divergences. Longer chains would only repeat so many, so steps shrink first
-PILOTS = (ChainSettings(60, 10, max_depth=5), ChainSettings(60, 32, max_depth=5))  # short runs that find the scales
-APPROACHES = (PILOTS[0], PILOTS[0])  # from a start hundreds of SDs out, the pilots alone often fail to arrive
+APPROACH, PILOT = ChainSettings(60, 10, max_depth=5), ChainSettings(60, 32, max_depth=5)  # they find the scales
+MOST_APPROACHES = 3  # from a start hundreds of SDs out, one often fails to arrive
+ARRIVED = 2.0  # the mean square of the slopes in round coordinates, which is 1 at draws from a normal posterior
 MOST_LOCATED = 25  # the divergences of each chain whose place is kept
 POINTS = 16  # the draws at which curvature is measured
 LONG_WARMUP = 800  # twice the default, for an attempt that must do better than the last
@@ -134,14 +135,30 @@ def _pilot(density: Density, rng: np.random.Generator, stop: threading.Event) ->
     """The coordinates, the map that makes them round, and the greatest depth of the first attempt."""
     position = _start(density, rng)[:, None]
     affine = Affine.identity(len(position))
-    for settings in (*APPROACHES, *PILOTS) if density.starts_far_out else PILOTS:
-        (home,) = _homes(affine, position[:, -1:])
-        position = _chain(_Attempt(density, affine, settings), home, rng, stop).position
-        density, affine, position = _tune(density, spaced_draws(position, min(POINTS, settings.draws // 2)))
+    for _ in range(MOST_APPROACHES):
+        density, affine, position = _short_run(_Attempt(density, affine, APPROACH), position, rng, stop)
+        if not density.starts_far_out or _has_arrived(density, affine, position):
+            break
+    density, affine, position = _short_run(_Attempt(density, affine, PILOT), position, rng, stop)
     if density.size < MANY_COORDINATES or not density.is_regression:
         return density, affine, MAX_DEPTH
     trial = _chain(_Attempt(density, affine, SHORT_TRIAL), _homes(affine, position[:, -1:])[0], rng, stop)
     return density, affine, SHORT_TRIAL.max_depth if _goes_far_enough(trial) else MAX_DEPTH
+
+
+def _short_run(
+    attempt: _Attempt, position: Floats, rng: np.random.Generator, stop: threading.Event
+) -> tuple[Density, Affine, Floats]:
+    """Go on from the last of these points, and tune to the draws."""
+    (home,) = _homes(attempt.affine, position[:, -1:])
+    draws = _chain(attempt, home, rng, stop).position
+    return _tune(attempt.density, spaced_draws(draws, min(POINTS, attempt.settings.draws // 2)))
+
+
+@np.errstate(all="ignore")
+def _has_arrived(density: Density, affine: Affine, points: Floats) -> bool:
+    slopes = affine.transposed().apply(density.entry().evaluate(points)[1])
+    return bool((slopes**2).mean() < ARRIVED)
 
 
 def _goes_far_enough(trial: Trace) -> bool:

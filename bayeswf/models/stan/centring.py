@@ -15,13 +15,15 @@ from llvmlite import ir
 
 from bayeswf.compiler import interpret, jit
 from bayeswf.compiler.derivative import gradient
-from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Writer
+from bayeswf.compiler.emit import DENSITY, LONG, POINTER, Writer
 from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.compiler.graph import Node, exp, leaf, log, sqrt
+from bayeswf.compiler.simd import DOUBLES, LANES
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.store.cache import Arrays
 
 PLACES = ("effect", "parent", "scale")  # the fields of `Centring` that are coordinates
+_NOTES = len(PLACES) + 2  # for each effect: its slope in each of those; and its log Jacobian, with the slope of that
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,13 @@ class Centring:
 
     def wrap(self, inner: Entry) -> Entry:
         """The density of the sampler's coordinates, from that of the program's."""
+        count = len(self.effect)
+        padded = np.minimum(np.arange(count + -count % LANES), count - 1)  # copies of the last fill the lanes
         arrays = [
-            offsets(each, inner.size) if name in PLACES else np.ascontiguousarray(each)
+            offsets(each[padded], inner.size) if name in PLACES else each[padded]
             for name, each in self.arrays().items()
         ]
-        count = len(self.effect)
-        work = np.empty(inner.size), np.empty(count * (len(PLACES) + 1))
+        work = np.empty(inner.size), np.empty((len(padded), _NOTES))
         slots = Slots([inner.function, inner.data, count, *work, *arrays])
         return Entry(inner.size, _compiled(), slots.address, (slots, inner))
 
@@ -112,26 +115,30 @@ def _source() -> str:
     arrays = {name: out.read(slots, slot, POINTER) for slot, name in enumerate(_LEAVES, 5)}
     mean, sd = _mean_and_sd()
     value = mean + sd * _LEAVES["effect"]
-    noted = [*gradient(value, [_LEAVES[name] for name in PLACES]), *gradient(log(sd), [_LEAVES["scale"]])]
+    noted = [*gradient(value, [_LEAVES[name] for name in PLACES]), *gradient(log(sd), [_LEAVES["scale"]]), log(sd)]
 
     out.fill(placed, size, lambda index: out.read(point, index))
+    with out.loop(builder.sdiv(builder.add(count, LONG(LANES - 1)), LONG(LANES))) as step:
+        own = [builder.add(builder.mul(step, LONG(LANES)), LONG(lane)) for lane in range(LANES)]
+        for name, array in arrays.items():
+            if name in PLACES:
+                out.values[_LEAVES[name]] = out.vector([out.read(point, out.read_index(array, k)) for k in own])
+            else:
+                out.values[_LEAVES[name]] = builder.load(out.cell(array, own[0]), align=8, typ=DOUBLES)
+        effects, *own_notes = (out.lanes(out.spread(each)) for each in out.compute([value, *noted]))
+        for lane, k in enumerate(own):
+            out.write(placed, out.read_index(arrays["effect"], k), effects[lane])
+            for at, note in enumerate(own_notes):
+                out.write(out.cell(notes, builder.mul(k, LONG(_NOTES))), at, note[lane])
+    status = out.call_at(function, DENSITY, [size, placed, slopes, logp, data])
     log_jacobian = out.accumulator()
     with out.loop(count) as k:
-        for name, array in arrays.items():
-            is_place = name in PLACES
-            out.values[_LEAVES[name]] = out.read(point, out.read_index(array, k)) if is_place else out.read(array, k)
-        effect, log_sd, *own_notes = out.compute([value, log(sd), *noted])
-        out.write(placed, out.read_index(arrays["effect"], k), effect)
-        out.add_to(log_jacobian, log_sd)
-        for at, note in enumerate(own_notes):
-            out.write(out.cell(notes, builder.mul(k, LONG(len(noted)))), at, note)
-    status = out.call_at(function, DENSITY, [size, placed, slopes, logp, data])
-    out.add_to(out.cell(logp, 0), builder.load(log_jacobian, typ=DOUBLE))
-    with out.loop(count) as k:
         effect, parent, scale = (out.read_index(arrays[name], k) for name in PLACES)
-        own, outer = out.cell(notes, builder.mul(k, LONG(len(noted)))), out.read(slopes, effect)
-        out.write(slopes, effect, builder.fmul(outer, out.read(own, 0)))
-        out.add_to(out.cell(slopes, parent), builder.fmul(outer, out.read(own, 1)))
-        out.add_to(out.cell(slopes, scale), builder.fadd(builder.fmul(outer, out.read(own, 2)), out.read(own, 3)))
+        note, outer = out.cell(notes, builder.mul(k, LONG(_NOTES))), out.read(slopes, effect)
+        out.write(slopes, effect, builder.fmul(outer, out.read(note, 0)))
+        out.add_to(out.cell(slopes, parent), builder.fmul(outer, out.read(note, 1)))
+        out.add_to(out.cell(slopes, scale), builder.fadd(builder.fmul(outer, out.read(note, 2)), out.read(note, 3)))
+        out.add_to(log_jacobian, out.read(note, 4))
+    out.add_to(out.cell(logp, 0), out.read(log_jacobian, 0))
     builder.ret(status)
     return str(module)

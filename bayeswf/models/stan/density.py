@@ -13,7 +13,6 @@ from bayeswf.core.protocols.model import Posterior
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
 from bayeswf.inference.sparsity import Sparsity
-from bayeswf.models.stan import variants
 from bayeswf.models.stan.centring import Centring
 from bayeswf.models.stan.feed import Feed
 from bayeswf.models.stan.flow import Flow
@@ -90,13 +89,9 @@ class StanDensity(ModelDensity):
 
     def values(self, position: Floats) -> dict[str, Floats]:
         """Without the elements that cannot move, such as the corner of a Cholesky factor."""
-        instance = self.scope.narrow(variants.generating(self.scope.program.flow, ()))
-        names = instance.names()
-        trial = instance.generate(self.scope.fitted_probes, np.arange(len(names)))
-        moving = np.flatnonzero(~np.isclose(trial[:, 0], trial[:, 1], rtol=1e-14, atol=0))
-        return dict(
-            zip([names[at] for at in moving], instance.generate(self._in_program(position), moving), strict=True)
-        )
+        names, values = self.scope.bare.names(), self.scope.parameters(self._in_program(position))
+        trial = self.scope.parameters(self.scope.fitted_probes)
+        return {names[at]: values[at] for at in np.flatnonzero(~np.isclose(*trial.T, rtol=1e-14, atol=0))}
 
     def posterior(self, chains: Chains) -> Posterior:
         """The draws are kept in the program's coordinates, which every instance of it shares."""

@@ -38,9 +38,9 @@ class Report:
 
     def __init__(self, model: Reporting, scope: Scope) -> None:
         flow = scope.program.flow
-        self._bare = scope.narrow(variants.generating(flow, ()))
+        self._scope = scope
         self._full = scope.narrow(variants.generating(flow, set(model.reported) & set(scope.program.generated)))
-        self.sampled = self._bare.names()
+        self.sampled = scope.bare.names()
         names, labels = self._full.names(transformed=True, generated=True), dict[str, list[str]]()
         variables = [name.replace(":", ".").replace("[", ".").partition(".")[0] for name in names]
         kept = [at for at, variable in enumerate(variables) if variable in model.reported]
@@ -50,7 +50,7 @@ class Report:
         self.quantities = Quantities(labels, model.table, model.workflow, model.name)
 
     def parameters(self, position: Floats) -> Floats:
-        return self._bare.generate(position, np.arange(len(self.sampled)))
+        return self._scope.parameters(position)
 
     def others(self, position: Floats) -> Floats:
         """The transformed parameters and generated quantities."""
@@ -59,7 +59,7 @@ class Report:
         return self._full.generate(position, self._others, transformed=True)
 
     def position(self, values: Mapping[str, Floats]) -> Floats:
-        return self._bare.unconstrain(np.array([values[name] for name in self.sampled]))
+        return self._scope.bare.unconstrain(np.array([values[name] for name in self.sampled]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,7 @@ def suited(scope: Scope, position: Floats) -> Centring | None:
         declared, coordinates = scope.program.flow.parameters[name], block.coordinates.ravel()
         if _is_free(declared):
             free.append(block.coordinates)
-        elif re.fullmatch(r"\s*lower\s*=\s*0\.?0*\s*", declared.bounds) and len(coordinates) <= FEW:
+        elif declared.is_positive and len(coordinates) <= FEW:
             scales += coordinates.tolist()
     parts: list[Centring] = []
     for shaped in sorted(free, key=np.size, reverse=True):

@@ -17,10 +17,10 @@ from bayeswf.core.errors import InputError
 from bayeswf.models.stan.conditional import Conditional, are_proper, linked_sets
 from bayeswf.models.stan.feed import Cells, Feed, Sheet
 from bayeswf.models.stan.inputs import Kind
-from bayeswf.models.stan.layout import Layout, positions
+from bayeswf.models.stan.layout import ELEMENTWISE, Layout, positions
 from bayeswf.models.stan.program import Output, Program
 from bayeswf.models.stan.runtime import Instance, StanError, compiles
-from bayeswf.models.stan.variants import FITTED, with_fitted_summaries
+from bayeswf.models.stan.variants import FITTED, generating, with_fitted_summaries
 
 PROBES = 2  # the points at which two instances must agree; they are random, so chance agreement is out of the question
 PROBE_SPREADS = np.concatenate([np.ones(8), np.geomspace(1, 1e-3, 24), np.geomspace(1, 100, 64)])
@@ -94,6 +94,24 @@ class Scope:
     @cached_property
     def fitted_layout(self) -> Layout:
         return self._layout(self.narrow(self.program.flow.text), self.fitted_sheet)
+
+    @cached_property
+    def bare(self) -> Instance:
+        """It gives the parameters' values and nothing more."""
+        return self.narrow(generating(self.program.flow, ()))
+
+    def parameters(self, position: Floats) -> Floats:
+        """`bare.names()` by points. Stan takes as long for each as for a gradient, so the plainest are done here."""
+        blocks, declared, count = self.fitted_layout.blocks, self.program.flow.parameters, len(self.bare.names())
+        is_plain = (each.kind in ELEMENTWISE and (each.is_positive or not each.bounds) for each in declared.values())
+        if not (all(is_plain) and count == len(position) > 0):
+            return self.bare.generate(position, np.arange(count))
+        values = []
+        for name, block in blocks.items():
+            free = position[block.coordinates.ravel(order="F")]
+            with np.errstate(over="ignore"):
+                values.append(np.exp(free) if declared[name].is_positive else free)
+        return np.vstack(values)
 
     @cached_property
     def layout(self) -> Layout:

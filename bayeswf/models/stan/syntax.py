@@ -40,6 +40,10 @@ class Declaration:
     def dimensions(self) -> tuple[str, ...]:
         return self.array + self.sizes
 
+    @property
+    def is_positive(self) -> bool:
+        return bool(re.fullmatch(r"\s*lower\s*=\s*0\.?0*\s*", self.bounds))
+
 
 @dataclass(frozen=True)
 class Statement:

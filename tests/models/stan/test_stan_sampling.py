@@ -34,6 +34,14 @@ def test_the_samplers_coordinates_keep_the_density(tmp_path, parts):
     assert tuned.entry().evaluate(position)[0][0] == pytest.approx(written.entry().evaluate(own)[0][0] + log_jacobian)
 
 
+@pytest.mark.parametrize("last", ["vector<lower=0>[2] w;", "vector<lower=a>[2] w;", "vector<multiplier=s>[2] w;"])
+def test_parameters_have_the_values_that_stan_gives_them(tmp_path, last):
+    declared = "array[2] matrix[3, 4] m; array[3, 2] real<lower=0> r; vector[0] none; array[2] row_vector[3] v;"
+    density = build(tmp_path, line(parameters=declared + last)).density_on(ROWS)
+    position, bare = points(density, count=3), density.scope.bare
+    np.testing.assert_allclose(density.scope.parameters(position), bare.generate(position, np.arange(density.size)))
+
+
 def test_effects_that_follow_their_correlations_keep_the_density(tmp_path):
     text = line(
         data="int J; array[N] int g;",
