@@ -30,7 +30,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: a calibration study or a long fit, which only `./dev test -m slow` runs")
+    config.addinivalue_line("markers", "slow: a study, a long fit or many processes; only `./dev test -m slow` runs it")
     gc.set_threshold(20_000)  # as the command does, since imports and graphs make many objects and little garbage
     config.option.loadscopereorder = False  # or xdist would sort the files by their number of tests
     if not hasattr(config, "workerinput"):  # parallel workers inherit the folder

@@ -117,7 +117,9 @@ validation.evaluate = evaluate
 }
 
 
-@pytest.mark.parametrize("phase", ENDLESS)
+@pytest.mark.parametrize(
+    "phase", [pytest.param(each, marks=() if each == "sampling" else pytest.mark.slow) for each in ENDLESS]
+)
 def test_ctrl_c_stops_and_leaves_nothing_behind(phase, clean):
     with process("--jobs", "1" if phase == "sampling" else "2", prelude=HEARING + ENDLESS[phase]) as child:
         assert child.stdout.readline().startswith("now")
@@ -143,6 +145,7 @@ def test_a_killed_run_resumes_with_the_fits_that_it_had_finished(clean, monkeypa
 
 
 @pytest.mark.parametrize("earlier", [False, True], ids=["a new folder", "over another run"])
+@pytest.mark.slow
 def test_a_kill_between_any_two_changes_on_disk_is_recovered_from(earlier, clean, monkeypatch):
     """Every lasting change is a rename, so a copy taken before each is what a kill at some moment would leave."""
     if earlier:
@@ -182,6 +185,7 @@ Path.replace = lambda old, new: os.kill(os.getpid(), 9) if old.name == "state.np
     assert_whole("run", clean)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache_and_a_folder(clean):
     prelude = "import bayeswf.run.runner, bayeswf.store.netcdf\nprint(flush=True)\ninput()"
     with (
@@ -198,6 +202,7 @@ def test_two_runs_share_a_cache_and_a_folder(clean):
     assert Cache().usage()["fits"][0] == 2
 
 
+@pytest.mark.slow
 def test_damaged_kernels_fits_and_scores_are_made_again(clean):
     with process() as child:
         assert finish(child)[0] == 0

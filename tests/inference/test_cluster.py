@@ -83,6 +83,7 @@ def forbid_local_fits(monkeypatch):
 
 
 @pytest.mark.parametrize(("method", "fewest_compiled"), [("collapsed", 0), ("nuts", 1)])
+@pytest.mark.slow
 def test_fits_refits_and_simulations_equal_a_local_run(
     cluster, tmp_path, forbid_local_fits, monkeypatch, method, fewest_compiled
 ):
@@ -98,6 +99,7 @@ def test_fits_refits_and_simulations_equal_a_local_run(
     assert run_workflow(path, scheduler=cluster.address).results.model_dump_json() == local
 
 
+@pytest.mark.slow
 def test_more_fits_are_in_flight_than_the_client_has_cores(cluster, tmp_path, monkeypatch):
     model, rows = build(tmp_path, DATA, MODELS["line"])
     everyone, wait = threading.Barrier(8, timeout=120), client.Cluster._wait
@@ -107,12 +109,14 @@ def test_more_fits_are_in_flight_than_the_client_has_cores(cluster, tmp_path, mo
     assert len({fit.position[0, 0] for fit in fits}) == 8
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_start_fails_as_it_does_here(cluster, tmp_path):
     model, rows = build(tmp_path, DATA, "s ~ half_normal(1)\ny ~ normal(0, -s)")
     with RunContext(1, scheduler=cluster.address) as run, pytest.raises(FitError, match="every starting point"):
         run.fit(model, rows, "all")
 
 
+@pytest.mark.slow
 def test_a_python_model_is_fitted_here_with_one_note(cluster, tmp_path, monkeypatch):
     study, events = prepare(ROOT / "examples/python_model/workflow.yaml").study, []
     model = next(each for each in study.models.values() if type(each).__name__ == "PythonModel")
@@ -128,6 +132,7 @@ def test_a_python_model_is_fitted_here_with_one_note(cluster, tmp_path, monkeypa
     assert [event.label for event in events] == [f"'{model.name}' is a python: model, so it is fitted on this machine."]
 
 
+@pytest.mark.slow
 def test_workers_stop_when_the_run_does(cluster, tmp_path):
     model, rows = build(tmp_path, DATA, MODELS["grouped"])
     with ThreadPoolExecutor() as pool:
@@ -139,6 +144,7 @@ def test_workers_stop_when_the_run_does(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["nutpie", "bayeswf's source"])
+@pytest.mark.slow
 def test_other_software_is_refused_before_sampling_and_by_every_task(cluster, tmp_path, monkeypatch, name):
     model, rows = build(tmp_path, DATA, MODELS["line"])
     other = worker.software() | {name: "0.0"}
@@ -150,12 +156,14 @@ def test_other_software_is_refused_before_sampling_and_by_every_task(cluster, tm
         RunContext(1, scheduler=cluster.address)
 
 
+@pytest.mark.slow
 def test_a_worker_without_bayeswf_is_refused(cluster, monkeypatch):
     monkeypatch.setattr(client, "sealed", lambda *_: parcel.sealed(__import__, "bayeswf_is_absent"))
     with pytest.raises(InputError, match=r"cannot run this bayeswf \(No module named"):
         RunContext(1, scheduler=cluster.address)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_nothing(cluster, tmp_path, monkeypatch):
     """Last of those that use the cluster, since it leaves none of the workers alive."""
     model, rows = build(tmp_path, DATA, MODELS["grouped"])
@@ -172,6 +180,7 @@ def test_a_killed_worker_loses_nothing(cluster, tmp_path, monkeypatch):
             run.fit(model, rows, "again")
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_workers_and_one_that_dies(tmp_path, monkeypatch):
     model, rows = build(tmp_path, DATA, MODELS["line"])
     with ExitStack() as stack:

@@ -149,7 +149,11 @@ class Subject:
         return self.reference.law(self.values, ROWS)
 
 
-@pytest.fixture(scope="module", params=[*ADAPTERS, "rate_of"])
+# PyTensor compiles a function for each capability of a Python model.
+KINDS = [pytest.param(kind, marks=pytest.mark.slow if kind == "python" else ()) for kind in [*ADAPTERS, "rate_of"]]
+
+
+@pytest.fixture(scope="module", params=KINDS)
 def subject(request, tmp_path_factory):
     assert request.param in CASES, f"the adapter '{request.param}' needs a line in CASES"
     case, folder = CASES[request.param], tmp_path_factory.mktemp(request.param)

@@ -316,6 +316,7 @@ def test_several_responses_and_labels(run):
     assert codes(results, "even") >= {"misfit-shares", "misfit-statistic"}
 
 
+@pytest.mark.slow
 def test_no_matrix_of_rows_by_draws_is_held(prepare):
     prepared = prepare(LINE, {PPC: {"statistics": {"high": "sum(y > 3)"}}}, line(8000))
     with Swapped(lambda model, *_: model) as context:

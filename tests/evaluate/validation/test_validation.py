@@ -131,7 +131,11 @@ def exact_loo(covariance, y):
 
 @pytest.mark.parametrize(
     "outer",
-    [np.zeros(200, dtype=int), np.arange(200) // 4, (np.arange(200) * 37 % 200) // 4],
+    [
+        np.zeros(200, dtype=int),
+        np.arange(200) // 4,
+        pytest.param((np.arange(200) * 37 % 200) // 4, marks=pytest.mark.slow),
+    ],
     ids=["one", "nested", "crossed"],
 )
 def test_loo_does_not_flatter_many_pairs(outer, prepare):

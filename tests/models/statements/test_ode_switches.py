@@ -154,6 +154,7 @@ def assert_matches(folder, states, values, solution, likelihood, log_lik, y):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_every_change_in_a_rate_is_found(tmp_path, name):
     _, values, solution = CASES[name]
     exact = solution(T, *values)
@@ -175,6 +176,7 @@ def test_a_state_on_the_log_scale_is_followed_however_small(tmp_path, name):
     np.testing.assert_allclose(found, exact, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_state_grows_back_from_a_deep_trough(tmp_path):
     def solution(t, a, b):
         return np.exp(-a * t.clip(max=30) + b * (t - 30).clip(0))
@@ -186,6 +188,7 @@ def test_a_state_grows_back_from_a_deep_trough(tmp_path):
     assert found[-1] == pytest.approx(1, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_dose_can_lift_a_state_off_its_threshold(tmp_path):
     columns = {"t": [0, 1, 5, 6, 7, 20], "y": 0, "amount": [2, 0, 0, 3, 0, 0]}
     equations = ode(
