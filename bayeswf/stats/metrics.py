@@ -140,6 +140,17 @@ def _auc(chance: Floats, succeeded: Bools, twins: Ints) -> Measured:
     return Measured(of_successes.value, influence)
 
 
+@np.errstate(all="ignore")
+def lead_without_both(means: Floats, weights: Floats, succeeded: Bools) -> Floats:
+    """Successes by failures: 1 or -1 as the success is predicted higher or lower by a fit that saw neither.
+
+    The other inputs are rows by draws. A row's `weights` leave it out, so their product leaves out a pair, whose
+    share of wins is an all but unbiased AUC (Airola et al. 2011).
+    """
+    weighted = weights * means
+    return np.sign(weighted[succeeded] @ weights[~succeeded].T - weights[succeeded] @ weighted[~succeeded].T)
+
+
 def _share_below(chance: Floats, twins: Ints, chosen: Bools) -> Floats:
     """For each chosen row, the share of the other rows that have a lower chance."""
 

@@ -13,6 +13,7 @@ from bayeswf.core.results import Estimate, Finding, Number, Validation
 from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.findings import level_findings, metric_findings
 from bayeswf.evaluate.validation.margins import levels_of, with_margins
+from bayeswf.evaluate.validation.pairs import gain_by_pairs
 from bayeswf.evaluate.validation.requirements import binary_outcomes
 from bayeswf.evaluate.validation.summary import Attempt, Scored, summarise
 from bayeswf.evaluate.validation.twins import twin_labels
@@ -122,6 +123,10 @@ def _metrics(job: Job, outcomes: Outcomes) -> dict[str, metrics.Measured]:
             elif response in binary:
                 twins = twin_labels(job.posterior, job.units, outcomes, response) if metric == "auc" else None
                 found[name] = metrics.measure(metric, errors[:, at], owners, binary[response], twins)
+                if twins is not None and job.method.name == "loo":
+                    chances = errors[:, at, metrics.KINDS.index("mean")]
+                    gain = gain_by_pairs(job.posterior, job.units, outcomes, response, chances, twins)
+                    found[name] = replace(found[name], value=float(np.clip(found[name].value + gain, 0, 1)))
     return found
 
 
