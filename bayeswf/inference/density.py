@@ -72,6 +72,10 @@ class Density(ABC):
         """Whether the likelihood is known to be log-concave given its scales, so that a second mode is unlikely."""
         return False
 
+    def within_one_turn(self) -> "Density":
+        """The density with a finite mass, where it repeats for ever along an angle. NUTS does better without."""
+        return self
+
     @property
     def tuning(self) -> Arrays:
         """What `retuned` and `audit` have changed, without which the coordinates of the draws mean nothing."""

@@ -97,6 +97,7 @@ def survey(
 def audited(attempt: Callable[[Density], tuple[Density, Chains]], density: Density, remedies: int) -> Chains:
     """The draws of `attempt`, which also gives their density; from a stricter one if its numerics are too rough."""
     tried: tuple[str, ...] = ()
+    density = density.within_one_turn()
     while True:
         density, chains = attempt(density)
         audit = density.audit(chains.position)

@@ -71,6 +71,9 @@ class PythonDensity(ModelDensity):
         constant = {name for name, draws in moved.items() if np.allclose(draws, draws[0], rtol=1e-14, atol=0)}
         return {name: draws for name, draws in values.items() if name not in constant}
 
+    def within_one_turn(self) -> "PythonDensity":
+        return _OneTurn(self.model, self.rows, self.encoding) if len(self._built.graph.angles) else self
+
     def posterior(self, chains: Chains) -> Posterior:
         return PythonPosterior(
             self.model,
@@ -81,3 +84,31 @@ class PythonDensity(ModelDensity):
             health=chains.health,
             sample_stats=chains.stats,
         )
+
+
+class _OneTurn(PythonDensity):
+    """Each angle lies between -pi and pi, and is its own coordinate there as before."""
+
+    def entry(self) -> Entry:
+        return _WalledEntry(**vars(super().entry()), angles=self._built.graph.angles)
+
+    def start(self, rng: np.random.Generator, spread: float) -> Floats:
+        point, angles = super().start(rng, spread), self._built.graph.angles
+        point[angles] = (point[angles] + np.pi) % (2 * np.pi) - np.pi
+        return point
+
+    def scatter(self, rng: np.random.Generator, count: int) -> Floats:
+        position, angles = super().scatter(rng, count), self._built.graph.angles
+        position[angles] = rng.uniform(-np.pi, np.pi, (len(angles), count))
+        return position
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _WalledEntry(Entry):
+    """The walls stand in `evaluate` alone, which is all that the samplers without gradients call."""
+
+    angles: Ints
+
+    def evaluate(self, position: Floats, gradients: bool = True) -> tuple[Floats, Floats]:
+        logp, slopes = super().evaluate(position, gradients)
+        return np.where((np.abs(position[self.angles]) <= np.pi).all(axis=0), logp, -np.inf), slopes

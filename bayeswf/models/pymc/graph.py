@@ -10,11 +10,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
+from pymc.logprob.transforms import CircularTransform
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable, clone_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors, graph_inputs
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import ParameterInfo
 from bayeswf.core.table import number_label
 from bayeswf.models.pymc.digest import calls_python, graph_digest
@@ -77,6 +78,13 @@ class Graph:
     def coordinates(self) -> dict[str, slice]:
         """Where each sampled variable lies in the position."""
         return spans({name: value.size for name, value in self.starts.items()})
+
+    @cached_property
+    def angles(self) -> Ints:
+        """The coordinates along which the density repeats with every turn, as those of a `pm.VonMises` do."""
+        transforms = self.model.rvs_to_transforms
+        circular = [rv.name for rv in self.model.free_RVs if isinstance(transforms[rv], CircularTransform)]
+        return np.array([at for name in circular for at in range(len(self.start))[self.coordinates[name]]], np.int64)
 
     @cached_property
     def position(self) -> Variable:
