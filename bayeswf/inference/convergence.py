@@ -9,9 +9,10 @@ from bayeswf.core.arrays import Bools, Floats, Ints, blocks, members
 from bayeswf.core.errors import listing
 from bayeswf.core.results import Health
 from bayeswf.stats.diagnostics import convergence
-from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, STRAY_SHARE, leeway, rhat_limit
+from bayeswf.stats.thresholds import MAX_RHAT, MIN_ESS, STRAY_ESS, STRAY_SHARE, leeway, rhat_limit
 
 MOST_NAMED = 3  # parameters in one fault, the worst first
+BATCHES = 40  # at an ESS of 100 each holds under three effective draws, so their means differ plainly
 
 
 def diagnose(values: Mapping[str, Floats], chains: int, min_ess: int | None = None) -> Health:
@@ -30,6 +31,7 @@ def judge(names: NDArray[np.str_], summary: Mapping[str, Floats], chains: int, l
     ess = np.minimum(bulk, tail)
     with np.errstate(divide="ignore"):
         excused = _by_chance(names, np.maximum((rhat - 1) / (max_rhat - 1), min_ess / ess))
+    excused &= ess >= STRAY_ESS * min_ess
     faults = []
     if len(worst := _worst_first(rhat, (rhat > max_rhat) & ~excused)):
         faults.append(f"R-hat is up to {rhat[worst[0]]:.3f}, for {listing(names[worst], MOST_NAMED)}")
@@ -47,6 +49,24 @@ def judge(names: NDArray[np.str_], summary: Mapping[str, Floats], chains: int, l
         faults=tuple(faults),
         remarks={"R-hat and ESS": remark} if strays else {},
     )
+
+
+@np.errstate(all="ignore")
+def worst_mixed(values: Floats, most: int) -> Ints:
+    """So many of these quantities by draws, in their order: those likeliest to fail, found in one cheap pass.
+
+    Draws that drift, or a chain that is astray, give batches of unlike means. A chain that is stuck in the middle, or
+    too narrow, gives them unlike spreads.
+    """
+    unlike, length = np.empty(len(values)), max(values.shape[1] // BATCHES, 1)
+    for block in blocks(len(values), values.shape[1]):
+        batched = values[block, : values.shape[1] // length * length].reshape(len(values[block]), -1, length)
+        centred = batched - batched.mean(axis=(1, 2), keepdims=True)
+        variance = np.vecdot(centred, centred).mean(axis=1) / length
+        means, spreads = centred.mean(axis=2), np.abs(centred, out=centred).mean(axis=2)
+        of_sizes = variance - spreads.mean(axis=1) ** 2
+        unlike[block] = np.maximum(means.var(axis=1) / variance, spreads.var(axis=1) / of_sizes)
+    return np.sort(np.argsort(-np.nan_to_num(unlike, nan=np.inf))[:most])
 
 
 def is_mixed(health: Health) -> bool:

@@ -27,6 +27,9 @@ HOPELESS_RHAT = 1.5
 STRAY_SHARE = 0.05
 """Of one parameter's levels, so many may miss the cuts of R-hat and ESS by chance. So with under 20, none may."""
 
+STRAY_ESS = 0.5
+"""No level is excused below this share of the least ESS. A true ESS of 100 is never estimated so high as 200."""
+
 
 def rhat_limit(quantities: int, chains: int, draws: int) -> float:
     """`MAX_RHAT`, unless chains of so few `draws` would pass that in one fit of a hundred though independent.

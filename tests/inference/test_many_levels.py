@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from bayeswf.inference.convergence import diagnose, is_mixed
+from bayeswf.inference.convergence import diagnose, is_mixed, judge, worst_mixed
+from bayeswf.stats.diagnostics import convergence
 from bayeswf.stats.thresholds import MAX_RHAT, leeway
 
 
@@ -58,3 +59,19 @@ def test_a_level_that_never_moves_is_a_fault():
 @pytest.mark.parametrize("levels", [20, 300, 10_000, 100_000])
 def test_the_leeway_is_that_of_the_worst_of_so_many_chi_squares(levels):
     assert leeway(levels) == pytest.approx(stats.chi2.isf(0.05 / levels, 7) / stats.chi2.isf(0.05, 7), rel=0.12)
+
+
+def test_an_ess_of_100_is_a_fault_among_any_number_of_levels():
+    slow, names = convergence(chains(60, 100).reshape(60, -1), 4), np.char.add("u[", np.arange(20_000).astype(str))
+    luckiest = np.argmin(np.maximum((slow["rhat"] - 1) / 0.01, 400 / np.minimum(slow["ess_bulk"], slow["ess_tail"])))
+    sound = {"rhat": 1.002, "ess_bulk": 2000, "ess_tail": 2000}
+    summary = {key: np.r_[slow[key][luckiest], np.full(len(names) - 1, sound[key])] for key in sound}
+    assert not judge(names, summary, 4, 1000, 400).reliable
+
+
+def test_the_levels_that_are_picked_for_diagnosis_hold_every_kind_of_fault():
+    draws = chains(100, 1000)
+    draws[0], draws[1, 0], draws[2] = 0, 0, chains(1, 100)
+    draws[3, 0] *= 0.5
+    draws[4] = 0.4 * chains(1, 20) + chains(1, 4000)
+    np.testing.assert_array_equal(worst_mixed(draws.reshape(100, -1), 5), np.arange(5))
