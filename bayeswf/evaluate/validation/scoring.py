@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.arrays import Floats, Ints, blocks, members
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.capabilities import Effects, summed_log_lik
 from bayeswf.core.protocols.censoring import censored_kinds
@@ -96,13 +97,27 @@ def score_unseen(job: Job, draws: Draws, units: Ints) -> Outcomes:
 
 
 def score_each(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
-    """Many single rows go in batches, of rows far apart, which are the least likely to share an effect."""
+    """Many single rows go in batches."""
     is_slow = len(units) > SLOW_INTEGRALS
     label = job.progress("integrals") if is_slow and draws is job.posterior else ""
-    count = math.ceil(len(units) / BATCH_UNITS) if is_slow and job.units.kind == "row" else len(units)
-    batches = [units[first::count] for first in range(count)]
-    scored = job.context.map(lambda batch: _score_batch(job, draws, batch, estimator), batches, label)
-    return [scored[at % count][at // count] for at in range(len(units))]
+    batches = list(np.arange(len(units))[:, None])
+    if is_slow and job.units.kind == "row":
+        batches = _batches(draws, job.units.rows(units))
+    scored = job.context.map(lambda batch: _score_batch(job, draws, units[batch], estimator), batches, label)
+    by_place = dict(zip(chain.from_iterable(batches), chain.from_iterable(scored), strict=True))
+    return [by_place[at] for at in range(len(units))]
+
+
+def _batches(draws: Draws, rows: Ints) -> list[Ints]:
+    """Places among the rows. Those of a batch lie far apart, and so are the least likely to share an effect.
+
+    They own as many effects each, since a batch pays for its widest integral in every row.
+    """
+    levels, batches = own_effects(draws, rows), []
+    for alike in members(np.array([len(levels.get(row, ())) for row in rows.tolist()])):
+        count = math.ceil(len(alike) / BATCH_UNITS)
+        batches += [alike[first::count] for first in range(count)]
+    return batches
 
 
 def _score_batch(job: Job, draws: Draws, units: Ints, estimator: Estimator) -> list[Outcomes]:
