@@ -12,21 +12,21 @@ from bayeswf.compiler.emit import LONG, POINTER, Writer
 from bayeswf.compiler.instructions import DOUBLE, like
 from bayeswf.core.arrays import Floats
 
-FACTORS = 12  # in each logarithm. Their product is a number unless a tail spans 25 orders of magnitude
-_GROUP = FACTORS * simd.LANES
+FACTORS = 24  # in each logarithm. Their product is a number unless most of a tail spans 12 orders of magnitude
+GROUP = FACTORS * simd.LANES
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [LONG] * 3 + [POINTER] * 3)  # units, thetas, groups; theta, x, sums
 
 
 def sum_of_logs(theta: Floats, x: Floats) -> Floats:
-    """Units by thetas, from `theta` of that shape and `x` of units by values."""
+    """Units by thetas, from `theta` of that shape and `x` of units by values. NaN where a product overflows."""
     if len(theta) != len(x):
         raise ValueError("each unit needs its thetas")
-    groups = -(-x.shape[1] // _GROUP)
-    padded = np.zeros((len(x), groups * _GROUP))
+    groups = -(-x.shape[1] // GROUP)
+    padded = np.zeros((len(x), groups * GROUP))
     padded[:, : x.shape[1]] = x
     theta, sums = np.ascontiguousarray(theta, dtype=np.float64), np.empty(theta.shape)
     _function()(*theta.shape, groups, theta.ctypes.data, padded.ctypes.data, sums.ctypes.data)
-    return sums
+    return np.where(np.isinf(sums), np.nan, sums)
 
 
 @cache
@@ -43,7 +43,7 @@ def _source() -> str:
         at = builder.add(builder.mul(unit, thetas), step)
         slope, total = out.spread(out.read(theta, at)), out.accumulator(simd.DOUBLES)
         with out.loop(groups) as group:
-            start = out.cell(x, builder.mul(builder.add(builder.mul(unit, groups), group), LONG(_GROUP)))
+            start = out.cell(x, builder.mul(builder.add(builder.mul(unit, groups), group), LONG(GROUP)))
             factors = []
             for k in range(FACTORS):
                 values = builder.load(out.cell(start, k * simd.LANES), align=8, typ=simd.DOUBLES)

@@ -204,6 +204,7 @@ class Score(Record):
     """One model under one predictive method. `elpd_diff` is the model minus the best; `weight` is for stacking.
 
     `doubt` bounds how far `elpd` could be off on account of the units that are not reliable.
+    `tailless` counts the units whose weights are too even to have a tail. Their k of 0 is no estimate.
     `metric_diffs` are its metrics minus the best model's, with paired errors. `by` splits `elpd_diff` by level.
     """
 
@@ -220,6 +221,7 @@ class Score(Record):
     reliable: bool
     doubt: Number = 0.0
     integrated: int = 0
+    tailless: int = 0
     bands: tuple[Band, ...] = ()
     troubles: tuple[Trouble, ...] = ()
     metrics: dict[str, Estimate] = {}

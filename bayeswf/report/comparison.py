@@ -140,7 +140,12 @@ def bands(validation: Validation) -> list[TextBlock]:
     if repaired:
         header.append("after repair")
     rows = [row[: len(header)] for name, score in scores.items() for row in _bands(name, score.bands)]
-    return [TextTable(header, rows, (0, 1))] if rows else []
+    blocks: list[TextBlock] = [TextTable(header, rows, (0, 1))] if rows else []
+    if even := [
+        f"{name}: {counted(score.tailless, validation.unit)}." for name, score in scores.items() if score.tailless
+    ]:
+        blocks.append(Item("weights too even to have a tail, so that k is not estimated", "", even[0], even[1:]))
+    return blocks
 
 
 def repairs(validation: Validation, in_full: bool = False) -> list[TextBlock]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from bayeswf.compiler import sweep
 from bayeswf.compiler.graph import Depends, apply, exp, leaf, log, where
-from bayeswf.compiler.log_sums import sum_of_logs
-from bayeswf.core.arrays import Floats, Ints
+from bayeswf.compiler.log_sums import GROUP, sum_of_logs
+from bayeswf.core.arrays import Floats, Ints, members
 from bayeswf.stats import elpd, psis
 
 # The raw ratios tell a score's Monte Carlo error if smoothing moves the normalised weights by less than this distance,
@@ -57,9 +57,11 @@ def _compiled(log_lik: Floats, chains: int) -> elpd.Estimates:
     smoothed[is_flat] = tail[is_flat]
     k = np.where(is_flat, np.fmin(k, 0), k)
 
-    total += (smoothed - tail).sum(axis=1)
-    squares += np.vecdot(smoothed - tail, smoothed + tail)
-    weighted = draws + (smoothed / tail - 1).sum(axis=1)  # a likelihood times its raw ratio is 1
+    moves = smoothed - tail
+    moved = np.vecdot(moves, moves)
+    total += moves.sum(axis=1)
+    squares += moved + 2 * np.vecdot(moves, tail)
+    weighted = draws + (moves / tail).sum(axis=1)  # a likelihood times its raw ratio is 1
     estimates = elpd.Estimates(
         elpd=first[:, 0] + np.log(weighted / total),
         lpd=first[:, 0] + np.log(mean_likelihood),
@@ -68,7 +70,7 @@ def _compiled(log_lik: Floats, chains: int) -> elpd.Estimates:
         influence=influence.astype(np.float32),
     )
     allowed = np.maximum(SLIGHT, SLIGHT_SHARE * np.sqrt(np.abs(squares / total**2 - 1 / draws)))
-    is_slight = np.linalg.norm(smoothed - tail, axis=1) < allowed * total
+    is_slight = np.sqrt(moved) < allowed * total
     is_sound = is_slight & (k <= psis.threshold(draws)) & (tail[:, 0] < WIDEST_SPREAD * least)
     hard = np.flatnonzero(~is_sound)
     return estimates.put(hard, [elpd.leave_out(log_lik[hard], chains)[0]]) if len(hard) else estimates
@@ -81,7 +83,18 @@ def _largest(ratios: Floats, count: int) -> Floats:
 
 
 def _smooth(tail: Floats, lengths: Ints) -> tuple[Floats, Floats]:
-    """Each unit's k, and its tail with the fitted quantiles in place of the first `lengths` values."""
+    """Each unit's k, and its tail with the fitted quantiles in place of the first `lengths` values.
+
+    An autocorrelated unit has a tail up to four times as long, for which the others do not pay.
+    """
+    k, smoothed = np.empty(len(tail)), tail.copy()
+    for units in members(lengths // GROUP):
+        width = lengths[units].max() + 1
+        k[units], smoothed[units, :width] = _smooth_alike(tail[units, :width], lengths[units])
+    return k, smoothed
+
+
+def _smooth_alike(tail: Floats, lengths: Ints) -> tuple[Floats, Floats]:
     cutoff = np.take_along_axis(tail, lengths[:, None], axis=1)
     k, scale = psis.fit_pareto(np.maximum(tail - cutoff, 0), lengths, sum_of_logs)
     arrays = {_CELLS: tail, _RANK: np.arange(tail.shape[1], dtype=float)[None], _LENGTH: lengths[:, None].astype(float)}

@@ -49,6 +49,7 @@ def summarise(name: str, method: str, units: Units, attempt: Attempt) -> Scored:
         reliable=not outcomes.faulty.any(),
         doubt=_doubt(outcomes),
         integrated=sum(bool(note.levels) for note in notes),
+        tailless=int(np.count_nonzero(outcomes.k == 0)),
         bands=_bands(attempt, k),
         troubles=_troubles(units, attempt),
         pointwise=Pointwise(elpd=outcomes.elpd.tolist(), pareto_k=k.tolist()),
