@@ -6,7 +6,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -38,16 +38,30 @@ class _Sorted(NamedTuple):
     places: Ints
 
     @classmethod
-    def of(cls, x: Floats, kind: Literal["quicksort", "stable"] = "quicksort") -> "_Sorted":
-        flat = x.reshape(len(x), -1)
-        places = np.argsort(flat, axis=1, kind=kind)
-        places += np.arange(len(flat))[:, None] * flat.shape[1]
-        return cls(flat.take(places), places)
+    @np.errstate(all="ignore")
+    def of(cls, x: Floats) -> "_Sorted":
+        """Twice as quick as `argsort`: each draw's position replaces its last few bits, and is sorted along."""
+        flat = np.asarray(x, dtype=np.float64).reshape(len(x), -1)
+        last_bits = (1 << flat.shape[1].bit_length()) - 1
+        keys = (flat - flat.min(axis=1, keepdims=True)).view(np.int64)  # the bits of positive numbers sort as they do
+        keys &= ~last_bits
+        keys |= np.arange(flat.shape[1])
+        keys.sort(axis=1)
+        keys &= last_bits
+        found = cls._in_order(flat, keys)
+        is_sorted = (found.values[:, 1:] >= found.values[:, :-1]).all()  # unless two differ only in those bits
+        return found if is_sorted else cls._in_order(flat, np.argsort(flat, axis=1))
+
+    @classmethod
+    def _in_order(cls, flat: Floats, order: Ints) -> "_Sorted":
+        order += np.arange(len(flat))[:, None] * flat.shape[1]
+        return cls(flat.take(order), order)
 
     def folded(self, centres: Floats) -> "_Sorted":
         """The distances from these centres. They fall and then rise, so a stable sort has only to merge two runs."""
-        distances, order = _Sorted.of(np.abs(self.values - centres[:, None]), "stable")
-        return _Sorted(distances, self.places.take(order))
+        distances = np.abs(self.values - centres[:, None])
+        merged = self._in_order(distances, np.argsort(distances, axis=1, kind="stable"))
+        return _Sorted(merged.values, self.places.take(merged.places))
 
     def scores(self, shape: tuple[int, ...]) -> Floats:
         """Each draw replaced by the normal score of its rank among all draws of its quantity."""
@@ -152,12 +166,19 @@ def _summarise(split: Floats, ranked: _Sorted, ordered: Floats) -> dict[str, Flo
         "mean": ordered.mean(axis=1),
         "sd": sd,
         "median": median,
-        "mad": MAD_TO_SD * _quantile(np.sort(np.abs(ordered - median[:, None]), axis=1, kind="stable"), 0.5),
+        "mad": MAD_TO_SD * _median_distance(ordered, median),
         "q5": q5,
         "q95": q95,
         "mcse": np.where(ordered[:, 0] == ordered[:, -1], 0, sd / np.sqrt(_ess(split))),
         **_convergence(split, ranked, ordered),
     }
+
+
+def _median_distance(ordered: Floats, centres: Floats) -> Floats:
+    """The n draws that are nearest to a centre are neighbours, so the nth distance is the least reach of such a run."""
+    gaps, size = ordered - centres[:, None], ordered.shape[1]
+    middle = [np.maximum(-gaps[:, : size - at], gaps[:, at:]).min(axis=1) for at in ((size - 1) // 2, size // 2)]
+    return np.abs(middle[0] + middle[1]) / 2
 
 
 def _quantile(ordered: Floats, p: float) -> Floats:
@@ -170,10 +191,11 @@ def _quantile(ordered: Floats, p: float) -> Floats:
 def _in_blocks(measure: Callable[..., dict[str, Floats]], x: Floats, chains: int) -> dict[str, Floats]:
     """`measure` gets the half-chains, those sorted, and all the draws sorted, which are more if the chains are odd."""
     parts = []
-    for block in blocks(len(x), 4 * x.shape[1]):
-        split = _split(x[block], chains)
+    for block in blocks(len(x), 2 * x.shape[1]):
+        own = np.asarray(x[block], dtype=np.float64)
+        split = _split(own, chains)
         ranked = _Sorted.of(split)
-        parts.append(measure(split, ranked, ranked.values if split[0].size == x.shape[1] else np.sort(x[block])))
+        parts.append(measure(split, ranked, ranked.values if split[0].size == x.shape[1] else np.sort(own)))
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
