@@ -107,7 +107,10 @@ class Cache:
         return arrays
 
     def put(self, kind: str, key: str, arrays: Arrays) -> None:
-        path = self._path(kind, key)
+        path, size = self._path(kind, key), sum(array.nbytes for array in arrays.values())
+        self._written += size
+        if size > size_bound():  # it would push out all other entries, and then go itself
+            return
         with WRITING, suppress(OSError, zipfile.LargeZipFile):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(
@@ -116,7 +119,6 @@ class Cache:
                 np.savez(file, allow_pickle=False, contents=list(arrays), **arrays)
                 file.close()
                 Path(file.name).replace(path)
-            self._written += sum(array.nbytes for array in arrays.values())
 
     def fetch(self, kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
         """The entry, built and stored if need be. Two processes may both build it; either result serves."""

@@ -65,3 +65,12 @@ def test_clearing_leaves_what_is_not_ours(cache):
         (folder / "mine.txt").write_text("keep")
     cache.clear()
     assert [path.name for path in cache.folder.rglob("*.*")] == ["mine.txt", "mine.txt"]
+
+
+def test_an_entry_beyond_the_bound_costs_no_other(cache, monkeypatch):
+    monkeypatch.setenv("BAYESWF_CACHE_MB", "1")
+    cache.put("fits", "small", ENTRY)
+    cache.put("fits", "large", {"x": np.zeros(200_000)})
+    assert cache.usage()["fits"][0] == 1
+    cache.trim()
+    assert cache.get("fits", "small") is not None
