@@ -31,6 +31,7 @@ Step = Literal["assemble", "factor", "colour", "invert"]
 LAPACK_FROM = 80  # coordinates in the dense block; a smaller one does not repay the copies and SciPy's import
 LAPACK_GAIN = 7  # how many of its multiplications take the time of one of ours
 COPY_WORK, PIVOT_WORK = 12, 12  # in multiplications: for an entry's way to LAPACK and back, and for a root and a log
+STRETCH = 512  # sums that stay in the cache while each weight in turn adds to them, so that neighbours seldom collide
 LOST = 1 / np.finfo(float).eps  # where terms of this size cancel, rounding alone can make a peak in a log density
 _STEP = ir.FunctionType(ir.VoidType(), [POINTER, LONG, POINTER, LONG, POINTER, LONG, POINTER])
 """Slots, a count of batches, the matrices and another array each with its length in a batch, and working space."""
@@ -56,7 +57,7 @@ class WeightedSums:
     @cached_property
     def _slots(self) -> Slots:
         used = np.flatnonzero(self.values)
-        used = used[np.argsort(self.weight_of[used], kind="stable")]  # neighbours then write to different places
+        used = used[np.lexsort((self.weight_of[used], self.places[used] // STRETCH))]
         return Slots.named(
             {
                 _Sums.TERMS: len(used),
@@ -85,8 +86,7 @@ class NormalVectors:
     """M has these `entries` in the pattern of the `ordering`, in which the appended 1 is last.
 
     `weights` has a column for each vector. The results are NaN for a matrix that is not positive definite, and an
-    integral also if rounding has spoilt it. `pull`, if given, is coordinates by vectors, the appended one included, and
-    is added to M's last row.
+    integral also if rounding has spoilt it.
     """
 
     ordering: Ordering
@@ -113,16 +113,20 @@ class NormalVectors:
     def _slots(self) -> Slots:
         return pattern(self.ordering, self._sparse)
 
-    @cached_property
-    def _last_row(self) -> Ints:
-        return self.ordering.places(np.arange(self.size + 1), np.full(self.size + 1, self.size))
+    def with_pulls(self, coordinates: Ints) -> "NormalVectors":
+        """With a further weight for each of these, which is added to M's last row at that coordinate."""
+        own, count = self.entries, len(coordinates)
+        places = np.append(own.places, self.ordering.places(coordinates, np.full(count, self.size)))
+        weight_of = np.append(own.weight_of, own.weight_count + np.arange(count))
+        values = np.append(own.values, np.ones(count))
+        return NormalVectors(
+            self.ordering, WeightedSums(own.count, places, weight_of, values, own.weight_count + count)
+        )
 
-    def integrate(
-        self, weights: Floats, rng: np.random.Generator | None = None, pull: Floats | None = None
-    ) -> tuple[Floats, Floats]:
+    def integrate(self, weights: Floats, rng: np.random.Generator | None = None) -> tuple[Floats, Floats]:
         """The log of the integral of exp(-v'Mv / 2) over x; and with `rng` a draw of x, as coordinates by vectors."""
         logs, drawn = np.empty(weights.shape[1]), np.empty((self.size if rng else 0, weights.shape[1]))
-        for part, lower, log_root in self._factors(weights, pull):
+        for part, lower, log_root in self._factors(weights):
             _store(logs[None, part], (-log_root - lower[:, -1] / 2)[:, None])
             if rng:
                 _store(drawn[:, part], self._coloured(lower, rng.standard_normal((len(lower), self.size + 1, LANES))))
@@ -142,7 +146,7 @@ class NormalVectors:
                 for packed, inverted in zip(self._dense_blocks(lower), self._dense_blocks(inverse), strict=True):
                     _invert_dense(packed, inverted)
                 _call("invert", self._slots, lower, inverse, self.size + 1)
-                _store(covariances[:, part], inverse[:, places])
+                _store(covariances[:, part], inverse.take(places, axis=1))
         return means, covariances
 
     def _coloured(self, lower: Floats, white: Floats) -> Floats:
@@ -150,7 +154,7 @@ class NormalVectors:
         _call("colour", self._slots, lower, white)
         return white[:, :-1]
 
-    def _factors(self, weights: Floats, pull: Floats | None = None) -> Iterator[tuple[slice, Floats, Floats]]:
+    def _factors(self, weights: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         """Some of the vectors, their factors as batches by entries by lanes, and the logs of those's determinants.
 
         The last entry of a factor is not rooted: it is the least value of v'Mv.
@@ -160,8 +164,6 @@ class NormalVectors:
             part = slice(start, start + step)
             lower = self.entries.in_lanes(weights[:, part])
             sums = np.empty((len(lower), 2, LANES))
-            if pull is not None:
-                lower[:, self._last_row] += _in_lanes(pull[:, part])
             _call("factor", self._slots, lower, sums, self.size + 1)
             log_root = np.where(sums[:, 1] < LOST, sums[:, 0], np.nan)
             for at, packed in enumerate(self._dense_blocks(lower)):
@@ -183,14 +185,20 @@ def _call(step: Step, slots: Slots, matrices: Floats, other: Floats, coordinates
 
 
 def _in_columns(in_lanes: Floats) -> Floats:
-    return in_lanes.swapaxes(0, 1).reshape(in_lanes.shape[1], -1)
+    return _swapped(in_lanes).reshape(in_lanes.shape[1], -1)
 
 
 def _in_lanes(columns: Floats) -> Floats:
     """Batches by rows by lanes. Copies of the last column fill the last batch."""
     if spare := -columns.shape[1] % LANES:
         columns = np.hstack([columns, *[columns[:, -1:]] * spare])
-    return np.ascontiguousarray(columns.reshape(len(columns), -1, LANES).swapaxes(0, 1), dtype=np.float64)
+    return _swapped(np.ascontiguousarray(columns, dtype=np.float64).reshape(len(columns), -1, LANES))
+
+
+def _swapped(cells: Floats) -> Floats:
+    """A copy with the first two axes exchanged. NumPy is several times as quick if the lanes move as one item."""
+    whole = cells.view(f"V{LANES * cells.itemsize}")[:, :, 0]
+    return np.ascontiguousarray(whole.T)[:, :, None].view(np.float64)
 
 
 def _store(columns: Floats, in_lanes: Floats) -> None:

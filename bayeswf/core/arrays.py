@@ -41,6 +41,7 @@ MOST_EFFECT_CELLS = 20_000_000  # 160 MB of one model's averaged means by draws
 MOST_BRIDGE_CELLS = 40_000_000  # coordinates by draws for a marginal likelihood, which makes several copies of them
 MOST_TABLE_CELLS = 100_000_000  # 800 MB of data; a larger table is refused
 MOST_FACTOR_CELLS = 10_000_000  # 80 MB of a Cholesky factor, which is held for several draws at once
+MOST_DOUBLE_CELLS = 1 << 25  # 256 MB of a fit's draws; more are held in single precision, where that is harmless
 MOST_FIT_CELLS = 200_000_000  # 1.6 GB of coordinates by draws, past which no remedy lengthens the chains
 
 

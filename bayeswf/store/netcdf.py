@@ -91,7 +91,10 @@ class NetcdfGroup:
         if len(members) * chains * draws <= BLOCK_CELLS:
             self.variable(name, dimensions, np.array(members, dtype=np.float64).T)
             return
-        variable, step = self._empty(name, dimensions, np.float64), max(LEAST_DRAWS, BLOCK_CELLS // len(members))
+        variable, step = (
+            self._empty(name, dimensions, np.result_type(members[0], np.float32)),
+            max(LEAST_DRAWS, BLOCK_CELLS // len(members)),
+        )
         for chain, start in product(range(chains), range(0, draws, step)):
             stop = min(start + step, draws)
             panel = np.array([each[chain * draws + start : chain * draws + stop] for each in members]).T

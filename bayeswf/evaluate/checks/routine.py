@@ -67,7 +67,7 @@ def _warning(fit: Posterior, code: str, message: str, advice: str) -> Finding:
 @np.errstate(all="ignore")
 def _conflicts(fit: Posterior, prior: Mapping[str, Floats], posterior: Mapping[str, Floats]) -> dict[str, float]:
     quantities = Scalars.of(fit.model, prior)
-    draws = np.array([posterior[label] for label in prior])
+    draws = stacked({label: posterior[label] for label in prior})
     shifts = conflict(PriorScale.of(stacked(prior)).scores(draws), LEAST_LEARNT)
     far = np.flatnonzero(normal_tails(shifts) <= quantities.shares() * CONFLICT_LEVEL / LEVEL).tolist()
     if not far or fit.offers.prior_density is None:

@@ -1,12 +1,15 @@
 """What the collapsed sampler asks of a model. A *point* holds the scales alone, and a position all coordinates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import MOST_DOUBLE_CELLS, Floats
 from bayeswf.store.cache import Arrays
+
+HARMLESS_ROUNDING = 0.02  # in log density. No variance then changes by a thousandth, and no mean is biased
 
 
 class Collapsed(Protocol):
@@ -70,8 +73,22 @@ class Collapsed(Protocol):
     def values(self, position: Floats, most: int) -> dict[str, Floats]:
         """As `Density.values`: every scale, and the so many levels of each other parameter that mix worst."""
 
+    def log_joint(self, position: Floats) -> Floats:
+        """The model's own log density of the parameters' values, with nothing integrated out."""
+
     def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
         """Whether it agrees with the model's own density at some of these draws, among them some far out."""
+
+
+def empty_position(model: Collapsed, size: int, count: int, few: Callable[[], Floats]) -> Floats:
+    """Room for so many draws. If they are large it is in single precision, unless that harms a `few` such draws."""
+    if size * count > MOST_DOUBLE_CELLS:
+        exact = few()
+        with np.errstate(all="ignore"):
+            change = model.log_joint(exact.astype(np.float32).astype(np.float64)) - model.log_joint(exact)
+        if np.abs(change).max() < HARMLESS_ROUNDING:
+            return np.empty((size, count), dtype=np.float32)
+    return np.empty((size, count))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
-from bayeswf.inference.collapsed.model import Collapsed, Run
+from bayeswf.inference.collapsed.model import Collapsed, Run, empty_position
 from bayeswf.inference.collapsed.proposal import Proposal, adapt, fitted
 from bayeswf.inference.collapsed.settling import Peak, peaks_with_mass
 from bayeswf.inference.collapsed.summit import PROBE, STRIDES, climb, derivatives, root_of
@@ -100,7 +100,7 @@ class Sweeper:
             held, proposed = np.split(logp - log_proposal, 2)
             accepts = proposed + self.rng.standard_exponential(count) > held
             chosen = np.arange(count) + count * accepts
-            self.points, self.vectors = both[:, chosen], vectors[:, chosen]
+            self.points, self.vectors = both[:, chosen], vectors.take(chosen, axis=1)
             self.accepted += accepts.mean() / len(self.moves)
         return logp[chosen]
 
@@ -109,11 +109,14 @@ class Sweeper:
         return cores.pool.submit(self._run, size, chains, draws).result()
 
     def _run(self, size: int, chains: int, draws: int) -> Run:
-        position, logp, self.accepted = np.empty((size, chains, draws)), np.empty((chains, draws)), 0.0
+        position = empty_position(
+            self.model, size, chains * draws, lambda: self.model.position(self.points, self.vectors)
+        )
+        logp, self.accepted = np.empty((chains, draws)), 0.0
         for draw in range(draws):
             logp[:, draw] = self.sweep()
-            position[:, :, draw] = self.model.position(self.points, self.vectors)
-        return Run(position.reshape(size, -1), logp.ravel(), self.accepted / draws)
+            position[:, draw::draws] = self.model.position(self.points, self.vectors)
+        return Run(position, logp.ravel(), self.accepted / draws)
 
 
 def _first_moves(peak: Peak, leaping: Ints) -> list[Move]:

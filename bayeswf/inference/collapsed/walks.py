@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, Ints
-from bayeswf.inference.collapsed.model import Collapsed, Run
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
+from bayeswf.inference.collapsed.model import Collapsed, Run, empty_position
 from bayeswf.inference.collapsed.proposal import GUARD_WIDTH, Proposal, adapt, fitted
 from bayeswf.inference.collapsed.summit import MOST_MODES, Summit, search
 from bayeswf.inference.threads import Cores, Stopped
@@ -25,6 +25,7 @@ MOST_TRIES = 4  # after one that has such a point, the proposal is fitted to all
 THIN_PLACES, THIN_SHARE = 4, 0.1  # components that are then added where it was thinnest, and their share
 WARMUP = 50  # steps. Each forgets the start with the probability of acceptance
 PIECE_WORK = 5e7  # multiplications, which repay handing them to a thread
+TRIED_DRAWS = 4  # in single precision, before all are held in it
 LEAST_PIECE = 16  # points, however large the model
 
 
@@ -52,7 +53,14 @@ class Walker:
         if (walked := _walks(self.model, self.proposal, draws, self.steps, chains, rng, cores)) is None:
             return None
         self.proposal, walks = walked
-        position, pieces = np.empty((size, chains * draws)), _pieces(self.model, chains * draws)
+        count = chains * draws
+
+        def few() -> Floats:
+            drawn = np.empty((size, TRIED_DRAWS))
+            self.model.complete(walks.points[:, evenly_spaced(count, TRIED_DRAWS)], rng, drawn)
+            return drawn
+
+        position, pieces = empty_position(self.model, size, count, few), _pieces(self.model, count)
 
         def complete(piece: slice, own: np.random.Generator) -> None:
             self.model.complete(walks.points[:, piece], own, position[:, piece])

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.compiler.graph import Node
-from bayeswf.core.arrays import Floats
+from bayeswf.core.arrays import PANEL_CELLS, Floats
 from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.discrete.scores import SummedOut
 from bayeswf.models.statements.draws import StatementDraws
@@ -104,7 +104,7 @@ class Coordinates:
 
     def parts(self, name: str, nodes: Sequence[Node], sample: StatementDraws, position: Floats) -> list[Floats]:
         """Graphs of a parameter's prior, each as levels by draws. `sample` holds the parameters that they read."""
-        free = position[self.layout.spans[name]]
+        free = np.asarray(position[self.layout.spans[name]], dtype=np.float64)
         given = self.given(name) | {self.layout.priors[name].free: free}
         return [np.broadcast_to(part, free.shape) for part in sample.compute(nodes, self.layout.levels[name], given)]
 
@@ -119,11 +119,13 @@ class Coordinates:
         values = position[self.layout.spans[name]]
         if name not in self.plain:
             (values,) = self.parts(name, [self.layout.priors[name].value], sample, position)
+        elif values.size <= PANEL_CELLS:  # only a large parameter stays in the single precision of a large position
+            values = np.asarray(values, dtype=np.float64)
         return sample.levels_at(name, self.layout.levels[name], values)
 
     def into(self, other: Self, position: Floats) -> Floats:
         """The same draws in other coordinates, of which none is plain."""
-        sample, moved = self.unfold(position), np.empty_like(position)
+        sample, moved = self.unfold(position), np.empty(position.shape)
         for name, prior in self.layout.priors.items():
             span = self.layout.spans[name]
             unbounded = (

@@ -29,7 +29,10 @@ _NOVEL = -2  # the level of every row in `Values.novel`
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """A parameter's values, levels by draws. `picks` selects draws and `dropped` hides levels, without copying."""
+    """A parameter's values, levels by draws. `picks` selects draws and `dropped` hides levels, without copying.
+
+    Very many values may be held in single precision. `take` gives doubles.
+    """
 
     levels: Ints
     values: Floats
@@ -50,9 +53,9 @@ class Levels:
 
     def take(self, places: Ints) -> Floats:
         if self.picks is None:
-            return self.values[places]
+            return np.asarray(self.values[places], dtype=np.float64)
         distinct, repeats = np.unique(places, return_inverse=True)  # copying a row is far quicker than picking from it
-        return self.values[distinct[:, None], self.picks][repeats]
+        return np.asarray(self.values[distinct[:, None], self.picks], dtype=np.float64)[repeats]
 
     def joined(self, other: "Levels") -> "Levels":
         if not len(other.levels):

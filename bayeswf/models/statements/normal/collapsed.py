@@ -10,6 +10,7 @@ from bayeswf.compiler.graph import Depends, Node, apply, exp, frontier, leaf, lo
 from bayeswf.compiler.normal_vectors import NormalVectors
 from bayeswf.compiler.pencil import Pencil
 from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, blocks, evenly_spaced
+from bayeswf.core.protocols.capabilities import summed_log_lik
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.normal.parts import Part, balanced, parts_of
@@ -162,12 +163,10 @@ class CollapsedModel:
         self, part: int, points: Floats, vectors: Floats, rng: np.random.Generator | None
     ) -> tuple[Floats, Floats]:
         own, scales = self._parts[part], self.scales(points)
-        weights = self.system.weights(scales.factors)
-        integral, drawn = own.vectors.integrate(weights, rng, own.pulled(weights, vectors))
+        integral, drawn = own.vectors.integrate(own.weights(self.system.weights(scales.factors), vectors), rng)
         logp = scales.log_prior + self.system.log_constant(scales.factors) + integral
         if rng:
-            vectors = np.tile(vectors, len(logp) // vectors.shape[1])
-            vectors[own.coordinates] = drawn
+            vectors = own.replaced(vectors, drawn)
         return np.where(np.isfinite(logp), logp, -np.inf), vectors
 
     def balanced(self, point: Floats, vector: Floats) -> Floats:
@@ -194,6 +193,10 @@ class CollapsedModel:
             found |= {label: sample.known[name].values[at] for label, at in zip(labels, kept, strict=True)}
         return found
 
+    def log_joint(self, position: Floats) -> Floats:
+        sample = self.coordinates.unfold(position)
+        return sum(sample.log_prior().values(), summed_log_lik(sample, sample.rows))
+
     def is_faithful(self, position: Floats, rng: np.random.Generator) -> bool:
         count = position.shape[1]
         depth = int(AUDITED_TAIL * count)
@@ -208,6 +211,6 @@ def _persistence(values: Floats) -> Floats:
     """The correlation of each row's draws with those just before, which rises too if the chains disagree."""
     found = np.empty(len(values))
     for block in blocks(len(values), values.shape[1]):
-        centred = values[block] - values[block].mean(axis=1, keepdims=True)
+        centred = values[block] - values[block].mean(axis=1, keepdims=True, dtype=np.float64)
         found[block] = np.vecdot(centred[:, 1:], centred[:, :-1]) / np.vecdot(centred, centred)
     return found

@@ -21,8 +21,8 @@ NESTED = 2  # times the links that strict nesting would make, up to which two ax
 class Part:
     """Some `coordinates` of the vector, given the rest.
 
-    `outer` sums the cross-products with the rest, for each pair of a weight and a coordinate. `pull` takes those to
-    the part's last row, once they are multiplied by that weight, and by that coordinate unless it is in the part.
+    `outer` sums the cross-products with the rest, for each pair of a weight and a coordinate. Each sum is a further
+    weight of `vectors`, once it is multiplied by that weight, and by that coordinate unless it is in the part.
     """
 
     coordinates: Ints
@@ -30,7 +30,6 @@ class Part:
     outer: WeightedSums
     weight_of: Ints
     multiplier_of: Ints
-    pull: WeightedSums
 
     @classmethod
     def of(cls, system: System, coordinates: Ints) -> "Part | None":
@@ -47,13 +46,24 @@ class Part:
         keys, places = np.unique(system.weight_of[used] * (last + 1) + near, return_inverse=True)
         weight_of, near = np.divmod(keys, last + 1)
         outer = WeightedSums(len(keys), places, far, cross.values[used] * (1 + twice), last + 1)
-        pull = WeightedSums(len(coordinates) + 1, row_of[near], np.arange(len(keys)), np.ones(len(keys)), len(keys))
-        return cls(coordinates, vectors, outer, weight_of, np.where(is_outside[near], near, last), pull)
+        multiplier_of = np.where(is_outside[near], near, last)
+        return cls(coordinates, vectors.with_pulls(row_of[near]), outer, weight_of, multiplier_of)
 
-    def pulled(self, weights: Floats, v: Floats) -> Floats:
-        """What the rest of `v`, which has a 1 appended, adds to the last row. Its columns repeat to match `weights`."""
-        sums = self.outer(v) * v[self.multiplier_of]
-        return self.pull(np.tile(sums, weights.shape[1] // v.shape[1]) * weights[self.weight_of])
+    def weights(self, weights: Floats, v: Floats) -> Floats:
+        """The system's, and then the pulls of the rest of `v`. That has a 1 appended, and its columns repeat."""
+        sums = self.outer(v) * v.take(self.multiplier_of, axis=0)
+        return np.vstack([weights, _repeated(sums, weights.shape[1]) * weights.take(self.weight_of, axis=0)])
+
+    def replaced(self, v: Floats, drawn: Floats) -> Floats:
+        """`v`, whose columns repeat, with these values for the part."""
+        sources = np.arange(len(v))
+        sources[self.coordinates] = len(v) + np.arange(len(drawn))
+        return np.vstack([_repeated(v, drawn.shape[1]), drawn]).take(sources, axis=0)
+
+
+def _repeated(columns: Floats, count: int) -> Floats:
+    """As `np.tile`. On so few columns that is slow, as is indexing with brackets."""
+    return columns.repeat(count // columns.shape[1], axis=0).reshape(len(columns), count)
 
 
 def parts_of(system: System) -> list[Part]:

@@ -113,7 +113,7 @@ def with_vector[V: Values](layout: Layout, sample: V, values: Floats) -> V:
 
 
 def _stacked(layout: Layout, sample: Values) -> Floats:
-    return np.vstack([sample.known[name].values for name in layout.placement.spans])
+    return np.vstack([sample.known[name].values for name in layout.placement.spans], dtype=np.float64)
 
 
 @np.errstate(all="ignore")
