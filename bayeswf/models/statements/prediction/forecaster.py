@@ -14,7 +14,6 @@ from bayeswf.models.statements.prediction import (
     averaged,
     extrapolation,
     inputs,
-    means,
     outline,
     simulation,
     timing,
@@ -105,6 +104,4 @@ class StatementForecaster:
             values = {name: each[out_of_reach:] for name, each in values.items()}
 
     def one_step(self, rows: Ints, rng: np.random.Generator) -> Mapping[str, tuple[Floats, Floats]]:
-        drawn = simulation.simulate(self._sample, rows, rng, feedback=False)
-        expected = means.expectation(self._sample, rows)
-        return {name: (expected[name], drawn[name]) for name in drawn}
+        return simulation.one_step(self._sample, rows, rng)

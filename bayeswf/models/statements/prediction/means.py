@@ -25,7 +25,7 @@ def expectation(sample: Values, rows: Ints) -> dict[str, Floats]:
     """By response, rows by draws, given the observed values of whatever it reads but not of its joint fellows."""
     program = sample.model.program
     return {
-        name: _mean(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
+        name: mean_of(sample, each, rows, sample.compute(list(each.dist.nodes()), rows))
         for name, each in (program.observations | program.marginals).items()
     }
 
@@ -34,7 +34,7 @@ def mean_and_chances(
     sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
 ) -> Floats:
     """The mean and then each category's chance, by rows by draws."""
-    shape, mean = (len(rows), sample.size), _mean(sample, each, rows, arguments, path)
+    shape, mean = (len(rows), sample.size), mean_of(sample, each, rows, arguments, path)
     if not each.likelihood.outcomes:
         return mean[None]
     return np.concatenate([mean[None], _chances(Numeric.of(each.dist, arguments, shape)).reshape(-1, *shape)])
@@ -130,7 +130,7 @@ def _chances(numeric: Numeric) -> Floats:
     return numeric.probabilities() if numeric.dist.outcomes else np.array([1 - numeric.mean(), numeric.mean()])
 
 
-def _mean(
+def mean_of(
     sample: Values, each: Observation, rows: Ints, arguments: list[Floats], path: Simulated | None = None
 ) -> Floats:
     dist, shape, target = each.dist, (len(rows), sample.size), each.likelihood.target

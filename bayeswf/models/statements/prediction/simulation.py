@@ -9,7 +9,7 @@ from bayeswf.compiler.graph import Node, depending, frontier
 from bayeswf.core.arrays import Floats, Ints, members
 from bayeswf.core.protocols.prediction import Forecast, Means
 from bayeswf.models.statements.densities.random import draw
-from bayeswf.models.statements.prediction.means import AveragedMean, mean_and_chances, on_raw_scale
+from bayeswf.models.statements.prediction.means import AveragedMean, mean_and_chances, mean_of, on_raw_scale
 from bayeswf.models.statements.structure.design import Simulated
 from bayeswf.models.statements.structure.linearity import responses_read
 from bayeswf.models.statements.values import Values
@@ -21,6 +21,19 @@ def simulate(sample: Values, rows: Ints, rng: np.random.Generator, feedback: boo
     for _ in _draw_waves(sample, rows, rng, path):
         pass
     return dict(path.values)
+
+
+@np.errstate(all="ignore")
+def one_step(sample: Values, rows: Ints, rng: np.random.Generator) -> dict[str, tuple[Floats, Floats]]:
+    """By response, its mean given the observed values of whatever it reads, and a draw; both are rows by draws."""
+    program, path = sample.model.program, _empty_path(sample, rows, feedback=False)
+    (wave,) = _draw_waves(sample, rows, rng, path)
+    found = {}
+    for name, each in (program.observations | program.marginals).items():
+        is_as_drawn = name not in program.marginals and not responses_read(sample.design.structure, each.likelihood)
+        arguments = wave.arguments[name] if is_as_drawn else sample.compute(list(each.dist.nodes()), rows)
+        found[name] = mean_of(sample, each, rows, arguments), path.values[name]
+    return found
 
 
 @np.errstate(all="ignore")
