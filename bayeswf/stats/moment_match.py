@@ -4,19 +4,25 @@ Positions are unconstrained coordinates by draws.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.arrays import Floats, Ints
 from bayeswf.stats import psis
 
 STEPS = 8  # each evaluates the whole density at every draw up to three times, so more would rival a refit
 AIM = 0.5  # the Pareto k at which the steps stop, since below it the weights have a variance
 ENOUGH = 0.6  # steps are chosen for their k, which flatters it, so a result must lie well inside the usual threshold
 LEAST_ESS = 10  # weights worth no more draws than this can place a mean, but not a variance
+AMPLE_ESS = 15  # for each coordinate: a covariance from so many draws adds little noise to the weights
+GREAT_GAIN = 2  # a step that multiplies the effective draws by more was learnt from far poorer weights than the next
+WIDENING = 0.5
+"""Matched SDs grow by this share over the root of the number of coordinates. Leaving a unit out mostly lengthens a
+tail, which equal moments would not cover. It costs about a quarter of the effective draws in any dimension."""
 
-type AtDraws = Callable[[Floats], Floats]  # from a position to a value for each draw
+type Terms = Callable[[Floats, Ints], tuple[Floats, Floats]]
+"""The log density with the unit, and the unit's log-likelihood, where the chosen draws stand at another position."""
 
 
 @dataclass(frozen=True)
@@ -51,32 +57,36 @@ class _Affine:
 
 
 @np.errstate(all="ignore")
-def match(position: Floats, density: Floats, log_density: AtDraws, log_lik: AtDraws) -> Proposal | None:
+def match(position: Floats, density: Floats, log_lik: Floats, terms: Terms) -> Proposal | None:
     """A proposal for leaving the unit out, or None where no affine map of the draws makes a good one.
 
-    `density` is `log_density(position)`, the posterior with the unit; `log_lik` is the unit's own. The map is learnt
+    `density` and `log_lik` are the `terms` at `position`, which may be only some of the coordinates. The map is learnt
     from every other draw and moves the rest. One that is fitted to the draws that it moves evens out their weights by
     chance, which makes the score too high and hides that from its Pareto k and its error.
     """
-    is_moved = np.arange(len(density)) % 2 == 0
-    steps = _learn(position[:, ~is_moved], density[~is_moved], log_density, log_lik)
-    return _split(position, density, is_moved, steps, log_density, log_lik) if steps else None
+    start, draws = Proposal(position, density, log_lik, -log_lik), np.arange(len(density))
+    steps = _learn(start, draws[1::2], terms)
+    return _split(start, draws[::2], draws[1::2], steps, terms) if steps else None
 
 
-def _learn(position: Floats, density: Floats, log_density: AtDraws, log_lik: AtDraws) -> list[_Affine]:
+def _learn(start: Proposal, chosen: Ints, terms: Terms) -> list[_Affine]:
     """The maps that bring the draws near the posterior without the unit, in order; none if they stay too far."""
+    position, density = start.position[:, chosen], start.density[chosen]
 
-    def weigh(moved: Floats, moved_density: Floats) -> tuple[Floats, float]:
-        log_weights, k = psis.smooth(_left_out(moved_density, log_lik(moved)) - density)
+    def weigh(moved_density: Floats, log_lik: Floats) -> tuple[Floats, float]:
+        log_weights, k = psis.smooth(_left_out(moved_density, log_lik) - density)
         return np.exp(log_weights), float(k)
 
-    weights, k = weigh(position, density)
+    weights, k = weigh(density, start.log_lik[chosen])
     steps: list[_Affine] = []
-    while len(steps) < STEPS and (k > AIM or not steps):
+    is_settled = False
+    while len(steps) < STEPS and (k > AIM or not is_settled):
         for step in _steps(position, weights):
             moved = step.forward(position)
-            new_weights, new_k = weigh(moved, log_density(moved))
-            if new_k < k:
+            new_weights, new_k = weigh(*terms(moved, chosen))
+            if new_k < max(k, AIM):
+                ess = _ess(new_weights)
+                is_settled = ess < GREAT_GAIN * _ess(weights) or ess <= AMPLE_ESS * len(position)
                 position, weights, k = moved, new_weights, new_k
                 steps.append(step)
                 break
@@ -85,38 +95,56 @@ def _learn(position: Floats, density: Floats, log_density: AtDraws, log_lik: AtD
     return steps if k <= ENOUGH else []
 
 
+def _ess(weights: Floats) -> float:
+    return float(1 / (weights @ weights))
+
+
 def _left_out(log_density: Floats, log_lik: Floats) -> Floats:
     return np.where(np.isfinite(log_density), log_density - log_lik, -np.inf)
 
 
 def _steps(position: Floats, weights: Floats) -> Iterator[_Affine]:
-    """Maps that match the weighted mean, then the variances too, then the covariance, as far as the weights allow."""
+    """Maps that match the weighted mean, then the variances too, then the covariance, as far as the weights allow.
+
+    Where they allow the covariance with room to spare, that comes first.
+    """
     origin, target = position.mean(axis=1, keepdims=True), (position @ weights)[:, None]
-    yield _Affine(origin, target, np.ones_like(origin))
-    ess = 1 / (weights @ weights)
+    size, ess, shift = len(position), _ess(weights), _Affine(origin, target, np.ones_like(origin))
     if np.isnan(ess) or ess <= LEAST_ESS:
+        yield shift
         return
-    plain, weighted = (position - origin) / np.sqrt(len(weights)), (position - target) * np.sqrt(weights)
-    yield _Affine(origin, target, np.sqrt(np.vecdot(weighted, weighted) / np.vecdot(plain, plain))[:, None])
-    if 1 < len(position) < ess / 2:
-        try:
-            have, want = (np.linalg.cholesky(centred @ centred.T) for centred in (plain, weighted))
-        except np.linalg.LinAlgError:
-            return
-        yield _Affine(origin, target, want @ np.linalg.inv(have))
+    plain = (position - origin) / np.sqrt(len(weights))
+    weighted = (position - target) * np.sqrt(weights) * (1 + WIDENING / np.sqrt(size))
+    is_ample = ess > AMPLE_ESS * size
+    if is_ample:
+        yield from _to_covariance(shift, plain, weighted)
+    yield shift
+    if size > 1 or not is_ample:
+        yield replace(shift, linear=np.sqrt(np.vecdot(weighted, weighted) / np.vecdot(plain, plain))[:, None])
+    if 1 < size < ess / 2 and not is_ample:
+        yield from _to_covariance(shift, plain, weighted)
 
 
-def _split(
-    start: Floats, density: Floats, is_moved: Bools, steps: list[_Affine], log_density: AtDraws, log_lik: AtDraws
-) -> Proposal:
+def _to_covariance(shift: _Affine, plain: Floats, weighted: Floats) -> list[_Affine]:
+    """None where a covariance is singular."""
+    try:
+        have, want = (np.linalg.cholesky(centred @ centred.T) for centred in (plain, weighted))
+    except np.linalg.LinAlgError:
+        return []
+    return [replace(shift, linear=want @ np.linalg.inv(have))]
+
+
+def _split(start: Proposal, moving: Ints, staying: Ints, steps: list[_Affine], terms: Terms) -> Proposal:
     """Some draws moved, weighted as an even mixture: the score's numerator needs the others where they were."""
-    moved, source = start[:, is_moved], start[:, ~is_moved]
+    moved, source = start.position[:, moving], start.position[:, staying]
     for step in steps:
         moved = step.forward(moved)
     for step in reversed(steps):
         source = step.backward(source)
-    position, here, before = start.copy(), density.copy(), density.copy()
-    position[:, is_moved], here[is_moved], before[~is_moved] = moved, log_density(moved), log_density(source)
+    position, own = start.position.copy(), start.log_lik.copy()
+    here, before = start.density.copy(), start.density.copy()
+    position[:, moving] = moved
+    here[moving], own[moving] = terms(moved, moving)
+    before[staying] = terms(source, staying)[0]
     mixture = np.logaddexp(here, before - sum(step.log_jacobian for step in steps))
-    own = log_lik(position)
     return Proposal(position, here, np.where(np.isfinite(here), own, -np.inf), _left_out(here, own) - mixture)

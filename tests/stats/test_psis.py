@@ -141,10 +141,10 @@ def test_moment_matching_leaves_out_an_outlier_that_psis_cannot(seed):
     y = np.append(rng.normal(size=9), 18)
     mean, log_lik, exact = normal_mean(y, rng)
 
-    def log_density(position):
-        return -len(y) * (position[0] - y.mean()) ** 2 / 2
+    def terms(position, draws=None):
+        return -len(y) * (position[0] - y.mean()) ** 2 / 2, stats.norm.logpdf(y[-1], position[0])
 
-    found = match(mean[None], log_density(mean[None]), log_density, lambda at: stats.norm.logpdf(y[-1], at[0]))
+    found = match(mean[None], *terms(mean[None]), terms)
     repaired, _ = elpd.weighted(found.log_lik[None], found.log_ratios[None], 4)
     assert elpd.leave_out(log_lik[-1:], 4)[0].elpd[0] > exact[-1] + 0.5
     assert repaired.mcse[0] < 0.1

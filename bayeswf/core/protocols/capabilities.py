@@ -201,6 +201,24 @@ class PosteriorDensity[D](Protocol):
         """The draws that stand at other coordinates."""
 
 
+class Neighbourhood(Protocol):
+    """Some coordinates of a `PosteriorDensity` that bear on one unit of rows, and the terms that they move."""
+
+    @property
+    def coordinates(self) -> Ints: ...
+
+    def terms(self, position: Floats, draws: Ints) -> tuple[Floats, Floats]:
+        """The log density and the unit's log-likelihood, where these draws have `position` in these coordinates.
+
+        The density may lack the terms that the coordinates leave alone, and is -inf where it is undefined.
+        """
+
+
+class Neighbourhoods(Protocol):
+    def neighbourhoods(self, rows: Ints) -> Sequence[Neighbourhood]:
+        """Those of this unit that cost less than the whole density and its score apart, the cheapest first."""
+
+
 class Predictive(Protocol):
     """Some rows' one response on its raw scale, given the other rows and each of some draws of the scales."""
 

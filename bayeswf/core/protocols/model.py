@@ -17,6 +17,7 @@ from bayeswf.core.protocols.capabilities import (
     Limits,
     LinearDesign,
     Means,
+    Neighbourhoods,
     PointMasses,
     PointwiseScores,
     PosteriorDensity,
@@ -91,6 +92,7 @@ class DrawsOffers:
     new_rows: Forecaster | None = None
 
     density: "PosteriorDensity[Draws] | None" = None
+    neighbourhoods: Neighbourhoods | None = None
     leaving_out: LeavingOut | None = None
     limits: Limits | None = None
     design: LinearDesign | None = None

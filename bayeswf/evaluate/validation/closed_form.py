@@ -12,8 +12,9 @@ from bayeswf.core.protocols.capabilities import Predictive, RowsLeftOut
 from bayeswf.core.protocols.needs import EFFECTS
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
+from bayeswf.evaluate.validation.matcher import MATCHED_ERROR
 from bayeswf.evaluate.validation.matrix import in_blocks
-from bayeswf.evaluate.validation.repair import MATCHED_ERROR, MOST_MATCHES, SUSPECT_K, mildest_first
+from bayeswf.evaluate.validation.repair import MOST_MATCHES, SUSPECT_K, mildest_first
 from bayeswf.evaluate.validation.scoring import no_errors
 from bayeswf.evaluate.validation.units import PLAIN, Note, Outcomes, Repair
 from bayeswf.stats import elpd, metrics, psis

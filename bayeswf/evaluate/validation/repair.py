@@ -5,28 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError
-from bayeswf.core.protocols.needs import DENSITY, REFITS
+from bayeswf.core.protocols.needs import REFITS
 from bayeswf.evaluate.validation import large
 from bayeswf.evaluate.validation.job import Job
+from bayeswf.evaluate.validation.matcher import Matcher, is_rough
 from bayeswf.evaluate.validation.refit import refit_without, without
-from bayeswf.evaluate.validation.scoring import Estimator, joint_log_lik, unit_errors
+from bayeswf.evaluate.validation.scoring import Estimator
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair
 from bayeswf.evaluate.validation.walls import blame_reweighted
 from bayeswf.evaluate.validation.within_group import integrate_given_peers
 from bayeswf.stats import elpd, psis
-from bayeswf.stats.moment_match import AIM, match
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
 SUSPECT_P, SUSPECT_K = 1.0, 0.4
 """A unit over both is repaired too. The Pareto k of an extreme row sometimes falls under the threshold by chance, but
 its pointwise p still shows it."""
-
-MATCHED_ERROR = 0.1  # a matched score with a larger Monte Carlo error is left to a refit
-TRUSTED_ERROR = 0.025
-"""A matched score with a larger error, and weights too heavy-tailed to have a variance, is refitted if refits are to
-spare. Against a closed form, such scores were up to ten of their errors too high."""
 
 WAVE = 16  # units matched at once: enough to fill the threads, and few enough to stop early
 LEAST_MATCHED = 0.25  # the share of a wave that must succeed, since the next wave's units are harder still
@@ -107,9 +102,8 @@ def mildest_first(job: Job, outcomes: Outcomes) -> Ints:
 def _roughly_matched(outcomes: Outcomes) -> Ints:
     """The least certain first."""
     matched = np.flatnonzero(outcomes.whose_note(lambda note: note.repair is Repair.MOMENT_MATCHING))
-    errors = outcomes.take(matched).mcse
-    rough = (errors > TRUSTED_ERROR) & (outcomes.k[matched] > AIM)
-    return matched[rough][np.argsort(-errors[rough])]
+    rough = matched[is_rough(outcomes.take(matched))]
+    return rough[np.argsort(-outcomes.take(rough).mcse)]
 
 
 def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
@@ -117,32 +111,14 @@ def _match_moments(job: Job, outcomes: Outcomes) -> Outcomes:
     density, chosen = job.posterior.offers.density, mildest_first(job, outcomes)[:MOST_MATCHES]
     if not len(chosen) or density is None or len(density.position) > job.posterior.size / DRAWS_A_COORDINATE:
         return outcomes
-    heights = density.log_density(density.position)
+    rescore = partial(Matcher(job).rescore, outcomes)
     for wave in np.split(chosen, range(WAVE, len(chosen), WAVE)):
-        tried = job.context.map(partial(_match, job, heights, outcomes), wave.tolist(), job.progress("moment matching"))
+        tried = job.context.map(rescore, wave.tolist(), job.progress("moment matching"))
         matched = [outcome for outcome in tried if outcome is not None]
         outcomes = outcomes.put(wave[[outcome is not None for outcome in tried]], matched)
         if len(matched) < LEAST_MATCHED * len(wave):
             break
     return outcomes
-
-
-def _match(job: Job, heights: Floats, outcomes: Outcomes, unit: int) -> Outcomes | None:
-    """`heights` holds the log density of each draw."""
-    posterior, density, rows = job.posterior, DENSITY.of(job.posterior), job.units.members[unit]
-
-    def log_lik(position: Floats) -> Floats:
-        return joint_log_lik(job, density.at(position), rows)[0]
-
-    if (proposal := match(density.position, heights, density.log_density, log_lik)) is None:
-        return None
-    if np.isneginf(proposal.log_lik).any():  # the moved draws met a wall, past which their weights are unknown
-        return None
-    estimates, weights = elpd.weighted(proposal.log_lik[None], proposal.log_ratios[None], posterior.health.chains)
-    note = replace(outcomes.notes[unit], repair=Repair.MOMENT_MATCHING)
-    if not (estimates.k[0] <= psis.threshold(posterior.size) and estimates.mcse[0] <= MATCHED_ERROR):
-        return None
-    return Outcomes.of(estimates, note, unit_errors(job, density.at(proposal.position), unit, weights, note))
 
 
 def _refit(job: Job, outcomes: Outcomes, unit: int) -> Outcomes:

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bayeswf.core.arrays import Floats, evenly_spaced
+from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.core.protocols.model import DrawsOffers
 from bayeswf.core.results import Health
 from bayeswf.inference.density import ModelDensity
+from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.cut_off import cut_off
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.limits import limits
+from bayeswf.models.statements.neighbourhood import Near, Surroundings
 from bayeswf.models.statements.normal.left_out import NormalRows
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.normal.units_left_out import NormalUnits
@@ -47,6 +49,8 @@ class FittedSample(StatementDraws):
 class Unfolding(ModelDensity):
     """A density whose coordinates can be turned into the parameters' values."""
 
+    coordinates: Coordinates
+
     @abstractmethod
     def unfold(self, position: Floats, seed: int = 0) -> StatementDraws: ...
 
@@ -62,7 +66,13 @@ class StatementPosterior(FittedSample):
     @property
     def offers(self) -> DrawsOffers:
         offers = replace(
-            super().offers, density=self, limits=self, design=self, top_level_prior=self, prior_ranges=self
+            super().offers,
+            density=self,
+            neighbourhoods=self,
+            limits=self,
+            design=self,
+            top_level_prior=self,
+            prior_ranges=self,
         )
         if self.design.structure.discrete:  # the design would differ from draw to draw
             return replace(offers, design=None)
@@ -94,6 +104,13 @@ class StatementPosterior(FittedSample):
 
     def at(self, position: Floats) -> StatementDraws:
         return self.density.unfold(position, self.seed)
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self, self.density.coordinates, self.position, self._usage)
+
+    def neighbourhoods(self, rows: Ints) -> list[Near]:
+        return self._surroundings.neighbourhoods(rows)
 
     def limits(self) -> list[Limit]:
         return limits(self)
