@@ -7,6 +7,7 @@ import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
 SLEEPSTUDY = ROOT / "workflows" / "data" / "sleepstudy.csv"
+THEOPH = ROOT / "workflows" / "theoph.yaml"
 
 PRIORS = {"Intercept": "normal(250, 100)", "b": "normal(0, 50)", "sigma": "half_normal(50)", "sd": "half_normal(50)"}
 LINES = {
@@ -58,6 +59,15 @@ def predictors(count: int, rows: int = 5000) -> tuple[pd.DataFrame, dict]:
     wide = pd.DataFrame(rng.normal(size=(rows, count)) + rng.normal(size=(rows, 1))).round(3).add_prefix("x")
     formula = "y ~ " + " + ".join(wide)
     return wide.assign(y=rng.normal(wide @ rng.normal(0, 0.2, count))), {"models": {"m": {"formula": formula}}}
+
+
+def counts(rows: int = 5000, groups: int = 50) -> pd.DataFrame:
+    """Simulated counts of about 12, in groups."""
+    rng = np.random.default_rng(0)
+    group, x = np.arange(rows) % groups, rng.normal(size=rows).round(3)
+    return pd.DataFrame(
+        {"g": group, "x": x, "y": rng.poisson(np.exp(2.5 + 0.2 * x + rng.normal(0, 0.3, groups)[group]))}
+    )
 
 
 def other_shapes() -> dict[str, tuple[pd.DataFrame, dict]]:

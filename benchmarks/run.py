@@ -185,6 +185,22 @@ def shapes(bench: Bench) -> None:
         bench.ours(job, data, workflow)
 
 
+def repairs(bench: Bench) -> None:
+    workflow = yaml.safe_load(jobs.THEOPH.read_text())
+    data = jobs.THEOPH.parent / workflow["data"]["path"]
+    bench.ours("theophylline, two ODE models, fits alone, warm", data, workflow | {"validation": "none"}, warm=True)
+    bench.ours("with LOO and its repairs", data, workflow, warm=True)
+
+
+def bins(bench: Bench) -> None:
+    data, formula = bench.saved(jobs.counts()), "y ~ x + (1 | g)"
+    poisson = {"poisson": {"formula": formula, "family": "poisson"}}
+    bench.ours("a Poisson model of 5,000 rows", data, {"models": poisson})
+    for family in ("normal", "student_t"):
+        binned = {family: {"formula": formula, "family": family}}
+        bench.ours(f"with a {family} model on unit bins", data, {"models": poisson | binned})
+
+
 def growth(bench: Bench) -> None:
     many = {"models": {f"m{k}": jobs.LINES["hierarchical"] for k in range(10)}}
     for job, rows, count, more in (
@@ -209,7 +225,7 @@ def parts(bench: Bench) -> None:
 
 
 TABLE = cold, warm, kfold, verbagg, grouseticks, insteval, large, predictors, groups, report
-JOBS = {job.__name__: job for job in (*TABLE, commands, lynx, shapes, growth, parts)}
+JOBS = {job.__name__: job for job in (*TABLE, commands, lynx, shapes, repairs, bins, growth, parts)}
 
 
 def main() -> None:

@@ -103,9 +103,10 @@ class Instructions:
         lost = builder.select(self.holds(x, "<", -math.log(2)), lost, like(x, 0))
         return builder.fadd(self.intrinsic("log", rest), lost)
 
-    def normal_tail_factor(self, z: Value) -> Value:
-        factor = simd.normal_tail_factor(self.builder, self.spread(z))
-        return factor if z.type == simd.DOUBLES else self.lanes(factor)[0]
+    def by_vector_form(self, name: str, x: Value) -> Value:
+        """A function of `simd`, for a scalar too, where SciPy's would cost its import."""
+        result = simd.FUNCTIONS[name](self.builder, self.spread(x))
+        return result if x.type == simd.DOUBLES else self.lanes(result)[0]
 
     def intrinsic(self, name: str, x: Value) -> Value:
         return self._call(name, f"llvm.{name}.f64", [x])

@@ -65,6 +65,10 @@ def _scipy(name: str) -> Callable[..., Value]:
     return lambda code, *args: code.scipy(name, *args)
 
 
+def _own(name: str) -> Callable[..., Value]:
+    return lambda code, x: code.by_vector_form(name, x)
+
+
 def _comparison(relation: str) -> Operation:
     return Operation(
         _language(relation), lambda code, a, b: code.number(code.holds(a, relation, b)), {"a": "0", "b": "0"}, "a b"
@@ -234,13 +238,13 @@ OPERATIONS: dict[str, Operation] = {
     "betaln": Operation(
         special("betaln"), _scipy("betaln"), {"a": _digamma_gap("a", "b"), "b": _digamma_gap("b", "a")}),
     "erf": Operation(special("erf"), _libm("erf"), {"x": "2 / root_pi * exp(-x^2)"}, "x"),
-    "Phi": Operation(special("ndtr"), _scipy("ndtr"), {"x": _NORMAL_DENSITY}, "x"),
+    "Phi": Operation(special("ndtr"), _own("ndtr"), {"x": _NORMAL_DENSITY}, "x"),
     # Far to the left, the ratio's exponent is a difference of huge numbers, and its series is exact to rounding.
     "log_Phi": Operation(
-        _log_phi, _scipy("log_ndtr"),
+        _log_phi, _own("log_ndtr"),
         {"x": "where(x < -300, -x - (1 - 2 / x^2) / x, exp(-0.5 * x^2 - log_root_2pi - out))"}, "x"),
     "normal_tail_factor": Operation(
-        _normal_tail_factor, Instructions.normal_tail_factor,
+        _normal_tail_factor, _own("normal_tail_factor"),
         {"z": "where(z < 1e4, z * out - 1 / root_2pi, -root_2pi * out^2)"}, "z"),
     "i0e": Operation(special("i0e"), _scipy("i0e"), {"x": "i1e(x) - sign(x) * out"}, "x"),
     "i1e": Operation(special("i1e"), _scipy("i1e"), {"x": Rule.NEVER}, "x"),

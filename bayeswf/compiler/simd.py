@@ -155,4 +155,4 @@ def log_ndtr(builder: ir.IRBuilder, x: Value) -> Value:
     return builder.fadd(logarithm, builder.select(is_left, exponent, lost))
 
 
-FUNCTIONS = {"expm1": expm1, "ndtr": ndtr, "log_ndtr": log_ndtr, "exp": exp, "log": log, "log1p": log1p}
+FUNCTIONS = {each.__name__: each for each in (exp, expm1, log, log1p, ndtr, log_ndtr, normal_tail_factor)}
