@@ -5,6 +5,7 @@ What the records hold of single rows' cells is never in that file. A run folder 
 
 import json
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def to_json(results: Results) -> str:
     for validation in content["validation"].values():
         for entry in validation["models"].values():
             _blur(entry.get("by", {}))
-    return _lay_out(content, "\n")
+    return "".join(_lay_out(content, "\n"))
 
 
 def _blur(levels: dict[str, dict[str, Any]]) -> None:
@@ -68,14 +69,17 @@ def _merged(public: Any, private: Any) -> Any:
     return public | {key: _merged(public.get(key), value) for key, value in private.items()}
 
 
-def _lay_out(value: object, newline: str) -> str:
-    if isinstance(value, list) and b'"' not in (numbers := to_strict_json(value)):  # ten times as fast as `json`
-        return numbers.decode().replace(",", ", ")
-    if not isinstance(value, dict) or not any(isinstance(member, dict | list) for member in value.values()):
-        return controls.to_json(value)
-    inner = newline + " "
-    members = (f"{inner}{controls.to_json(key)}: {_lay_out(member, inner)}" for key, member in value.items())
-    return "{" + ",".join(members) + newline + "}"
+def _lay_out(value: object, newline: str) -> Iterator[str]:
+    """In pieces, so that a million scores are not copied again at each level."""
+    if isinstance(value, list) and b'"' not in (numbers := to_strict_json(value)):  # far quicker than `json`
+        yield numbers.replace(b",", b", ").decode()
+    elif isinstance(value, dict) and any(isinstance(member, dict | list) for member in value.values()):
+        for at, (key, member) in enumerate(value.items()):
+            yield f"{',' if at else '{'}{newline} {controls.to_json(key)}: "
+            yield from _lay_out(member, newline + " ")
+        yield newline + "}"
+    else:
+        yield controls.to_json(value)
 
 
 def locate(path: Path) -> Path:

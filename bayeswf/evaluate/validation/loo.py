@@ -62,7 +62,8 @@ def _once_each(job: Job, score: Callable[[Ints], Outcomes]) -> Outcomes:
     """The equal rows that a weight stands for have one line, and one score."""
     lines = job.model.table.lines[job.units.rows(job.units.all)]
     is_first = np.append(True, np.diff(lines) != 0)
-    return score(np.flatnonzero(is_first)).take(np.cumsum(is_first) - 1)
+    scored = score(np.flatnonzero(is_first))
+    return scored if is_first.all() else scored.take(np.cumsum(is_first) - 1)
 
 
 def _in_closed_form(method: Loo, job: Job) -> Attempt | None:
