@@ -17,9 +17,9 @@ from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, by_unit
 from bayeswf.evaluate.pairing import Pairing
 from bayeswf.stats import subsequence
 
-# A refit moves the scores by about p times the share of rows that changed, in their sum of squares. Scores that
-# a fault has dealt anew move by several times that. benchmarks/gate_unpaired.py measures the errors.
-REFIT_MOVES = 2
+# For each effective parameter, the sum of squares by which a refit on fewer rows may move the sorted scores. Scores that
+# a fault has dealt anew seldom come within it, however many rows went. benchmarks/gate_unpaired.py measures the errors.
+REFIT_MOVES = 0.05
 
 UNDECIDED = "gate-undecided"
 REMEDY = (
@@ -72,8 +72,7 @@ class LossRange:
         repeated = None
         if isinstance(second, Score) and pairing.only_old * len(after) <= MOST_ALIGNED_CELLS:
             positions, misfit = subsequence.nearest(before, after, pairing.only_old)
-            share = 1 if pairing.moved else changed_share(pairing)
-            if misfit <= REFIT_MOVES * (np.fmax(second.p, 1) * share + first.mcse**2 + second.mcse**2):
+            if misfit <= REFIT_MOVES * np.fmax(second.p, 1) + first.mcse**2 + second.mcse**2:
                 repeated = loss(before[positions])
         least, most = loss(before[: len(after)][::-1], "best"), loss(before[pairing.only_old :], "worst")
         return cls(least, most, repeated, NOISE_ERRORS * math.sqrt(pairing.unsure * before.var()))
