@@ -4,7 +4,6 @@ Given the scales and all rows, let a row's residual over its SD have mean r and 
 Given only the other rows, that residual has mean r / (1 - h), and a new one has variance 1 / (1 - h) about it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +15,7 @@ from bayeswf.inference.collapsed.model import Collapsed
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
 from bayeswf.inference.collapsed.walks import CHEAP, is_surveyed, pilot_size, summit_from
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
-from bayeswf.models.statements.normal.moments import Leverages, Moments
+from bayeswf.models.statements.normal.moments import Leverages, Moments, Spread
 from bayeswf.models.statements.normal.predictive import NormalPredictive
 from bayeswf.models.statements.normal.residuals import Residuals
 from bayeswf.models.statements.normal.system import System
@@ -81,7 +80,7 @@ class NormalRows:
         system: System,
         sample: Values,
         rng: np.random.Generator,
-        spread: Callable[[Callable[[Ints], Moments], Sequence[Ints]], Iterable[Moments]],
+        spread: Spread,
     ) -> "NormalRows | None":
         """From as many of the draws as are worth their cost. None where a row has several terms, or rounding harms."""
         if len(system.terms.likelihoods) > 1 or not system.vectors or not (checked := system.checked(sample, rng)):
@@ -95,10 +94,9 @@ class NormalRows:
         if count < sample.size:
             sample = sample.select(evenly_spaced(sample.size, count - count % LEAST_DRAWS))
         factors = system.factors.at(sample, system.mixings_given(sample, rng))
-        pieces = np.array_split(np.arange(sample.size), PIECES if sample.size >= LEAST_DRAWS and work > CHEAP else 1)
-        return cls(
-            system, leverages, Moments.join(list(spread(lambda own: leverages.moments(factors[:, own]), pieces)))
-        )
+        step = -(-sample.size // PIECES) if sample.size >= LEAST_DRAWS and work > CHEAP else sample.size
+        pieces = [slice(start, start + step) for start in range(0, sample.size, step)]
+        return cls(system, leverages, leverages.in_pieces(factors, pieces, spread))
 
     @property
     def size(self) -> int:

@@ -1,6 +1,6 @@
 """The mean and the variance of each row's residual over its SD, given all rows and each of some draws of the scales."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +16,8 @@ PAIR_WORK = 10  # in multiplications, for NumPy to add one pair of products to a
 KEPT_DIGITS = 1e3 * np.finfo(float).eps  # of the summands of a leverage; a rest above this is right to a thousandth
 HIGH_LEVERAGE = 0.5  # a lower one leaves a rest that `System.is_faithful` vouches for
 
+type Spread = Callable[[Callable[[slice], None], Sequence[slice]], Iterable[None]]
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -28,10 +30,6 @@ class Moments:
     factors: Floats
     means: Floats
     spreads: Floats
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.hstack(each) for each in zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +63,18 @@ class Leverages:
         else:
             means, spreads = vectors.moments(weights, vectors.ordering.places(*np.divmod(self.keys, vectors.size + 1)))
         return Moments(factors, np.vstack([means, np.ones(factors.shape[1])]), spreads)
+
+    def in_pieces(self, factors: Floats, pieces: Sequence[slice], spread: Spread) -> Moments:
+        """As `moments`, with these pieces of the draws for the threads. Each is put in its place at once."""
+        count = factors.shape[1]
+        whole = Moments(factors, np.empty((self.system.size + 1, count)), np.empty((len(self.keys), count)))
+
+        def fill(piece: slice) -> None:
+            own = self.moments(factors[:, piece])
+            whole.means[:, piece], whole.spreads[:, piece] = own.means, own.spreads
+
+        list(spread(fill, pieces))
+        return whole
 
     def at(self, moments: Moments, rows: Residuals) -> Floats:
         """Rows by draws; NaN where rounding has spoilt what a leverage lacks of 1."""
