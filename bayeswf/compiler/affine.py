@@ -1,7 +1,7 @@
 """A linear change of a density's coordinates, held as the steps of a sparse substitution."""
 
 import ctypes
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from bayeswf.compiler import jit
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
 from bayeswf.compiler.entry import UNDEFINED, Entry, Filling, Slots, offsets
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 
 
 class _Slot(IntEnum):
@@ -73,7 +74,7 @@ class Shears(NamedTuple):
         return [len(weights), offsets(self.rows, size), offsets(self.columns, size), weights]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Affine:
     """position = centre + M u, where M multiplies by `scale` and then shears.
 

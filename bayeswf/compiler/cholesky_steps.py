@@ -6,7 +6,7 @@ methods for sparse linear systems", section 4.8).
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum, auto
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Value, Writer
 from bayeswf.compiler.entry import Slots, offsets
 from bayeswf.compiler.instructions import like
 from bayeswf.compiler.simd import Kind
+from bayeswf.core.records import record
 from bayeswf.stats.ordering import Ordering
 
 SINGLE = LONG(1)  # the width of one vector
@@ -51,7 +52,7 @@ def pattern(ordering: Ordering, pivots: int | None = None) -> Slots:
     )
 
 
-@dataclass(frozen=True)
+@record
 class Cells:
     """An array in compiled code, whose cells each hold a number, or a number for each lane."""
 
@@ -73,7 +74,7 @@ class Cells:
         return replace(self, base=self.out.cell(self.base, self.out.builder.mul(index, width), self.kind))
 
 
-@dataclass(frozen=True)
+@record
 class Column:
     """Its coordinate, its diagonal entry, the entry after that, and the end of its entries."""
 

@@ -1,15 +1,14 @@
 """Gaussian elimination of a symmetric matrix, the array function behind correlated effects."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bayeswf.compiler.array_function import ArraySlot, Cells
 from bayeswf.compiler.emit import DOUBLE, LONG, Value, Writer
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Elimination:
     """Regress each variable of a covariance matrix on those before it, as far as the first `pivots` of them.
 

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from functools import cache
 
@@ -12,6 +12,7 @@ from llvmlite import ir
 from bayeswf.compiler import jit
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Writer
 from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.records import record
 
 type Filling = int | float | np.ndarray | Slots
 
@@ -67,7 +68,7 @@ def offsets(values: Ints, size: int) -> np.ndarray:
     return np.ascontiguousarray(values, dtype=np.int32)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Entry:
     """`int f(size, position, gradient, logp, data)`, which is nutpie's signature; `owner` keeps `data` alive.
 

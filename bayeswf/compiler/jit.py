@@ -5,12 +5,12 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from bayeswf.core.records import record
 from bayeswf.store.cache import Cache, as_array, digest
 
 SCIPY = "scipy_"  # the prefix of symbols that scipy.special supplies
@@ -19,7 +19,7 @@ _loaded: dict[str, "Library"] = {}
 _lock = threading.RLock()
 
 
-@dataclass(frozen=True)
+@record
 class Library:
     engine: llvm.ExecutionEngine
 

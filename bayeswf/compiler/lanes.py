@@ -6,18 +6,18 @@ relatively where the result exceeds 1: enough for a log density, but not for a r
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from bayeswf.compiler import simd
 from bayeswf.compiler.instructions import Instructions, like
 from bayeswf.compiler.simd import Value
+from bayeswf.core.records import record
 
 _STIRLING_FROM = 10  # where the terms of its series that follow `_STIRLING` are below rounding
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _HUGE = 1e150  # whose square is still a number
 
 
-@dataclass(frozen=True)
+@record
 class VectorForm:
     """`apply` holds where its first argument is strictly between `low` and `high`."""
 

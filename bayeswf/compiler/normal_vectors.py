@@ -10,7 +10,6 @@ import ctypes
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cache, cached_property
 from typing import Literal, get_args
@@ -24,6 +23,7 @@ from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Writer
 from bayeswf.compiler.entry import Slots, offsets
 from bayeswf.compiler.simd import DOUBLES, LANES
 from bayeswf.core.arrays import BLOCK_CELLS, Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.stats.ordering import Ordering
 
 Step = Literal["assemble", "factor", "colour", "invert"]
@@ -44,7 +44,7 @@ class _Sums(IntEnum):
     VALUES = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class WeightedSums:
     """So many sums, each of the `values * weights[weight_of]` at its place. `weights` is `weight_count` by columns."""
 
@@ -81,7 +81,7 @@ class WeightedSums:
         return _in_columns(self.in_lanes(weights))[:, : weights.shape[1]]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class NormalVectors:
     """M has these `entries` in the pattern of the `ordering`, in which the appended 1 is last.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from bayeswf.compiler.instructions import Instructions, like
 from bayeswf.compiler.simd import FARTHEST, TAIL, TAIL_MIDDLE, Value
 from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.records import record
 from bayeswf.language.functions import ELEMENTWISE, special
 
 type NumpyForm = Callable[..., np.ndarray]
@@ -23,7 +23,7 @@ class Rule(Enum):
     NEVER = auto()  # the operation occurs in derivatives alone, and asking for its own is an error
 
 
-@dataclass(frozen=True)
+@record
 class Operation:
     """`slopes` names the arguments, and gives the derivative by each as a formula of them and of the result, `out`.
 

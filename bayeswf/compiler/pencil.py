@@ -4,17 +4,17 @@ One change of basis makes both diagonal (Golub and Van Loan 2013, section 8.7), 
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 
 BLAS_GAIN = 10  # how many multiplications of a matrix product take the time of one of ours
 COORDINATE_WORK = 30  # in multiplications, for NumPy's passes over one coordinate
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Pencil:
     """As `NormalVectors`, where x = `basis` u. Each of the rest is rows by the `used` weights, and gives one part of M.
 

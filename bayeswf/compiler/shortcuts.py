@@ -4,16 +4,16 @@ Compiled code works out both branches of a `where`, and a derivative mixes the t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Self
 
 from bayeswf.compiler.emit import Writer
 from bayeswf.compiler.graph import Node, constant, in_order, replaced
 from bayeswf.compiler.simd import DOUBLES, Value
+from bayeswf.core.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Forms:
     """The same roots twice: `general` is always right, and `quick` is right where all the `tests` hold."""
 

@@ -5,7 +5,6 @@ It gives what `interpret.run` gives. What is the same in every row, or in every 
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import groupby
 
@@ -17,6 +16,7 @@ from bayeswf.compiler.emit import LONG, POINTER, Writer
 from bayeswf.compiler.graph import Depends, Node, frontier, leaf, replaced
 from bayeswf.compiler.simd import Value
 from bayeswf.core.arrays import COMPILED_CELLS, Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.language.syntax import COMPARISONS
 from bayeswf.store.cache import digest
 
@@ -29,7 +29,7 @@ _SWEEP = ir.FunctionType(ir.VoidType(), [LONG, LONG, POINTER, POINTER])  # rows,
 _CALL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Gathered:
     """The matrix `values[places]`, which is never made."""
 
@@ -80,7 +80,7 @@ def _gathered(matrix: Floats | Gathered, rows: int, draws: int) -> Gathered:
     return Gathered(np.ascontiguousarray(np.broadcast_to(values[used], (len(used), draws)), dtype=np.float64), places)
 
 
-@dataclass(frozen=True)
+@record
 class _Plan:
     """The function reads, for each row, each of `numbers`, and the addresses of `matrices` and then of the results."""
 

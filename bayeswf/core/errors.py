@@ -1,11 +1,13 @@
 """The error for faults that the user can mend, and the words that lead to the remedy."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 
+from bayeswf.core.records import record
 
-@dataclass(frozen=True)
+
+@record
 class Place:
     """Where in a file something stands. `key` is a dotted path of YAML keys, or a column."""
 

@@ -1,11 +1,12 @@
 """What a caller of the Python API holds in memory, where the command line would have a file."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bayeswf.core.records import record
 
-@dataclass(frozen=True, eq=False)
+
+@record(eq=False)
 class Held:
     """A DataFrame, a DataTree, an array or results. Messages call it `<name>` where they would name the file."""
 

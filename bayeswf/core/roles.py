@@ -1,12 +1,12 @@
 """What the models use each column for, which decides whether a cell such as 007 is a label or a number."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from bayeswf.core.records import record
 from bayeswf.core.table import LabelUse, Table
 
 
-@dataclass(frozen=True)
+@record
 class ColumnRoles:
     """`labels` tell levels apart, `groups` have pooled levels, and `numbers` enter arithmetic. They may overlap."""
 

@@ -1,13 +1,12 @@
 """Rows of a design matrix in which each row uses only a few columns."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 
 
-@dataclass(frozen=True)
+@record
 class SparseRows:
     """Some rows of a design. Both arrays are rows by terms: a row adds `values[row, term]` to `columns[row, term]`."""
 

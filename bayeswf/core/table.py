@@ -1,7 +1,7 @@
 """The data in memory. Everything else refers to rows by their position in a table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Literal, Protocol, Self
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.collation import sort_key
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 
 # What a column's levels are for. New rows may well bring a new group. A "number" enters arithmetic too.
 type LabelUse = Literal["group", "factor", "number"]
@@ -38,7 +39,7 @@ def label_values(labels: Sequence[str] | NDArray[np.str_]) -> Floats | None:
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Column:
     """Numbers (NaN where missing), labels ("" where missing), or both: a date is its day number and its ISO text.
 
@@ -132,7 +133,7 @@ def _reordered(labels: NDArray[np.str_], codes: Ints, order: Ints) -> tuple[NDAr
     return labels[order], np.argsort(order)[codes]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Copies:
     """For each row, the one that it was copied from, or itself.
 
@@ -144,7 +145,7 @@ class Copies:
     moves: Mapping[str, tuple[Floats, Floats]]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Table:
     """Columns of equal length, with the file and line that each row came from.
 

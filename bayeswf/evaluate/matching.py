@@ -5,13 +5,13 @@ and from them makes the earlier one's digests again for the rows that they share
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, permutations
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.core.results import DataRecord
 from bayeswf.store import digests, identity
 from bayeswf.store.digests import CENSORING, FOLDS, RESPONSES, SORTED, SOURCE, unpack
@@ -24,7 +24,7 @@ IN_LINE = 3  # times the largest move among the confirmed rows; a row with the w
 SAME, UNKNOWN, DIFFERENT = 1, 0, -1  # what the digests tell of a row's block
 
 
-@dataclass(frozen=True)
+@record
 class Match:
     """`partner` is each old row's position in the new table, or GONE. `revised` counts the ids with another response.
 
@@ -38,7 +38,7 @@ class Match:
     unsure: float = 0
 
 
-@dataclass(frozen=True)
+@record
 class ColumnChanges:
     """Of the columns that both runs read: those that differ on shared rows, and those of which that cannot be told."""
 
@@ -46,7 +46,7 @@ class ColumnChanges:
     unknown: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class TablePair:
     old: DataRecord
     new: DataRecord

@@ -1,12 +1,13 @@
 """Line up the pointwise scores of two runs, or say why they cannot be compared."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import DataRecord, Results, Score, Validation
 from bayeswf.evaluate.matching import GONE, ColumnChanges, Match, TablePair
 from bayeswf.store.digests import CENSORING, row_folds
@@ -19,7 +20,7 @@ class MismatchError(InputError):
     """Two runs do not score the same thing. The caller knows which runs, and what the user can do."""
 
 
-@dataclass(frozen=True)
+@record
 class Pairing:
     """The positions of the shared units in each run, in the second's order. `moved` is true if their folds differ.
 

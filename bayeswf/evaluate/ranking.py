@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from statistics import NormalDist
 from typing import Literal
 
@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import listing
+from bayeswf.core.records import record
 from bayeswf.core.results import Evidence, Finding, Score, Validation
 from bayeswf.core.text import counted
 from bayeswf.stats.compare import FEW_UNITS, SMALL_DIFFERENCE, difference, stacking_weights
@@ -38,7 +39,7 @@ NO_MARGINS: dict[str, object] = {"metric_diffs": {}, "by": {}}  # an earlier ran
 UNRANKED = NO_MARGINS | dict.fromkeys(("elpd_diff", "se_diff", "p_worse", "weight"), math.nan)
 
 
-@dataclass(frozen=True)
+@record
 class Standing:
     """The best model, and its rivals in their order: those that it does not clearly beat, and those that it does.
 

@@ -1,12 +1,13 @@
 """What every sampler gives back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.store.cache import Arrays, as_array
 
@@ -16,7 +17,7 @@ def spaced_draws(position: Floats, count: int) -> Floats:
     return position[:, evenly_spaced(position.shape[1], count)]
 
 
-@dataclass(frozen=True)
+@record
 class Chains:
     """`position` is coordinates by draws, chain after chain, in the density that has this `tuning`.
 

@@ -1,13 +1,14 @@
 """Local optimisations of a density, from many starts."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.compiler.lbfgs import climber
 from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.records import record
 from bayeswf.inference.geometry import precondition
 from bayeswf.inference.sparsity import Sparsity
 from bayeswf.inference.threads import Stopped
@@ -15,7 +16,7 @@ from bayeswf.inference.threads import Stopped
 STEEP = 30.0  # a slope that is left at a top only if that is 500 times narrower than the unit of the coordinates
 
 
-@dataclass(frozen=True)
+@record
 class Climbs:
     """Where each climb ended, as coordinates by climbs, and the log density there."""
 

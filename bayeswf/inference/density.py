@@ -4,7 +4,6 @@ A `position` is coordinates by points, as draws are everywhere.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, runtime_checkable
 
@@ -14,6 +13,7 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.probing import probe
 from bayeswf.inference.sparsity import Sparsity
@@ -22,7 +22,7 @@ from bayeswf.store.cache import Arrays
 PROBED_SPREADS = (0.5, 0.2, 0.05, 0.01, 1)  # none is 0, where a product of coordinates would hide their link
 
 
-@dataclass(frozen=True)
+@record
 class Audit:
     """A fault in a density's own numerics, such as too loose a solver, and any stricter density to try."""
 

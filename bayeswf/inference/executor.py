@@ -1,16 +1,16 @@
 """The interface between a run and whatever samples its fits: this machine's threads, or a cluster."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.fit import Encoding, Sampling
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import Fittable, ModelDensity
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Task:
     """Everything that a fit's draws depend on."""
 

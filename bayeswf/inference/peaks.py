@@ -1,17 +1,18 @@
 """The search for a density's local maxima: short climbs from the draws, and from all over the prior."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.inference.climb import Climbs, climb
 from bayeswf.inference.density import Density
 
 
-@dataclass(frozen=True)
+@record
 class Effort:
     """The starts of a round of the search, the steps of each climb, and the most rounds."""
 
@@ -38,7 +39,7 @@ BESIDE = 0.2  # posterior SDs from 0, where a density that is lower by `VALLEY` 
 _ALONG = np.array([0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])  # where a path is tested for a valley
 
 
-@dataclass(frozen=True)
+@record
 class Peak:
     """`drawn` tells a peak that was reached from a chain's draw from one that the search alone found."""
 

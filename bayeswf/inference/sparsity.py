@@ -1,12 +1,13 @@
 """Where a density's curvature may be other than zero, and the parts into which that splits its coordinates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Ints
+from bayeswf.core.records import record
 from bayeswf.stats.ordering import Ordering, TooFull
 
 MAX_DENSE = 200  # coordinates whose curvature is kept whole; the map costs the square of this in every gradient
@@ -21,7 +22,7 @@ def _no_links() -> Ints:
     return np.empty((2, 0), dtype=np.int64)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Sparsity:
     """Two coordinates of the `plates` share a term of the density only if they are linked. Others may share any.
 
@@ -76,7 +77,7 @@ class Sparsity:
         return chosen
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Part:
     """Plates whose curvature has a sparse factor. `ordering` counts from 0 along `coordinates`."""
 
@@ -100,7 +101,7 @@ class Part:
         return np.array(colours)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Partition:
     """The `dense` coordinates keep their whole curvature, and their ties to the first of the `parts`.
 

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.compiler.chunks import Crew
+from bayeswf.core.records import record
 
 type Report = Callable[[str, int, int], None]
 """Is told what the sampler is doing, how many of its chains are done, and how many it has."""
@@ -42,7 +42,7 @@ class Pool(ThreadPoolExecutor):
             self._spare[0] = self._width // max(self._running, 1) - 1
 
 
-@dataclass(frozen=True)
+@record
 class Cores:
     """The threads that all chains of a run share. Once `stop` is set, a sampler soon raises `Stopped`."""
 

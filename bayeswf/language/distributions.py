@@ -4,7 +4,7 @@ The strings are expressions of the language in the distribution's arguments, and
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from typing import Literal
 
@@ -12,13 +12,14 @@ import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.errors import Place
+from bayeswf.core.records import record
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Expr, substitute
 
 type Domain = Literal["real", "positive", "nonnegative", "probability", "count", "correlation"]
 
 
-@dataclass(frozen=True)
+@record
 class Distribution:
     """A distribution of one number.
 

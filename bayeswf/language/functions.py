@@ -1,13 +1,13 @@
 """The functions of the language, with their NumPy forms. True is 1 and false is 0."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.language import lacking
 from bayeswf.language.syntax import Call, Expr, Name, Number, unparse
 
@@ -39,7 +39,7 @@ def _rank(*flags: Floats) -> Floats:
     return np.select([flag != 0 for flag in flags], np.arange(1.0, len(flags) + 1).tolist(), np.nan)
 
 
-@dataclass(frozen=True)
+@record
 class Function:
     """`arity` is None for any number of arguments."""
 

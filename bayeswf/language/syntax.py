@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from bayeswf.core.errors import Place
+from bayeswf.core.records import record
 from bayeswf.core.table import number_label
 
 IDENTIFIER = r"[^\W\d][\w.]*"
@@ -15,17 +16,17 @@ _PRECEDENCE = {"|": 1, "||": 1, "&": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4
 _PRECEDENCE |= {"+": 5, "*": 6, "/": 6, ":": 7, "neg": 8, "^": 9}
 
 
-@dataclass(frozen=True)
+@record
 class Number:
     value: float
 
 
-@dataclass(frozen=True)
+@record
 class Text:
     value: str
 
 
-@dataclass(frozen=True)
+@record
 class Name:
     """A column, parameter or defined quantity, with what stands in its square brackets."""
 
@@ -33,7 +34,7 @@ class Name:
     index: tuple["Expr", ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Call:
     """A function or operator. A sum holds all its terms, with `neg` round those subtracted; `[]` is a list."""
 
@@ -56,7 +57,7 @@ class Call:
 type Expr = Number | Text | Name | Call
 
 
-@dataclass(frozen=True)
+@record
 class Tilde:
     """`targets ~ law`. `default` marks a prior that the user did not write, and `key` is how they would write it."""
 
@@ -67,7 +68,7 @@ class Tilde:
     key: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Define:
     """A `hidden` one is a step that a formula needs, and that the results leave out."""
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -12,13 +12,14 @@ from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import Place
 from bayeswf.core.protocols.fit import Sampling
 from bayeswf.core.protocols.model import Model
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import Table
 from bayeswf.workflow.spec import ModelSpec, Workflow
 
 
-@dataclass(frozen=True)
+@record
 class ModelEntry[S: ModelSpec]:
     """One model as the workflow has it."""
 
@@ -38,7 +39,7 @@ class ModelEntry[S: ModelSpec]:
         return Sampling(**(shared | own))
 
 
-@dataclass(frozen=True)
+@record
 class FirstLook:
     """The data as read, with no row dropped and no test file appended. A saved run's table lacks the unused columns.
 
@@ -51,7 +52,7 @@ class FirstLook:
     responses: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Reading:
     """Which columns a model reads, and how. It is empty if only the user's code, which may not be run, could tell."""
 
@@ -67,7 +68,7 @@ class Reading:
     weights: str | None = None  # the column that says how many equal rows each stands for
 
 
-@dataclass(frozen=True)
+@record
 class CommonGround:
     """What the readings of all the models settle. `rows` are fitted and scored, and `test_rows` only scored.
 

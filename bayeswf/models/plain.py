@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding, Fit
 from bayeswf.core.protocols.model import DrawsOffers, Model
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
@@ -21,7 +22,7 @@ from bayeswf.store.names import families
 from bayeswf.workflow.spec import Workflow
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class NamedDraws:
     """A fit that is known by its `values` alone: each scalar's draws by reported name.
 
@@ -85,7 +86,7 @@ class NamedDraws:
         return replace(self, values={name: values[draws] for name, values in self.values.items()})
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class PlainDensity(NumpyDensity, ModelDensity):
     """What `density_on` can return. A subclass gives `size`, `values`, `log_prior` and `log_lik`.
 
@@ -127,7 +128,7 @@ class PlainDensity(NumpyDensity, ModelDensity):
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class PlainPosterior(NamedDraws):
     density: PlainDensity
     position: Floats

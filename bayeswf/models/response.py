@@ -5,7 +5,7 @@ nothing to a reader until it is turned back.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from pydantic import Field
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import CONSTANTS, check_call, is_reduction
@@ -31,7 +32,7 @@ ROUND_TRIP = 1e-6  # a response that comes back from its scale with a larger rel
 _SCORED = Name(" scored ")  # a header loses its outer spaces, so no column has this name
 
 
-@dataclass(frozen=True)
+@record
 class ResponseScale:
     """`target` is an invertible expression of `column`. It may read other columns of the row, as in `cases / people`.
 

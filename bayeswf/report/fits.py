@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
+from bayeswf.core.records import record
 from bayeswf.core.results import Health, ModelResult, Results, Summary
 from bayeswf.core.text import MISSING, counted, decimals_for, fixed, joined, probability
 from bayeswf.report.sections import Item, Paragraph, Section, TextBlock, TextTable, Tone
@@ -15,7 +15,7 @@ MOST_COEFFICIENTS = 100  # of one factor or vector: two screens. `show` lists an
 STORED_INTERVAL = 0.9  # that of a Summary's q5 and q95
 
 
-@dataclass(frozen=True)
+@record
 class Intervals:
     """Central intervals that hold this `mass`. Unless it is the stored one, `ends` has them by model and parameter."""
 

@@ -1,16 +1,17 @@
 """Results as JUnit XML. A test case fails exactly when it would make the exit status other than 0."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from xml.etree import ElementTree
 
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, Results
 from bayeswf.core.text import printable
 from bayeswf.evaluate import outcome
 from bayeswf.report import gate, verdict
 
 
-@dataclass(frozen=True)
+@record
 class Case:
     """`state` is empty for a pass, "failure", "error" for a refusal, or "skipped" for what the status overlooks."""
 

@@ -1,21 +1,21 @@
 """A report before it has a format. Every string is plain text, which a renderer must escape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from bayeswf.core.records import record
 from bayeswf.core.text import MISSING
 
 type Tone = Literal["plain", "muted", "good", "warning", "bad"]
 
 
-@dataclass(frozen=True)
+@record
 class Paragraph:
     text: str
     tone: Tone = "plain"
 
 
-@dataclass(frozen=True)
+@record
 class TextTable:
     """A table of rounded cells. `words` are the columns of text; the others hold numbers. `tones` is by row."""
 
@@ -33,7 +33,7 @@ class TextTable:
         return TextTable(header, rows, [place for place, at in enumerate(kept) if at in self.words], self.tones)
 
 
-@dataclass(frozen=True)
+@record
 class Item:
     """An entry of a list: a label such as "warning", what it is about, and lines of detail. Line breaks count."""
 
@@ -47,7 +47,7 @@ class Item:
 type TextBlock = Paragraph | TextTable | Item
 
 
-@dataclass(frozen=True)
+@record
 class Section:
     """A titled run of blocks; one with no blocks is not shown.
 

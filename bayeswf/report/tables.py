@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from rich.console import Console
 
 from bayeswf.core.controls import to_json
 from bayeswf.core.errors import InputError, listing, nearest
+from bayeswf.core.records import record
 from bayeswf.core.results import Results
 from bayeswf.core.text import fixed
 from bayeswf.report import (
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from bayeswf.run.effects.answers import Effects
 
 
-@dataclass(frozen=True)
+@record
 class View:
     """The part of a run's `results` that was asked for, and the verdict on the whole."""
 
@@ -101,7 +101,7 @@ def _effects(view: View) -> Iterator[Section]:
 
 
 def _effect_rows(view: View) -> Iterator[tidy.Row]:
-    return ({"column": found.question.column, **record} for found in view.effects() for record in found.records)
+    return ({"column": found.question.column, **row} for found in view.effects() for row in found.records)
 
 
 def _effects_of(source: Source, results: Results, interval: float) -> "Sequence[Effects]":
@@ -118,7 +118,7 @@ def _findings(view: View) -> list[Section]:
     return [document.findings([finding for finding in view.results.findings if not gate.owns(finding)])]
 
 
-@dataclass(frozen=True)
+@record
 class Shown:
     """One table in both its forms."""
 
@@ -183,7 +183,7 @@ def as_json(view: View, names: Sequence[str]) -> str:
     """An array of records under each table's name, with a line for each record."""
     members = []
     for name in names or view.usual:
-        lines = ",".join(f"\n {to_json(record)}" for record in records(view, name))
+        lines = ",".join(f"\n {to_json(row)}" for row in records(view, name))
         members.append(f"{to_json(name)}: [{lines}]")
     return "{" + ",\n".join(members) + "}\n"
 

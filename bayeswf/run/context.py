@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from typing import Self
@@ -17,6 +16,7 @@ from bayeswf.core.cores import available_cores
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import AlreadyFitted, Fittable
 from bayeswf.inference.executor import Executor, Task
@@ -25,7 +25,7 @@ from bayeswf.inference.threads import Cores, Pool, Stopped
 from bayeswf.store.cache import Arrays, Cache, as_array, digest, size_bound
 
 
-@dataclass(frozen=True)
+@record
 class Progress:
     """How far a step has come. With a `total` of 0, the label is a note for the user.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
@@ -13,6 +12,7 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, Hypothesis, ModelResult, Number, Summary
 from bayeswf.evaluate.gate.surprise import PAR_DRAWS, lean, par
 from bayeswf.evaluate.neighbours import local_parameters
@@ -26,7 +26,7 @@ from bayeswf.workflow.spec import Workflow
 PAR_DECIMALS, LEAN_DECIMALS = 2, 6
 
 
-@dataclass(frozen=True)
+@record
 class FittedModel:
     """`fit` is None if no draws could be made, and a finding then says why."""
 

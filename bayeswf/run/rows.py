@@ -1,12 +1,13 @@
 """The rows that count: those with every value that any model or method reads, and enough history to be scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles, label_uses
 from bayeswf.core.table import Table
@@ -46,7 +47,7 @@ def with_dosing(table: Table, readings: Sequence[Reading]) -> Table:
     return replace(table, dosing=tuple(dict.fromkeys(pairs))) if pairs else table
 
 
-@dataclass(frozen=True)
+@record
 class _Needs:
     """A row must have a value in each of `columns`, except that one which gives a dose needs no response."""
 

@@ -1,13 +1,14 @@
 """From a workflow to its results: fit every model, summarise it, score it by each method, and run the checks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, keep_freed_memory
 from bayeswf.core.protocols.study import Study
+from bayeswf.core.records import record
 from bayeswf.core.results import DataRecord, Finding, Results, Validation
 from bayeswf.core.version import VERSION
 from bayeswf.evaluate import checks, validation
@@ -26,7 +27,7 @@ from bayeswf.workflow.spec import Workflow
 from bayeswf.workflow.written import Written
 
 
-@dataclass(frozen=True)
+@record
 class Prepared:
     """A workflow that has passed every check that needs no sampling.
 
@@ -39,7 +40,7 @@ class Prepared:
     inherited: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@record
 class RunOptions:
     seed: int | None = None
     jobs: int | None = None

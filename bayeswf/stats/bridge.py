@@ -4,11 +4,11 @@ Meng and Wong (1996) give the optimal bridge, Meng and Schilling (2002) the warp
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.stats.diagnostics import ess_mean
 from bayeswf.stats.elpd import log_mean_exp
 from bayeswf.stats.psis import MAX_PARETO_K, pareto_k
@@ -26,7 +26,7 @@ SETTLED = 1e-7  # a step in the log of the constant that is far below any Monte 
 FEW_CARRIERS = 25  # terms are bounded, so their tail matters only where fewer than so many of the largest make the sum
 
 
-@dataclass(frozen=True)
+@record
 class BridgeEstimate:
     """A log normalising constant and its Monte Carlo error. `fault` says why it is not to be trusted, or is empty.
 
@@ -43,7 +43,7 @@ class BridgeEstimate:
         return not self.fault
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Normal:
     """A normal distribution which, in units of `scale`, has SD `spread` along `axes` and `rest` across them."""
 

@@ -1,11 +1,11 @@
 """Comparing models by their pointwise scores, which are log predictive densities: higher is better."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 
 # Below either of these the normal approximation to a difference is poor (Sivula, Magnusson and Vehtari 2020).
 SMALL_DIFFERENCE = 4  # in total elpd
@@ -16,7 +16,7 @@ MOST_NEWTON_STEPS = 200  # for each barrier; a damped step can halve a weight, s
 SETTLED = 1e-3  # a relative step after which Newton's method has an error of about its square
 
 
-@dataclass(frozen=True)
+@record
 class Difference:
     """One model's elpd minus another's, its standard error, and the probability that the first predicts worse."""
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.stats import psis
 
 BATCHES = 64  # of consecutive draws: each outlasts their autocorrelation, and the error is known to about a tenth
@@ -16,7 +17,7 @@ NEARLY_INDEPENDENT = 0.7  # batch means are too noisy to tell a relative efficie
 UNDERFLOW = 1e-250  # a share of the likelihood so small that products of it lose their digits
 
 
-@dataclass(frozen=True)
+@record
 class Estimates:
     """A value for each unit. `lpd` is the unweighted score, and `k` and `ess` describe the importance weights.
 

@@ -5,11 +5,11 @@ rule that agrees with a far finer one on a few draws that span the posterior.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints, thinned
+from bayeswf.core.records import record
 from bayeswf.stats import quadrature
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.laplace import Laplace, fit_modes, fit_quadratic
@@ -20,7 +20,7 @@ UNDEFINED_SHARE = 0.01  # of the prior's draws; where a term is NaN less often, 
 SCAN = np.linspace(-8, 8, 33)  # in prior SDs: where the integrand is searched for a second mode
 
 
-@dataclass(frozen=True)
+@record
 class Integral:
     """The log integral for each draw, and the error that the rule leaves in a score made from them.
 

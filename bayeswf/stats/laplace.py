@@ -1,11 +1,11 @@
 """Normal approximations to an integrand at its modes, for many draws at once."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.stats.integrand import Integrand
 
 ITERATIONS = 60  # a step is cut to about a prior SD, so this reaches any mode that has mass
@@ -15,7 +15,7 @@ STEP_IN_SDS = 0.1  # from then on, in the mode's own SDs: long enough to drown r
 LONGEST_STEP = 0.3  # in prior SDs, where the integrand is all but flat
 
 
-@dataclass(frozen=True)
+@record
 class Laplace:
     """For each draw: a mode, the Cholesky factor of the precision there, and each part's log value at the mode.
 

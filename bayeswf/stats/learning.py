@@ -1,13 +1,13 @@
 """What a posterior has learnt beyond its prior. Arrays are quantities by draws."""
 
 import math
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 
 # Normal scores of the knots; 1,000 prior draws still put three beyond each end.
 _SCORES = np.array([-2.75, -2.25, *np.linspace(-1.8, 1.8, 13), 2.25, 2.75])
@@ -18,7 +18,7 @@ ENTANGLED = 3  # the factor by which knowing the other parameters would cut a pa
 _SEARCHED = 40  # parameters searched for confounding; with their partners, few enough for the draws' covariance
 
 
-@dataclass(frozen=True)
+@record
 class PriorScale:
     """For each quantity, the increasing map under which its prior is standard normal, however heavy its tails."""
 

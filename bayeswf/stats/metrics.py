@@ -1,11 +1,11 @@
 """Metrics of held-out predictions, on the scale of the response, with the errors of each and of their differences."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.records import record
 
 KINDS = ("counts", "observed", "mean", "noise", "rmse_draws", "mae_draws", "coverage", "crps")
 BINARY = ("brier", "accuracy", "auc")  # these take a response of two values
@@ -14,7 +14,7 @@ TAIL = 0.05  # on each side of the 90% interval whose coverage is reported
 STEADY = 0.02  # Monte Carlo noise may make this share of the squared error, and so 1% of the RMSE
 
 
-@dataclass(frozen=True)
+@record
 class Measured:
     """A metric, and what each unit adds to its error, to first order.
 

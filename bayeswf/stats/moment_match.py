@@ -4,11 +4,12 @@ Positions are unconstrained coordinates by draws.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.stats import psis
 
 STEPS = 8  # each evaluates the whole density at every draw up to three times, so more would rival a refit
@@ -25,7 +26,7 @@ type Terms = Callable[[Floats, Ints], tuple[Floats, Floats]]
 """The log density with the unit, and the unit's log-likelihood, where the chosen draws stand at another position."""
 
 
-@dataclass(frozen=True)
+@record
 class Proposal:
     """Draws, the log density and the unit's log-likelihood at them, and their log ratios for leaving it out."""
 
@@ -35,7 +36,7 @@ class Proposal:
     log_ratios: Floats
 
 
-@dataclass(frozen=True)
+@record
 class _Affine:
     """Takes `origin` to `target`. `linear` is a square matrix, or a column of scales."""
 

@@ -5,17 +5,17 @@ none to each other. Nested levels then go before their parents with no fill, and
 rounds. What is left once it is nearly full, as with crossed factors, is kept as one dense block.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 
 NEARLY_FULL = 0.4  # of the possible links: further rounds would each eliminate one coordinate, and save little
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Ordering:
     """The pattern of L, where L L' is a symmetric matrix and L is lower triangular in the `order` of elimination.
 

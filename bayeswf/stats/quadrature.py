@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.stats.elpd import log_mean_exp
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.laplace import Laplace
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ProductRule:
     """A product rule in whitened coordinates. `weights` sum to 1 and stand for the density `exp(log_density)`."""
 
@@ -34,7 +34,7 @@ class ProductRule:
         return self.nodes[index[slot]], log_weights - integrand.by_part(self.log_density[index[slot]])
 
 
-@dataclass(frozen=True)
+@record
 class SamplingRule:
     """Importance sampling from antithetic Student-t points, fresh for each draw so that their errors average out.
 
@@ -74,7 +74,7 @@ def sinh_grid(spacing: float, reach: float) -> ProductRule:
     return ProductRule(np.sinh(t), weights, np.log(weights / ((t[1] - t[0]) * np.cosh(t))))
 
 
-@dataclass(frozen=True)
+@record
 class Ladder:
     """`rules` from the cheapest up, a `reference` to hold them against, and a coarser one that shows its own error."""
 

@@ -1,11 +1,11 @@
 """Which columns of a sparse design are exact combinations of others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.core.sparse import SparseRows
 
 SUSPECT = 1e-9  # an eigenvalue of the scaled cross-products; their rounding error is far smaller
@@ -13,7 +13,7 @@ DEPENDENT = 1e-10  # the length of a combination of unit columns that only round
 INVOLVED = 1e-8  # the least entry of the projection on the null space that is not rounding
 
 
-@dataclass(frozen=True)
+@record
 class Aliased:
     """Columns that are tied together, and a basis (those columns by vectors) of their combinations that give 0."""
 

@@ -1,11 +1,11 @@
 """A simultaneous test of uniformity on the ECDF (Säilynoja, Bürkner and Vehtari 2022), with exact coverage."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.records import record
 
 # Every 5%, and finer in the tails, where too narrow a prediction shows first.
 GRID = np.array([0.01, 0.025, *(np.arange(1, 20) / 20), 0.975, 0.99])
@@ -28,7 +28,7 @@ def counts_below(values: Floats) -> Ints:
     return np.stack([(values <= point).sum(axis=-1) for point in GRID], axis=-1)
 
 
-@dataclass(frozen=True)
+@record
 class Uniformity:
     """The ECDF of `n` independent uniform values, as counts at the points of `GRID`."""
 

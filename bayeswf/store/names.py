@@ -3,14 +3,15 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from bayeswf.core.records import record
 
 INDEXED = re.compile(r"(.+?)\[(.*)\]", re.DOTALL)
 # Short, with no odd character, and not one of the names that Windows keeps for devices.
 PLAIN_FILE = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[\w .+()-]{0,59}")
 
 
-@dataclass(frozen=True)
+@record
 class ParameterFamily:
     """A scalar, which has no labels, or the members of one indexed parameter: `b_Days[308]` has the label 308."""
 

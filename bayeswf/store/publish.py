@@ -10,12 +10,13 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.results import FORMAT_VERSION
 from bayeswf.store.results_file import check_version
 
@@ -23,7 +24,7 @@ MANIFEST, STAGING, LOCK = "bayeswf-run.json", ".bayeswf-staging", ".bayeswf-lock
 ELSEWHERE = "Choose another folder with --out."
 
 
-@dataclass(frozen=True)
+@record
 class OutputFile:
     """How to write a file. `key`, if given, digests all that goes into it, so that an up-to-date file is left alone."""
 
@@ -43,7 +44,7 @@ def checksum(path: Path) -> str:
     return f"{crc:08x}"
 
 
-@dataclass(frozen=True)
+@record
 class Manifest:
     """The stamp of each file that bayeswf wrote, and whether they all come from one run.
 

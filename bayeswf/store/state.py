@@ -6,7 +6,7 @@ Users' names stand only in a JSON header, which refers to the archive's members 
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Variable
+from bayeswf.core.records import record
 from bayeswf.core.results import Health, Results
 from bayeswf.core.table import Column, Table
 from bayeswf.store.cache import Arrays, as_array
@@ -24,7 +25,7 @@ NAME = "state.npz"
 type Header = dict[str, Any]  # as `json.loads` gives it
 
 
-@dataclass(frozen=True)
+@record
 class SavedState:
     """`binned` names the responses on unit bins, which a Python model can call for only while its code runs.
 

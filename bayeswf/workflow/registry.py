@@ -1,15 +1,15 @@
 """The table in which adapters, validation methods and checks are each listed by one line."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from pkgutil import resolve_name
 from types import ModuleType
 
+from bayeswf.core.records import record
 from bayeswf.workflow.fields import Spec
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Registry[S: Spec](Mapping[str, type[S]]):
     """From the word in a workflow to the class of its options, whose module is imported only once it is asked for.
 

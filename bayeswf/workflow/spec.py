@@ -5,7 +5,6 @@ The keys of each kind of model, validation method and check stand with its code,
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, get_args
 
@@ -19,6 +18,7 @@ from pydantic import (
 
 from bayeswf.core.errors import Place, nearest
 from bayeswf.core.held import Held
+from bayeswf.core.records import record
 from bayeswf.workflow.document import Keys
 from bayeswf.workflow.faults import BadKeyError
 from bayeswf.workflow.fields import (
@@ -162,7 +162,7 @@ class ModelSpec(Options):
         return set()
 
 
-@dataclass(frozen=True)
+@record
 class Vocabulary:
     """The kinds of model, the validation methods and the checks, each by the word that a workflow uses for it."""
 

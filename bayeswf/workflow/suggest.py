@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 
 # Rules of thumb for a first workflow, whose comments tell its reader what was chosen.
@@ -26,13 +26,13 @@ _TOTAL_NAME = re.compile(r"(?i)(.*[\W_])?(n|size|total|trials|attempts|tested)([
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index|key|uuid)|id[\W_].*|row(_?names?)?|obs|unnamed: \d+)|.*[a-z]I[dD]")
 
 
-@dataclass(frozen=True)
+@record
 class FamilyGuess:
     name: str
     reason: str
 
 
-@dataclass(frozen=True)
+@record
 class Predictors:
     """The columns to use, in the file's order, and for each of the others why not."""
 

@@ -10,12 +10,13 @@ import yaml
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.held import Held, is_a, is_draws, is_frame, kind_of
+from bayeswf.core.records import record
 from bayeswf.workflow.document import MAX_DEPTH, MAX_VALUES
 
 NAME = "workflow"  # stands for the file's name. Paths in the workflow are then relative to the current folder
 
 
-@dataclass(frozen=True)
+@record
 class Written:
     """In the `text`, each table or fit of `held` is replaced by its key there."""
 

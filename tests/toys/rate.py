@@ -1,7 +1,5 @@
 """A toy adapter. `rate_of: n` gives the counts in the column n one Poisson rate, with a gamma prior."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from pydantic import Field
 from scipy.special import gammaln
@@ -9,6 +7,7 @@ from scipy.special import gammaln
 from bayeswf.core.protocols.capabilities import LearnsNothing
 from bayeswf.core.protocols.fit import ParameterInfo
 from bayeswf.core.protocols.model import ModelOffers
+from bayeswf.core.records import record
 from bayeswf.models.candidate import Reading
 from bayeswf.models.plain import PlainDensity
 from bayeswf.models.plain_model import PlainCandidate, PlainModel
@@ -40,7 +39,7 @@ class RateModel(PlainModel):
         return RateDensity(self, self.entry.workflow, rows, self.table.numbers(spec.rate_of), spec.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class RateDensity(PlainDensity):
     """The one coordinate is the log of the rate."""
 

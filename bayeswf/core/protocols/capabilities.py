@@ -4,13 +4,13 @@ A protocol that gives back draws or a model takes their type as a parameter, `D`
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints, blocks
 from bayeswf.core.protocols.fit import Encoding, Fit
+from bayeswf.core.records import record
 from bayeswf.core.sparse import SparseRows
 
 # What a model may offer.
@@ -262,7 +262,7 @@ class LeavingOut(Protocol):
         """None where that would be slow or inexact. `spread` is a `map` that may use several threads."""
 
 
-@dataclass(frozen=True)
+@record
 class Limit:
     """A bound that the equal responses of `rows` set. If it is `relearnt`, a fit without those rows moves it."""
 
@@ -275,7 +275,7 @@ class Limits(Protocol):
         """The bounds that are taken from an extreme response, as in `lower=max(y)`, if the draws come near them."""
 
 
-@dataclass(frozen=True)
+@record
 class Slopes:
     """A model's design: how its predictors move with the top-level scalars, whose `labels` name the columns.
 

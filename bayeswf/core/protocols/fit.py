@@ -1,16 +1,17 @@
 """What a fit is asked for, the form in which it is stored, and how it fails."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 
 
-@dataclass(frozen=True)
+@record
 class Sampling:
     """Sampler settings; `draws` and `warmup` are for each chain. `remedies` bounds the further attempts.
 
@@ -25,7 +26,7 @@ class Sampling:
     method: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Encoding:
     """What a fit learns from its training rows before sampling: centres, knots, default priors, reference levels."""
 
@@ -33,7 +34,7 @@ class Encoding:
     references: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@record
 class ParameterInfo:
     """A sampled parameter, named without its index, and the names of its axes.
 
@@ -51,7 +52,7 @@ class ParameterInfo:
     true_values: bool = field(default=False, compare=False)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Variable:
     """`values` is labels by draws, and a scalar has one row and no labels. A label on several axes reads `a,b`."""
 
@@ -65,7 +66,7 @@ class Variable:
         return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class Fit:
     """A posterior as a run folder keeps it, for every adapter and method.
 

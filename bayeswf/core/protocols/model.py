@@ -1,7 +1,7 @@
 """A model that is bound to a table, and its draws."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
 from bayeswf.core.arrays import Floats, Ints
@@ -34,11 +34,12 @@ from bayeswf.core.protocols.capabilities import (
 from bayeswf.core.protocols.fit import Encoding, ParameterInfo, Sampling
 from bayeswf.core.protocols.prediction import Excuse, Forecaster
 from bayeswf.core.protocols.tied_rows import TiedRows
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.core.table import Table
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class ModelOffers:
     """A model's capabilities. It has none but those that it names.
 
@@ -74,7 +75,7 @@ class ModelOffers:
     density: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class DrawsOffers:
     """The capabilities of some draws. Only the draws of a fit that was made in this run have the last block.
 

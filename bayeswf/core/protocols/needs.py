@@ -7,11 +7,11 @@ What is useful but not needed is read straight from `offers`, as in `if cdfs := 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Protocol
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.model import Draws, DrawsOffers, Model, ModelOffers
+from bayeswf.core.records import record
 
 
 class Need(Protocol):
@@ -33,7 +33,7 @@ def require(model: Model, needs: Iterable[Need], asker: str, place: Place | None
             raise InputError(cause or usual, place, remedy)
 
 
-@dataclass(frozen=True)
+@record
 class Promise:
     """Something that holds of a model, and has no methods to call."""
 
@@ -44,7 +44,7 @@ class Promise:
         return self.promised(model.offers)
 
 
-@dataclass(frozen=True)
+@record
 class DrawsCapability[T](Promise):
     """Promised by the model before sampling, and found on its draws afterwards."""
 
@@ -54,7 +54,7 @@ class DrawsCapability[T](Promise):
         return _present(self.find(draws.offers), self, draws.model)
 
 
-@dataclass(frozen=True)
+@record
 class ModelCapability[T]:
     gives: str
     find: Callable[[ModelOffers], T | None]

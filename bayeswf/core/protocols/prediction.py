@@ -6,18 +6,18 @@ says what it needs of such rows, and simulates them. One whose rows are independ
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import Table
 
 
-@dataclass(frozen=True)
+@record
 class RowNeeds:
     """What a model asks of new rows."""
 
@@ -49,7 +49,7 @@ class RowNeeds:
     """Those of `inexact` that may have gaps."""
 
 
-@dataclass(frozen=True)
+@record
 class ResponseForm:
     """The values that a response takes.
 
@@ -63,7 +63,7 @@ class ResponseForm:
     binary: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class PlotHints:
     """The columns that could give a plot its panels, and those along which a curve would mean nothing.
 
@@ -78,7 +78,7 @@ class PlotHints:
     drawable: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Means:
     """One response's mean on its raw scale, rows by draws, and its `chances`, rows by draws by its `outcomes`."""
 
@@ -86,7 +86,7 @@ class Means:
     chances: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Forecast:
     """One response on its raw scale, as rows by draws: its mean, and a draw of it. NaN where the model is undefined.
 
@@ -98,7 +98,7 @@ class Forecast:
     chances: Floats
 
 
-@dataclass(frozen=True)
+@record
 class Excuse:
     """Why a model has no `Forecaster`, in the words that follow its name, and what the user can do."""
 

@@ -1,7 +1,6 @@
 """What a run hands to validation methods and checks: the models on their table, and its services."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.fit import Encoding, Sampling
 from bayeswf.core.protocols.model import Model, Posterior
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 
 
@@ -30,7 +30,7 @@ class Context(Protocol):
         """Reuse a record of a type that pydantic can store. The seed and all versions are added to `key`."""
 
 
-@dataclass(frozen=True)
+@record
 class Study:
     """A workflow's models on one table. `rows` are fitted and scored; `test_rows` are those of the holdout file."""
 

@@ -1,7 +1,7 @@
 """Are known parameters recovered from data simulated on this design, and which can it not identify?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Literal, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import Field
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.errors import listing
 from bayeswf.core.protocols.model import Draws
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.evaluate.checks.identification import Gaps, agreed, find_gaps
 from bayeswf.evaluate.checks.job import FIGURES, CheckJob, Outcome, Request
@@ -38,7 +39,7 @@ class FakeData(CheckSpec):
     repeats: int = whole(1, 1000, "The number of fake data sets.", 10)
 
 
-@dataclass(frozen=True)
+@record
 class Recovery:
     """For each quantity, and on a second axis for each repeat once they are joined.
 

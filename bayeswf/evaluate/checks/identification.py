@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import POINTWISE, PRIOR_DENSITY
+from bayeswf.core.records import record
 from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.scalars import Scalars
 from bayeswf.evaluate.checks.trials import Trial
@@ -21,7 +21,7 @@ NO_EFFECT = 1e-3  # a change in the log density, over all rows, that no fit coul
 MOST_TRIED = 10  # of the parameters that learnt least; each costs two passes over the rows
 
 
-@dataclass(frozen=True)
+@record
 class Gaps:
     """Positions among the quantities: sets that are confounded, and parameters on which the data have no bearing."""
 

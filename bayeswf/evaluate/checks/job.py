@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from bayeswf.core.errors import Place
 from bayeswf.core.protocols.model import Draws, Model, Posterior
 from bayeswf.core.protocols.needs import PRIOR_DRAWS
 from bayeswf.core.protocols.study import Context
+from bayeswf.core.records import record
 from bayeswf.core.results import Check, Finding, Record
 from bayeswf.workflow.spec import CheckSpec, Workflow
 
@@ -24,7 +24,7 @@ class Outcome(Record):
     findings: tuple[Finding, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Request:
     """One check of one model. `keys` lead to its entry in the workflow."""
 
@@ -47,7 +47,7 @@ class Request:
         return tuple(getattr(self.spec, "statistics", {}).values())
 
 
-@dataclass(frozen=True)
+@record
 class CheckJob:
     """`fit` is the fit to all rows, or None if that failed."""
 

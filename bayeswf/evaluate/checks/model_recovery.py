@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import Literal
 
@@ -16,6 +16,7 @@ from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Posterior
 from bayeswf.core.protocols.needs import FAKE_RESPONSES, REFITS
 from bayeswf.core.protocols.study import Study
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate import validation
 from bayeswf.evaluate.checks.job import LEVEL, CheckJob, Outcome, Request
@@ -42,7 +43,7 @@ class ModelRecovery(CheckSpec):
     truth: Literal["prior", "posterior"] = Field(default="prior", description="Where the true values are drawn from.")
 
 
-@dataclass(frozen=True)
+@record
 class Race:
     """One fake data set. `leads` is the true model's lead over each model: 1 is clear, and -1 is clearly behind."""
 

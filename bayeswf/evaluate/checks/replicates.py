@@ -1,7 +1,6 @@
 """Statistics of replicated data sets beside those of the real one, made a block of draws at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from bayeswf.core.arrays import TASK_CELLS, Bools, Floats, Ints
 from bayeswf.core.protocols.censoring import INTERVAL, censored_kinds, censored_range
 from bayeswf.core.protocols.model import Draws, Model
 from bayeswf.core.protocols.needs import SIMULATION
+from bayeswf.core.records import record
 from bayeswf.evaluate.checks.blocks import draw_blocks
 from bayeswf.evaluate.checks.job import FIGURES, CheckJob
 
@@ -25,7 +25,7 @@ type Statistic = Callable[[Mapping[str, Floats]], Floats]
 """From responses (rows by draws) to a value for each draw, on the last axis."""
 
 
-@dataclass(frozen=True)
+@record
 class Compared:
     """A statistic in each draw. The observed one varies only where censored values are imputed."""
 

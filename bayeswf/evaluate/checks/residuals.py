@@ -1,7 +1,7 @@
 """What the residuals of a fit show: a wrong mean or spread, outliers, unequal variance, and autocorrelation."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayeswf.core.arrays import RESIDUAL_CELLS, TASK_CELLS, Bools, Floats, Ints,
 from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import CDFS, SIMULATION
+from bayeswf.core.records import record
 from bayeswf.evaluate.checks.blocks import draw_blocks
 from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.replicates import titled
@@ -35,7 +36,7 @@ type Key = tuple[str, str | int]
 type Found = dict[Key, tuple[Floats, Floats]]
 
 
-@dataclass(frozen=True)
+@record
 class Typical:
     """A discrepancy's median over the draws, and the mean and the median of its upper tail probability.
 
@@ -53,7 +54,7 @@ class Typical:
         return {"observed": self.observed, "p_value": self.p_value}
 
 
-@dataclass(frozen=True)
+@record
 class Covariates:
     """What residuals are held against. `trends` are the ranks of the columns in `numbers`.
 

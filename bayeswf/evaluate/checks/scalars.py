@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.model import Model
+from bayeswf.core.records import record
 from bayeswf.evaluate.checks.job import LEVEL
 
 TABLE_ROWS = 12  # of a check's table, so that it fits on a screen
 SAMPLE_LEVELS = 3  # that are shown though nothing is wrong with them
 
 
-@dataclass(frozen=True)
+@record
 class Scalars:
     """A model's reported scalars, each with the parameter that it is a level of."""
 

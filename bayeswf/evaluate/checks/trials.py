@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeswf.core.arrays import TRIAL_PRIOR_CELLS, Floats, Ints, draws_within
 from bayeswf.core.protocols.fit import FitError
 from bayeswf.core.protocols.model import Draws, Model, Posterior
 from bayeswf.core.protocols.needs import FAKE_RESPONSES, NORMALISED_PRIOR, POINTWISE, PRIOR_DRAWS, SIMULATION
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, Health
 from bayeswf.evaluate.checks.job import CheckJob
 from bayeswf.evaluate.checks.scalars import stacked
@@ -32,7 +33,7 @@ class Fate(StrEnum):
     OVERFLOWED = "overflowed"
 
 
-@dataclass(frozen=True)
+@record
 class Trial:
     """A fit to fake data, and the truth as a single draw of the model on those data."""
 
@@ -40,7 +41,7 @@ class Trial:
     fit: Posterior
 
 
-@dataclass(frozen=True)
+@record
 class Trials[R]:
     """`results` has an entry for each sound or unreliable fit."""
 

@@ -1,8 +1,10 @@
 """One test among those of `posterior_predictive`, and what to say if it fails."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
+
+from bayeswf.core.records import record
 
 HEAVIER = "Try a family with other tails, such as student_t or neg_binomial, or a transform of the response."
 ADVICE = {
@@ -25,7 +27,7 @@ WEIGHTS = {"loo-pit": 2, "mean": 4, "variance": 4, "autocorrelation": 4, "statis
 """The commonest faults get the largest parts of the check's level. Any other kind of test has a weight of 1."""
 
 
-@dataclass(frozen=True)
+@record
 class Verdict:
     """`chance` is that of so extreme a result, allowing for sides and for all that the test tried; NaN if untested.
 

@@ -1,13 +1,14 @@
 """Line up the observations of a fit made elsewhere with those of another fit or a run, and check that they agree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import listing
+from bayeswf.core.records import record
 from bayeswf.core.results import DataRecord
 from bayeswf.evaluate.comparing.observations import Observations
 from bayeswf.evaluate.matching import GONE
@@ -20,7 +21,7 @@ SINGLE_DIGITS = 7  # what single precision keeps of a number
 SAFE_DIGITS = 13  # from this many on, two programs may read a number a little differently
 
 
-@dataclass(frozen=True)
+@record
 class Alignment:
     """Each of `orders` holds the fit's position of each of the reference's units; there are two where the files do
     not tell which is right. `named` is true if labels pair the units, and `checked` if their observed values agree.

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import Evidence, Finding, ModelResult, Pointwise, Results, Score, Validation
 from bayeswf.core.version import VERSION
 from bayeswf.evaluate.comparing import scoring
@@ -26,7 +27,7 @@ from bayeswf.models.stored.source import LogLikelihood
 type Contents = Mapping[FitSource, Results | LogLikelihood]
 
 
-@dataclass(frozen=True)
+@record
 class Ranked:
     """Results, with what only the fits' own files tell: their `observations`, and whether no name was chosen."""
 
@@ -35,7 +36,7 @@ class Ranked:
     named_by_file: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Contender:
     """One model. `score` is None where its run could not score it; `checked` is true if its scale is known."""
 

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import DataRecord, ObservationRecord, Results
 from bayeswf.models.stored.source import LogLikelihood
 from bayeswf.store import digests, identity
@@ -18,7 +19,7 @@ from bayeswf.store import digests, identity
 KEY_BYTES = 8  # a label's whole key, so that no two labels are taken for one
 
 
-@dataclass(frozen=True)
+@record
 class Observations:
     """An array of `shape`, with its last index fastest. `named` is true if its `coordinates` do more than count.
 
@@ -42,17 +43,17 @@ class Observations:
 
     @classmethod
     def of_results(cls, results: Results, method: str) -> "Observations":
-        validation, data, record = results.validation[method], results.data, results.observations
+        validation, data, stored = results.validation[method], results.data, results.observations
         if data is not None:
             all_rows = validation.rows == tuple(range(len(data.lines)))
             return cls((validation.n,), digests=data.rounded if all_rows else (), data=data, rows=validation.rows)
-        if record is None:
+        if stored is None:
             return cls((validation.n,))
-        coordinates = tuple(map(_unpacked, record.keys))
-        whole = prod(record.shape) == validation.n and len(record.dimensions) in (0, len(record.shape))
-        if not whole or tuple(map(len, coordinates)) not in ((), record.shape):
+        coordinates = tuple(map(_unpacked, stored.keys))
+        whole = prod(stored.shape) == validation.n and len(stored.dimensions) in (0, len(stored.shape))
+        if not whole or tuple(map(len, coordinates)) not in ((), stored.shape):
             raise InputError("The observations in these results are damaged.", remedy="Compare those fits again.")
-        return cls(record.shape, record.dimensions, coordinates, record.named, keyed=True, digests=record.digests)
+        return cls(stored.shape, stored.dimensions, coordinates, stored.named, keyed=True, digests=stored.digests)
 
     @property
     def size(self) -> int:

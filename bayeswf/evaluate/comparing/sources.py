@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.held import Held
+from bayeswf.core.records import record
 from bayeswf.core.results import Results
 from bayeswf.models import stored
 from bayeswf.models.stored.paths import expand
@@ -14,7 +15,7 @@ from bayeswf.models.stored.stan_head import FileName, read_head, rivals
 from bayeswf.store import results_file
 
 
-@dataclass(frozen=True)
+@record
 class FitSource:
     """A run's results, or the files of one fit made elsewhere. `named` is true if the user chose the name."""
 

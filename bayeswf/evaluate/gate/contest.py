@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.errors import listing
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, GateOutcome, Results, Score, Validation
 from bayeswf.evaluate.gate import changes, new_groups, new_rows
 from bayeswf.evaluate.gate.limits import GateLimits, GateRule
@@ -24,7 +24,7 @@ FAR_SDS = 4  # more rows of the same kind move a posterior mean by about one of 
 LARGE_GAIN_A_ROW, LARGE_SHARE, LEAST_LARGE_GAIN = 0.5, 0.5, 10
 
 
-@dataclass(frozen=True)
+@record
 class Contest:
     """Two runs whose units under one method have been paired."""
 

@@ -1,16 +1,16 @@
 """The thresholds in force: the workflow's, and any of the baseline's that are stricter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from pydantic import ValidationError
 
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import Results
 from bayeswf.workflow.spec import METRIC_RULES, GateSpec
 
 
-@dataclass(frozen=True)
+@record
 class GateRule:
     """A rule with its subject: a model, None for whichever is best, and for a hypothesis its `text`."""
 
@@ -30,7 +30,7 @@ class GateRule:
         return (self.text or self.key) + (f" of {self.model}" if self.model and self.key != "best" else "")
 
 
-@dataclass(frozen=True)
+@record
 class GateLimits:
     """The limit of each rule. `inherited` are those that come from the baseline."""
 

@@ -1,13 +1,13 @@
 """How much one score loses to another on the same units, and whether that is enough to fail."""
 
 import math
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import Evidence, Score, Validation
 from bayeswf.evaluate.gate.limits import GateLimits
 from bayeswf.evaluate.pairing import Pairing
@@ -26,7 +26,7 @@ def by_unit(entry: Score | Evidence, count: int) -> Floats:
     return np.array(entry.pointwise.elpd)
 
 
-@dataclass(frozen=True)
+@record
 class Loss:
     """`parts` is the reference's log score minus the model's for each unit, so a positive `amount` is a loss.
 

@@ -4,13 +4,12 @@ A row's surprise is minus the log of the two-sided tail probability of its respo
 standard exponential, whatever the family and however wide the prediction; a normal residual of z SDs has about z^2 / 2.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import CDFS, FRESH_EFFECTS, POINTWISE
+from bayeswf.core.records import record
 
 PAR_DRAWS = 8  # a density over its own tail changes slowly with the parameters, so a few draws settle it
 MIXED_DRAWS, MIXED_ROWS = 256, 4000  # a prediction that mixes over an effect's prior needs more, and is made in blocks
@@ -90,7 +89,7 @@ def expected(scores: Floats, pars: Floats) -> Floats:
     return np.nan_to_num(-np.exp(scores) * scores + np.expm1(scores) * np.log(-np.expm1(scores)))
 
 
-@dataclass(frozen=True)
+@record
 class Excess:
     """The `count` most surprising units have `amount` more surprise than they are allowed."""
 

@@ -5,20 +5,21 @@ rows went, or else the verdict must hold whichever did.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import MOST_ALIGNED_CELLS, Floats
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, Results, Score, Validation
 from bayeswf.evaluate.gate.limits import GateLimits
 from bayeswf.evaluate.gate.loss import NOISE_ERRORS, Loss, by_unit
 from bayeswf.evaluate.pairing import Pairing
 from bayeswf.stats import subsequence
 
-# For each effective parameter, the sum of squares by which a refit on fewer rows may move the sorted scores. Scores that
-# a fault has dealt anew seldom come within it, however many rows went. benchmarks/gate_unpaired.py measures the errors.
+# For each effective parameter, the sum of squares by which a refit on fewer rows may move the sorted scores.
+# Those that a fault has dealt anew seldom come within it. benchmarks/gate_unpaired.py measures the errors.
 REFIT_MOVES = 0.05
 
 UNDECIDED = "gate-undecided"
@@ -46,7 +47,7 @@ def by_scores(old: Results, new: Results, method: str, pairing: Pairing, namesak
     return pairing
 
 
-@dataclass(frozen=True)
+@record
 class LossRange:
     """The loss if the rows that are gone were the baseline's best, and if they were its worst.
 

@@ -1,7 +1,7 @@
 """The frame that the predictive methods share: score each model, or recall its score, and rank them."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import Ints
 from bayeswf.core.protocols.model import Model, Posterior
 from bayeswf.core.protocols.study import Context, Study
+from bayeswf.core.records import record
 from bayeswf.core.results import Estimate, Finding, Number, Validation
 from bayeswf.evaluate.ranking import rank
 from bayeswf.evaluate.validation.findings import level_findings, metric_findings
@@ -25,7 +26,7 @@ from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import CrossValidation, Method
 
 
-@dataclass(frozen=True)
+@record
 class Job:
     """One model under one method. `posterior` is its fit to all rows."""
 

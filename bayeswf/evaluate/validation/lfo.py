@@ -5,7 +5,7 @@ weights grow too uneven and the model is fitted again.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -17,6 +17,7 @@ from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Posterior
 from bayeswf.core.protocols.needs import POINTWISE, REFITS
 from bayeswf.core.protocols.study import Context, Study
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding, Validation
 from bayeswf.evaluate.validation.job import Job, score_models
 from bayeswf.evaluate.validation.margins import levels_of
@@ -52,7 +53,7 @@ class Lfo(CrossValidation):
             yield BadKeyError(("last",), "'min_history' and 'last' both set the first origin.", "Remove one of them.")
 
 
-@dataclass(frozen=True)
+@record
 class Timeline:
     """The fitted rows in time order, and how many of them come before each origin."""
 

@@ -1,13 +1,14 @@
 """Scoring a unit by moment matching, in the cheapest of its neighbourhoods that gives a score to be trusted."""
 
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.protocols.capabilities import Neighbourhood
 from bayeswf.core.protocols.needs import DENSITY
+from bayeswf.core.records import record
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.scoring import joint_log_lik, unit_errors
 from bayeswf.evaluate.validation.units import Outcomes, Repair
@@ -24,7 +25,7 @@ def is_rough(matched: Outcomes) -> Bools:
     return (matched.mcse > TRUSTED_ERROR) & (matched.k > AIM)
 
 
-@dataclass(frozen=True)
+@record
 class _Everywhere:
     """The neighbourhood that any density has: all its coordinates, with the unit's own effects integrated out."""
 
@@ -40,7 +41,7 @@ class _Everywhere:
         return density.log_density(position), joint_log_lik(self.job, density.at(position), self.rows)[0]
 
 
-@dataclass(frozen=True)
+@record
 class Matcher:
     """Units that move the same coordinates share the density at the draws as they stand."""
 

@@ -1,12 +1,13 @@
 """One model's outcomes, unit by unit, summed into its Score."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.core.results import Band, Finding, Pointwise, Record, Score, Trouble
 from bayeswf.evaluate.validation.findings import fault_findings, optimism_findings
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair, Units
@@ -17,7 +18,7 @@ DOUBT_ERRORS = 3  # a faulty unit may be off by at least this many of its Monte 
 NO_MEAN_K = 1  # from this Pareto k the weights have no mean (Vehtari et al. 2024)
 
 
-@dataclass(frozen=True)
+@record
 class Attempt:
     """A method's work on one model. `first` holds what importance sampling gave before any repair, if it was used."""
 

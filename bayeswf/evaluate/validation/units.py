@@ -1,7 +1,7 @@
 """What a method scores, and what became of each such unit under one model."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from typing import Literal, Self
 
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.protocols.study import Study
+from bayeswf.core.records import record
 from bayeswf.stats.elpd import Estimates, held_out
 
 
-@dataclass(frozen=True)
+@record
 class Units:
     """The rows of each unit. `describe` names units for a reader, and `split` is each unit's fold.
 
@@ -76,7 +77,7 @@ class Repair(StrEnum):
     BRIDGE = "bridge sampling"
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Note:
     """How a unit was scored. `levels` are the effects that were integrated out.
 
@@ -95,7 +96,7 @@ class Note:
 PLAIN = Note()
 
 
-@dataclass(frozen=True)
+@record
 class Outcomes(Estimates):
     """Estimates with a Note for each unit, and what its metrics need.
 

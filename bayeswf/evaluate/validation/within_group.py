@@ -6,7 +6,7 @@ What is left moves only the shared parameters, and that little, so importance sa
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints, members, thinned
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.needs import EFFECTS, FRESH_EFFECTS, POINTWISE
+from bayeswf.core.records import record
 from bayeswf.evaluate.validation.job import Job
 from bayeswf.evaluate.validation.scoring import INTEGRAL_ERROR, integrand_of, no_errors, row_errors
 from bayeswf.evaluate.validation.units import Note, Outcomes, Repair
@@ -33,7 +34,7 @@ BATCH_ROWS = 64  # integrated in one call, which spreads the cost of the call an
 GROUP_DRAWS = 1000  # enough once the effects are integrated out, since little noise is left in each draw
 
 
-@dataclass(frozen=True)
+@record
 class Group:
     """The rows that share a level, and those of them that are to be scored."""
 

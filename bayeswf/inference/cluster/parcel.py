@@ -2,9 +2,10 @@
 
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
+from bayeswf.core.records import record
 from bayeswf.inference.density import Fittable
 from bayeswf.inference.executor import Task
 
@@ -24,7 +25,7 @@ def pack(task: Task) -> bytes | None:
     return pickle.dumps(replace(task, model=task.model.portable()))
 
 
-@dataclass(frozen=True)
+@record
 class _Call:
     function: Callable[..., object]
     arguments: tuple[object, ...]

@@ -1,12 +1,12 @@
 """What the collapsed sampler asks of a model. A *point* holds the scales alone, and a position all coordinates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from bayeswf.core.arrays import MOST_DOUBLE_CELLS, Floats
+from bayeswf.core.records import record
 from bayeswf.store.cache import Arrays
 
 HARMLESS_ROUNDING = 0.02  # in log density. No variance then changes by a thousandth, and no mean is biased
@@ -91,7 +91,7 @@ def empty_position(model: Collapsed, size: int, count: int, few: Callable[[], Fl
     return np.empty((size, count))
 
 
-@dataclass(frozen=True)
+@record
 class Run:
     """Positions chain after chain, a log density of each, and the share of the proposals that was accepted."""
 

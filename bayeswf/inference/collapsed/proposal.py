@@ -4,12 +4,12 @@ Points are coordinates by points.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.inference.collapsed.summit import LogDensity, Summit
 
 FREEDOM = 6  # of each component. Its tails are then heavier than the exponential ones of the log of a scale
@@ -26,7 +26,7 @@ LEAST_MODE_SHARE = 0.03  # so that a mode is still covered where Laplace's metho
 BETTER = 1.15  # a round that raises that share by a smaller factor is the last
 
 
-@dataclass(frozen=True)
+@record
 class Proposal:
     """Components by coordinates: `roots` times its transpose is each one's matrix of scale."""
 

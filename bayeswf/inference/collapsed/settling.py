@@ -6,12 +6,12 @@ the peak in which they start, and once one part holds the gap, no other part can
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.records import record
 from bayeswf.inference.collapsed.model import Collapsed
 from bayeswf.inference.collapsed.summit import RIVAL, Summit, climb, search
 
@@ -20,7 +20,7 @@ APART = 5  # SDs of a scale. Other draws of the rest move a peak by less, and on
 MOST_STARTS = 24  # a few conflicts make fewer; with more, the peaks cannot be counted
 
 
-@dataclass(frozen=True)
+@record
 class Given:
     """The log density of the scales, with one part integrated out and the rest as in this one vector."""
 
@@ -32,7 +32,7 @@ class Given:
         return self.model.given_rest(self.part, points, self.vector, None)[0]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Peak:
     """A `point`, a `vector` drawn there, and the SD of each scale in the part that leaves it freest."""
 

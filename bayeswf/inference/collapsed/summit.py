@@ -1,11 +1,12 @@
 """The peak of a density of a few coordinates, by Newton's method on differences, from several starts at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.records import record
 
 type LogDensity = Callable[[Floats], Floats]
 """From coordinates by points to the log density of each point, which is -inf where it is undefined."""
@@ -23,7 +24,7 @@ MOST_MODES = 4  # a conflict makes one for each scale that can take it up; more 
 RIVAL = 12  # in log mass. Another peak within this of the best may hold some draws, given the error of Laplace's method
 
 
-@dataclass(frozen=True)
+@record
 class Summit:
     """`root` times its transpose is the covariance that the curvature at `point` implies.
 

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.inference.collapsed.model import Collapsed, Run, empty_position
 from bayeswf.inference.collapsed.proposal import Proposal, adapt, fitted
 from bayeswf.inference.collapsed.settling import Peak, peaks_with_mass
@@ -26,7 +27,7 @@ LEAST_WARMUP_CHAINS = 4  # fewer would give too few points for that
 MOST_RELUCTANCE = 4  # in log odds, by which two peaks may each favour themselves; chains would else seldom cross
 
 
-@dataclass(frozen=True)
+@record
 class Move:
     """A part, the scales that it moves, and their proposal. That of a leap covers several peaks, and is kept."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.inference.collapsed.model import Collapsed, Run, empty_position
 from bayeswf.inference.collapsed.proposal import GUARD_WIDTH, Proposal, adapt, fitted
 from bayeswf.inference.collapsed.summit import MOST_MODES, Summit, search
@@ -29,7 +30,7 @@ TRIED_DRAWS = 4  # in single precision, before all are held in it
 LEAST_PIECE = 16  # points, however large the model
 
 
-@dataclass(frozen=True)
+@record
 class _Walks:
     """The chains' points and their log densities, with all the proposals and their log ratios, chain after chain."""
 

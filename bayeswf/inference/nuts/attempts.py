@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import MOST_FIT_CELLS, Floats
 from bayeswf.core.protocols.fit import FitError, Sampling
+from bayeswf.core.records import record
 from bayeswf.inference import labels, smc
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.convergence import is_mixed
@@ -43,7 +44,7 @@ LEAST_DURATION = 2.2  # well past pi / 2, where a draw is independent of the las
 SLOW_CORRELATION = 0.65  # of one draw with the next, which would leave an ESS of a fifth of the draws
 
 
-@dataclass(frozen=True)
+@record
 class _Attempt:
     density: Density
     affine: Affine
@@ -56,7 +57,7 @@ class _Attempt:
     leads: Floats | None = None  # where earlier chains dwelt
 
 
-@dataclass(frozen=True)
+@record
 class _Outcome:
     chains: Chains
     stricter: Density | None

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -15,6 +14,7 @@ from bayeswf.compiler.affine import address
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.records import record
 from bayeswf.inference.threads import Stopped
 
 MAX_DEPTH = 10  # doublings of a trajectory, as in Stan
@@ -31,7 +31,7 @@ _STAT_TYPES = {"diverging": np.bool_, "n_steps": np.int64, "tree_depth": np.int6
 _lock = threading.Lock()
 
 
-@dataclass(frozen=True)
+@record
 class ChainSettings:
     warmup: int
     draws: int
@@ -40,7 +40,7 @@ class ChainSettings:
     locate: bool = False  # keep the points at which trajectories diverged
 
 
-@dataclass(frozen=True)
+@record
 class Trace:
     """One chain's record. `position` is coordinates by draws, as the inner density sees them.
 

@@ -6,13 +6,14 @@ matters from one that does not, and no more.
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.compiler.affine import Affine
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.convergence import is_mixed
 from bayeswf.inference.density import Density
@@ -41,7 +42,7 @@ MOST_SHOWN = 4  # parameters that describe each mode
 LEADS = 2  # the draws of each chain from which to climb
 
 
-@dataclass(frozen=True)
+@record
 class Mode:
     """A peak's neighbourhood: some draws from it (coordinates by draws), and a map that makes it round.
 

@@ -1,7 +1,8 @@
 """What can be changed when a fit is unreliable, as values."""
 
-from dataclasses import dataclass
 from enum import Enum
+
+from bayeswf.core.records import record
 
 
 class Change(Enum):
@@ -16,7 +17,7 @@ class Change(Enum):
     MORE_DRAWS = "more draws ({:.0f} a chain)"
 
 
-@dataclass(frozen=True)
+@record
 class Remedy:
     change: Change
     setting: float | str | None = None  # the new value or the cause, where the change has one

@@ -4,17 +4,17 @@ Where several parameters have modes of their own, such as a spike each, the post
 No search lists them all and no mixture covers them, but jumps of one coordinate at a time lead to each.
 """
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 
 BINS = 100  # of equal mass, so that a spike with a fiftieth of the points has a bin to itself, however narrow it is
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Margins:
     """`edges` is coordinates by `BINS + 1`."""
 

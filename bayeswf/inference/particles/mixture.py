@@ -1,7 +1,6 @@
 """A mixture of multivariate Student t laws that follows a cloud of points. Points are coordinates by points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import lgamma, log, pi
 from typing import Self
@@ -10,6 +9,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.records import record
 
 FREEDOM = 5  # the tails then outlast those of any density that falls exponentially
 MOST_FITTED = 2000  # points; more would cost time and hardly change a proposal
@@ -20,7 +20,7 @@ RIDGE = 1e-12  # of each variance, so that rounding leaves a covariance positive
 LEAST_WEIGHT = 0.1  # of an even share is added to each part's, so that light parts are still proposed
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Part:
     """`root` times its transpose is the scale matrix."""
 
@@ -56,7 +56,7 @@ class Part:
         return Part(self.centre, factor * self.root)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Mixture:
     parts: Sequence[Part]
     weights: Floats

@@ -1,11 +1,11 @@
 """The modes among settled particles: parts of their mixture that no deep valley separates are one mode."""
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.inference.chains import spaced_draws
 from bayeswf.inference.particles.mixture import Mixture
 from bayeswf.inference.particles.survey import Survey
@@ -16,7 +16,7 @@ CUT_OFF = 0.1  # where this share of the particles has a valley between it and i
 _ALONG = np.linspace(0, 1, 21)
 
 
-@dataclass(frozen=True)
+@record
 class Regions:
     """`of_part` numbers each part's mode from the heaviest on, and is -1 for a part with next to no particles.
 

@@ -7,7 +7,6 @@ the particles have forgotten where they were. Each mode then has its right mass,
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from bayeswf.compiler.affine import Affine, Shears
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats
 from bayeswf.core.protocols.fit import FitError
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.density import Density
 from bayeswf.inference.geometry import precondition
@@ -44,7 +44,7 @@ TIGHTENED = "tighter ODE tolerance"
 DRIFT_ERRORS = 4  # standard errors by which a quantity's mean rank may move in a round by chance
 
 
-@dataclass(frozen=True)
+@record
 class Survey:
     """The density in the coordinates that were chosen, independent runs in it, and the mixture that last moved them."""
 

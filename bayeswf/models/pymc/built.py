@@ -1,12 +1,13 @@
 """A Python model as its function built it for one table, and as it would be with other training rows or responses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Ints
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.models.pymc import leaves, observations
 from bayeswf.models.pymc.caller import Caller, probing
@@ -21,7 +22,7 @@ from bayeswf.models.pytensor_config import graph_work
 from bayeswf.models.response import ResponseScale
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Built:
     """`caller` builds the same model again, short of what `leaves.align` changed. Nothing is compiled until used."""
 

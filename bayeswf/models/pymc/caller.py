@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 
 from bayeswf.core.arrays import Ints
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 from bayeswf.models.pymc.graph import Graph, as_plain, like
 from bayeswf.models.pymc.interpret import evaluate
@@ -22,7 +23,7 @@ from bayeswf.models.pymc.summaries import Playing, Tape, playing
 from bayeswf.workflow.tables.data import as_frame
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Caller:
     """The function is given `columns` of the table, in the rows `order`, and is handed the summaries on `tape`."""
 

@@ -1,7 +1,6 @@
 """A Python model's code, which is loaded and run, and PyMC imported, only when something is asked of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayeswf.core.errors import Place
+from bayeswf.core.records import record
 from bayeswf.core.results import Record
 from bayeswf.core.table import Table
 from bayeswf.models.pymc import source
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from bayeswf.models.pymc.built import Built
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Code:
     """`reference` is `file.py:function`, within `folder`. `response` is the key of that name.
 

@@ -1,6 +1,5 @@
 """A Python model on its training rows, as the sampler needs it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.pymc.draws import BuiltModel, Points, PythonPosterior, built_for
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 WIDEST_SCATTER = 1.5  # powers of ten, by which a scattered point may lie further from the start than a chain's
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class PythonDensity(ModelDensity):
     """The parameterisation is the user's, so there is nothing to tune."""
 
@@ -103,7 +103,7 @@ class _OneTurn(PythonDensity):
         return position
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class _WalledEntry(Entry):
     """The walls stand in `evaluate` alone, which is all that the samplers without gradients call."""
 

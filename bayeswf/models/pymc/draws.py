@@ -1,7 +1,7 @@
 """The draws of a Python model, from its prior or its posterior."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -11,6 +11,7 @@ from bayeswf.core.arrays import MOST_LOG_LIK_CELLS, Floats, Ints
 from bayeswf.core.protocols.capabilities import Effects, Limit
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import DrawsOffers, Model
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.inference.density import ModelDensity
 from bayeswf.language.syntax import bare
@@ -58,7 +59,7 @@ def built_for(model: BuiltModel, rows: Ints, encoding: Encoding) -> "Built":
     return model.builds.with_tests(encoding).built if has_tests else model.builds.on_data(encoding)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Points:
     """`Draws` at unconstrained positions. `source` is the fit that they came from.
 
@@ -202,7 +203,7 @@ def prior_points(
     return Points(model, rows, model.builds.on_data(encoding).redraw.position(values, rng), encoding, exact=exact)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class PythonPosterior(Points):
     """The draws of a fit, with the density that they came from."""
 

@@ -1,12 +1,12 @@
 """The effects that belong to a unit of rows alone, found by moving each coordinate and seeing which terms follow."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.compiled_graph import CompiledGraph
 from bayeswf.models.pymc.slices import Entangled, Slices
@@ -18,7 +18,7 @@ NORMALISER_ERROR = 0.02  # in the log of a conditional prior's integral; beyond 
 STUCK_STEP = 0.1  # by which to move a coordinate that is the same in every draw
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class PythonEffects:
     """`Effects`, of a Python model."""
 

@@ -6,7 +6,7 @@ if it gives the first rows, and the priors, the very densities that the fitted o
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.models.pymc import appended, leaves, observations
 from bayeswf.models.pymc.built import Built
@@ -31,7 +32,7 @@ REMEDY = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Extension:
     """`places` says where each coordinate of the fitted model lies among those of `built`."""
 

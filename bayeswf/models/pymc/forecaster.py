@@ -1,7 +1,7 @@
 """A Python model's draws as a `Forecaster`. The user's function is run only when it is given new rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import Table
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 RECIPE = "recipe"  # its key in `Fit.sources`
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Fitted:
     """Draws as a position in a built model, whose `grown` variables have elements that the fit lacks."""
 
@@ -38,7 +39,7 @@ class Fitted:
         return np.ascontiguousarray(self.position.T)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class PythonForecaster:
     """`fitted` gives the draws on the model's own rows, and `current` on `table`. Both keep what they gave."""
 

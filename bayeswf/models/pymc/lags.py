@@ -5,7 +5,7 @@ that row's response adds to each number. That covers shifts, rolling and weighte
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, members
 from bayeswf.core.errors import InputError
 from bayeswf.core.protocols.prediction import Forecast
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.models.pymc import leaves
 from bayeswf.models.pymc.caller import Caller
@@ -27,7 +28,7 @@ CURVES: tuple[Callable[[Floats], Floats], ...] = (np.positive, np.log, np.log1p,
 AGREEMENT = 1e-7  # between the slopes that two changes of a response give
 
 
-@dataclass(frozen=True)
+@record
 class _Influence:
     """A response adds `slopes` times a curve of itself to these elements of the moving arrays."""
 

@@ -1,7 +1,5 @@
 """The law of each observed number, given the parameters and the numbers before it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -15,11 +13,12 @@ from pytensor.graph import Variable
 from pytensor.tensor.random.basic import NormalRV
 
 from bayeswf.core.arrays import Bools, Ints
+from bayeswf.core.records import record
 from bayeswf.models.pymc.graph import Graph, tensor
 from bayeswf.models.pymc.proper import op_names
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Law:
     """`random` draws these flat `elements` of an observed variable, in their shape. It reads the model's variables."""
 

@@ -1,6 +1,5 @@
 """A graph without its numbers. What is left is its structure, for which one compilation serves all data."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,14 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import ScalarType
 
+from bayeswf.core.records import record
 from bayeswf.models.pymc.interpret import Values, evaluate
 
 LARGEST_LITERAL = 3  # halves up to this size stay in the graph, since rewrites look for them: log(1 + x), x ** 2
 LONGEST_SHAPE = 4  # a vector of so few integers may be a shape, whose length must be known when compiling
 
 
-@dataclass(frozen=True)
+@record
 class Lifted:
     """`output` is a function of `inputs`, `generators` and `parameters`. The last stand for the arrays `numbers`."""
 

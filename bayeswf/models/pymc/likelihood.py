@@ -1,7 +1,6 @@
 """A model's density, cut into a term for each row of the table, on the raw scale of the responses, and the rest."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.models.pymc import laws
 from bayeswf.models.pymc.graph import Graph
@@ -17,7 +17,7 @@ from bayeswf.models.pymc.rows import raveled, taken
 from bayeswf.store.cache import digest
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Share:
     """The part of an observation that one law governs. `places` has each row's flat place in the law, or -1."""
 

@@ -1,11 +1,11 @@
 """Draws as a position in one built model, with what is dear to compute of them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.pymc.built import Built
 from bayeswf.models.pymc.compiled import Window
 from bayeswf.models.pymc.effects import Dependence, Integrands
@@ -13,7 +13,7 @@ from bayeswf.models.pymc.proper import improper
 from bayeswf.models.pymc.redraw import normal_conditional
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Located:
     """`rows` are the training rows, and `source` is the fit that the draws came from."""
 

@@ -1,7 +1,7 @@
 """A user's PyMC model on a table. Its code is run only for what its facts and the cache cannot answer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.protocols.fit import Encoding, FitError
 from bayeswf.core.protocols.model import ModelOffers
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 from bayeswf.models.pymc.density import PythonDensity
 from bayeswf.models.pymc.draws import Points, prior_points
@@ -72,7 +73,7 @@ class FakeBuilds(Builds):
         return replace(real, built=real.built.with_responses(self._table, bool(self._recipe.lags)))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class PythonModel(Outline):
     """`lines` are the function, with what it uses of the user's own. `rows` are all that the study fits.
 

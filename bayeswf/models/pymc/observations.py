@@ -1,13 +1,14 @@
 """Which cell of the table each observed number stands for, and on what scale."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 from bayeswf.language.distributions import template
 from bayeswf.language.syntax import Name, Number
@@ -22,7 +23,7 @@ PRECISION = 1e-6  # of the largest observed number, which may have passed throug
 SHARE_OF_RANGE = 1e-4  # ...and of their range, lest a large offset hide a curve
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Observation:
     """The flat `elements` of an observed variable hold the response of these `rows`, on the scale `scale`.
 
@@ -112,7 +113,7 @@ def _unknown(caller: Caller, variable: str, declared: ResponseScale | None) -> I
     )
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Finder:
     caller: Caller
     graph: Graph

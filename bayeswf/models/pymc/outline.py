@@ -1,7 +1,7 @@
 """A Python model, as far as it is known without running any code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,13 +10,14 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import Place
 from bayeswf.core.protocols.fit import ParameterInfo, Sampling
 from bayeswf.core.protocols.model import ModelOffers
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 from bayeswf.models.quantities import Labels, Quantities
 from bayeswf.store.cache import digest
 from bayeswf.workflow.spec import Workflow
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Outline:
     """A `Model` that cannot be fitted. `labels` names the elements of each variable."""
 

@@ -5,7 +5,7 @@ A term of the density that then changes has read a response a second time, which
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
@@ -20,6 +20,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayeswf.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 from bayeswf.models.pymc.built import Built
 from bayeswf.models.pymc.caller import Caller, probing
@@ -37,7 +38,7 @@ _TRIALS_FIRST = ("binomial", "beta_binomial")  # the distributions whose first p
 type Changes = dict[str, Bools]  # by variable: for each row if it has a term for each, else one truth value
 
 
-@dataclass(frozen=True)
+@record
 class Reuse:
     """`readers` names the variables and Potentials that read a response of another row, or a summary of them all.
 
@@ -133,7 +134,7 @@ def _refuse_cycle(feeds: Mapping[str, set[str]], source: PythonSource, name: str
         ) from None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Probe:
     """Alters one response, whose observed variable is `variable`."""
 

@@ -1,6 +1,6 @@
 """A Python model whose code has not been run: in `validate` and `explain`, and in a saved run until it must predict."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -12,6 +12,7 @@ from bayeswf.core.protocols.capabilities import LearnsNothing
 from bayeswf.core.protocols.fit import Fit
 from bayeswf.core.protocols.model import DrawsOffers, ModelOffers
 from bayeswf.core.protocols.prediction import Excuse
+from bayeswf.core.records import record
 from bayeswf.models.plain import NamedDraws
 from bayeswf.models.pymc.code import Code
 from bayeswf.models.pymc.facts import Recipe
@@ -22,7 +23,7 @@ SAME_MODEL = 1e-9  # between the signatures of one model on two machines
 _TOO_OLD = Excuse("was saved by a release in which Python models did not predict", "Run the workflow again.")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class NotRun(Outline):
     code: Code
     no_new_rows: Excuse | None = None
@@ -67,7 +68,7 @@ class NotRun(Outline):
         return SavedDraws(**own, code=self.code, recipe=recipe)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class SavedDraws(NamedDraws):
     """The folder holds no code to run. To predict, the user's own file must still give the model that was fitted."""
 

@@ -6,18 +6,18 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TextIO
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.models.pymc import summaries
 from bayeswf.models.pytensor_config import graph_work
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class PythonSource:
     """A user's function, its file, and the text and place in the workflow that name it."""
 
@@ -78,7 +78,7 @@ class _Loader(SourceFileLoader):
         super().exec_module(module)
 
 
-@dataclass(frozen=True)
+@record
 class _Neighbours:
     """Finds the modules that lie in the model's folder."""
 

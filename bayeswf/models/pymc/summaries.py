@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from bayeswf.core.records import record
+
 HOOK = "__bayeswf_summary__"
 _PLAIN = ("mean", "median", "std", "var", "min", "max", "quantile", "percentile")
 NAMES = frozenset([*_PLAIN, *(f"nan{name}" for name in _PLAIN), "average", "amin", "amax", "ptp", "agg", "transform"])
@@ -26,7 +28,7 @@ _COMPILED = re.compile("jit|vectorize|stencil")  # decorators that would have to
 type Site = tuple[str, int, int]  # a file, and the line and column at which a call ends
 
 
-@dataclass(frozen=True)
+@record
 class Summary:
     """It is `overall` if it describes whole columns, and not each group or day."""
 
@@ -34,7 +36,7 @@ class Summary:
     overall: bool
 
 
-@dataclass(frozen=True)
+@record
 class Tape:
     """What each call gave, in turn. None stands for a result that is no summary."""
 

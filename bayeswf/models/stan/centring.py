@@ -6,7 +6,7 @@ its scale, if its likelihood were normal. Any such map leaves the posterior as i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cache
 from typing import Self
 
@@ -20,13 +20,14 @@ from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.compiler.graph import Node, exp, leaf, log, sqrt
 from bayeswf.compiler.simd import DOUBLES, LANES
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.store.cache import Arrays
 
 PLACES = ("effect", "parent", "scale")  # the fields of `Centring` that are coordinates
 _NOTES = len(PLACES) + 2  # for each effect: its slope in each of those; and its log Jacobian, with the slope of that
 
 
-@dataclass(frozen=True)
+@record
 class Centring:
     """Each field has an entry for each effect. No `parent` or `scale` is itself an effect.
 

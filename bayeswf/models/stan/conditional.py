@@ -4,13 +4,13 @@ Only the prior's value and gradient are known. A normal one is recovered exactly
 standardised at its mode, normalised by quadrature, and drawn from by Metropolis steps.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Bools, Floats, Ints, blocks, members
+from bayeswf.core.records import record
 from bayeswf.stats.integrand import Integrand
 from bayeswf.stats.integrate import integrate
 from bayeswf.stats.laplace import fit_modes
@@ -65,7 +65,7 @@ def linked_sets(prior: Entry, point: Floats, coordinates: Ints) -> list[Ints]:
     return members(labels)
 
 
-@dataclass(frozen=True)
+@record
 class _Map:
     """coordinates = centre + root z, with a root of draws by coordinates by coordinates for each linked set."""
 
@@ -73,7 +73,7 @@ class _Map:
     roots: list[Floats]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Conditional:
     """Of these `coordinates` of `position`, which is the `prior`'s coordinates by draws. `sets` are its linked sets.
 

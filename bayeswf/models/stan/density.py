@@ -1,7 +1,7 @@
 """A program on its training rows, as a sampler sees it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import Posterior
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains
 from bayeswf.inference.density import ModelDensity
 from bayeswf.inference.sparsity import Sparsity
@@ -26,7 +27,7 @@ from bayeswf.store.cache import Arrays, digest
 START_RADIUS = 2.0  # Stan's own
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StanDensity(ModelDensity):
     """In the program's own coordinates, but for a `centring` and then a `twist`. A worker has no `as_posterior`."""
 
@@ -105,7 +106,7 @@ def learnt_feed(feed: Feed, rows: Ints, encoding: Encoding | None) -> Feed:
     return feed.learning(rows) if encoding is None else replace(feed, learnt=encoding.learnt)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Traveller:
     """What a worker needs to sample a program: its text and the columns that it reads."""
 

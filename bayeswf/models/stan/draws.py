@@ -1,7 +1,7 @@
 """A program's draws, as methods, checks and reports see them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
 
@@ -10,6 +10,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
 from bayeswf.core.protocols.model import DrawsOffers, Model
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.models.quantities import Quantities
 from bayeswf.models.stan import variants
@@ -62,7 +63,7 @@ class Report:
         return self._scope.bare.unconstrain(np.array([values[name] for name in self.sampled]))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StanDraws:
     """`chosen` gives the values of draws that were selected from others, whose random quantities they must keep."""
 
@@ -122,7 +123,7 @@ class StanDraws:
         return StanDraws(self.model, self.points.forgetting(rows), self.report, self.encoding)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class StanPosterior(StanDraws):
     """`log_constant` gives what the program's density lacks, of that of the normalised model of the raw response."""
 

@@ -1,13 +1,13 @@
 """The coordinates that belong to a unit of rows alone, found by moving each and seeing which rows' scores follow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import PANEL_CELLS, Floats, Ints, blocks
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.models.stan.conditional import Conditional, are_proper, linked_sets
 from bayeswf.models.stan.layout import positions
 from bayeswf.models.stan.scope import Scope
@@ -40,7 +40,7 @@ def draw_extras(scope: Scope, position: Floats, rng: np.random.Generator) -> Flo
     return whole
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StanEffects:
     """`Effects`, of a Stan program."""
 

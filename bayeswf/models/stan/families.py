@@ -4,11 +4,11 @@ A program gives only replicates. Where they are one draw from a family here, its
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.language.functions import ELEMENTWISE, special
 
 _log_ndtr, _gammainc, _gammaincc = special("log_ndtr"), special("gammainc"), special("gammaincc")
@@ -16,7 +16,7 @@ _stdtr, _betainc, _gamma = special("stdtr"), special("betainc"), special("gamma"
 _inv_logit = ELEMENTWISE["inv_logit"].apply
 
 
-@dataclass(frozen=True)
+@record
 class Family:
     """`log_cdf` takes the value and then the arguments. That of a count is asked for at -1 too."""
 

@@ -1,13 +1,14 @@
 """A program's data for any rows of a table, with the levels and summaries of a fit."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.table import Table, number_label
 from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import is_reduction
@@ -23,7 +24,7 @@ type Responses = Callable[[Ints], Floats]
 """Values for the response in these rows, as rows by copies."""
 
 
-@dataclass(frozen=True)
+@record
 class Sheet:
     """The data for one instance. `axes` says which rows or levels each size stands for, in their order."""
 
@@ -31,7 +32,7 @@ class Sheet:
     axes: dict[str, Ints]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Feed:
     """Every fit has the levels of the `known` rows, so that a level has one number throughout. Others come after them.
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
+from bayeswf.core.records import record
 from bayeswf.models.stan import syntax
 from bayeswf.models.stan.syntax import DATA, GENERATED, MODEL, PARAMETERS, TRANSFORMED, TRANSFORMED_DATA, Statement
 
@@ -18,7 +18,7 @@ _DISCRETE = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@record
 class Law:
     """A density as a term uses it: `variate ~ family(...)`."""
 
@@ -27,7 +27,7 @@ class Law:
     is_discrete: bool
 
 
-@dataclass(frozen=True)
+@record
 class Term:
     """A statement that adds to the log density."""
 

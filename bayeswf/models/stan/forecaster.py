@@ -1,7 +1,7 @@
 """A program's draws as a `Forecaster`: new rows go after the fitted ones, and `y_rep` predicts them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.protocols.model import Model
 from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import Table
@@ -24,7 +25,7 @@ from bayeswf.models.stan.variants import Y_REP
 from bayeswf.models.statements.prediction import timing
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StanForecaster:
     model: Model
     points: Points

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.core.roles import ColumnRoles
 from bayeswf.core.table import Table
 from bayeswf.language.functions import CONSTANTS, bind_arguments, check_call, is_reduction, whole_number
@@ -29,7 +29,7 @@ class Kind(Enum):
     CONSTANT = auto()  # a number or a nested list of them, which may be summaries of the training rows
 
 
-@dataclass(frozen=True)
+@record
 class Input:
     """The `expr` of LEVELS and INDEX is the column."""
 

@@ -1,13 +1,13 @@
 """A model's keys, read against its program: the inputs, which of them are the response, and on what scale."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language.syntax import Name, listed, unparse, walk
 from bayeswf.models.candidate import ModelEntry, Reading
@@ -37,7 +37,7 @@ class StanSpec(ModelSpec):
         return names_in(f"{written} {self.response or ''}")
 
 
-@dataclass(frozen=True)
+@record
 class Setup:
     """Data that read no column are `fixed`, and then there are no `inputs`. A program may have no known response."""
 

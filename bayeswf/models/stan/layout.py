@@ -3,18 +3,18 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Ints
+from bayeswf.core.records import record
 from bayeswf.models.stan.runtime import Instance
 from bayeswf.models.stan.syntax import Declaration
 
 ELEMENTWISE = ("real", "vector", "row_vector", "matrix")  # the types in which each element has a coordinate of its own
 
 
-@dataclass(frozen=True)
+@record
 class Block:
     """One parameter's `coordinates`, in its shape. For each axis, the rows, levels or positions that it runs over."""
 

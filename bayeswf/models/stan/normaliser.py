@@ -6,11 +6,12 @@ remain; the normalised model is then the program's, less the sum of their logs. 
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.stan import syntax, variants
 from bayeswf.models.stan.conditional import Conditional, linked_sets
 from bayeswf.models.stan.flow import Term
@@ -33,7 +34,7 @@ _NATIVE = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class PriorMass:
     """`log_value` holds only where there are no `faults`, which say by parameter what stands in the way."""
 

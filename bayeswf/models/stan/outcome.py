@@ -1,12 +1,12 @@
 """From what a program generates, which is on the scale of `response`, to the column as the table has it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.prediction import ResponseForm
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.models.response import ResponseScale
 from bayeswf.models.stan.families import BERNOULLI, BERNOULLI_LOGIT, NORMAL
@@ -22,7 +22,7 @@ def observed_values(table: Table, column: str) -> Floats:
     return cells.factor[1].astype(float) if cells.numbers is None else cells.numbers
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Outcome:
     """`scale` has learnt its summaries. `table` is that of the run, whose labels a longer one may number otherwise."""
 

@@ -1,12 +1,13 @@
 """Draws of a program's coordinates, and all that it can generate from them for any row of their table."""
 
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.core.arrays import PANEL_CELLS, Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.stan.effects import Dependence, StanEffects, draw_extras
 from bayeswf.models.stan.layout import positions
 from bayeswf.models.stan.outcome import Outcome
@@ -33,7 +34,7 @@ class Shared:
             return self._dependence
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Points:
     """`position` is in the fit's coordinates. What other rows need besides is drawn from `seed`, unless `given`."""
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cached_property
 
 from bayeswf.core.errors import InputError, Place, listing
+from bayeswf.core.records import record
 from bayeswf.models.stan import syntax, variants
 from bayeswf.models.stan.families import FAMILIES, Family
 from bayeswf.models.stan.flow import Flow, Term
@@ -39,7 +39,7 @@ def _line_that_lacks_its_end(lines: list[str], number: int) -> int:
     return number if lines[before - 1].rstrip().endswith((";", "{", "}", ",")) else before
 
 
-@dataclass(frozen=True)
+@record
 class Output:
     """Generated quantities that have an element for each row, and the variant of the program that gives them."""
 
@@ -48,7 +48,7 @@ class Output:
     is_random: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Program:
     """`responses` are the variables of the data block that hold the response."""
 

@@ -1,13 +1,13 @@
 """A program's replicates and their means on the raw scale, for any rows, with simulated lags where they are wanted."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.prediction import Means
+from bayeswf.core.records import record
 from bayeswf.models.stan.outcome import Outcome
 from bayeswf.models.stan.program import Output
 from bayeswf.models.stan.scope import View
@@ -26,7 +26,7 @@ def seed_from(rng: np.random.Generator) -> int:
     return int(rng.integers(2**32))
 
 
-@dataclass(frozen=True)
+@record
 class Replicates:
     """Of these rows. `chances` gives those of a response's categories, where the program can tell them."""
 

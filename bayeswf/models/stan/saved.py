@@ -1,12 +1,13 @@
 """A Stan model in a saved run, which keeps the program's text. It is run only if a prediction is asked for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 
 from bayeswf.core.protocols.fit import Fit, ParameterInfo
 from bayeswf.core.protocols.model import DrawsOffers, ModelOffers
 from bayeswf.core.protocols.prediction import Excuse
+from bayeswf.core.records import record
 from bayeswf.models.candidate import CommonGround, ModelEntry, Reading
 from bayeswf.models.plain import NamedDraws
 from bayeswf.models.plain_model import TableModel
@@ -46,7 +47,7 @@ class SavedModel(TableModel[StanSpec]):
         return Reopened(**vars(named))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class Reopened(NamedDraws):
     """The stored values, from which the coordinates are found again."""
 

@@ -6,7 +6,6 @@ rows after them, and more coordinates if those bring levels or parameters of the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.models.stan.conditional import Conditional, are_proper, linked_sets
 from bayeswf.models.stan.feed import Cells, Feed, Sheet
 from bayeswf.models.stan.inputs import Kind
@@ -30,7 +30,7 @@ SMALL_SHARE = 0.5  # of the rows; with more, a small instance saves less than it
 KEPT_VIEWS = 64
 
 
-@dataclass(frozen=True)
+@record
 class View:
     """An instance that has some rows. Its position is `position[source]`, of the whole instance's.
 

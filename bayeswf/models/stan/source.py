@@ -1,17 +1,17 @@
 """A program's text with its includes put in, and the file and line that each of its lines came from."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 
 MOST_LINES = 100_000  # with the includes; a stated limit, since files that include each other twice grow fast
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _INCLUDE = re.compile(r"""\s*\#include\s+(?:"([^"]+)"|<([^>]+)>|'([^']+)'|(\S+))(.*)""")
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """`text` has no comments, so that an edit to one costs no fit. `origins` has a place for each of its lines."""
 

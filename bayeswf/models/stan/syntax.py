@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
+
+from bayeswf.core.records import record
 
 DATA, TRANSFORMED_DATA, PARAMETERS = "data", "transformed data", "parameters"
 TRANSFORMED, MODEL, GENERATED = "transformed parameters", "model", "generated quantities"
@@ -25,7 +26,7 @@ _SPACE = re.compile(r"\s*")
 _ASSIGNMENT = re.compile(r"(?<![=!<>])(?:\.?[-+*/])?=(?!=)")
 
 
-@dataclass(frozen=True)
+@record
 class Declaration:
     """`array` and `sizes` are the sizes of the array and of its elements as written; `bounds` stood between < and >."""
 
@@ -45,7 +46,7 @@ class Declaration:
         return bool(re.fullmatch(r"\s*lower\s*=\s*0\.?0*\s*", self.bounds))
 
 
-@dataclass(frozen=True)
+@record
 class Statement:
     """One that ends in a semicolon, which `text` lacks. `headers` are those of the loops and conditions round it.
 
@@ -73,7 +74,7 @@ class Statement:
         return tuple(names_in(self.target if self.target.startswith("(") else self.target.partition("[")[0]))
 
 
-@dataclass(frozen=True)
+@record
 class Call:
     """`start` and `end` are offsets in the text that was searched."""
 
@@ -87,7 +88,7 @@ class Call:
         return split(self.inside, ",|")
 
 
-@dataclass(frozen=True)
+@record
 class Syntax:
     """`blocks` holds the offsets of each block's two braces."""
 

@@ -6,7 +6,7 @@ The map is triangular with a unit diagonal, so it has no Jacobian.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cache
 from typing import Self
 
@@ -17,12 +17,13 @@ from bayeswf.compiler import jit
 from bayeswf.compiler.emit import DENSITY, LONG, POINTER, Writer
 from bayeswf.compiler.entry import Entry, Slots, offsets
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.store.cache import Arrays
 
 PREFIX = "twist_"  # of its arrays, among a density's tuning
 
 
-@dataclass(frozen=True)
+@record
 class Twist:
     """Each entry adds `weight * (correlation - usual) * source` to `target`, all read at the sampler's coordinates.
 

@@ -5,7 +5,6 @@ In the kernel it has that and an adjoint function, which takes the derivatives b
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayeswf.compiler.array_function import ArrayFunction, ArraySlot, routines
 from bayeswf.compiler.entry import Slots
 from bayeswf.compiler.graph import Depends, Node, leaf
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.structure.axis import rows_of
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.structure import Index
@@ -35,7 +35,7 @@ def output_leaf(block: str, position: int, lag: int, varies: bool) -> Node:
     return leaf("output", Output(block, position, 0), Depends.UNKNOWN)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Memory:
     """A block's part of the kernel's buffers: flat arguments by cases, and outputs by points.
 
@@ -98,7 +98,7 @@ class Block(Protocol):
         """The work that gives these rows their outputs."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ArrayBlock:
     """An array function as a block, with a case and a point for each level of `index`."""
 
@@ -117,7 +117,7 @@ class ArrayBlock:
         return _ArrayBatch(self, design, levels, sites[firsts])
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _ArrayBatch:
     block: ArrayBlock
     design: Design

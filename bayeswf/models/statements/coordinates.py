@@ -1,7 +1,7 @@
 """The map from a statement model's unconstrained coordinates to its parameters' values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
@@ -11,6 +11,7 @@ import numpy as np
 from bayeswf.compiler.entry import Entry
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import PANEL_CELLS, Floats
+from bayeswf.core.records import record
 from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.discrete.scores import SummedOut
 from bayeswf.models.statements.draws import StatementDraws
@@ -21,7 +22,7 @@ from bayeswf.models.statements.whitening.transform import Whitening, with_vector
 from bayeswf.store.cache import Arrays
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Coordinates:
     """`information`, `pull` and `ties` (outer effects by coordinates) say how each is centred (see `prior.Prior`).
 

@@ -1,13 +1,14 @@
 """A statement model's compiled density, on its training rows and in some coordinates, which it can choose anew."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayeswf.compiler.entry import Entry
 from bayeswf.core.arrays import Floats, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.inference.chains import Chains, spaced_draws
 from bayeswf.inference.density import Audit
 from bayeswf.inference.sparsity import Sparsity
@@ -35,7 +36,7 @@ LAST_TIGHTENED = 1e-11  # a tolerance that fails at this or less is not tightene
 HARMLESS_CHANGE = 0.05  # in log density: it would reweight no draw by more than 5%
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StatementDensity(Unfolding):
     coordinates: Coordinates
 

@@ -1,13 +1,14 @@
 """Draws of a statement model's parameters, and everything that follows from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.model import DrawsOffers
+from bayeswf.core.records import record
 from bayeswf.language.syntax import Name
 from bayeswf.models.statements.discrete.effects import SummedEffects
 from bayeswf.models.statements.discrete.scores import SummedOut
@@ -19,7 +20,7 @@ from bayeswf.models.statements.usage import Usage
 from bayeswf.models.statements.values import Levels, Values
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StatementDraws(Values):
     @staticmethod
     def of(values: Values) -> "StatementDraws":
@@ -144,7 +145,7 @@ class StatementDraws(Values):
         return self.with_levels(hidden)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class _BlindToEach(StatementDraws):
     """Every row has discrete values of its own, which were drawn without it."""
 

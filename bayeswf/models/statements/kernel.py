@@ -5,7 +5,6 @@ The function reads all its sizes and addresses from an array of 64-bit slots, so
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import count
 
@@ -18,13 +17,14 @@ from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.emit import DENSITY, DOUBLE, LONG, POINTER, Value, Writer
 from bayeswf.compiler.graph import Depends, Node, apply, in_order, leaf, replaced
 from bayeswf.compiler.shortcuts import Forms
+from bayeswf.core.records import record
 from bayeswf.models.statements.stages import BlockCall, CallSlot, KernelSlot, Loop, LoopSlot, RoutineSlot, Stages
 from bayeswf.store.cache import digest
 
 _COPY = ir.FunctionType(ir.VoidType(), [POINTER] * 2)  # a block's `CallSlot`s, and the values or the adjoints
 
 
-@dataclass(frozen=True)
+@record
 class Kernel:
     stages: Stages
 
@@ -41,7 +41,7 @@ class Kernel:
         return str(_Density(self.stages).module)
 
 
-@dataclass(frozen=True)
+@record
 class _Shape:
     """A loop with numbered leaves in place of all that it reads. Loops of one shape share their code.
 

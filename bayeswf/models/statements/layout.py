@@ -1,7 +1,6 @@
 """One set of training rows as the arrays that a compiled density reads. What goes into them is checked here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,6 +12,7 @@ from bayeswf.compiler.graph import Node
 from bayeswf.compiler.tape import Tape
 from bayeswf.compiler.tape import routines as tape_routines
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.inference.sparsity import Sparsity
 from bayeswf.models.statements.blocks import Batch, Memory, Routine
 from bayeswf.models.statements.compiled import CompiledModel
@@ -45,7 +45,7 @@ from bayeswf.models.statements.vector import WHOLE
 type Item = int | float | np.ndarray  # the content of one slot
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Region:
     """A block's part of the buffer: where each computed argument starts, then all its arguments, then its outputs."""
 
@@ -55,7 +55,7 @@ class Region:
     outputs: slice
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Layout:
     """Where everything lies in the buffer: the parameters, a zero for reference levels, a vector's cells, the blocks.
 

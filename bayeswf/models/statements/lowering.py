@@ -1,10 +1,11 @@
 """Expressions of a model as scalar graphs, and the inputs and blocks that those graphs read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from bayeswf.compiler.formulas import operation
 from bayeswf.compiler.graph import Depends, Node, apply, constant, leaf, where
+from bayeswf.core.records import record
 from bayeswf.language.syntax import Call, Expr, Name, Number, call, listed
 from bayeswf.models.statements.blocks import ArrayBlock, Block, output_leaf
 from bayeswf.models.statements.densities.distribution import Dist
@@ -19,7 +20,7 @@ from bayeswf.models.statements.structure.structure import (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Lowering:
     """Turns expressions into nodes. The names in `bound` stand for the given nodes, except under a lag.
 

@@ -1,7 +1,7 @@
 """A formula, statement or ODE model on a table. Nothing is compiled until a fit is asked for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.protocols.fit import Encoding, Fit, ParameterInfo, Sampling
 from bayeswf.core.protocols.model import ModelOffers
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language.syntax import Expr, Name, Tilde, bare, statement_text
 from bayeswf.models.statements.compiled import Compiled
@@ -35,7 +36,7 @@ from bayeswf.models.statements.values import Levels
 from bayeswf.store.cache import digest
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StatementModel:
     name: str
     source: Source

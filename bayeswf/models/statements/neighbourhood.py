@@ -4,13 +4,13 @@ It is worked out in NumPy, so that equations are solved once for the density and
 only for the series whose arguments move.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node, in_order
 from bayeswf.core.arrays import MEMO_CELLS, PANEL_CELLS, Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.usage import Usage
 from bayeswf.models.statements.values import Values
@@ -19,7 +19,7 @@ LARGEST_SHARE = 0.25  # of the rows; for a larger group NumPy takes as long as t
 TRIAL_STEP, TRIAL_ERROR = 0.1, 1e-4  # in the coordinates, and in the log density
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Surroundings:
     """A fit's `draws`, which stand at `position` in the coordinates of `frame`."""
 
@@ -91,7 +91,7 @@ class Surroundings:
         }
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Near:
     """The `coordinates` move the terms of `rows`, which hold the unit, and of `others` but not their solutions."""
 

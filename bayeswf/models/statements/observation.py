@@ -1,11 +1,11 @@
 """A response's log-likelihood and distribution function as graphs, through any transform, bins and censoring."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, where
+from bayeswf.core.records import record
 from bayeswf.models.statements.densities.distribution import IMPOSSIBLE, Dist
 from bayeswf.models.statements.structure.structure import (
     Likelihood,
@@ -16,7 +16,7 @@ RAW = leaf("raw", depends=Depends.ROW)  # one on the scale of the response
 HALF_BIN = 0.5  # a binned response is the unit interval round its value
 
 
-@dataclass(frozen=True)
+@record
 class Observation:
     """A likelihood on the scale of its raw response. `transform` is a graph of RAW on the scale of `dist`."""
 

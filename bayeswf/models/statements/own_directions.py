@@ -5,12 +5,12 @@ does one with a level to itself, so that direction is integrated out in the same
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.values import Levels, Values
 from bayeswf.models.statements.vector import Linear, linear_parts
 
@@ -48,7 +48,7 @@ def own_directions(sample: Values) -> dict[int, Direction]:
     return found
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Line:
     """`protocol.Effects` for one row along its direction, on which the priors are a normal density."""
 

@@ -1,19 +1,19 @@
 """Where a model's vector, and what the kernel works out for it, lie in the buffer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.fields.field import DISTANCE, ZERO, Field
 from bayeswf.models.statements.values import Values
 from bayeswf.models.statements.vector import WHOLE, Vector
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Placement:
     """`levels` and `in_position` are a layout's, for all parameters. Its own cells follow that layout's `zero`."""
 

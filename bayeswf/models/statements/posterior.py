@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.protocols.capabilities import Limit, Slopes
 from bayeswf.core.protocols.model import DrawsOffers
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.inference.density import ModelDensity
 from bayeswf.models.statements.coordinates import Coordinates
@@ -24,7 +25,7 @@ from bayeswf.models.statements.normal.units_left_out import NormalUnits
 from bayeswf.models.statements.slopes import slopes
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class FittedSample(StatementDraws):
     """The draws of a fit, made in this run or restored from a run folder."""
 
@@ -55,7 +56,7 @@ class Unfolding(ModelDensity):
     def unfold(self, position: Floats, seed: int = 0) -> StatementDraws: ...
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class StatementPosterior(FittedSample):
     """Two things are worked out only if they are wanted: `place` gives a density and the draws in its coordinates, and
     `find_system` the normal vector, for a model that has one."""

@@ -1,17 +1,18 @@
 """A parameter's prior as graphs of the free coordinate that the sampler moves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from bayeswf.compiler.graph import Depends, Node, constant, leaf, log, sqrt, square
+from bayeswf.core.records import record
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.structure.structure import (
     Parameter,
 )
 
 
-@dataclass(frozen=True)
+@record
 class Prior:
     """A parameter, as a function of its free coordinate z.
 

@@ -5,12 +5,12 @@ its draws, and its marginal likelihood is divided out of the model's.
 """
 
 import threading
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.protocols.fit import Sampling
+from bayeswf.core.records import record
 from bayeswf.inference.samplers import sample
 from bayeswf.inference.threads import Cores, Pool
 from bayeswf.models.statements.density import StatementDensity
@@ -20,7 +20,7 @@ from bayeswf.stats.bridge import log_normaliser
 SEED = 0  # like the rest of a prior, it is the same in every run
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class RecordedFit:
     density: StatementDensity
 

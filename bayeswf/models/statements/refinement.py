@@ -5,11 +5,12 @@ that level, summed. Half of it bounds the divergence from the exact posterior (T
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.models.statements.fields.knots import Kriging, farthest_first
 from bayeswf.models.statements.fields.process import ALL_KNOTS, SCALE_QUANTILES, Process
 from bayeswf.models.statements.values import Values
@@ -27,7 +28,7 @@ SEARCH_KNOTS = 200  # with which it is then looked for
 PRIOR_DRAWS = 1000
 
 
-@dataclass(frozen=True)
+@record
 class Refinement:
     """`learnt` is as `Process` reads it, or None if no more knots can be had. `fault` is empty for a mere suspicion."""
 

@@ -4,12 +4,12 @@
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
 
 from bayeswf.compiler import simd
 from bayeswf.compiler.graph import Depends, Node, constant, frontier, in_order, leaf
+from bayeswf.core.records import record
 from bayeswf.models.statements.blocks import output_leaf
 from bayeswf.models.statements.prior import Prior
 from bayeswf.models.statements.program import Program
@@ -58,7 +58,7 @@ def is_reference(node: Node) -> bool:
     return node.op in ("value", "output")
 
 
-@dataclass(frozen=True)
+@record
 class Loop:
     """A statement's `term` of the density, summed over its levels or rows, and the `output` that it stores for each."""
 
@@ -94,13 +94,13 @@ class Loop:
         return len(LoopSlot) + len(self.numbers) + len(self.references)
 
 
-@dataclass(frozen=True)
+@record
 class PriorLoop:
     prior: Prior
     loop: Loop
 
 
-@dataclass(frozen=True)
+@record
 class BlockCall:
     """`loops` store those of the block's arguments that the buffer does not hold already. Their slots come first."""
 
@@ -108,7 +108,7 @@ class BlockCall:
     loops: dict[Node, Loop]
 
 
-@dataclass(frozen=True)
+@record
 class VectorLoop:
     """For a parameter of the vector, or the whole: it stores one of the vector's `arguments`, or sums a prior."""
 
@@ -116,7 +116,7 @@ class VectorLoop:
     loop: Loop
 
 
-@dataclass(frozen=True)
+@record
 class SummedLoop:
     """It stores a term of the summation for the block `SUMMED`, or adds that block's total to the density."""
 
@@ -126,7 +126,7 @@ class SummedLoop:
 type Stage = PriorLoop | BlockCall | VectorLoop | SummedLoop
 
 
-@dataclass(frozen=True)
+@record
 class Stages:
     """Each block is called just before the first statement that reads it.
 

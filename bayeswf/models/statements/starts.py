@@ -1,12 +1,13 @@
 """Where a statement model's chains start, and where the search for its modes does."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.compiler.graph import constant
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.inference.climb import climb_holding
 from bayeswf.inference.density import Density
 from bayeswf.models.statements.coordinates import Coordinates
@@ -23,7 +24,7 @@ CLOSE_FIT_STEPS = 10  # a normal regression needs one
 RELEASES = np.linspace(-QUIET, 2 * QUIET, 37)  # the steps from there among which the scale then finds its best
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Starts:
     """`home` is near the middle of each prior, on the side of 0 on the real line. `step` is short on both scales."""
 

@@ -1,11 +1,11 @@
 """The graphs of a program in which each discrete parameter is a column, that holds one of its values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from bayeswf.compiler.formulas import operation
 from bayeswf.compiler.graph import Depends, Node, depending, frontier, leaf, replaced
+from bayeswf.core.records import record
 from bayeswf.models.statements.lowering import value_leaf
 from bayeswf.models.statements.program import Program
 from bayeswf.models.statements.structure.axis import Gather
@@ -14,7 +14,7 @@ from bayeswf.models.statements.structure.structure import Index
 SUMMED = "summed out"  # the block that does it
 
 
-@dataclass(frozen=True)
+@record
 class Term:
     """A log density. It is the same for two joint values if its `telling` parts are, which read no other parameter."""
 
@@ -22,7 +22,7 @@ class Term:
     telling: Sequence[Node]
 
 
-@dataclass(frozen=True)
+@record
 class Summation:
     """All the discrete parameters have one `index`. Each of its levels is a group, which is summed over on its own."""
 

@@ -1,17 +1,17 @@
 """Which training rows use each level of the indexed parameters, and so which levels belong to some rows alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Ints, members
+from bayeswf.core.records import record
 from bayeswf.models.statements.structure.design import REFERENCE, Design
 from bayeswf.models.statements.structure.structure import Index
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Usage:
     """`free` says, by level, which of a field's levels could be integrated out."""
 

@@ -1,7 +1,7 @@
 """The parameters' values in some draws, and any graph of the program worked out from them in NumPy."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeswf.compiler.graph import Node
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints
 from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.models.statements.blocks import TOLERANCE
 from bayeswf.models.statements.compiled import CompiledModel
@@ -27,7 +28,7 @@ from bayeswf.store.cache import digest
 _NOVEL = -2  # the level of every row in `Values.novel`
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Levels:
     """A parameter's values, levels by draws. `picks` selects draws and `dropped` hides levels, without copying.
 
@@ -64,7 +65,7 @@ class Levels:
         return Levels(np.concatenate([self.levels, other.levels]), np.concatenate(values))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Values:
     """`size` draws of the parameters in `known`, which were fitted to `rows`."""
 

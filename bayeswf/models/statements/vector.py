@@ -5,10 +5,10 @@ Any choice of the vector, and any error in what is found here, costs speed and l
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, constant, depending, frontier, in_order, replaced
+from bayeswf.core.records import record
 from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.models.statements.fields.kinds import KINDS
 from bayeswf.models.statements.lowering import value_leaf
@@ -22,7 +22,7 @@ _BELL_SHAPED = ("normal", "student_t", "cauchy")  # the priors for which a norma
 _WITH_NOISE = ("normal", "student_t", "lognormal")  # the likelihoods whose last argument scales a row's error
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Linear:
     """A graph as the sum of each of the `slopes` times its leaf, and of what it is where the leaves are 0."""
 
@@ -40,7 +40,7 @@ class Linear:
         return replaced([self.whole], dict.fromkeys(self.leaves, constant(0)))[0]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Vector:
     """`residuals` has each coefficient's distance from its prior's middle, in units of its scale.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeswf.core.held import Held, Source
+from bayeswf.core.records import record
 from bayeswf.models.stored.source import is_zarr
 
 # The attributes by which netCDF's conventions make a value differ from what is stored, beside `_FillValue`.
 CODINGS = {"scale_factor", "add_offset", "missing_value", "units", "_Unsigned", "_Encoding"}
 
 
-@dataclass(frozen=True)
+@record
 class StoredArray:
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
@@ -28,7 +28,7 @@ class StoredArray:
         return np.asarray(self.stored[cut])
 
 
-@dataclass(frozen=True)
+@record
 class StoredGroup:
     arrays: Mapping[str, StoredArray]
     attrs: Mapping[str, Any]

@@ -1,7 +1,7 @@
 """A stored fit as a model on the table, and as its own posterior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.fit import Fit, ParameterInfo
 from bayeswf.core.protocols.model import DrawsOffers, ModelOffers
 from bayeswf.core.protocols.prediction import Excuse
+from bayeswf.core.records import record
 from bayeswf.core.results import Health
 from bayeswf.models.candidate import CommonGround, ModelEntry, Reading
 from bayeswf.models.plain import NamedDraws
@@ -31,7 +32,7 @@ NO_NEW_ROWS = Excuse(
 )
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Contents:
     """All that is used of a fit's files, and in `key` a digest of it.
 
@@ -140,7 +141,7 @@ class StoredModel[S: ModelSpec](TableModel[S]):
         return NamedDraws.saved(self, self.entry.workflow, fit)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record(eq=False, kw_only=True)
 class StoredPosterior(NamedDraws):
     """`draws` are the positions of its draws among the fit's."""
 

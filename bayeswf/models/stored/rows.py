@@ -1,13 +1,13 @@
 """Which of a stored fit's observations is which row of the table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.core.text import counted
@@ -18,7 +18,7 @@ from bayeswf.models.stored.source import LogLikelihood
 SAME_VALUE = 1e-5  # of the largest value: the fit's data may have passed through single precision, or six digits
 
 
-@dataclass(frozen=True)
+@record
 class RowMatch:
     """`positions` holds the fit's observation for each row that the run scores. It has `unscored` others.
 
@@ -52,7 +52,7 @@ class RowMatch:
             )
 
 
-@dataclass(frozen=True)
+@record
 class _Guess:
     """The rows of the data as read that the fit saw, in rising order, and the position of each among its own."""
 

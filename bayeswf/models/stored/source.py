@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import accumulate, permutations, product
 from math import prod
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bayeswf.core.arrays import MEMO_CELLS, PANEL_CELLS, Floats
 from bayeswf.core.errors import InputError, Place, listing, nearest
+from bayeswf.core.records import record
 
 COUNTED = re.compile(r"\D*(\d{1,12})\D*")  # V12
 INDICES = re.compile(r"\d+(, \d+)+")  # 3, 12
@@ -31,7 +32,7 @@ def no_parameters() -> tuple[Named, Named]:
     return {}, {}
 
 
-@dataclass(frozen=True)
+@record
 class LogLikelihood:
     """A matrix of draws by observations that stays on disk. `panels` yields its columns, some thousands at a time.
 
@@ -101,7 +102,7 @@ def spans(count: int, cells_each: int, multiple: int = 1) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-@dataclass(frozen=True)
+@record
 class Elements:
     """The columns of a table that hold one array, with the last index fastest, whatever their order in the table."""
 

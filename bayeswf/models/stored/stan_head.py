@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.models.stored.matrix import cells, numbered_lines
 from bayeswf.models.stored.source import LOG_LIK_NAMES
 
@@ -21,7 +21,7 @@ NUMBERED = re.compile(r"(?P<model>.*?)(?:[-_.]?chain)?[-_.]?(?<!\d)(?P<chain>\d{
 RUN_SETTINGS = ("method", "stan_version_minor", "num_samples", "num_warmup", "iter", "warmup", "thin", "delta")
 
 
-@dataclass(frozen=True)
+@record
 class FileName:
     """`stamp` is the part that tells one run of a model from another. A part that the name lacks is empty."""
 
@@ -38,7 +38,7 @@ class FileName:
         return cls(path.stem)
 
 
-@dataclass(frozen=True)
+@record
 class Head:
     """The settings in the opening comments, the first of each name, and the names of the columns."""
 

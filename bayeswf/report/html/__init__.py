@@ -1,12 +1,13 @@
 """A run as one HTML page that needs no network and runs no script. Its tables and words are those of the terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib.resources import files
 
 import jinja2
 
 from bayeswf.core.protocols.model import Stored
+from bayeswf.core.records import record
 from bayeswf.core.results import Health, Results
 from bayeswf.core.text import counted, joined, printable
 from bayeswf.evaluate import outcome
@@ -28,7 +29,7 @@ MOST_PASSED = 3  # models with plots of the checks that they passed
 MOST_TABLE_ROWS = 400  # so that the page does not grow with the number of parameters
 
 
-@dataclass(frozen=True)
+@record
 class Exhibits:
     """What only a whole run folder can give. `lacking` says why there is none. `undrawn` models predict by code."""
 
@@ -39,12 +40,12 @@ class Exhibits:
     undrawn: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Listing:
     lines: Sequence[str]
 
 
-@dataclass(frozen=True)
+@record
 class Fold:
     """Content that a click opens. If it `names_plots`, as a model's does, their files take its title."""
 
@@ -59,7 +60,7 @@ class Fold:
 type Content = TextBlock | Plot | Listing | Fold
 
 
-@dataclass(frozen=True)
+@record
 class Chapter:
     """`link` is its name in the page's menu."""
 
@@ -75,7 +76,7 @@ def plotted(results: Results) -> list[str]:
     return list(dict.fromkeys([*names[:MOST_PLOTTED], *unreliable[:MOST_UNRELIABLE]]))
 
 
-@dataclass(frozen=True)
+@record
 class Page:
     """The HTML, and each plot with the name of the part of the page that it stands in."""
 

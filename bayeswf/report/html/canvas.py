@@ -7,12 +7,12 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from bayeswf.core.records import record
 from bayeswf.core.text import printable
 from bayeswf.report.html import layout
 from bayeswf.report.html.lettering import INK as INK
@@ -41,7 +41,7 @@ STYLE: dict[Any, Any] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Plot:
     """A sheet, the figure drawn from it, and its image as a data URI. The caption says how to read it."""
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, thinned
+from bayeswf.core.records import record
 from bayeswf.core.results import ModelResult, Results, Summary
 from bayeswf.report.html.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, finish, label, panels
 from bayeswf.report.html.lettering import Style
@@ -125,7 +125,7 @@ def by_level(model: ModelResult) -> Iterator[Plot]:
     yield finish(sheet, "Effects by level", caption)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Pull:
     """The posterior means of one quantity's levels, without pooling and with it."""
 

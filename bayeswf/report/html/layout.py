@@ -1,7 +1,6 @@
 """From a sheet to a Matplotlib figure: the panels' places, marks, axes and labels. Lengths are in points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from matplotlib.patches import Polygon
 from numpy.typing import ArrayLike
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.report.html.lettering import LINE, SIZE, Lettering, Style, Words, text_width
 from bayeswf.report.html.panel import Mark, Panel, Sheet
 from bayeswf.report.html.scales import Ticks
@@ -64,7 +64,7 @@ class _Frame:
         self.right = MARGIN + (min(self.x.widest / 2, 4 * MARGIN) if self.x.labels and not self.x.angle else 0)
 
 
-@dataclass(frozen=True)
+@record
 class _Box:
     left: float
     bottom: float

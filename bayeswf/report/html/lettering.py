@@ -3,7 +3,6 @@
 import math
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import cast
 
@@ -13,6 +12,8 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Text
 from matplotlib.transforms import IdentityTransform
 
+from bayeswf.core.records import record
+
 INK = "#1f2933"
 SIZE = 9.5
 LINE = 1.25  # the height of a line of text, in units of its size
@@ -21,7 +22,7 @@ _BEFORE = {"left": 0, "center": 0.5, "right": 1}  # the share of a text's width 
 _ABOVE_BASELINE = {"top": 0.74, "center": 0.34, "bottom": -0.22}  # how high its anchor is, in units of its size
 
 
-@dataclass(frozen=True)
+@record
 class Style:
     """`across` and `up` say which point of the text is its anchor, before it is turned about that point."""
 
@@ -32,7 +33,7 @@ class Style:
     colour: str = INK
 
 
-@dataclass(frozen=True)
+@record
 class Words:
     text: str
     x: float

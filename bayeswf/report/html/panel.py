@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.report.html.lettering import Style
 from bayeswf.report.html.scales import Scale
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Mark:
     """Along its `relative` side, its numbers are shares of the panel and not values."""
 
@@ -27,7 +28,7 @@ class Mark:
     relative: Literal["x", "y", None] = None
 
 
-@dataclass(frozen=True)
+@record
 class Note:
     """Text that is `shift` points from a point of the data, or with no `x` from the left edge."""
 

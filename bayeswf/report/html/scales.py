@@ -1,7 +1,7 @@
 """The way from values to places along one side of a panel. Matplotlib's locators and formatters choose the ticks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +11,14 @@ from matplotlib.transforms import IdentityTransform, Transform
 from numpy.typing import ArrayLike
 
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.report.html.lettering import LINE, SIZE, text_width
 
 PADDING = 0.05  # of the values' range, at each end
 APART = 3.0  # the least points between two labels
 
 
-@dataclass(frozen=True)
+@record
 class Ticks:
     """`shares` say how far along its side each of the `labels` stands. `note` is what all share, such as a year."""
 

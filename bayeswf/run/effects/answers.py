@@ -1,7 +1,7 @@
 """What is asked of the models, and what they answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats
 from bayeswf.core.display import Displayed
 from bayeswf.core.held import Source
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.table import number_label
 
@@ -22,7 +23,7 @@ MIX = "(stacked)"  # what stands for the models' mix among their names
 MOST_UNDEFINED = 0.01  # the share of an estimate's draws that may be set aside, as in predictions
 
 
-@dataclass(frozen=True)
+@record
 class Question:
     """With no `column`, the answer is the mean response alone. `at` has, by column, the values to set it to.
 
@@ -38,7 +39,7 @@ class Question:
     interval: float = 0.9
 
 
-@dataclass(frozen=True)
+@record
 class Estimand:
     """One number. `outcome` is a response, or the chance of one of its categories, as in `P(grade=A)`.
 
@@ -62,7 +63,7 @@ class Estimand:
         return f"mean at {self.level}" if self.level else "mean"
 
 
-@dataclass(frozen=True)
+@record
 class Answer:
     """One model's posterior of an estimand. `low` and `high` end a central interval. All are NaN if it is undefined."""
 
@@ -84,7 +85,7 @@ class Answer:
         return cls(model, of, float(kept.mean()), float(kept.std(ddof=1)), median, low, high, float((kept > 0).mean()))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Effects(Displayed):
     """The answers of each model, best first, and of their mix with these `weights`, which is called "(stacked)".
 

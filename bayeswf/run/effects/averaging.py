@@ -1,12 +1,13 @@
 """A model's mean response over a population under several scenarios, in memory that does not grow with the rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import COPIED_ROWS, PANEL_CELLS, Floats, Ints, blocks, thinned
 from bayeswf.core.protocols.prediction import Forecaster, Means
+from bayeswf.core.records import record
 from bayeswf.run.effects.population import Population
 from bayeswf.run.predict.copies import Scenario, with_copies, with_other_pasts
 from bayeswf.run.predict.summary import Response
@@ -14,7 +15,7 @@ from bayeswf.run.predict.summary import Response
 ORDERING_DRAWS = 16  # enough to put rows in the order of their means, for a sample
 
 
-@dataclass(frozen=True)
+@record
 class Outcome:
     """A response's mean, or the chance of the category at this position."""
 
@@ -41,7 +42,7 @@ def outcomes(model: Forecaster) -> list[Outcome]:
     return found
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Averager:
     """`seed` draws the levels that the fit has not seen."""
 

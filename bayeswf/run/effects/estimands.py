@@ -1,12 +1,13 @@
 """One model's draws of each estimand: means at levels, their contrasts, an average slope and a curve."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import COPIED_ROWS, CURVE_CELLS, EFFECT_CELLS, MOST_EFFECT_CELLS, Floats, draws_within, thinned
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.table import number_label
 from bayeswf.core.text import decimals_for
@@ -26,7 +27,7 @@ UNSEEN = ("new-level", "predicted-from-prior")  # the findings of levels that a 
 type Drawn = dict[Estimand, Floats]
 
 
-@dataclass(frozen=True)
+@record
 class Effort:
     """How many rows by draws may be worked out: for means and slopes, and for a curve. A sketch has no slope."""
 
@@ -36,7 +37,7 @@ class Effort:
     is_sketch: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Estimator:
     """`groups` are the changes that every scenario makes, and `by` names the population's subgroups."""
 

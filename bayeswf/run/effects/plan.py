@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, listing, nearest
 from bayeswf.core.protocols.prediction import Forecaster, RowNeeds
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Column, Table, label_values, number_label
 from bayeswf.run.effects.answers import Question
@@ -23,7 +23,7 @@ MOST_CONDITIONS = 200  # combinations of the values in `at`
 STEP, LEAST_STEP = 1e-5, 1e-8
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Plan:
     """`conditions` are the combinations of the other columns' values, each with its labels.
 

@@ -1,13 +1,14 @@
 """The rows that an effect is averaged over: the fitted ones, or a table of cells with weights."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, members
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.protocols.prediction import Forecaster
+from bayeswf.core.records import record
 from bayeswf.core.roles import label_uses
 from bayeswf.core.table import Column, Table
 from bayeswf.run.effects.answers import Question
@@ -20,7 +21,7 @@ from bayeswf.workflow.tables.data import append_rows, other_sheet
 MOST_SUBGROUPS = 1000  # more are the values of a measurement, and no table to read
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Population:
     """Rows of `table`, sorted by their `subgroups`, which are positions in `labels`. The weights of each sum to 1."""
 

@@ -1,7 +1,6 @@
 """Expectations and predictions for new rows, from a run's stored draws and encoding. Nothing is sampled afresh."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,7 @@ from bayeswf.core.display import Displayed
 from bayeswf.core.errors import InputError, listing
 from bayeswf.core.held import Source
 from bayeswf.core.protocols.prediction import Forecast, Forecaster
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.text import counted
 from bayeswf.run.finished import Run
@@ -47,7 +47,7 @@ _FAULTS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Prediction(Displayed):
     """`table` has a row for each new row and response, and for each draw if draws were asked for.
 
@@ -60,7 +60,7 @@ class Prediction(Displayed):
     findings: tuple[Finding, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Predictor:
     """Models and new rows that have passed every check."""
 

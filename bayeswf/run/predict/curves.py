@@ -1,7 +1,7 @@
 """A fit's curves and intervals over its own data, for the report. The work is bounded whatever the size of the data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayeswf.core.arrays import Bools, Floats, Ints, blocks, members, thinned
 from bayeswf.core.protocols.censoring import censored_kinds
 from bayeswf.core.protocols.model import Draws
 from bayeswf.core.protocols.prediction import Forecaster
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.core.text import joined
 from bayeswf.run.predict.copies import numbers_like, set_to, with_copies
@@ -54,7 +55,7 @@ def fitted(fit: Draws, group: str | None) -> list[FitPlot]:
     return list(_Plotter(fit, forecaster, group).plots()) if forecaster and forecaster.plot_hints.drawable else []
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Bands:
     """BAND_QUANTILES by rows, of a response's mean and of an observation."""
 
@@ -62,7 +63,7 @@ class _Bands:
     predicted: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Plotter:
     fit: Draws
     forecaster: Forecaster

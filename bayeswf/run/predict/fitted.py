@@ -1,13 +1,13 @@
 """A fit beside its data, as plain arrays that are ready to draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from bayeswf.core.arrays import Bools, Floats
+from bayeswf.core.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Panel:
     """`expected` is the 5%, 50% and 95% points of the mean at each of `x`; `predicted` the same for an observation."""
 
@@ -20,7 +20,7 @@ class Panel:
     censored: Bools
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class FitPlot:
     """One response along one axis: a smooth `curve`, one-step `forecasts`, or `rows` in order of their expectation.
 

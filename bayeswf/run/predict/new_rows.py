@@ -1,7 +1,6 @@
 """A file of rows to predict, appended to a run's table once its values are known to suit the models."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +9,7 @@ from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, nearest
 from bayeswf.core.held import Source
 from bayeswf.core.protocols.prediction import Forecaster
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.roles import label_uses
 from bayeswf.core.table import Table
@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # the report draws its curves through this package, and needs
 LARGEST_EXACT_INTEGER = 2**53  # in a double
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class NewRows:
     """`rows` are the file's positions in `table`, and `wanted` those that are not just history for lags.
 

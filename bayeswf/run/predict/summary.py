@@ -1,13 +1,13 @@
 """From predictive draws to columns of numbers. A number that the draws cannot support is left out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats
 from bayeswf.core.protocols.prediction import Forecast, Forecaster
+from bayeswf.core.records import record
 from bayeswf.core.table import number_label
 
 MOST_UNDEFINED = 0.01  # the share of a row's draws that may be set aside
@@ -15,7 +15,7 @@ MOST_NOISE = 0.05  # the Monte Carlo error of a mean, as a share of the central 
 LEAST_JUDGED = 200  # with fewer draws, any mean is that noisy
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Response:
     """How to present a response. `labels` name the categories that have probabilities; `text` spells its values."""
 
@@ -41,7 +41,7 @@ class Response:
         return np.array([*self.text, None], dtype=object)[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ResponseSummary:
     """Columns with a value for each row, and for each kind of fault the rows that have it."""
 

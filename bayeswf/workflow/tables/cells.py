@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NoReturn
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.core.table import Column
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables import dates, durations, spelling
@@ -75,7 +76,7 @@ def _in_declared_order(column: Column, field: Field) -> Column:
     return Column(text=column.text, levels=levels, incidental=merely_sorted or field.as_met)
 
 
-@dataclass(frozen=True)
+@record
 class Reader:
     """Reads the columns of one sheet."""
 
@@ -129,7 +130,7 @@ class Reader:
         }
 
 
-@dataclass(frozen=True)
+@record
 class _Cells:
     """Some cells of a column, and their rows."""
 

@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -18,6 +18,7 @@ import numpy as np
 from bayeswf.core.arrays import MOST_TABLE_CELLS, TEXT_BATCH_CELLS, Bools, Ints
 from bayeswf.core.errors import InputError, Place, listing, nearest
 from bayeswf.core.held import Source
+from bayeswf.core.records import record
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.texts import Texts
 
@@ -34,7 +35,7 @@ type Rows = Iterable[tuple[int, Sequence[str]]]
 type Storage = Literal["text", "strings", "values", "durations"]
 
 
-@dataclass(frozen=True)
+@record
 class Field:
     """A column under its name as written. `cells` is None for lists, records and bytes.
 
@@ -51,7 +52,7 @@ class Field:
     as_met: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class RawCells:
     """The cells of all rows end to end. Row i has `widths[i]` of them, and starts on `lines[i]` of the file.
 
@@ -130,7 +131,7 @@ def format_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-@dataclass(frozen=True)
+@record
 class _Separation:
     """What speaks for one separator: whether the header has it, and as often as is usual; and how many lines do."""
 

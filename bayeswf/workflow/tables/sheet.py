@@ -5,7 +5,6 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from bayeswf.core.arrays import Bools, Ints
 from bayeswf.core.errors import InputError, Place, nearest
 from bayeswf.core.held import Held, Source
+from bayeswf.core.records import record
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.files import Field, RawCells, format_suffix, read_text_cells, read_workbook_cells
 from bayeswf.workflow.tables.texts import Texts
@@ -28,7 +28,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@record
 class Sheet:
     """Trimmed cells by column name, and each row's line. `faults` holds the names that give no one column of text.
 

@@ -5,7 +5,6 @@ values cross as buffers here, and nothing else hands Arrow a Python object on th
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.records import record
 
 
 def _to_numpy(values: Any, dtype: type) -> np.ndarray:
@@ -25,7 +25,7 @@ def _truths(values: Any) -> Bools:
     return _to_numpy(values, np.uint8).view(bool)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Texts:
     """`array` is an Arrow array of large strings, without nulls. An empty cell is ""."""
 

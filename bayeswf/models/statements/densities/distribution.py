@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from bayeswf.compiler.formulas import formula, operation
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, log_sum, sqrt, square, where
+from bayeswf.core.records import record
 from bayeswf.language.distributions import TABLED, template
 from bayeswf.models.statements.densities import intervals, ordinal, stopping
 from bayeswf.models.statements.densities.concentrated import for_large_shapes
@@ -31,7 +32,7 @@ def constrain(free: Node, bounds: Bounds) -> tuple[Node, Node]:
     return free, constant(0)
 
 
-@dataclass(frozen=True)
+@record
 class Dist:
     """As `laws.Law`, with lists flattened into `args`. A categorical law is over the positions 0, 1, ...
 

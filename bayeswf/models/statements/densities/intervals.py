@@ -6,12 +6,12 @@ a hundred times as long as the density, so a bin over which that is smooth is in
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node, apply, constant, exp, log, square, where
+from bayeswf.core.records import record
 from bayeswf.models.statements.densities.incomplete import LOG_2
 from bayeswf.models.statements.densities.tails import IMPOSSIBLE, from_hazard, within_domains
 
@@ -120,7 +120,7 @@ SERIES: dict[str, Callable[..., tuple[Node, Node]]] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class _Local:
     """A log density about a point: its change over a step, and bounds on its slope and curvature.
 

@@ -1,7 +1,6 @@
 """Random draws and means of a `Dist`, given the values of its nodes. An argument outside its domain gives NaN."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from bayeswf.compiler.graph import Depends, Node, constant, leaf
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import Floats
+from bayeswf.core.records import record
 from bayeswf.language.distributions import TABLED, in_domain
 from bayeswf.models.statements.densities.distribution import Dist, constrain
 
@@ -23,7 +23,7 @@ _X = leaf("x", depends=Depends.ROW | Depends.UNKNOWN)
 _SINH_STEPS = np.linspace(-4, 4, 81)  # a tenth of a scale apart in the middle, and out to 27 scales
 
 
-@dataclass(frozen=True)
+@record
 class Numeric:
     """A distribution whose every node is a leaf that numbers one of `values`, which are flat and of one length."""
 

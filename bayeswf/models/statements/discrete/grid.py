@@ -1,7 +1,6 @@
 """The joint values of a group's discrete parameters, and the runs of them that a row cannot tell apart."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from bayeswf.compiler.enumeration import Plane
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Bools, Floats, Ints, blocks
 from bayeswf.core.errors import InputError, listing
+from bayeswf.core.records import record
 from bayeswf.models.statements.summation import Summation, Term
 from bayeswf.models.statements.values import Values
 
@@ -17,7 +17,7 @@ MOST_CELLS = 30_000_000  # rows times joint values; every gradient may cost so m
 FEW_VALUES = 8  # up to so many, running sums cost more than they save
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Runs:
     """Sites by runs, padded where not `used`: the `first` joint value of each, and its cell's `plane` and `place`."""
 
@@ -27,7 +27,7 @@ class Runs:
     place: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Grid:
     """`values` has, for each parameter, its part of every joint value."""
 

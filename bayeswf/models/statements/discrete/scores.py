@@ -1,13 +1,13 @@
 """Scores with the discrete parameters summed out, and draws of those, given the other training rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Bools, Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.models.statements.discrete.grid import Grid, Runs
 from bayeswf.models.statements.discrete.tally import Tally, at_values, choose, log_sum
 from bayeswf.models.statements.values import Levels, Values
@@ -18,7 +18,7 @@ KEPT_CELLS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _ByGroup:
     """Rows in the order of their groups, so that a few groups' are found without a pass over all."""
 
@@ -36,7 +36,7 @@ class _ByGroup:
         return np.concatenate([self.rows[:0], *(self.rows[start:end] for start, end in zip(starts, ends, strict=True))])
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Given:
     """Rows by runs by draws: each run's log weight given the group's other rows, and the row's own log-likelihood."""
 
@@ -46,7 +46,7 @@ class _Given:
     log_lik: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class SummedOut:
     """Nothing here reads the values that `sample` has drawn for its discrete parameters."""
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from bayeswf.compiler.entry import Slots, offsets
 from bayeswf.compiler.enumeration import SumSlot
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.blocks import Memory, Routine
 from bayeswf.models.statements.discrete.grid import Grid
 from bayeswf.models.statements.stages import Loop
@@ -19,7 +19,7 @@ from bayeswf.models.statements.values import Values
 from bayeswf.store.cache import digest
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Entries:
     """What one loop stores, from `start` on: its term at these sites, with the discrete parameters as `given`."""
 
@@ -28,7 +28,7 @@ class Entries:
     given: Mapping[Node, Floats]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Sums:
     """The outputs are the total and then the entries. Entry `sources[k]` goes `counts[k]` times to `cells[k]`."""
 

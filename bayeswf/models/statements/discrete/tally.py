@@ -1,6 +1,6 @@
 """In NumPy: each group's log joint density with some rows, for each joint value of its discrete parameters and draw."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayeswf.compiler.enumeration import Plane
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.models.statements.discrete.grid import Grid
 from bayeswf.models.statements.values import Values
 
@@ -17,7 +18,7 @@ _SHORT_ROW = 200  # cells, for which a call of NumPy costs more than its work
 _LONG_ROW = 1000  # cells, for which it costs less than copying them would
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Tally:
     """Groups by joint values by draws: the sum of the `finite` terms, and the count of `walls`, which rule a value out.
 

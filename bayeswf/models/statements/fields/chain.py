@@ -5,7 +5,6 @@ and a level depends on the rest through its two neighbours alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from bayeswf.compiler.graph import Node, apply, constant, log, sqrt, square
 from bayeswf.compiler.tape import Tape
 from bayeswf.core.arrays import Bools, Floats, Ints, members
+from bayeswf.core.records import record
 from bayeswf.models.statements.fields.field import DISTANCE, Field, Precision, Sample
 from bayeswf.models.statements.structure.fields import learnt_key, positions
 from bayeswf.models.statements.structure.laws import Law
@@ -22,7 +22,7 @@ FOREVER = 1e18  # the gap to a neighbour that does not exist. It is finite, so t
 _NONE = -1
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Steps:
     """Each level is `shift + lean * the level before + sd * z`, where it `follows` that one. All are by draws."""
 

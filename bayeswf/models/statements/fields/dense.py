@@ -1,15 +1,15 @@
 """What the fields in which every level bears on every other have in common."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.fields.field import Field, Sample
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Joint:
     """`mean + scale * root @ z`. The root is draws by levels by levels and lower triangular; one may serve all."""
 

@@ -7,7 +7,6 @@ adds what only it knows: the distribution of some levels given the rest.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -16,6 +15,7 @@ import numpy as np
 from bayeswf.compiler.graph import Depends, Node, leaf
 from bayeswf.compiler.tape import Tape
 from bayeswf.core.arrays import PANEL_CELLS, Bools, Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.models.statements.structure.design import Design
 from bayeswf.models.statements.structure.laws import Law
 from bayeswf.models.statements.structure.structure import Parameter
@@ -93,7 +93,7 @@ class Conditional(Protocol):
         """Levels by draws, where `z` has a column for each of `draws`."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Field(ABC):
     """`arguments` are the graphs of the law's arguments. `trained` has a site for each level of the training rows."""
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node, exp, leaf, square
 from bayeswf.compiler.interpret import run
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.structure.covariances import JITTER
 
 _SCALED = leaf("scaled distance")
@@ -46,7 +46,7 @@ def farthest_first(points: Floats, count: int) -> tuple[Ints, float]:
     return np.sort(chosen), float(nearest.max())
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Kriging:
     """The best linear interpolation from `knots` for a process of variance 1 that has any of the length `scales`."""
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from bayeswf.core.records import record
 from bayeswf.language.syntax import Expr, call, names, product, total
 from bayeswf.models.statements.formulas.terms import Term, is_wide
 from bayeswf.models.statements.structure.structure import without_contrast
@@ -14,7 +14,7 @@ _MOST_RELATIVES = 12  # held fixed in a variable's spread. With more, its plain 
 _MOST_INTERACTIONS = 8  # that widen the prior of an interaction of three or more variables
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Coefficient:
     """What one coefficient multiplies: numeric `values`, within the levels of `index`. `suffix` numbers a basis."""
 

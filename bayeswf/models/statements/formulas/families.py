@@ -3,14 +3,15 @@ except that `nu` may be below 1 and so has a log link, where brms has log(nu - 1
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from bayeswf.core.records import record
 from bayeswf.language.distributions import Domain, template
 from bayeswf.language.syntax import Expr
 
 
-@dataclass(frozen=True)
+@record
 class Link:
     """`inverse` is an expression in eta. Default priors take `centre` and `unit` from the response y and its SD u."""
 
@@ -19,7 +20,7 @@ class Link:
     unit: str = "1"
 
 
-@dataclass(frozen=True)
+@record
 class Auxiliary:
     """A family's further parameter: its default prior, and the link and default centre if it gets a formula."""
 
@@ -29,7 +30,7 @@ class Auxiliary:
     centre: str = "0"
 
 
-@dataclass(frozen=True)
+@record
 class Family:
     """`law` is in mu, the trials n, and the auxiliary parameters. The first link is the usual one.
 

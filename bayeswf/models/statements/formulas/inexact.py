@@ -4,11 +4,12 @@ They are written as any other variable, with default priors from the recorded va
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import bind_arguments
 from bayeswf.language.syntax import Call, Define, Expr, Name, Number, Statement, Tilde, call, label, rewritten, walk
@@ -22,7 +23,7 @@ _GIVEN_MEASURED = "normal(mean + (x - mean) * sd^2 / (sd^2 + error^2), sd * abs(
 _MEASURED = "normal(mean, sqrt(sd^2 + error^2))"
 
 
-@dataclass(frozen=True)
+@record
 class _TrueValues:
     """The statements for one column, and what stands for it in a predictor."""
 

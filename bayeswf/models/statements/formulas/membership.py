@@ -1,17 +1,18 @@
 """`mm(a, b)` after a bar: a row belongs to several groups of one kind, and takes a weighted sum of their effects."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language.functions import bind_arguments, is_true
 from bayeswf.language.syntax import Call, Expr, Name, call, label, product, total
 
 
-@dataclass(frozen=True)
+@record
 class Members:
     """Without `weights` they count equally. As in brms, a row's weights are `scaled` to sum to 1 unless told not."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.language.distributions import Domain
 from bayeswf.language.parse import parse_expression
 from bayeswf.language.syntax import Expr, Name, Tilde, bare
@@ -11,7 +12,7 @@ from bayeswf.models.statements.formulas.shrinkage import is_shrinkage
 from bayeswf.models.statements.structure.laws import confined, read_law
 
 
-@dataclass(frozen=True)
+@record
 class WrittenPrior:
     key: str
     law: Expr

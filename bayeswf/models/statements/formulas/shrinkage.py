@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import product as combine
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import bind_arguments, is_true
@@ -82,7 +83,7 @@ def _r2d2(scales: _Scales, labels: Sequence[str]) -> list[Expr]:
     return [scales.times_sigma(call("sqrt", product([values["r2d2_global"], local]))) for local in locals_]
 
 
-@dataclass(frozen=True)
+@record
 class _Kind:
     """`defaults` has the arguments in their order. `write` gives an SD for each coefficient's label."""
 

@@ -1,9 +1,9 @@
 """A formula's two sides, and what the left one says of the response after its bar, as in `y | trials(n)`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language import lacking
 from bayeswf.language.distributions import template
@@ -27,7 +27,7 @@ _ARGUMENTS = {
 _CENSORING_KEYWORDS = {"cens": "censored", "left_cens": "left_censored"}
 
 
-@dataclass(frozen=True)
+@record
 class Formula:
     left: Expr
     right: Expr

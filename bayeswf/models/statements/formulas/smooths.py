@@ -1,14 +1,15 @@
 """The terms `s()` and `t2()` as normal coefficients on the columns of a spline, as brms writes them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bayeswf.core.errors import InputError
+from bayeswf.core.records import record
 from bayeswf.language.syntax import Call, Expr, Name, Number, Text, Tilde, call, label, product, total
 from bayeswf.models.statements.formulas.predictor import WIDTH, PredictorWriter
 from bayeswf.models.statements.structure.splines import Spline
 
 
-@dataclass(frozen=True)
+@record
 class Curve:
     """One of a term's functions. `names` run from its own to the term's, and `indicator` picks its level's rows."""
 

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TypeGuard
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.language.functions import bind_arguments, whole_number
 from bayeswf.language.syntax import IDENTIFIER, Call, Expr, Name, Number, children, label, names, unparse
 from bayeswf.models.statements.formulas.membership import Members
@@ -22,7 +23,7 @@ DOT = Name(".")  # stands for every column that the left side does not name
 type Term = tuple[Expr, ...]  # the variables that interact; none for the intercept
 
 
-@dataclass(frozen=True)
+@record
 class GroupTerms:
     """`(terms | group)`; the group has several variables where it is nested in others."""
 
@@ -33,7 +34,7 @@ class GroupTerms:
     members: Members | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Terms:
     """`special` are those that `special.py` has set apart from the fixed ones."""
 

@@ -1,7 +1,7 @@
 """A statement model with its normal vector integrated out: `inference.collapsed.model.Collapsed`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeswf.compiler.normal_vectors import NormalVectors
 from bayeswf.compiler.pencil import Pencil
 from bayeswf.core.arrays import TASK_CELLS, Floats, Ints, blocks, evenly_spaced
 from bayeswf.core.protocols.capabilities import summed_log_lik
+from bayeswf.core.records import record
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.normal.parts import Part, balanced, parts_of
@@ -26,7 +27,7 @@ AUDITED_TAIL = 0.005  # of each scale's draws. Rounding cuts off the density onl
 LEAST_STEP = 16  # points worked out at once, however large the model, since each call of NumPy has its own cost
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Scales:
     """Some points as the model reads them. `log_prior` is their density, and `factors` is factors by points."""
 
@@ -36,7 +37,7 @@ class Scales:
     factors: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class CollapsedModel:
     """A point has the coordinates of the scales, and then the log of each mixing precision."""
 

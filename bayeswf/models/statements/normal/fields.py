@@ -1,18 +1,19 @@
 """A field's prior among the normal terms. It gives its precision whole, where the others give residuals."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.fields.field import Field, Precision
 from bayeswf.models.statements.normal.residuals import CrossProducts, Factors, Residuals
 
 FIELD_WORK = 50  # multiplications in a gradient, for each item of a precision: it is assembled, factored and solved
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class FieldResiduals(Residuals):
     """The `precision` counts along the whole vector and among all the factors. The field's 0 lies at minus `origin`."""
 

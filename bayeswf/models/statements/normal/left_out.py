@@ -4,12 +4,12 @@ Given the scales and all rows, let a row's residual over its SD have mean r and 
 Given only the other rows, that residual has mean r / (1 - h), and a new one has variance 1 / (1 - h) about it.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.inference.collapsed.attempt import MOST_SCALES
 from bayeswf.inference.collapsed.model import Collapsed
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
@@ -46,7 +46,7 @@ def _log_densities(rows: Residuals, residual: Floats, slack: Floats, root: Float
     return height + (np.log(slack) - squares / slack) / 2, height - (np.log(widened) + squares / widened) / 2
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Covered:
     """A density of the scales, a proposal for it, and the modes that this covers, as coordinates by points."""
 
@@ -66,7 +66,7 @@ class _Covered:
         return cls(centred, proposal, np.column_stack([mode.point for mode in summit.modes]))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class NormalRows:
     """`capabilities.RowsLeftOut`."""
 

@@ -1,13 +1,13 @@
 """The mean and the variance of each row's residual over its SD, given all rows and each of some draws of the scales."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayeswf.compiler.pencil import BLAS_GAIN, Pencil
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.normal.residuals import Residuals
 from bayeswf.models.statements.normal.system import System
 
@@ -19,7 +19,7 @@ HIGH_LEVERAGE = 0.5  # a lower one leaves a rest that `System.is_faithful` vouch
 type Spread = Callable[[Callable[[slice], None], Sequence[slice]], Iterable[None]]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Moments:
     """Each array has a column for each draw. `means` are the vector's, with a 1 appended.
 
@@ -32,7 +32,7 @@ class Moments:
     spreads: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Leverages:
     """Works out the `Moments` that some rows need, and from those their variances, which are their leverages."""
 

@@ -4,12 +4,11 @@ Each part has one large factor, those in which it is nested, and the coefficient
 mix slowly (Papaspiliopoulos, Roberts and Zanella 2020). A small factor that crosses them all is in every part.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bayeswf.compiler.normal_vectors import NormalVectors, WeightedSums
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.structure.structure import Index
 
@@ -17,7 +16,7 @@ SMALL = 40  # coordinates on an axis; so few add little to any part
 NESTED = 2  # times the links that strict nesting would make, up to which two axes share a part
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Part:
     """Some `coordinates` of the vector, given the rest.
 

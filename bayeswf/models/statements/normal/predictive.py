@@ -1,17 +1,18 @@
 """What rows are predicted to be, given the other rows and the scales: `capabilities.Predictive`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayeswf.compiler.graph import log, replaced
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.observation import RAW, Observation
 from bayeswf.models.statements.prediction.means import mean_and_chances, on_raw_scale
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class NormalPredictive:
     """`centre` and `sd` are rows by draws, on the scale on which the response is normal."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayeswf.compiler.graph import Node, frontier, in_order
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.linear import ONE
 from bayeswf.models.statements.normal.terms import Term
@@ -77,7 +78,7 @@ class Factors:
         return values
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Product:
     """`values * factors[factor] * v[coordinate]` in each row, where v is the vector with a 1 appended.
 
@@ -100,7 +101,7 @@ def take(items: Ints, rows: Ints) -> Ints:
     return items if len(items) == 1 else items[rows]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class CrossProducts:
     """A sum of squared residuals is v'Mv. Each item adds `values * factors[first] * factors[second]` to an entry of M.
 
@@ -118,7 +119,7 @@ class CrossProducts:
         return cls(*(np.concatenate(each) for each in zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Residuals:
     """A term's residual over its SD is the sum of the `products`, and `size` is the length of the vector.
 
@@ -220,7 +221,7 @@ class Residuals:
         return total
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Kinds:
     """A product's distinct pairs of a factor and a coordinate, and the pair of each row."""
 

@@ -1,7 +1,7 @@
 """A model's normal vector on its training rows: its precision from cross-products, given any draws of the scales."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayeswf.compiler.graph import Node
 from bayeswf.compiler.normal_vectors import LAPACK_FROM, NormalVectors, WeightedSums
 from bayeswf.compiler.pencil import Pencil
 from bayeswf.core.arrays import MOST_FACTOR_CELLS, Floats, Ints, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.fields import FieldResiduals
 from bayeswf.models.statements.normal.residuals import CrossProducts, Factors, Residuals
@@ -24,7 +25,7 @@ LOST_SQUARES = 1e14  # and one of this size only to a tenth, so that it could ma
 WEIGHT_WORK = 20  # in multiplications, for each factor or weight that NumPy works out
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class System:
     """`residuals` has an item for each of `terms.priors`, and then for each likelihood.
 

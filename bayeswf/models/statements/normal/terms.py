@@ -1,9 +1,8 @@
 """Finding the normal vector in a program's graphs, and the statements that are normal terms in it."""
 
-from dataclasses import dataclass
-
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Depends, Node, apply, constant, leaf, log, replaced, sqrt
+from bayeswf.core.records import record
 from bayeswf.models.statements.densities.distribution import Dist
 from bayeswf.models.statements.lowering import value_leaf
 from bayeswf.models.statements.normal.linear import ONE, Form, NotLinear, expand, names_read, split
@@ -14,7 +13,7 @@ from bayeswf.models.statements.structure.axis import Gather
 ZERO = constant(0)
 
 
-@dataclass(frozen=True)
+@record
 class Mixing:
     """Student's t is a normal whose precision is multiplied by `leaf`, which is Gamma(freedom / 2, freedom / 2)."""
 
@@ -22,7 +21,7 @@ class Mixing:
     freedom: Node
 
 
-@dataclass(frozen=True)
+@record
 class _Statement:
     residual: Node
     sd: Node
@@ -30,7 +29,7 @@ class _Statement:
     mixing: Mixing | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Term:
     """A prior or a likelihood, whose `residual` at each level or row is normal about 0 with SD `scale * spread`.
 
@@ -46,7 +45,7 @@ class Term:
     mixing: Mixing | None
 
 
-@dataclass(frozen=True)
+@record
 class Terms:
     """`priors` has a term for each parameter of the vector, and `scales` names the other parameters."""
 

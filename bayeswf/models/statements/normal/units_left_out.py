@@ -4,12 +4,12 @@ It is the integral over the vector with all rows, divided by that without these.
 summed anew, since subtracting would lose a vague prior to rounding.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
+from bayeswf.core.records import record
 from bayeswf.models.statements.normal.system import System
 from bayeswf.models.statements.values import Values
 
@@ -18,7 +18,7 @@ LEAST_DRAWS = 1000  # a whole unit moves the scales, so its ratios have a tail t
 SUMMING_WORK = 200  # for one product of a row, to be sorted and summed
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class NormalUnits:
     system: System
     factors: Floats

@@ -1,15 +1,15 @@
 """The times at which equations are solved, and the doses that are given then."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.structure.design import Design
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Schedule:
     """The points, which are the distinct times of each series at which a state is wanted or a dose given, in order."""
 

@@ -4,7 +4,6 @@ import ctypes
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from bayeswf.compiler import jit
 from bayeswf.compiler.entry import Filling, Slots, offsets
 from bayeswf.compiler.graph import Node
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.blocks import Memory, Routine
 from bayeswf.models.statements.ode.schedule import Schedule
 from bayeswf.models.statements.ode.solver_layout import ROWS, AdjointSlot, Slot
@@ -20,7 +20,7 @@ from bayeswf.models.statements.structure.design import Design
 from bayeswf.store.cache import digest
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Solver:
     system: System
     tolerance_name: str = "ODE tolerance"
@@ -37,7 +37,7 @@ class Solver:
         return _Solves(self.system, Schedule.of(design, rows))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Solves:
     """One solve for each series of a schedule."""
 

@@ -1,13 +1,14 @@
 """A statement model's draws as a `Forecaster`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.protocols.prediction import Forecast, Means, PlotHints, ResponseForm, RowNeeds
+from bayeswf.core.records import record
 from bayeswf.core.results import Finding
 from bayeswf.core.table import Table
 from bayeswf.models.statements.prediction import (
@@ -27,7 +28,7 @@ from bayeswf.models.statements.structure.structure import Structure
 from bayeswf.models.statements.values import Values
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class StatementForecaster:
     draws: Values
     is_typical: bool = False

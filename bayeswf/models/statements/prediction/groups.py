@@ -1,12 +1,13 @@
 """Draws whose groups are not simply those of the fit: typical ones, or ones whose own predictors have been changed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.densities.random import Numeric
 from bayeswf.models.statements.structure.design import REFERENCE
 from bayeswf.models.statements.structure.structure import Structure
@@ -22,7 +23,7 @@ def is_pooled(structure: Structure, name: str) -> bool:
     return parameter is not None and bool(parameter.index) and not (parameter.top_level or parameter.numeric_items)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Regrouped(Values):
     """`fixed` has the discrete parameters that are set to one value in every row."""
 

@@ -1,13 +1,13 @@
 """The mean of a response on its raw scale, and the chance of each of its categories."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Node, constant
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.language.distributions import DISTRIBUTIONS
 from bayeswf.language.syntax import Call, Name, walk
 from bayeswf.models.statements.densities.random import Numeric
@@ -40,7 +40,7 @@ def mean_and_chances(
     return np.concatenate([mean[None], _chances(Numeric.of(each.dist, arguments, shape)).reshape(-1, *shape)])
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class AveragedMean:
     """`mean_and_chances` of a response that reads others of its row, averaged over those within each draw."""
 

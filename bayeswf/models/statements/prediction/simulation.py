@@ -1,13 +1,13 @@
 """Simulated responses on the raw scale: replicates of the data, and forecasts."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from bayeswf.compiler.graph import Node, depending, frontier
 from bayeswf.core.arrays import Floats, Ints, members
 from bayeswf.core.protocols.prediction import Forecast, Means
+from bayeswf.core.records import record
 from bayeswf.models.statements.densities.random import draw
 from bayeswf.models.statements.prediction.means import AveragedMean, mean_and_chances, mean_of, on_raw_scale
 from bayeswf.models.statements.structure.design import Simulated
@@ -91,7 +91,7 @@ def _empty_path(sample: Values, rows: Ints, feedback: bool) -> Simulated:
     return Simulated(slots, values, feedback)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Wave:
     """Rows that were drawn together, as none reads another.
 

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
 
@@ -16,6 +15,7 @@ from bayeswf.compiler.emit import LONG, POINTER, Value, Writer
 from bayeswf.compiler.entry import Slots, offsets
 from bayeswf.compiler.graph import Depends, Node, apply, constant, depending, frontier, in_order, leaf, replaced
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.blocks import Memory, Routine
 from bayeswf.models.statements.structure.axis import rows_of
 from bayeswf.models.statements.structure.design import Design
@@ -37,7 +37,7 @@ class ScanSlot(IntEnum):
     OUTPUT_ADJOINTS = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Scan:
     """`steps` give one row's outputs, and read earlier ones as `output` leaves of the block `name`.
 
@@ -164,7 +164,7 @@ class _Routine(Writer):
         self.builder.ret(LONG(0))
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class _Pass:
     """One scan through `case_rows`. The first points stay 0, and stand for every row that has no output."""
 

@@ -6,7 +6,6 @@ columns that it reads. A row is its own site in view 0.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeswf.core.arrays import Ints, members
+from bayeswf.core.records import record
 from bayeswf.core.table import Column
 from bayeswf.workflow.tables.spelling import matched
 
@@ -39,7 +39,7 @@ def views_of(sites: Ints) -> Ints:
     return sites // _VIEW_STRIDE
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Axis:
     """`positions` is views by rows: where each site's label stands in `labels`. A single view serves for all."""
 

@@ -4,13 +4,13 @@ Where quantiles tie, R repeats or nudges a knot of `bs`. Here the knots are then
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.language.functions import REDUCTIONS, bind_arguments, whole_number
 from bayeswf.language.syntax import Call, Expr, Number, unparse
 from bayeswf.models.statements.structure.splines import SPLINES, Spline
@@ -21,7 +21,7 @@ MAX_SPLINE_DEGREE = 5  # nothing above the cubic is usual
 MAX_COLUMNS = 200  # of bs(), which is not penalised
 
 
-@dataclass(frozen=True)
+@record
 class Basis:
     """A call to one of the three. `column` counts from 1, and is None where a formula means all `width` of them."""
 

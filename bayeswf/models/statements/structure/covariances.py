@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -14,6 +13,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints
 from bayeswf.core.errors import InputError, Place, listing
+from bayeswf.core.records import record
 from bayeswf.workflow.spec import DataSpec
 from bayeswf.workflow.tables.files import SEPARATORS, read_text_cells, read_workbook_cells
 from bayeswf.workflow.tables.sheet import PARQUET, WORKBOOKS, reading
@@ -27,7 +27,7 @@ _SEPARATOR = re.compile(f"[{''.join(SEPARATORS)}]".encode())
 _EVERY_CELL = "Give a number in every cell, or in one triangle, and 0 for none."
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Covariance:
     """`matrix` is positive definite."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place
 from bayeswf.core.protocols.fit import Encoding
+from bayeswf.core.records import record
 from bayeswf.core.table import Column, Table
 from bayeswf.language.evaluate import evaluate, reduce_rows
 from bayeswf.language.functions import is_reduction
@@ -48,7 +49,7 @@ class Unknowns(Protocol):
     def rows(self) -> Ints: ...
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Design:
     """The caches depend on the table alone, so copies with another encoding share them."""
 
@@ -246,7 +247,7 @@ class Design:
         return apart(np.where(used == REFERENCE, -1, np.searchsorted(known, used)), len(known))
 
 
-@dataclass(frozen=True)
+@record
 class Simulated:
     """Responses that stand in for the observed ones: `slots` gives each table row's place in `values`, or -1.
 

@@ -1,9 +1,10 @@
 """The right side of a `~`, checked and with its other spellings resolved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bayeswf.core.errors import InputError, Place, listing
+from bayeswf.core.records import record
 from bayeswf.language import lacking
 from bayeswf.language.distributions import ALIASES, COMPOUND, DISTRIBUTIONS, TABLED, Domain, template
 from bayeswf.language.functions import bind_arguments, is_true
@@ -35,7 +36,7 @@ _RANGES: dict[Domain, tuple[float, float | None]] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Law:
     """A distribution with its arguments and truncation bounds.
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime, timedelta
 
 from bayeswf.core.errors import InputError, Place, nearest
+from bayeswf.core.records import record
 from bayeswf.core.table import Table, number_label
 from bayeswf.language.distributions import template
 from bayeswf.language.functions import CONSTANTS, SYNONYMS, bind_arguments, check_call, whole_number
@@ -47,7 +48,7 @@ def respelt(expr: Expr, place: Place) -> Expr:
     return rewrite(expr, ours)
 
 
-@dataclass(frozen=True)
+@record
 class Names:
     """`declared` gives the written index of each parameter, definition and state. With `timed`, `t` is the time.
 

@@ -1,10 +1,11 @@
 """Statements to a structure: read the likelihoods and the priors, resolve their names and put all in order."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from graphlib import CycleError, TopologicalSorter
 
 from bayeswf.core.errors import InputError, Place, listing, nearest
+from bayeswf.core.records import record
 from bayeswf.core.table import Table
 from bayeswf.language.syntax import (
     Call,
@@ -48,7 +49,7 @@ MAX_NESTING = 120  # through definitions; deeper recursion would overflow Python
 MAX_LAGS = 500  # each different lag costs a pass over the rows
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """A model before any name is looked up. `derived` is text that spells names as the results do."""
 

@@ -4,17 +4,18 @@ They follow Wood (2017), Generalized Additive Models, chapter 5, and Wood, Schei
 Where those leave a scale open it is fixed as in mgcv, so that a prior on `sds` means what it does in brms.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from bayeswf.core.arrays import Floats, blocks
+from bayeswf.core.records import record
 
 MOST_KNOTS = 500  # of a thin plate. Its few smoothest shapes hardly change with more, whose cost is cubic
 
 
-@dataclass(frozen=True)
+@record
 class Curves:
     """Cubics between `knots`, from their `values` and `slopes` there (knots by curves). Outside they go straight on."""
 
@@ -39,7 +40,7 @@ class Curves:
         return replace(self, values=self.values @ matrix, slopes=self.slopes @ matrix)
 
 
-@dataclass(frozen=True)
+@record
 class Surfaces:
     """Thin plates over two variables: `weights` of the radial function at each knot, and a `plane` (3 by surfaces)."""
 

@@ -4,7 +4,7 @@ The unpenalised columns come first. Each further set has coefficients that are i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import product
 from math import prod
@@ -14,6 +14,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats
 from bayeswf.core.errors import InputError, Place, listing
+from bayeswf.core.records import record
 from bayeswf.language.functions import bind_arguments, whole_number
 from bayeswf.language.syntax import Call, Expr, Number, Text, listed, unparse
 from bayeswf.models.statements.structure import spline_algebra as algebra
@@ -26,7 +27,7 @@ _VARIABLES = {"s": (1, 2), "t2": (2, 3)}  # the fewest and the most
 _DEFAULT_K = {("s", 1): 10, ("s", 2): 30, ("t2", 2): 5, ("t2", 3): 5}  # mgcv's
 
 
-@dataclass(frozen=True)
+@record
 class Margin:
     """A spline of dimension `k` in one variable, or a thin plate in two."""
 
@@ -62,7 +63,7 @@ class Margin:
         return algebra.cubic(np.quantile(distinct, np.linspace(0, 1, k)), self.kind == "cc")
 
 
-@dataclass(frozen=True)
+@record
 class Spline:
     """A call to one of the two. `column` counts from 1, and is None where a formula means all `width` of them.
 

@@ -5,11 +5,12 @@ its own. `is(column, "label")` compares labels. In a declared index, `either(hom
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from bayeswf.compiler.array_function import ArrayFunction
 from bayeswf.core.errors import Place
+from bayeswf.core.records import record
 from bayeswf.language.functions import is_reduction
 from bayeswf.language.syntax import Call, Expr, Name, Number, Statement, Text, children, label
 from bayeswf.models.statements.structure.bases import BASES
@@ -49,7 +50,7 @@ ROWS = "rows"  # the index `rows(x, condition)`, of the true values of x: see `t
 FOLLOWS = "follows on"  # of a carried value and k: whether its recursion has run through the k rows before this one
 
 
-@dataclass(frozen=True)
+@record
 class Parameter:
     name: str
     index: Index
@@ -73,7 +74,7 @@ class Parameter:
         return None
 
 
-@dataclass(frozen=True)
+@record
 class Definition:
     """`hidden` ones are steps of a joint distribution, which the user never wrote.
 
@@ -88,7 +89,7 @@ class Definition:
     function: ArrayFunction | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Likelihood:
     """`target` is the response or its transform. A categorical law's outcome k stands for the number `outcomes[k]`.
 
@@ -129,7 +130,7 @@ class Likelihood:
             yield self.interval_end
 
 
-@dataclass(frozen=True)
+@record
 class State:
     name: str
     initial: Expr
@@ -138,7 +139,7 @@ class State:
     place: Place
 
 
-@dataclass(frozen=True)
+@record
 class Facts:
     """What an expression depends on, through any definitions.
 
@@ -172,7 +173,7 @@ class Facts:
 _NO_FACTS = Facts()
 
 
-@dataclass(frozen=True)
+@record
 class Carried:
     """A value that a recursion hands on to later rows. The block `scan` gives it, with the others of that recursion.
 
@@ -223,7 +224,7 @@ def lag_parts(expr: Call) -> tuple[Expr, int, Expr | None]:
     return value, int(steps.value), fill[0] if fill else None
 
 
-@dataclass(frozen=True)
+@record
 class Structure:
     """Parameters come after those that their priors use, and likelihoods after those whose responses they use.
 

@@ -1,13 +1,14 @@
 """Hold the data, and every number that is known before sampling, against what the model can produce."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bayeswf.core.arrays import Bools, Floats, Ints
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.core.table import number_label
 from bayeswf.language.distributions import DISTRIBUTIONS, in_domain
 from bayeswf.language.syntax import Call, Expr, Name, Number, children, label, unparse, walk
@@ -39,7 +40,7 @@ _DOMAINS = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Support:
     """The checks for one model on some rows."""
 

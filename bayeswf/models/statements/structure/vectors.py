@@ -4,9 +4,10 @@ Each element has a law of its own given those before it, so each is a scalar of 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bayeswf.core.errors import InputError, Place
+from bayeswf.core.records import record
 from bayeswf.language.functions import is_reduction, whole_number
 from bayeswf.language.syntax import Call, Expr, Name, Number, Tilde, call, listed, quote, total, unparse
 from bayeswf.models.statements.structure.laws import CUMULATIVE, Law, read_law
@@ -15,7 +16,7 @@ from bayeswf.models.statements.structure.structure import Definition, Parameter
 MAX_ELEMENTS = 200  # each element is compiled on its own; more values belong on the levels of a column
 
 
-@dataclass(frozen=True)
+@record
 class Vector:
     """An `implied` one is declared by its bare name, and has the length that its use asks."""
 

@@ -1,7 +1,6 @@
 """What the likelihood says of the vector, as a normal density in it: Laplace's approximation at some draws."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from bayeswf.compiler.derivative import gradient
 from bayeswf.compiler.graph import Depends, leaf, replaced
 from bayeswf.core.arrays import Floats, Ints
+from bayeswf.core.records import record
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.values import Values
 from bayeswf.models.statements.vector import Linear, gain_of
@@ -22,7 +22,7 @@ DENSE = 0.2  # the share of nonzero slopes from which a dense product is the qui
 type Sparse = Any  # SciPy's, whose import is put off
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Evidence:
     """The log-likelihood is near `sharpness^2 * (pull'v - v'Hv / 2)`, where H has `information` at (`one`, `other`).
 

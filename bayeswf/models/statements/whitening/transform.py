@@ -6,13 +6,14 @@ that is the Kalman smoother, in linear time. Without evidence it is the non-cent
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from bayeswf.compiler.tape import Tape
 from bayeswf.core.arrays import PANEL_CELLS, Floats, Ints, blocks
+from bayeswf.core.records import record
 from bayeswf.models.statements.fields.field import Field, Precision, log_constant
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.values import Levels, Values
@@ -24,7 +25,7 @@ HALVINGS = 40  # of a step that overshoots, as the first does where counts are l
 SETTLED = 0.5  # a gain in log density after which the next step would change the coordinates little
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Whitening:
     """The `tape` turns z into the vector where it lies in the buffer, and leaves L and the rotated vector in cells."""
 
