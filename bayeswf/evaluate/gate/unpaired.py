@@ -42,8 +42,9 @@ def by_scores(old: Results, new: Results, method: str, pairing: Pairing, namesak
         if not np.isfinite(was.sum() + now.sum()) or (found := subsequence.followed(was, now, skips)) is None:
             continue
         kept = found < before.n
-        counts = {"only_old": before.n - int(kept.sum()), "only_new": after.n - int(kept.sum())}
-        return replace(pairing, old=found[kept], new=pairing.new[kept], exact=True, unsure=0, **counts)
+        shared = int(kept.sum())
+        paired = replace(pairing, old=found[kept], new=pairing.new[kept], exact=True, unsure=0)
+        return replace(paired, only_old=before.n - shared, only_new=after.n - shared)
     return pairing
 
 

@@ -149,7 +149,7 @@ def _leap(peaks: Sequence[Peak], scales: Ints, rng: np.random.Generator) -> Move
         losses = heights.diagonal()[:, None] - heights
         if (losses + losses.T < MOST_RELUCTANCE).all():
             summit = climb(views[0], targets, STRIDES[STRIDES <= 1], within=np.inf)
-            return summit and Move(part, scales, adapt(views[0], summit, LEAST_PILOT, rng), is_leap=True)
+            return Move(part, scales, adapt(views[0], summit, LEAST_PILOT, rng), is_leap=True) if summit else None
     return None
 
 

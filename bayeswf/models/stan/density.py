@@ -91,8 +91,8 @@ class StanDensity(ModelDensity):
     def values(self, position: Floats) -> dict[str, Floats]:
         """Without the elements that cannot move, such as the corner of a Cholesky factor."""
         names, values = self.scope.bare.names(), self.scope.parameters(self._in_program(position))
-        trial = self.scope.parameters(self.scope.fitted_probes)
-        return {names[at]: values[at] for at in np.flatnonzero(~np.isclose(*trial.T, rtol=1e-14, atol=0))}
+        one, other = self.scope.parameters(self.scope.fitted_probes).T
+        return {names[at]: values[at] for at in np.flatnonzero(~np.isclose(one, other, rtol=1e-14, atol=0))}
 
     def posterior(self, chains: Chains) -> Posterior:
         """The draws are kept in the program's coordinates, which every instance of it shares."""
