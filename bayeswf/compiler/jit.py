@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from types import ModuleType
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -70,18 +71,22 @@ def _compile(kind: str, source: str) -> dict[str, np.ndarray]:
 
 
 def _scipy_address(name: str) -> int:
-    """The version for doubles, among those that scipy.special.cython_special exports under this name.
+    from scipy.special import cython_special
+
+    return exported(cython_special, name, b"double (int")
+
+
+def exported(module: ModuleType, name: str, begins: bytes) -> int:
+    """The address of a function of one of SciPy's Cython modules, whose signature so `begins` but for its doubles.
 
     `__pyx_capi__` is private to Cython, and the reason for the upper bound on SciPy in pyproject.toml.
     """
-    from scipy.special import cython_special
-
     python = ctypes.pythonapi
     signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", python))
-    for exported, capsule in cython_special.__pyx_capi__.items():
+    for symbol, capsule in module.__pyx_capi__.items():
         signature = signature_of(capsule)
-        plain = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_")
-        if plain == name and signature.replace(b"double, ", b"").startswith(b"double (int"):
+        plain = symbol.removeprefix("__pyx_fuse_").lstrip("0123456789_")
+        if plain == name and signature.replace(b"double, ", b"").startswith(begins):
             return int(pointer_of(capsule, signature))
-    raise LookupError(f"scipy.special.cython_special has no {name} for doubles")
+    raise LookupError(f"{module.__name__} has no {name} for doubles")

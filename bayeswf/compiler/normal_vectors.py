@@ -17,7 +17,7 @@ from typing import Literal, get_args
 import numpy as np
 from llvmlite import ir
 
-from bayeswf.compiler import jit
+from bayeswf.compiler import jit, lapack
 from bayeswf.compiler.cholesky_steps import Cells, CholeskySteps, Column, pattern
 from bayeswf.compiler.emit import DOUBLE, LONG, POINTER, Writer
 from bayeswf.compiler.entry import Slots, offsets
@@ -206,32 +206,33 @@ def _store(columns: Floats, in_lanes: Floats) -> None:
 
 
 def _unpacked(packed: Floats) -> Floats:
-    from scipy.linalg import lapack
+    from scipy.linalg.lapack import dtpttr
 
-    return np.asarray(lapack.dtpttr(math.isqrt(2 * len(packed)), packed, uplo="L")[0])
+    return np.asarray(dtpttr(math.isqrt(2 * len(packed)), packed, uplo="L")[0])
+
+
+def _packed(lower: Floats) -> Floats:
+    from scipy.linalg.lapack import dtrttp
+
+    return np.asarray(dtrttp(lower, uplo="L")[0])
 
 
 def _factor_dense(packed: Floats) -> float:
     """In place. Returns the log of the factor's determinant."""
-    from scipy.linalg import lapack
-
-    matrix, corner = _unpacked(packed), packed[-1]
-    matrix[-1, -1] = np.finfo(float).max  # rounding may leave the last pivot at or below 0, where LAPACK would stop
-    lower, failed = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
-    if failed:
+    lower, corner = _unpacked(packed), packed[-1]
+    lower[-1, -1] = np.finfo(float).max  # rounding may leave the last pivot at or below 0, where LAPACK would stop
+    if not lapack.factor(lower):
         packed[:] = math.nan
         return math.nan
     lower[-1, -1] = corner - lower[-1, :-1] @ lower[-1, :-1]
-    packed[:] = lapack.dtrttp(lower, uplo="L")[0]
+    packed[:] = _packed(lower)
     return float(np.log(lower.diagonal()[:-1]).sum())
 
 
 def _invert_dense(packed: Floats, inverse: Floats) -> None:
-    from scipy.linalg import lapack
-
     lower = _unpacked(packed)
     lower[-1], lower[-1, -1] = 0, 1
-    inverse[:] = lapack.dtrttp(lapack.dpotri(lower, lower=True, overwrite_c=True)[0], uplo="L")[0]
+    inverse[:] = _packed(lower) if lapack.invert(lower) else math.nan
     inverse[-1] = 0  # the appended 1 has no variance
 
 
