@@ -52,11 +52,11 @@ def library_versions() -> dict[str, str]:
 @cache
 def source_key() -> str:
     hasher = hashlib.sha256()
-    for folder, subfolders, names in Path(__file__).parents[1].walk():
+    for folder, subfolders, names in os.walk(Path(__file__).parents[1]):
         subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
         for name in sorted(names):
             if name.endswith(".py"):
-                with io.FileIO(folder / name) as file:
+                with io.FileIO(f"{folder}/{name}") as file:  # a Path for each would double the time
                     hasher.update(file.readall())
     return hasher.hexdigest()
 

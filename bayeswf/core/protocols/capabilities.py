@@ -241,7 +241,7 @@ class RowsLeftOut(Protocol):
         """Whether every parameter that has levels is in the vector."""
 
     def log_densities(self, rows: Ints) -> tuple[Floats, Floats]:
-        """Training rows by draws: given the scales and the other rows, and given the scales and all rows."""
+        """Training rows by draws, given the scales and the other rows; and each row's lpd, which is given all rows."""
 
     def predictive(self, rows: Ints) -> Predictive: ...
 

@@ -45,7 +45,7 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut, wanted: Ints) -> Outcomes:
         return np.concatenate([_errors(job, own[part], rows.predictive(own[part]), weights[part]) for part in parts])
 
     def score(units: Ints) -> Outcomes:
-        given_others, given_all = rows.log_densities(job.units.rows(units))
+        given_others, lpd = rows.log_densities(job.units.rows(units))
         chains, whole = job.posterior.health.chains, len(job.units) * rows.size
         if rows.size == job.posterior.size:
             estimates = large.leave_out(given_others, chains, whole)
@@ -55,7 +55,7 @@ def score_in_closed_form(job: Job, rows: RowsLeftOut, wanted: Ints) -> Outcomes:
             estimates, uneven = _unsmoothed(given_others), np.flatnonzero(~(given_others.std(axis=1) < EVEN))
             if len(uneven):
                 estimates = estimates.put(uneven, [elpd.leave_out(given_others[uneven], chains)[0]])
-        return Outcomes.of(replace(estimates, lpd=elpd.log_mean_exp(given_all)), errors=errors(units, given_others))
+        return Outcomes.of(replace(estimates, lpd=lpd), errors=errors(units, given_others))
 
     return in_blocks(score, wanted, rows.size, job.context.map)
 
@@ -119,4 +119,6 @@ def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
         return Outcomes.of(estimates, note, _errors(job, own, predictive, weights) if job.metrics else None)
 
     chosen = mildest_first(job, outcomes)[::-1][:MOST_MATCHES]
-    return outcomes.put(chosen, job.context.map(redrawn, chosen.tolist(), job.progress("draws of the scales")))
+    first = [redrawn(unit) for unit in chosen[:1].tolist()]  # alone, since it makes what all of them share
+    rest = job.context.map(redrawn, chosen[1:].tolist(), job.progress("draws of the scales"))
+    return outcomes.put(chosen, first + rest)

@@ -40,10 +40,20 @@ def _standing(leverages: Leverages, moments: Moments, rows: Residuals) -> tuple[
 
 
 @np.errstate(all="ignore")
-def _log_densities(rows: Residuals, residual: Floats, slack: Floats, root: Floats) -> tuple[Floats, Floats]:
-    """Rows by draws: given the other rows, and given all."""
-    squares, height, widened = residual**2, rows.constant[:, None] + np.log(root), 2 - slack
-    return height + (np.log(slack) - squares / slack) / 2, height - (np.log(widened) + squares / widened) / 2
+def _given_others(rows: Residuals, residual: Floats, slack: Floats, root: Floats) -> Floats:
+    """The log densities, as rows by draws."""
+    return np.asarray((np.log(slack) - np.square(residual) / slack) / 2 + np.log(root) + rows.constant[:, None])
+
+
+@np.errstate(all="ignore")
+def _given_all(rows: Residuals, residual: Floats, slack: Floats, root: Floats) -> Floats:
+    """The log of each row's mean density. A new residual has variance 1 + h about r."""
+    precision = 1 / (2 - slack)
+    exponents = np.square(residual) * precision / -2
+    top = exponents.max(axis=1)
+    exponents -= top[:, None]
+    densities = np.exp(exponents, out=exponents) * np.sqrt(precision, out=precision)
+    return np.asarray(np.log(np.vecdot(densities, root) / densities.shape[1]) + top + rows.constant)
 
 
 @record(eq=False)
@@ -116,7 +126,8 @@ class NormalRows:
 
     def log_densities(self, rows: Ints) -> tuple[Floats, Floats]:
         own = self._residuals(rows)
-        return _log_densities(own, *_standing(self.leverages, self.moments, own))
+        standing = _standing(self.leverages, self.moments, own)
+        return _given_others(own, *standing), _given_all(own, *standing)
 
     def predictive(self, rows: Ints) -> NormalPredictive:
         return NormalPredictive.of(self.system, rows, *_standing(self.leverages, self.moments, self._residuals(rows)))
@@ -145,7 +156,7 @@ class NormalRows:
         factors = (model.scales(points[:, part]).factors for part in model.runs(REWEIGHED_POINTS, self.system.size))
         parts = [_standing(leverages, leverages.moments(each), own) for each in factors]
         there = [np.hstack(each) for each in zip(*parts, strict=True)]
-        values, heights = _log_densities(own, *there)[0][0], without.model.log_density(points)
+        values, heights = _given_others(own, *there)[0], without.model.log_density(points)
         defined = np.isfinite(values) & np.isfinite(heights)
         log_ratios = heights[defined] - both.log_density(points[:, defined])
         predictive = NormalPredictive.of(self.system, np.array([row]), *(each[:, defined] for each in there))

@@ -188,7 +188,7 @@ class Residuals:
         factor = np.array([each.factor[0] for each in steady], dtype=np.int64)
         return values, factor, np.array([each.coordinate[0] for each in steady], dtype=np.int64)
 
-    @property
+    @cached_property
     def unsteady(self) -> list[Product]:
         return [each for each in self.products if not each.is_steady]
 
