@@ -142,6 +142,7 @@ class ModelResult(Record):
     `lean` is how far above its prediction each response lies, from -0.5 to 0.5.
     `series` says how it learns from a row's neighbours in time: by their `lagged` responses, or by a `latent` series.
     `local_parameters` is about how many of its effective parameters are learnt from one stretch of time, or one series.
+    It is None where they were not counted.
     """
 
     statements: tuple[str, ...] = ()
@@ -154,7 +155,7 @@ class ModelResult(Record):
     columns: tuple[str, ...] = ()
     group_effects: tuple[str, ...] = ()
     series: Literal["lagged", "latent"] | None = None
-    local_parameters: Number = 0
+    local_parameters: float | None = None
     effects: dict[str, Effect] = {}
     par: tuple[Number, ...] = Field(default=(), exclude=True)
     lean: tuple[Number, ...] = Field(default=(), exclude=True)

@@ -4,6 +4,7 @@ A model of lagged responses is given the rows before each. A parameter that hold
 or a walk, or for one series, is learnt from the rows on both sides. Those are counted from the fit, however written.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 
@@ -22,6 +23,10 @@ MOST_DRAWS, LEAST_DRAWS = 400, 40
 OWN_VARIANCE = 0.15  # of the usual row's log-likelihood. A parameter that one row alone sets gives it 0.5
 # A line in time counts about 0.5 and a parabola 1, and the later rows give those too little to sway a ranking.
 LEAST_MORE, LEAST_RATIO = 2, 1.25
+LOOSE_TIES = 0.2  # of the squared variances. A parameter that two rows share ties them by more
+# On simulated autoregressions, a rival led the true model by up to about 3 elpd for each parameter of a curve, and by
+# up to 1 for each series' level.
+GAIN_A_PARAMETER, LEVEL_OF_A_SERIES = 3, 1 / 3
 
 
 def local_parameters(fit: Posterior) -> float:
@@ -41,43 +46,61 @@ def count_local(log_lik: Floats, series: Ints) -> float:
     """From the log-likelihood, rows by draws, with the rows of each series together and in order of time.
 
     The squared covariances between rows' log-likelihoods add up to the effective number of parameters, as do their
-    variances. This is their sum over the pairs in one stretch, and over those in one series, less what shuffled rows
-    give. A fit that lies close to its rows shrinks the covariances more than the variances, so it is scaled up to
+    variances. This is their sum over the pairs in one stretch, and over those in one series, less what as many other
+    pairs give. A fit that lies close to its rows shrinks the covariances more than the variances, so it is scaled up to
     those. A level that the data pin down at every time ties no two rows together, so a row's own parameter counts too.
     """
     centred = np.nan_to_num(log_lik - log_lik.mean(axis=1, keepdims=True), posinf=0, neginf=0)
     uncapped = centred.var(axis=1)
     variances = np.minimum(uncapped, 1)  # an outlier must not decide
-    centred *= np.sqrt(np.minimum(1, 1 / uncapped) / centred.shape[1])[:, None]
-    stretch, shuffled, rng = np.empty_like(series), np.empty_like(series), np.random.default_rng(0)
+    half = centred.shape[1] // 2
+    centred *= np.sqrt(np.minimum(1, 1 / uncapped) / half)[:, None]
+    first, second = centred[:, :half], centred[:, half:]  # one half's covariance times the other's has no bias
+    squares = float(np.vecdot(first, first) @ np.vecdot(second, second))
+    stretch = np.empty_like(series)
     for rows in members(series):
-        stretch[rows] = STRETCHES * np.arange(len(rows)) // len(rows)
-        shuffled[rows] = rng.permutation(stretch[rows])
+        stretch[rows] = STRETCHES * series[rows] + STRETCHES * np.arange(len(rows)) // len(rows)
 
-    def tied(labels: Ints) -> float:
-        return sum(_squared_products(centred[rows]) for rows in members(labels)) - float(variances @ variances)
+    def tied(labels: Ints) -> tuple[float, int]:
+        """The sum over the pairs of rows that share a label, and their number."""
+        groups = list(members(labels))
+        total = sum(_products(first[rows], second[rows]) for rows in groups) - squares
+        return total, max(sum(len(rows) * (len(rows) - 1) for rows in groups), 1)
 
-    local = max(tied(stretch) - tied(shuffled), 0)
-    if np.ptp(series):
-        local += max(tied(series) - tied(rng.permutation(series)), 0)
-    if local:
-        local *= max(variances.sum() / tied(np.zeros_like(series)), 1)
-    return float(local + (variances.sum() if np.median(variances) > OWN_VARIANCE else 0))
+    def beyond_chance(inner: tuple[float, int], outer: tuple[float, int]) -> float:
+        return max(inner[0] - outer[0] * inner[1] / outer[1], 0)
+
+    in_stretch, in_series, in_all = tied(stretch), tied(series), tied(np.zeros_like(series))
+    if np.median(variances) > OWN_VARIANCE and in_all[0] < LOOSE_TIES * squares:
+        return float(variances.sum())
+    local = beyond_chance(in_stretch, in_series) + LEVEL_OF_A_SERIES * beyond_chance(in_series, in_all)
+    return float(local and local * max(variances.sum() / max(in_all[0], local), 1))
 
 
-def _squared_products(rows: Floats) -> float:
-    """Their sum over all pairs of rows, which is that over all pairs of columns."""
-    return float(np.square(rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows).sum())
+def _products(first: Floats, second: Floats) -> float:
+    """Over all pairs of rows, the sum of their product in `first` times that in `second`."""
+    if len(first) < first.shape[1]:
+        return float(np.vdot(first @ first.T, second @ second.T))
+    return float(np.square(first.T @ second).sum())
 
 
-def sees_more(model: ModelResult, lagged: ModelResult, method: str) -> bool:
-    """Whether `lagged` reads lagged responses, where `model` learns the same from the rows around each."""
+def hindsight(model: ModelResult, lagged: ModelResult, method: str) -> float:
+    """The most elpd that its rows are worth to whichever of the two the method favours.
+
+    It is 0 unless `lagged` reads lagged responses, where `model` learns the same from the rows around each.
+    """
     if lagged.series != "lagged" or method not in UNEVEN_METHODS:
-        return False
+        return 0
     if model.series == "lagged" and method == "holdout":  # both are given the test rows before each
-        return False
-    has_more = model.local_parameters > LEAST_RATIO * lagged.local_parameters + LEAST_MORE
-    return has_more or model.series == "latent"
+        return 0
+    if model.series == "latent":
+        return math.inf
+    own, rival = lagged.local_parameters, model.local_parameters or 0
+    if own is None:  # it was stored before they were counted, so any of its levels may be one
+        own = sum("[" in name for name in lagged.parameters)
+    if rival <= LEAST_RATIO * own + LEAST_MORE:
+        return 0
+    return math.inf if method == "holdout" else GAIN_A_PARAMETER * (rival - own)
 
 
 def cuts_series(results: Results, method: str) -> bool:
@@ -86,39 +109,47 @@ def cuts_series(results: Results, method: str) -> bool:
 
 
 def with_unlike_untrusted(results: Results, runs: Sequence[Results]) -> Results:
-    """A ranking of two such models stands only if the one that was given less is clearly ahead even so.
+    """There is no verdict if the best model may owe its place to the rows that it was given.
 
     `runs` are those that the models come from.
     """
     validations, findings = dict(results.validation), list(results.findings)
     for method, validation in results.validation.items():
-        if any(cuts_series(run, method) for run in runs) and (found := next(_unlike(results, method), None)):
-            validations[method] = validation.model_copy(update={"trusted": False})
-            findings.append(found)
+        if any(cuts_series(run, method) for run in runs) and (found := list(_unlike(results, method))):
+            errors = [finding for finding in found if finding.severity == "error"]
+            if errors:
+                validations[method] = validation.model_copy(update={"trusted": False})
+            findings.append((errors or found)[0])
     return results.model_copy(update={"validation": validations, "findings": tuple(findings)})
 
 
 def _unlike(results: Results, method: str) -> Iterator[Finding]:
-    scores = results.validation[method].scores()
+    """A finding for each such pair, unless one of the two is clearly ahead in any case."""
+    validation = results.validation[method]
+    scores = validation.scores()
     for name, lagged in permutations([name for name in scores if name in results.models], 2):
-        if not sees_more(results.models[name], results.models[lagged], method):
+        if not (worth := hindsight(results.models[name], results.models[lagged], method)):
             continue
         favoured, other = (lagged, name) if method == "holdout" else (name, lagged)
-        if not _clearly_ahead(scores[other], scores[favoured]):
-            given = "the data file alone" if method == "holdout" else "the rows on both sides"
-            yield Finding(
-                code=UNLIKE,
-                severity="error",
-                model=favoured,
-                message=f"Here {method} does not compare like with like: {lagged} predicts a row from the responses "
-                f"before it, and {name} has a curve or levels that it learns from {given}. "
-                f"That favours {favoured}.",
-                advice="Use lfo, which gives every model the same past, as in `validation: [{lfo: {last: 20}}]`.",
-            )
+        lead, clear = _lead(scores[favoured], scores[other])
+        if lead <= -clear or lead - worth >= clear:
+            continue
+        is_tie_anyway = lead < clear and worth < clear
+        given = "the data file alone" if method == "holdout" else "the rows on both sides"
+        yield Finding(
+            code=UNLIKE,
+            severity="error" if favoured == validation.best and not is_tie_anyway else "warning",
+            model=favoured,
+            message=f"Here {method} does not compare like with like: {lagged} predicts a row from the responses "
+            f"before it, and {name} has a curve or levels that it learns from {given}. "
+            f"That favours {favoured}.",
+            advice="Use lfo, which gives every model the same past, as in `validation: [{lfo: {last: 20}}]`.",
+        )
 
 
-def _clearly_ahead(score: Score, rival: Score) -> bool:
+def _lead(score: Score, rival: Score) -> tuple[float, float]:
+    """How far the first is ahead, and the least lead that is clear. Both are NaN if there are no pointwise scores."""
     if not score.pointwise or not rival.pointwise:
-        return False
+        return math.nan, math.nan
     lead = np.subtract(score.pointwise.elpd, rival.pointwise.elpd)
-    return bool(lead.sum() >= max(CLEAR_ELPD, CLEAR_ERRORS * total_se(lead)))
+    return float(lead.sum()), max(CLEAR_ELPD, CLEAR_ERRORS * total_se(lead))

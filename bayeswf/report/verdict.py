@@ -49,7 +49,7 @@ def _untrusted(method: str, validation: Validation, results: Results) -> str:
         causes.append(f"the numbers for {joined(doubtful)} are unreliable")
     if outcome.scale_in_doubt(results):
         causes.append("the fits may score the response on different scales")
-    if any(finding.code == neighbours.UNLIKE for finding in results.findings):
+    if any(finding.code == neighbours.UNLIKE and finding.severity == "error" for finding in results.findings):
         causes.append("the models are given different rows to predict from")
     cause = " and ".join(causes) or "the Monte Carlo error is too large"
     question = f"how well {next(iter(names))} does" if len(names) == 1 else "which model is best"

@@ -15,7 +15,7 @@ from bayeswf.evaluate.neighbours import count_local, with_unlike_untrusted
 
 T = np.arange(400)
 LAGGED = model("y ~ normal(lag(y, 1), 1)").model_copy(update={"series": "lagged", "local_parameters": 0.3})
-CURVE = model("y ~ s(t)").model_copy(update={"local_parameters": 5.0})
+CURVE = model("y ~ s(t)").model_copy(update={"local_parameters": 25.0})
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ CURVE = model("y ~ s(t)").model_copy(update={"local_parameters": 5.0})
     [
         (np.eye(20)[T // 20], 0 * T, 15),
         (np.eye(20)[T % 20], 0 * T, 0),
-        (np.eye(20)[T // 20], T // 20, 19),
+        (np.eye(20)[T // 20], T // 20, 19 / 3),
         (np.random.default_rng(0).normal(size=(400, 20)), 0 * T, 0),
     ],
     ids=["a level for each stretch", "a season", "a level for each series", "predictors"],
@@ -45,7 +45,9 @@ def test_a_level_that_each_row_pins_down_counts():
     ("method", "lagged", "curve", "status"),
     [
         ("loo", POOR, GOOD, 3),
-        ("kfold", GOOD + 0.001, GOOD, 3),
+        ("kfold", GOOD - 0.001, GOOD, 3),
+        ("kfold", GOOD + 0.001, GOOD, 0),
+        ("loo", GOOD - 5, GOOD, 0),
         ("loo", GOOD, POOR, 0),
         ("holdout", GOOD, POOR, 3),
         ("holdout", POOR, GOOD, 0),
@@ -55,6 +57,36 @@ def test_a_level_that_each_row_pins_down_counts():
 def test_a_ranking_stands_only_against_the_model_that_it_favours(method, lagged, curve, status):
     ranked = results({"a": lagged, "b": curve}, method=method, models={"a": LAGGED, "b": CURVE})
     assert exit_status(with_unlike_untrusted(ranked, [ranked])) == status
+
+
+def test_a_long_walk_counts_most_of_its_effective_parameters():
+    rng, steps = np.random.default_rng(0), np.diff(np.eye(600), axis=0)
+    hat = np.linalg.inv(np.eye(600) + steps.T @ steps / 0.3)
+    y = rng.normal(0, 0.3**0.5, 600).cumsum() + rng.normal(size=600)
+    levels = (hat @ y)[:, None] + np.linalg.cholesky(hat) @ rng.normal(size=(600, 100))
+    assert 0.5 < count_local(stats.norm.logpdf(y[:, None], levels), np.zeros(600, dtype=int)) / np.trace(hat) < 1
+
+
+def test_two_models_that_trail_the_best_leave_the_verdict():
+    models = {"a": LAGGED, "b": CURVE, "plain": model("y ~ x")}
+    ranked = results({"a": POOR, "b": GOOD, "plain": GOOD + 1}, models=models)
+    judged = with_unlike_untrusted(ranked, [ranked])
+    assert exit_status(judged) == 0
+    assert [finding.severity for finding in judged.findings if finding.code == "unlike-neighbours"] == ["warning"]
+
+
+@pytest.mark.parametrize(("was", "now", "gain"), [(CURVE, LAGGED, 0), (LAGGED, CURVE, 5)])
+def test_the_gate_passes_a_model_that_is_no_worse_in_any_case(was, now, gain):
+    old, new = results({"m": GOOD}, models={"m": was}), results({"m": GOOD + gain}, models={"m": now})
+    assert exit_status(judge(new, committed(old))) == 0
+
+
+def test_the_levels_of_a_baseline_that_never_counted_them_are_not_taken_for_none():
+    levels = model(**{f"a[{at}]": 0 for at in range(30)}).parameters
+    was = LAGGED.model_copy(update={"local_parameters": None, "parameters": levels})
+    now = was.model_copy(update={"local_parameters": 9.0, "statements": ("y ~ normal(lag(y, 1), 2)",)})
+    old, new = results({"m": GOOD}, models={"m": was}), results({"m": GOOD}, models={"m": now})
+    assert exit_status(judge(new, committed(old))) == 0
 
 
 def test_two_runs_are_neither_compared_nor_gated():

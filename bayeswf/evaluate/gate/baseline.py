@@ -75,7 +75,7 @@ def check_decided(said: Sequence[GateOutcome | Finding]) -> None:
 
 
 def _check_alike(contest: Contest, reference: str, name: str) -> None:
-    if cause := series.unlike(contest.old, reference, contest.new, name, contest.method):
+    if cause := series.unlike(contest, reference, name):
         raise _refusal(cause, f"To compare the two, run both under lfo, which gives each the same past. {REFRESH}")
 
 
