@@ -54,6 +54,10 @@ class Density(ABC):
         """Points from all over the prior and somewhat beyond, for finding modes. By default, spreads of 1 to 30."""
         return np.column_stack([self.start(rng, 10 ** rng.uniform(0, 1.5)) for _ in range(count)])
 
+    def rivals(self, draw: Floats) -> list[Floats]:
+        """Points where the model's form suggests other modes than that of this draw."""
+        return []
+
     @cached_property
     def sparsity(self) -> Sparsity:
         """Which coordinates share a term. By default it is probed, at the first start where the gradient is finite."""

@@ -41,7 +41,7 @@ _ALONG = np.array([0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])  # where a pat
 
 @record
 class Peak:
-    """`drawn` tells a peak that was reached from a chain's draw from one that the search alone found."""
+    """`drawn` tells a peak that was reached from a chain's draw or its rivals from one that the search alone found."""
 
     position: Floats
     logp: float

@@ -82,6 +82,7 @@ def find_modes(
     """
     draws = spaced_draws(chains.position, LEADS * chains.health.chains)
     draws = draws if leads is None else np.hstack([draws, leads])
+    draws = np.column_stack([draws, *density.rivals(draws[:, 0])])
     effort = THOROUGH if leads is None and not density.is_regression else GLANCE
     peaks = Search(density, affine, rng, stop).run(draws, effort, budget=int(chains.stats["n_steps"].sum()))
     peaks = _distinct(density, peaks, chains)

@@ -1,6 +1,6 @@
 """The map from a statement model's unconstrained coordinates to its parameters' values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -126,17 +126,27 @@ class Coordinates:
 
     def into(self, other: Self, position: Floats) -> Floats:
         """The same draws in other coordinates, of which none is plain."""
-        sample, moved = self.unfold(position), np.empty(position.shape)
+        sample = self.unfold(position)
+        return other.position_of(sample, self.unbounded(sample, position))
+
+    def unbounded(self, sample: StatementDraws, position: Floats) -> dict[str, Floats]:
+        """Each parameter's values on the real line, at a position that unfolds to `sample`."""
+        return {
+            name: position[self.layout.spans[name]]
+            if name in self.plain
+            else self.parts(name, [prior.unbounded], sample, position)[0]
+            for name, prior in self.layout.priors.items()
+        }
+
+    def position_of(self, sample: StatementDraws, unbounded: Mapping[str, Floats]) -> Floats:
+        """That of these draws, which are also given on the real line. No parameter may be plain."""
+        position = np.zeros((self.layout.size, sample.size))
         for name, prior in self.layout.priors.items():
-            span = self.layout.spans[name]
-            unbounded = (
-                position[span] if name in self.plain else self.parts(name, [prior.unbounded], sample, position)[0]
-            )
-            shift, stretch = other.parts(name, [prior.shift, prior.stretch], sample, position)
-            moved[span] = (unbounded - shift) / stretch
-        if other._whitening:
-            moved[self.layout.placement.places] = other._whitening.white(sample)
-        return moved
+            shift, stretch = self.parts(name, [prior.shift, prior.stretch], sample, position)
+            position[self.layout.spans[name]] = (unbounded[name] - shift) / stretch
+        if self._whitening:
+            position[self.layout.placement.places] = self._whitening.white(sample)
+        return position
 
     def unfold(self, position: Floats, seed: int = 0) -> StatementDraws:
         """The parameters' values at this position, each worked out from those before it."""

@@ -16,6 +16,7 @@ from bayeswf.models.statements.centring import recentred
 from bayeswf.models.statements.coordinates import Coordinates
 from bayeswf.models.statements.draws import StatementDraws
 from bayeswf.models.statements.fields.process import Process
+from bayeswf.models.statements.handover import handovers
 from bayeswf.models.statements.layout import Layout
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.system import System
@@ -94,6 +95,11 @@ class StatementDensity(Unfolding):
         for column, close_fit in zip(range(1, count // 2), self._close_fits, strict=False):
             position[:, column] = close_fit
         return position
+
+    def rivals(self, draw: Floats) -> list[Floats]:
+        """Where the noise has taken up a gap, no parameter holds it in the draw, but one does in a close fit."""
+        found = handovers(self.coordinates, draw)
+        return found or [point for fit in self._close_fits for point in handovers(self.coordinates, fit)]
 
     def retuned(self, position: Floats) -> tuple["StatementDensity", Floats]:
         coordinates, position = recentred(*self.coordinates.whitened(position))
