@@ -135,6 +135,29 @@ def test_loo_of_outlying_rows_with_effects_agrees_with_quadrature(tmp_path):
     np.testing.assert_allclose(score.pointwise.elpd, exact, atol=ERRORS * score.mcse)
 
 
+@pytest.mark.slow
+def test_an_outlier_among_thousands_of_groups_needs_no_refit(tmp_path):
+    """The groups' means and the squares within them give the density of the rows at any scales."""
+    rng, g = np.random.default_rng(0), np.arange(24_000) // 3
+    y = rng.normal(size=8000)[g] + rng.normal(size=len(g))
+    y[0] += 40
+    s, tau = np.meshgrid(*[np.linspace(0.9, 1.15, 300)] * 2)
+
+    def log_evidence(y, g):
+        counts = np.bincount(g)
+        means = np.bincount(g, y) / counts
+        total = -(s**2 + tau**2 + ((y - means[g]) ** 2).sum() / s**2 + len(y) * np.log(2 * np.pi * s**2)) / 2
+        for count in np.unique(counts):
+            own, variance = means[counts == count], tau**2 + s**2 / count
+            total -= (len(own) * np.log(count * variance / s**2) + (own**2).sum() / variance) / 2
+        return logsumexp(total)
+
+    score, _ = loo(tmp_path, {"y": y, "g": g}, SCALES + "u[g] ~ normal(0, tau)\ny ~ normal(u[g], s)")
+    assert (score.reliable, score.refits) == (True, 0)
+    exact = log_evidence(y, g) - log_evidence(y[1:], g[1:])
+    assert score.pointwise.elpd[0] == pytest.approx(exact, abs=ERRORS * 0.05)
+
+
 def test_loo_of_a_walk_written_as_scalar_steps_agrees_with_quadrature(tmp_path):
     rng, t = np.random.default_rng(0), np.arange(50)
     y = np.cumsum(rng.normal(size=50)) + rng.normal(size=50) / 2

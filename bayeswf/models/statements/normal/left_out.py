@@ -28,7 +28,8 @@ MOST_WORK = 3e10  # for the least draws; past it, the general way is quicker
 CELL_WORK = 100  # for a row in a draw, with the estimator's share
 LEAST_SLACK = 1e-9  # of 1 - h; a smaller one has lost its digits
 PIECES = 8  # of the draws, for the threads
-REWEIGHED_POINTS = 4000  # they leave an error near 0.01
+REWEIGHED_POINTS, LEAST_REWEIGHED = 4000, 2000  # they leave an error of 0.01 to 0.05
+MOST_REWEIGHED_WORK = 1e6  # for a point. A refit costs more even so, since an outlier's score must then be bridged
 
 
 @np.errstate(all="ignore")
@@ -140,7 +141,7 @@ class NormalRows:
     def _whole(self) -> _Covered | None:
         """The scales given all rows."""
         model, rng = self._model, np.random.default_rng(0)
-        if not 0 < model.size <= MOST_SCALES or model.work > CHEAP:
+        if not 0 < model.size <= MOST_SCALES or model.work > MOST_REWEIGHED_WORK:
             return None
         return _Covered.of(model, model.starts(rng, 2), rng)
 
@@ -152,8 +153,9 @@ class NormalRows:
         if without is None:
             return None
         both = without.proposal.mixed(self._whole.proposal, 0.5)
-        points, leverages = both.draw(REWEIGHED_POINTS, rng), Leverages.of(self.system, own)
-        factors = (model.scales(points[:, part]).factors for part in model.runs(REWEIGHED_POINTS, self.system.size))
+        count = int(np.clip(REWEIGHED_POINTS * CHEAP / model.work, LEAST_REWEIGHED, REWEIGHED_POINTS))
+        points, leverages = both.draw(count, rng), Leverages.of(self.system, own)
+        factors = (model.scales(points[:, part]).factors for part in model.runs(count, self.system.size))
         parts = [_standing(leverages, leverages.moments(each), own) for each in factors]
         there = [np.hstack(each) for each in zip(*parts, strict=True)]
         values, heights = _given_others(own, *there)[0], without.model.log_density(points)
