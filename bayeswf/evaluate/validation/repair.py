@@ -15,7 +15,7 @@ from bayeswf.evaluate.validation.refit import refit_without, without
 from bayeswf.evaluate.validation.scoring import Estimator
 from bayeswf.evaluate.validation.units import Fault, Outcomes, Repair
 from bayeswf.evaluate.validation.walls import blame_reweighted
-from bayeswf.evaluate.validation.within_group import integrate_given_peers
+from bayeswf.evaluate.validation.within_group import ROW_P, integrate_given_peers
 from bayeswf.stats import elpd, psis
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
@@ -43,7 +43,7 @@ def repair(job: Job, outcomes: Outcomes, max_refits: int) -> tuple[Outcomes, int
     if job.posterior.health.max_rhat > UNMIXED_RHAT:
         return outcomes, 0
     if job.units.kind == "row":
-        outcomes = integrate_given_peers(job, outcomes, mildest_first(job, outcomes))
+        outcomes = integrate_given_peers(job, outcomes, np.union1d(mildest_first(job, outcomes), _flattered(outcomes)))
     return refit_the_rest(job, _match_moments(job, outcomes), max_refits)
 
 
@@ -97,6 +97,16 @@ def mildest_first(job: Job, outcomes: Outcomes) -> Ints:
     settled = outcomes.whose_note(lambda note: note.repair in _REDRAWN) | outcomes.faulty
     chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]
+
+
+def _flattered(outcomes: Outcomes) -> Ints:
+    """Rows that outweigh the rest of their group. Those whose draws missed the tail score high, with a low k and p.
+
+    Each is off by only about 0.02, but among many groups that adds up to several Monte Carlo errors of the sum.
+    A row with an effect of its own is passed over, since its group's integral has a dimension for every row.
+    """
+    passed_over = outcomes.faulty | outcomes.whose_note(lambda note: bool(note.levels))
+    return np.flatnonzero((outcomes.lpd - outcomes.elpd > ROW_P) & (outcomes.k > SUSPECT_K) & ~passed_over)
 
 
 def _roughly_matched(outcomes: Outcomes) -> Ints:
