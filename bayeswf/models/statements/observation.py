@@ -94,11 +94,11 @@ class Observation:
         if not self.likelihood.binned and not self.dist.discrete:
             term = term + where(self.dist.is_atom(self._at(self.y)), 0, log(apply("abs", self._slope(self.y))))
         if right:
-            term = where(right, self.logccdf(low, strict=not self.likelihood.binned), term)
+            term = where(right, self.logccdf(_only(right, low), strict=not self.likelihood.binned), term)
         if interval:
-            term = where(interval, self._between(*self._interval), term)
+            term = where(interval, self._between(*(_only(interval, end) for end in self._interval)), term)
         if left:
-            term = where(left, self.logcdf(high), term)
+            term = where(left, self.logcdf(_only(left, high)), term)
         return term
 
     @cached_property
@@ -116,3 +116,8 @@ class Observation:
 
 def _defined(x: Node, otherwise: Node) -> Node:
     return where(apply("==", x, x), x, otherwise)
+
+
+def _only(flag: Node, edge: Node) -> Node:
+    """Every row works out every branch. So those without the flag take their tail at infinity, which costs nothing."""
+    return where(flag, edge, math.inf)
