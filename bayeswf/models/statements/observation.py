@@ -96,7 +96,8 @@ class Observation:
         if right:
             term = where(right, self.logccdf(_only(right, low), strict=not self.likelihood.binned), term)
         if interval:
-            term = where(interval, self._between(*(_only(interval, end) for end in self._interval)), term)
+            start, end = (_only(interval, edge) for edge in self._interval)
+            term = where(interval, self._between(start, end), term)
         if left:
             term = where(left, self.logcdf(_only(left, high)), term)
         return term
