@@ -158,6 +158,22 @@ def test_an_outlier_among_thousands_of_groups_needs_no_refit(tmp_path):
     assert score.pointwise.elpd[0] == pytest.approx(exact, abs=ERRORS * 0.05)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_both_arms_get_their_mass_where_most_groups_have_one_row(seed, tmp_path):
+    """The one pair of rows is close, which favours a small `s`. In the other arm `tau` is small."""
+    y = np.r_[-0.958, -0.962, norm.ppf((np.arange(29) + 0.5) / 29)]
+    data = {"y": y, "g": np.r_[0, np.arange(30)]}
+    fitted = fit(tmp_path, data, "s, tau ~ lognormal(0, 2)\nu[g] ~ normal(0, tau)\ny ~ normal(u[g], s)", seed=seed)
+    logs = np.array(np.meshgrid(*[np.linspace(-10, 2, 600)] * 2)).reshape(2, -1)
+    s, tau = np.exp(logs)
+    heights = norm.logpdf(logs, 0, 2).sum(axis=0) + norm.logpdf(y[0] - y[1], 0, np.sqrt(2) * s)
+    heights += norm.logpdf(y[:2].mean(), 0, np.sqrt(tau**2 + s**2 / 2))
+    heights += norm.logpdf(y[2:, None], 0, np.hypot(s, tau)).sum(axis=0)
+    assert (fitted.health.method, fitted.health.reliable) == ("collapsed", True)
+    found = summarise(np.log([fitted.parameters()[name] for name in ("s", "tau")]), fitted.health.chains)
+    assert (np.abs(found["mean"] - logs @ softmax(heights)) < ERRORS * found["mcse"]).all()
+
+
 def test_loo_of_a_walk_written_as_scalar_steps_agrees_with_quadrature(tmp_path):
     rng, t = np.random.default_rng(0), np.arange(50)
     y = np.cumsum(rng.normal(size=50)) + rng.normal(size=50) / 2
