@@ -17,6 +17,7 @@ from bayeswf.evaluate.validation.matrix import in_blocks
 from bayeswf.evaluate.validation.repair import MOST_MATCHES, SUSPECT_K, mildest_first
 from bayeswf.evaluate.validation.scoring import no_errors
 from bayeswf.evaluate.validation.units import PLAIN, Note, Outcomes, Repair
+from bayeswf.evaluate.validation.within_group import ROW_P
 from bayeswf.stats import elpd, metrics, psis
 from bayeswf.stats.thresholds import UNMIXED_RHAT
 
@@ -101,7 +102,10 @@ def _unsmoothed(log_lik: Floats) -> elpd.Estimates:
 
 
 def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
-    """Score each row that moves the scales too far for reweighting, from draws of the scales that are made for it."""
+    """Score each row that moves the scales too far for reweighting, from draws of the scales that are made for it.
+
+    That costs far less than a refit, so rows with a small p get it too. Reweighting can flatter one by 0.3.
+    """
     if job.posterior.health.max_rhat > UNMIXED_RHAT:
         return outcomes
 
@@ -113,12 +117,12 @@ def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
         log_lik, log_ratios, predictive = drawn
         found, weights = elpd.weighted(log_lik[None], log_ratios[None], chains=1)
         if not (found.k[0] <= psis.threshold(len(log_lik)) and found.mcse[0] <= MATCHED_ERROR):
-            return before
+            return replace(before, k=np.maximum(before.k, found.k))  # a tail in either calls for a refit
         note = replace(before.notes[0], repair=Repair.SCALES, error=float(found.mcse[0]))
         estimates = replace(found, lpd=before.lpd, influence=0 * found.influence)
         return Outcomes.of(estimates, note, _errors(job, own, predictive, weights) if job.metrics else None)
 
-    chosen = mildest_first(job, outcomes)[::-1][:MOST_MATCHES]
+    chosen = mildest_first(job, outcomes, ROW_P)[::-1][:MOST_MATCHES]
     first = [redrawn(unit) for unit in chosen[:1].tolist()]  # alone, since it makes what all of them share
     rest = job.context.map(redrawn, chosen[1:].tolist(), job.progress("draws of the scales"))
     return outcomes.put(chosen, first + rest)

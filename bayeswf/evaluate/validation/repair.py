@@ -92,8 +92,8 @@ def _too_high(job: Job, outcomes: Outcomes) -> Bools:
     return ~(outcomes.k <= psis.threshold(job.posterior.size))
 
 
-def mildest_first(job: Job, outcomes: Outcomes) -> Ints:
-    suspect = (outcomes.lpd - outcomes.elpd > SUSPECT_P) & (outcomes.k > SUSPECT_K)
+def mildest_first(job: Job, outcomes: Outcomes, suspect_p: float = SUSPECT_P) -> Ints:
+    suspect = (outcomes.lpd - outcomes.elpd > suspect_p) & (outcomes.k > SUSPECT_K)
     settled = outcomes.whose_note(lambda note: note.repair in _REDRAWN) | outcomes.faulty
     chosen = np.flatnonzero((_too_high(job, outcomes) | suspect) & ~settled)
     return chosen[np.argsort(outcomes.k[chosen])]

@@ -12,10 +12,27 @@ from bayeswf.inference.collapsed.summit import LogDensity, derivatives, root_of
 
 STEPS = np.sinh(0.3 * np.r_[-8:0, 1:9])  # along each axis, in units of the prior: from 0.3 out to 5.5
 PROBE = 1e-3  # the step of a difference
+SNUG = 3  # times the mean weight. If none is larger, the proposal ends where the density does, and no arm is looked for
+EDGES = 4  # the heaviest points, from which arms are looked for
+LOWEST = 0.002  # the share of the mass whose density is too low for an arm to matter
+ARM_SHARE = 0.1  # of a proposal, for the components that are added
+
+
+def missed_arms(
+    log_density: LogDensity, proposal: Proposal, points: Floats, log_ratios: Floats, heaviest: float
+) -> Proposal | None:
+    """Components for places where a point would have had over `heaviest` times the mean weight of these `points`."""
+    weights = np.exp(log_ratios - log_ratios.max())
+    if not 1 / weights.mean() >= SNUG:
+        return None
+    heights = log_ratios + proposal.log_density(points)
+    floor = float(np.quantile(heights, LOWEST, weights=weights, method="inverted_cdf"))
+    bar = log_ratios.max() + np.log(weights.mean() * heaviest)
+    return _over_arms(log_density, proposal, points[:, np.argsort(-weights)[:EDGES]], floor, bar)
 
 
 @np.errstate(all="ignore")
-def over_arms(log_density: LogDensity, proposal: Proposal, edges: Floats, floor: float, bar: float) -> Proposal | None:
+def _over_arms(log_density: LogDensity, proposal: Proposal, edges: Floats, floor: float, bar: float) -> Proposal | None:
     """Components for what lies along the axes from these `edges`, if the proposal is too thin there.
 
     That is where the log density is above `floor`, and above the proposal's by more than `bar`.

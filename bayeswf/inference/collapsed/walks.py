@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeswf.core.arrays import Floats, Ints, evenly_spaced
 from bayeswf.core.records import record
-from bayeswf.inference.collapsed.arms import over_arms
+from bayeswf.inference.collapsed.arms import ARM_SHARE, missed_arms
 from bayeswf.inference.collapsed.model import Collapsed, Run, empty_position
 from bayeswf.inference.collapsed.proposal import GUARD_WIDTH, Proposal, adapt, fitted
 from bayeswf.inference.collapsed.summit import MOST_MODES, Summit, search
@@ -25,8 +25,6 @@ REPEATED = 0.1  # the share of draws that may repeat the scales of the draw befo
 LONGEST_STAY = 12  # the draws for which a point may be expected to hold a chain, where the proposal is too thin
 MOST_TRIES = 4  # after one that has such a point, the proposal is fitted to all that were tried
 THIN_PLACES, THIN_SHARE = 4, 0.1  # components that are then added where it was thinnest, and their share
-SNUG = 3  # times the mean weight. If none is larger, the proposal ends where the density does, and no arm is looked for
-LOWEST = 0.002  # the share of the draws whose density is too low for an arm to matter
 WARMUP = 50  # steps. Each forgets the start with the probability of acceptance
 PIECE_WORK = 5e7  # multiplications, which repay handing them to a thread
 TRIED_DRAWS = 4  # in single precision, before all are held in it
@@ -139,7 +137,7 @@ def _walks(
     for _ in range(MOST_TRIES):
         walks = _walk(model, proposal, draws, steps, chains, rng, cores)
         weights = np.exp(walks.log_ratios - walks.log_ratios.max())
-        arms = _arms(model, proposal, walks, weights, steps)
+        arms = missed_arms(model.log_density, proposal, walks.proposed, walks.log_ratios, LONGEST_STAY * steps)
         if not 1 / weights.mean() < LONGEST_STAY * steps:
             try:
                 better = fitted(walks.proposed, weights, rng)
@@ -148,17 +146,8 @@ def _walks(
             proposal = better.mixed(_near_heaviest(walks.proposed, weights, better), THIN_SHARE)
         elif arms is None:
             return proposal, walks
-        proposal = proposal.mixed(arms, THIN_SHARE) if arms else proposal
+        proposal = proposal.mixed(arms, ARM_SHARE) if arms else proposal
     return None
-
-
-def _arms(model: Collapsed, proposal: Proposal, walks: _Walks, weights: Floats, steps: int) -> Proposal | None:
-    """Components for places that would have held a chain too long, had any point been proposed there."""
-    if 1 / weights.mean() < SNUG:
-        return None
-    edges = walks.proposed[:, np.argsort(-weights)[:THIN_PLACES]]
-    bar = walks.log_ratios.max() + math.log(weights.mean() * LONGEST_STAY * steps)
-    return over_arms(model.log_density, proposal, edges, float(np.quantile(walks.logp, LOWEST)), bar)
 
 
 def _near_heaviest(proposed: Floats, weights: Floats, like: Proposal) -> Proposal:

@@ -174,6 +174,25 @@ def test_both_arms_get_their_mass_where_most_groups_have_one_row(seed, tmp_path)
     assert (np.abs(found["mean"] - logs @ softmax(heights)) < ERRORS * found["mcse"]).all()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_loo_of_one_of_only_two_pairs_covers_both_arms(seed, tmp_path):
+    """Without one of its rows, a single pair is left to tell `s` from `tau`."""
+    y = np.r_[0.25, -0.54, 0.17, -0.53, norm.ppf((np.arange(58) + 0.5) / 58)]
+    logs = np.array(np.meshgrid(*[np.linspace(-10, 2, 500)] * 2)).reshape(2, -1)
+    s, tau = np.exp(logs)
+
+    def pair(a, b):
+        return norm.logpdf(a - b, 0, np.sqrt(2) * s) + norm.logpdf((a + b) / 2, 0, np.sqrt(tau**2 + s**2 / 2))
+
+    single = norm.logpdf(y[:, None], 0, np.hypot(s, tau))
+    rest = norm.logpdf(logs, 0, 2).sum(axis=0) + pair(y[1], y[3]) + single[4:].sum(axis=0)
+    exact = logsumexp(rest + pair(y[0], y[2])) - logsumexp(rest + single[[2, 0]], axis=1)
+    model = "s, tau ~ lognormal(0, 2)\nu[g] ~ normal(0, tau)\ny ~ normal(u[g], s)"
+    score, _ = loo(tmp_path, {"y": y, "g": np.r_[0, 1, np.arange(60)]}, model, seed=seed)
+    assert score.reliable
+    assert np.array(score.pointwise.elpd)[[0, 2]] == pytest.approx(exact, abs=ERRORS * 0.02)
+
+
 def test_loo_of_a_walk_written_as_scalar_steps_agrees_with_quadrature(tmp_path):
     rng, t = np.random.default_rng(0), np.arange(50)
     y = np.cumsum(rng.normal(size=50)) + rng.normal(size=50) / 2

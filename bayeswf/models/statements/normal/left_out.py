@@ -10,10 +10,11 @@ import numpy as np
 
 from bayeswf.core.arrays import MEMO_CELLS, Floats, Ints, evenly_spaced
 from bayeswf.core.records import record
+from bayeswf.inference.collapsed.arms import ARM_SHARE, missed_arms
 from bayeswf.inference.collapsed.attempt import MOST_SCALES
 from bayeswf.inference.collapsed.model import Collapsed
 from bayeswf.inference.collapsed.proposal import Proposal, adapt
-from bayeswf.inference.collapsed.walks import CHEAP, is_surveyed, pilot_size, summit_from
+from bayeswf.inference.collapsed.walks import CHEAP, MOST_TRIES, is_surveyed, pilot_size, summit_from
 from bayeswf.models.statements.normal.collapsed import CollapsedModel
 from bayeswf.models.statements.normal.moments import Leverages, Moments, Spread
 from bayeswf.models.statements.normal.predictive import NormalPredictive
@@ -29,6 +30,7 @@ CELL_WORK = 100  # for a row in a draw, with the estimator's share
 LEAST_SLACK = 1e-9  # of 1 - h; a smaller one has lost its digits
 PIECES = 8  # of the draws, for the threads
 REWEIGHED_POINTS, LEAST_REWEIGHED = 4000, 2000  # they leave an error of 0.01 to 0.05
+HEAVIEST = 30  # times the mean weight: where a point would have more, the proposal is too thin
 MOST_REWEIGHED_WORK = 1e6  # for a point. A refit costs more even so, since an outlier's score must then be bridged
 
 
@@ -75,6 +77,18 @@ class _Covered:
         except np.linalg.LinAlgError:  # the weights rest on too few points
             return None
         return cls(centred, proposal, np.column_stack([mode.point for mode in summit.modes]))
+
+    def weighed(self, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Points where the density is defined, and their log ratios. They are drawn again if an arm was missed."""
+        for _ in range(MOST_TRIES):
+            points = proposal.draw(count, rng)
+            heights = self.model.log_density(points)
+            points, heights = points[:, np.isfinite(heights)], heights[np.isfinite(heights)]
+            log_ratios = heights - proposal.log_density(points)
+            if not (arms := missed_arms(self.model.log_density, proposal, points, log_ratios, HEAVIEST)):
+                break
+            proposal = proposal.mixed(arms, ARM_SHARE)
+        return points, log_ratios
 
 
 @record(eq=False)
@@ -152,14 +166,13 @@ class NormalRows:
         without = _Covered.of(CollapsedModel(self.system.without(np.array([row]))), self._whole.modes, rng)
         if without is None:
             return None
-        both = without.proposal.mixed(self._whole.proposal, 0.5)
         count = int(np.clip(REWEIGHED_POINTS * CHEAP / model.work, LEAST_REWEIGHED, REWEIGHED_POINTS))
-        points, leverages = both.draw(count, rng), Leverages.of(self.system, own)
-        factors = (model.scales(points[:, part]).factors for part in model.runs(count, self.system.size))
+        points, log_ratios = without.weighed(without.proposal.mixed(self._whole.proposal, 0.5), count, rng)
+        leverages = Leverages.of(self.system, own)
+        factors = (model.scales(points[:, part]).factors for part in model.runs(len(log_ratios), self.system.size))
         parts = [_standing(leverages, leverages.moments(each), own) for each in factors]
         there = [np.hstack(each) for each in zip(*parts, strict=True)]
-        values, heights = _given_others(own, *there)[0], without.model.log_density(points)
-        defined = np.isfinite(values) & np.isfinite(heights)
-        log_ratios = heights[defined] - both.log_density(points[:, defined])
+        values = _given_others(own, *there)[0]
+        defined = np.isfinite(values)
         predictive = NormalPredictive.of(self.system, np.array([row]), *(each[:, defined] for each in there))
-        return values[defined], log_ratios, predictive
+        return values[defined], log_ratios[defined], predictive
