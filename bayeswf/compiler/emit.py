@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from bayeswf.compiler import simd
+from bayeswf.compiler import lanes, simd
 from bayeswf.compiler.graph import Node, in_order
 from bayeswf.compiler.instructions import DOUBLE, INT, Instructions, like
 from bayeswf.compiler.operations import OPERATIONS
@@ -72,6 +72,21 @@ class Writer(Instructions):
         builder.position_at_end(after)
         self.values = outside
 
+    def any_lane(self, truths: Value) -> Value:
+        bits = ir.IntType(simd.LANES)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast(truths, bits), bits(0))
+
+    def replaced_if(self, truth: Value, others: Callable[[], list[Value]], usual: Sequence[Value]) -> list[Value]:
+        """The `usual` vectors, or where `truth` holds the `others`, which are only then worked out."""
+        before = self.builder.block
+        with self.builder.if_then(truth):
+            found, end = others(), self.builder.block
+        results = [self.builder.phi(simd.DOUBLES) for _ in usual]
+        for result, one, other in zip(results, usual, found, strict=True):
+            result.add_incoming(one, before)
+            result.add_incoming(other, end)
+        return results
+
     def call_at(self, address: Value, signature: ir.FunctionType, arguments: Sequence[Value]) -> Value:
         return self.builder.call(self.builder.inttoptr(address, signature.as_pointer()), arguments)
 
@@ -102,3 +117,12 @@ class Writer(Instructions):
         if node.op == "/" and node.varies and not node.args[1].varies:  # the reciprocal leaves the loop
             return self.multiply(args[0], self.divide(like(args[0], 1), args[1]))
         return OPERATIONS[node.op].llvm(self, *args)
+
+    def _call(self, name: str, symbol: str, args: Sequence[Value]) -> Value:
+        """By a vector form where there is one, unless a lane is outside its range."""
+        by_lane, form = super()._call, lanes.FORMS.get(name)
+        if form is None or args[0].type != simd.DOUBLES:
+            return by_lane(name, symbol, args)
+        within = self.builder.and_(self.holds(args[0], ">", form.low), self.holds(args[0], "<", form.high))
+        outside = self.any_lane(self.builder.not_(within))
+        return self.replaced_if(outside, lambda: [by_lane(name, symbol, args)], [form.apply(self, *args)])[0]

@@ -11,7 +11,7 @@ from itertools import groupby
 import numpy as np
 from llvmlite import ir
 
-from bayeswf.compiler import interpret, jit, lanes, simd
+from bayeswf.compiler import interpret, jit, simd
 from bayeswf.compiler.emit import LONG, POINTER, Writer
 from bayeswf.compiler.graph import Depends, Node, frontier, leaf, replaced
 from bayeswf.compiler.simd import Value
@@ -145,32 +145,6 @@ class _Sweep(Writer):
 
     def _if_taken(self, nodes: Sequence[Node], branches: Sequence[tuple[Node, bool]]) -> None:
         agreeing = [self.holds(self.spread(self.values[test]), "!=" if taken else "==", 0) for test, taken in branches]
-        is_taken, unused = self._any(reduce(self.builder.and_, agreeing)), [simd.DOUBLES(None)] * len(nodes)
-        values = self._either(is_taken, lambda: list(map(self.spread, self.compute(nodes))), lambda: unused)
+        is_taken, unused = self.any_lane(reduce(self.builder.and_, agreeing)), [simd.DOUBLES(None)] * len(nodes)
+        values = self.replaced_if(is_taken, lambda: list(map(self.spread, self.compute(nodes))), unused)
         self.values.update(zip(nodes, values, strict=True))
-
-    def _any(self, truths: Value) -> Value:
-        bits = ir.IntType(simd.LANES)
-        return self.builder.icmp_unsigned("!=", self.builder.bitcast(truths, bits), bits(0))
-
-    def _either(self, truth: Value, first: Callable[[], list[Value]], second: Callable[[], list[Value]]) -> list[Value]:
-        """The vectors of one of the two, and the other is not run."""
-        with self.builder.if_else(truth) as (then, otherwise):
-            with then:
-                firsts, first_end = first(), self.builder.block
-            with otherwise:
-                seconds, second_end = second(), self.builder.block
-        results = [self.builder.phi(simd.DOUBLES) for _ in firsts]
-        for result, one, other in zip(results, firsts, seconds, strict=True):
-            result.add_incoming(one, first_end)
-            result.add_incoming(other, second_end)
-        return results
-
-    def _call(self, name: str, symbol: str, args: Sequence[Value]) -> Value:
-        """By a vector form where there is one, unless a lane is outside its range."""
-        by_lane, form = super()._call, lanes.FORMS.get(name)
-        if form is None or args[0].type != simd.DOUBLES:
-            return by_lane(name, symbol, args)
-        within = self.builder.and_(self.holds(args[0], ">", form.low), self.holds(args[0], "<", form.high))
-        outside = self._any(self.builder.not_(within))
-        return self._either(outside, lambda: [by_lane(name, symbol, args)], lambda: [form.apply(self, *args)])[0]

@@ -17,10 +17,16 @@ def test_special_functions_hold_over_all_doubles():
     ordinary = [rng.normal(0, 3, 900), rng.uniform(-40, 40, 900), *np.exp(rng.normal(0, [[1], [30]], (2, 900)))]
     x = np.concatenate([*ordinary, np.repeat(EDGES, 6), EDGES * 6]).reshape(-1, 6)  # so the last vector overlaps
     arrays = {X: x, P: rng.choice([-3, 0, 0.4, 2.5], (len(x), 1))}
-    roots = [*(apply(name, X) for name in ("lgamma", "Phi", "log_Phi", "expm1")), apply("^", X, P)]
+    roots = [*(apply(name, X) for name in ("lgamma", "digamma", "Phi", "log_Phi", "expm1")), apply("^", X, P)]
     expected = interpret.run(roots, arrays.__getitem__)
     for root, found, exact in zip(roots, sweep.on_arrays(roots, arrays, *x.shape), expected, strict=True):
-        np.testing.assert_allclose(found, exact, rtol=1e-12, atol=2e-14 if root.op == "lgamma" else 1e-300)
+        np.testing.assert_allclose(found, exact, rtol=1e-12, atol=2e-14 if "gamma" in root.op else 1e-300)
+
+
+def test_whole_powers_of_whole_numbers_are_exact():
+    arrays = {X: np.tile(np.arange(1.0, 13), (11, 1)), P: np.arange(11.0)[:, None]}
+    (found,) = sweep.on_arrays([apply("^", X, P)], arrays, 11, 12)
+    assert found.tolist() == [[x**p for x in range(1, 13)] for p in range(11)]
 
 
 def test_branches_are_skipped_only_where_no_lane_takes_them():
