@@ -31,6 +31,15 @@ LEVEL = 0.7
 """A range of a row's log ratios: no draw of thousands has twice the weight of another. With one or two scales the
 largest ratios can bunch at a peak, which a fit to the tail takes for a k of 2 or more."""
 
+SCALES_P = 0.25
+"""The part of a row's p that is owed to the scales. Without such a row they can have a tail that no draw reached,
+and then k does not show it."""
+EFFECTIVE = 0.85  # the share of the draws. Weights that keep more are too even for that p
+
+LIGHT = 0.01
+"""A share of the weight. If no new draw has more, a high k may come of a bump where the proposal is a little thin. It
+is then believed only if the first draws had one too."""
+
 
 def rows_left_out(job: Job) -> RowsLeftOut | None:
     offered = job.posterior.offers.leaving_out
@@ -116,13 +125,28 @@ def redraw_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Outcomes:
             return before
         log_lik, log_ratios, predictive = drawn
         found, weights = elpd.weighted(log_lik[None], log_ratios[None], chains=1)
-        if not (found.k[0] <= psis.threshold(len(log_lik)) and found.mcse[0] <= MATCHED_ERROR):
+        threshold = psis.threshold(len(log_lik))
+        if found.k[0] > threshold and weights.max() < LIGHT:
+            found = replace(found, k=np.minimum(before.k, found.k))
+        if not (found.k[0] <= threshold and found.mcse[0] <= MATCHED_ERROR):
             return replace(before, k=np.maximum(before.k, found.k))  # a tail in either calls for a refit
         note = replace(before.notes[0], repair=Repair.SCALES, error=float(found.mcse[0]))
         estimates = replace(found, lpd=before.lpd, influence=0 * found.influence)
         return Outcomes.of(estimates, note, _errors(job, own, predictive, weights) if job.metrics else None)
 
-    chosen = mildest_first(job, outcomes, ROW_P)[::-1][:MOST_MATCHES]
+    suspects = mildest_first(job, outcomes, ROW_P)[::-1]
+    others = np.setdiff1d(_moving_the_scales(job, rows, outcomes), suspects, assume_unique=True)
+    chosen = np.concatenate([suspects, others])[:MOST_MATCHES]
     first = [redrawn(unit) for unit in chosen[:1].tolist()]  # alone, since it makes what all of them share
     rest = job.context.map(redrawn, chosen[1:].tolist(), job.progress("draws of the scales"))
     return outcomes.put(chosen, first + rest)
+
+
+def _moving_the_scales(job: Job, rows: RowsLeftOut, outcomes: Outcomes) -> Ints:
+    """The units over `SCALES_P`, those with the least even weights first."""
+    uneven = np.flatnonzero((outcomes.lpd - outcomes.elpd > SCALES_P) & (outcomes.ess < EFFECTIVE * rows.size))
+    uneven = uneven[np.argsort(outcomes.ess[uneven])[:MOST_MATCHES]]
+    if not len(uneven):
+        return uneven
+    given_others, _ = rows.log_densities(job.units.rows(uneven))
+    return uneven[elpd.log_mean_exp(given_others) - outcomes.elpd[uneven] > SCALES_P]
