@@ -174,7 +174,7 @@ def test_both_arms_get_their_mass_where_most_groups_have_one_row(seed, tmp_path)
     assert (np.abs(found["mean"] - logs @ softmax(heights)) < ERRORS * found["mcse"]).all()
 
 
-@pytest.mark.parametrize("seed", [0, 1, 10, 15, 30])
+@pytest.mark.parametrize("seed", [0, 1, 2, 10, 15, 30])
 def test_loo_of_one_of_only_two_pairs_covers_both_arms(seed, tmp_path):
     """Without one of its rows, a single pair is left to tell `s` from `tau`."""
     y = np.r_[0.25, -0.54, 0.17, -0.53, norm.ppf((np.arange(58) + 0.5) / 58)]
